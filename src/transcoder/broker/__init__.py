@@ -1,0 +1,1 @@
+"""Redis: the queue, heartbeats and live progress. All of it can be rebuilt."""

@@ -1,0 +1,1 @@
+"""Commands, settings and logging: the only place that wires the other packages together."""

@@ -1,0 +1,1 @@
+"""Values, states and rules, with no input or output."""

@@ -1,0 +1,54 @@
+"""Why a task or a request did not go through."""
+
+
+class Fault(Exception):
+    """An expected error: a stable code, and a sentence fit to show to a user."""
+
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.reason = reason
+
+
+class JobFailed(Fault):
+    """The input or the request is at fault. The job ends `FAILED`, with no retry."""
+
+
+class AttemptFailed(Fault):
+    """This run went wrong, and another may not. It spends one of the task's retries."""
+
+
+class Refused(Fault):
+    """A request is turned down. `api/errors.py` gives each code its HTTP status."""
+
+
+class Unavailable(Exception):
+    """A service that we depend on is away. Waiting for it never spends a retry."""
+
+
+class DatabaseUnavailable(Unavailable):
+    pass
+
+
+class BrokerUnavailable(Unavailable):
+    pass
+
+
+class StorageUnavailable(Unavailable):
+    pass
+
+
+class StorageFull(StorageUnavailable):
+    pass
+
+
+class FileMissing(Exception):
+    """Storage answered, and has nothing under this key."""
+
+
+class Superseded(Exception):
+    """An attempt tried to write after its task had moved on."""
+
+
+class SetupError(Exception):
+    """The program cannot start. The message is one sentence that says what to do."""

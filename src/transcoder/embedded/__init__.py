@@ -1,0 +1,1 @@
+"""Finds or installs programs, and runs the private Postgres and Redis."""

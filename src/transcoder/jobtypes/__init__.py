@@ -1,0 +1,1 @@
+"""The built-in job types. They plan and run tasks, and never touch the database."""

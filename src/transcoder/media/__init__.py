@@ -1,0 +1,1 @@
+"""Probing, building FFmpeg commands, running them and checking what they wrote."""

@@ -1,0 +1,1 @@
+"""Tables, repositories and the unit of work. Postgres is the only truth."""

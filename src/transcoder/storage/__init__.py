@@ -1,0 +1,1 @@
+"""Where sources and results are kept."""

@@ -1,0 +1,1 @@
+"""Task slots, their leases, and the upkeep that keeps jobs moving."""
