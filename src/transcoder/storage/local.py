@@ -3,6 +3,8 @@
 import errno
 import os
 import shutil
+import stat
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,8 +17,10 @@ from anyio.to_thread import run_sync
 from transcoder.domain.errors import FileMissing, StorageFull, StorageUnavailable
 from transcoder.domain.keys import is_key
 from transcoder.domain.work import StoredFile
+from transcoder.storage.names import checked_key, checked_prefix
 
 _BATCH = 1 << 20
+_DELETE_TRIES = 100
 
 
 class LocalStorage:
@@ -68,20 +72,24 @@ class LocalStorage:
 
     async def size(self, key: str) -> int:
         with self._errors(reading=key):
-            return (await anyio.Path(self._path(key)).stat()).st_size
+            status = await anyio.Path(self._path(key)).stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise FileMissing(key)
+        return status.st_size
 
     async def locate(self, key: str) -> str:
         await self.size(key)
         return str(self._path(key))
 
-    async def list(self, prefix: str) -> AsyncGenerator[StoredFile]:
-        folders = [self._folder(prefix) if prefix else self._root]
-        while folders:
+    async def list(self, prefix: str, after: str = "") -> AsyncGenerator[StoredFile]:
+        ahead: deque[StoredFile | str] = deque([prefix and checked_prefix(prefix)])
+        while ahead:
+            entry = ahead.popleft()
+            if isinstance(entry, StoredFile):
+                yield entry
+                continue
             with self._errors():
-                files, below = await run_sync(self._scan, folders.pop())
-            folders += below
-            for file in files:
-                yield file
+                ahead.extendleft(reversed(await run_sync(self._scan, entry, after)))
 
     async def delete(self, keys: Sequence[str]) -> None:
         paths = [self._path(key) for key in keys]
@@ -90,7 +98,7 @@ class LocalStorage:
 
     async def delete_prefix(self, prefix: str) -> None:
         with self._errors():
-            await run_sync(self._delete_tree, self._folder(prefix))
+            await run_sync(self._delete_tree, self._root / checked_prefix(prefix))
 
     async def free_bytes(self) -> int | None:
         with self._errors():
@@ -100,12 +108,7 @@ class LocalStorage:
         pass
 
     def _path(self, key: str) -> Path:
-        if not is_key(key):
-            raise ValueError(f"Not a storage key: {key!r}")
-        return self._root / key
-
-    def _folder(self, prefix: str) -> Path:
-        return self._path(prefix.removesuffix("/"))
+        return self._root / checked_key(key)
 
     @contextmanager
     def _errors(self, reading: str | None = None) -> Iterator[None]:
@@ -143,31 +146,40 @@ class LocalStorage:
         finally:
             draft.unlink(missing_ok=True)
 
-    def _scan(self, folder: Path) -> tuple[Sequence[StoredFile], Sequence[Path]]:
+    def _scan(self, prefix: str, after: str) -> Sequence[StoredFile | str]:
+        """One folder's files and the prefixes of its folders, in key order."""
         self._root.stat()
-        files, folders = [], []
-        with suppress(FileNotFoundError, NotADirectoryError):
-            for path in sorted(folder.iterdir()):
-                key = path.relative_to(self._root).as_posix()
+        found: dict[str, StoredFile | str] = {}
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self._root / prefix) as it:
+            for entry in it:
+                key = prefix + entry.name
                 if not is_key(key):
                     continue
-                if path.is_dir():
-                    folders.append(path)
-                else:
+                if entry.is_dir():
+                    if (below := f"{key}/") > after or after.startswith(below):
+                        found[below] = below
+                elif key > after:
                     with suppress(FileNotFoundError):
-                        files.append(StoredFile(key, path.stat().st_size))
-        return files, folders
+                        found[key] = StoredFile(key, entry.stat().st_size)
+        return [found[name] for name in sorted(found)]
 
     def _delete(self, paths: Sequence[Path]) -> None:
         self._root.stat()
         for path in paths:
-            path.unlink(missing_ok=True)
+            if path.is_file():
+                path.unlink(missing_ok=True)
 
     def _delete_tree(self, folder: Path) -> None:
         self._root.stat()
-        while folder.exists():
-            with suppress(FileNotFoundError):  # Another process is removing it too.
-                shutil.rmtree(folder)
+        for tries_left in reversed(range(_DELETE_TRIES)):
+            try:
+                if folder.is_dir():
+                    shutil.rmtree(folder)
+                return
+            except OSError as error:
+                # Another process is removing it too, or still writing into it.
+                if error.errno not in (errno.ENOENT, errno.ENOTEMPTY) or not tries_left:
+                    raise
 
 
 def _draft_of(target: Path) -> Path:

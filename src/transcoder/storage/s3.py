@@ -1,0 +1,245 @@
+"""Storage in an S3 bucket. The usual AWS_* variables give the endpoint and the credentials."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import unquote
+
+import anyio
+import obstore
+from anyio.abc import ObjectReceiveStream
+from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
+from obstore.store import S3Store
+
+from transcoder.domain.errors import FileMissing, SetupError, StorageFull, StorageUnavailable
+from transcoder.domain.keys import is_key
+from transcoder.domain.work import StoredFile
+from transcoder.storage.chunks import CHUNK, file_chunks
+from transcoder.storage.names import checked_key, checked_prefix
+
+_URL = re.compile(r"(?i:s3)://(?P<bucket>[\w.-]+)(?P<prefix>/[^?#]*)?(\?part_mib=(?P<part>\d+))?")
+
+# An upload holds about four parts in memory, and S3 takes 10,000 parts at most.
+_PART_MIB = 8
+_MOST_PARTS = 10_000
+_PARTS_IN_FLIGHT = 2
+_ABORT_TIMEOUT = 10
+_KEYS_PER_REQUEST = 1000
+_LINK_LIFETIME = timedelta(days=1)
+
+
+class S3Storage:
+    def __init__(self, url: str) -> None:
+        match = _URL.fullmatch(url)
+        part_mib = int(match["part"] or _PART_MIB) if match else 0
+        if match is None or not 5 <= part_mib <= 5120:
+            raise SetupError(
+                "TRANSCODER_STORAGE_URL must look like s3://bucket/prefix, with an optional "
+                "?part_mib= from 5 to 5120: put the credentials and endpoint in AWS_* variables."
+            )
+        self._part_size = part_mib << 20
+        self._bucket = match["bucket"]
+        try:
+            self._store = S3Store(
+                self._bucket,
+                prefix=unquote(match["prefix"] or "").strip("/") or None,
+                client_options={
+                    "allow_http": True,  # Only where the endpoint itself says http://.
+                    "connect_timeout": timedelta(seconds=5),
+                    "read_timeout": timedelta(seconds=120),
+                    "timeout": timedelta(days=1),  # The default would cut off a long download.
+                },
+                # Enough for a hiccup. Our callers wait out an outage, and show that they do.
+                retry_config={
+                    "max_retries": 3,
+                    "backoff": {"max_backoff": timedelta(seconds=1)},
+                    "retry_timeout": timedelta(seconds=10),
+                },
+            )
+        except (BaseError, ValueError) as error:
+            raise SetupError(
+                f"S3 storage is not set up properly ({_cause(error)}): "
+                "check TRANSCODER_STORAGE_URL and the AWS_* variables."
+            ) from error
+
+    async def write(self, key: str, chunks: AsyncIterable[bytes]) -> int:
+        return await self._write(checked_key(key), aiter(chunks), self._part_size)
+
+    async def put(self, key: str, path: Path) -> int:
+        size = (await anyio.Path(path).stat()).st_size
+        part_size = max(self._part_size, size // _MOST_PARTS + 1)
+        async with aclosing(file_chunks(path)) as chunks:
+            return await self._write(checked_key(key), chunks, part_size)
+
+    async def read(self, key: str, start: int = 0, end: int | None = None) -> AsyncGenerator[bytes]:
+        if start or end is not None:  # S3 refuses a range that is empty.
+            size = await self.size(key)
+            end = size if end is None else min(end, size)
+        while end is None or start < end:
+            with self._errors(reading=key):
+                result = await obstore.get_async(
+                    self._store,
+                    checked_key(key),
+                    options=None if end is None else {"range": (start, end)},
+                )
+            resumed_at, end = start, result.range[1]
+            try:
+                with self._errors(reading=key):
+                    async for chunk in result.stream(CHUNK):
+                        start += len(chunk)
+                        yield bytes(chunk)
+                return
+            except StorageUnavailable:
+                # S3 drops a connection that a paused player has left idle. Go on from there.
+                if start == resumed_at:
+                    raise
+
+    async def size(self, key: str) -> int:
+        checked_key(key)
+        with self._errors(reading=key):
+            with suppress(FileNotFoundError):
+                return (await obstore.head_async(self._store, key))["size"]
+            # Only the body of a GET tells a missing file from a missing bucket.
+            return (await obstore.get_async(self._store, key)).meta["size"]
+
+    async def locate(self, key: str) -> str:
+        await self.size(key)
+        with self._errors():
+            return await obstore.sign_async(self._store, "GET", key, _LINK_LIFETIME)
+
+    async def list(self, prefix: str, after: str = "") -> AsyncGenerator[StoredFile]:
+        folder = checked_prefix(prefix) if prefix else None
+        offset = checked_key(after) if after else None
+        with self._errors():
+            async for page in obstore.list(self._store, folder, offset=offset, chunk_size=1000):
+                for meta in page:
+                    if is_key(meta["path"]) and meta["path"].startswith(prefix):
+                        yield StoredFile(meta["path"], meta["size"])
+
+    async def delete(self, keys: Sequence[str]) -> None:
+        if checked := [checked_key(key) for key in keys]:
+            with self._errors():
+                await obstore.delete_async(self._store, checked)
+
+    async def delete_prefix(self, prefix: str) -> None:
+        """Parts left by a killed process are out of obstore's reach: a bucket rule removes them."""
+        batch = []
+        async with aclosing(self.list(checked_prefix(prefix))) as files:
+            async for file in files:
+                batch.append(file.key)
+                if len(batch) == _KEYS_PER_REQUEST:
+                    await self.delete(batch)
+                    batch.clear()
+        await self.delete(batch)
+
+    async def free_bytes(self) -> int | None:
+        return None
+
+    async def aclose(self) -> None:
+        pass
+
+    async def _write(self, key: str, chunks: AsyncIterator[bytes], part_size: int) -> int:
+        batch = await _gather(chunks, CHUNK)
+        if len(batch) < CHUNK:
+            with self._errors():
+                await obstore.put_async(self._store, key, batch, use_multipart=False)
+            return len(batch)
+
+        # obstore aborts a multipart upload when its source fails, but not when it is cancelled.
+        # So it runs in a task that is never cancelled, and we make its source fail instead.
+        send, receive = anyio.create_memory_object_stream[bytes]()
+        upload = asyncio.create_task(self._upload(key, receive, part_size))
+        size = 0
+        try:
+            with send, suppress(anyio.BrokenResourceError):
+                while batch:
+                    size += len(batch)
+                    self._check_fits(size, part_size)
+                    await send.send(batch)
+                    batch = await _gather(chunks, CHUNK)
+                await send.send(b"")
+            if failure := await asyncio.shield(upload):
+                raise failure
+            return size
+        finally:
+            with anyio.CancelScope(shield=True):
+                await asyncio.wait([upload], timeout=_ABORT_TIMEOUT)
+
+    async def _upload(
+        self, key: str, receive: ObjectReceiveStream[bytes], part_size: int
+    ) -> Exception | None:
+        """Empty bytes end the file. A stream that closes without them abandons it."""
+        async with receive:
+            try:
+                with self._errors():
+                    await obstore.put_async(
+                        self._store,
+                        key,
+                        _Source(receive),
+                        chunk_size=part_size,
+                        max_concurrency=_PARTS_IN_FLIGHT,
+                    )
+            except Exception as error:  # Returned, because the writer may have left.
+                return error
+        return None
+
+    def _check_fits(self, size: int, part_size: int) -> None:
+        if size > part_size * _MOST_PARTS:
+            raise StorageFull(
+                f"S3 takes {part_size * _MOST_PARTS // 10**9} GB in one upload at this part size: "
+                "raise ?part_mib= in TRANSCODER_STORAGE_URL."
+            )
+
+    @contextmanager
+    def _errors(self, reading: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except (BaseError, OSError) as error:
+            text = str(error)
+            if "NoSuchBucket" in text:
+                raise StorageUnavailable(
+                    f"The S3 bucket {self._bucket} does not exist: create it, "
+                    "or correct TRANSCODER_STORAGE_URL."
+                ) from error
+            if reading and isinstance(error, FileNotFoundError):
+                raise FileMissing(reading) from error
+            if re.search(r"507 Insufficient Storage|QuotaExceeded", text):
+                raise StorageFull(f"The S3 bucket {self._bucket} is full.") from error
+            denied = isinstance(error, PermissionDeniedError | UnauthenticatedError)
+            if denied or "403 Forbidden" in text:
+                raise StorageUnavailable(
+                    f"S3 refused access to the bucket {self._bucket}: "
+                    "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy."
+                ) from error
+            raise StorageUnavailable(f"S3 is away or failing ({_cause(error)}).") from error
+
+
+class _Source:
+    def __init__(self, receive: ObjectReceiveStream[bytes]) -> None:
+        self._receive = receive
+
+    def __aiter__(self) -> "_Source":
+        return self
+
+    async def __anext__(self) -> bytes:
+        if batch := await self._receive.receive():
+            return batch
+        raise StopAsyncIteration
+
+
+async def _gather(chunks: AsyncIterator[bytes], at_least: int) -> bytes:
+    """Fewer bytes only at the end."""
+    pieces, size = [], 0
+    while size < at_least and (chunk := await anext(chunks, None)) is not None:
+        pieces.append(chunk)
+        size += len(chunk)
+    return b"".join(pieces)
+
+
+def _cause(error: Exception) -> str:
+    """The first line, less any URL's query. The rest is a dump for obstore's developers."""
+    line = str(error).partition("\n")[0]
+    return re.sub(r"\?\S+", "", line)[:300].rstrip(".")
