@@ -22,10 +22,9 @@ from transcoder.storage.names import checked_key, checked_prefix
 
 _URL = re.compile(r"(?i:s3)://(?P<bucket>[\w.-]+)(?P<prefix>/[^?#]*)?(\?part_mib=(?P<part>\d+))?")
 
-# An upload holds about four parts in memory, and S3 takes 10,000 parts at most.
+# An upload holds a few parts in memory, and S3 takes 10,000 parts at most.
 _PART_MIB = 8
 _MOST_PARTS = 10_000
-_PARTS_IN_FLIGHT = 2
 _ABORT_TIMEOUT = 10
 _KEYS_PER_REQUEST = 1000
 _LINK_LIFETIME = timedelta(days=1)
@@ -142,8 +141,8 @@ class S3Storage:
         pass
 
     async def _write(self, key: str, chunks: AsyncIterator[bytes], part_size: int) -> int:
-        batch = await _gather(chunks, CHUNK)
-        if len(batch) < CHUNK:
+        batch = await _gather(chunks, part_size)
+        if len(batch) < part_size:
             with self._errors():
                 await obstore.put_async(self._store, key, batch, use_multipart=False)
             return len(batch)
@@ -159,7 +158,7 @@ class S3Storage:
                     size += len(batch)
                     self._check_fits(size, part_size)
                     await send.send(batch)
-                    batch = await _gather(chunks, CHUNK)
+                    batch = await _gather(chunks, part_size)
                 await send.send(b"")
             if failure := await asyncio.shield(upload):
                 raise failure
@@ -171,16 +170,15 @@ class S3Storage:
     async def _upload(
         self, key: str, receive: ObjectReceiveStream[bytes], part_size: int
     ) -> Exception | None:
-        """Empty bytes end the file. A stream that closes without them abandons it."""
-        async with receive:
+        async with receive, aclosing(_source(receive)) as source:
             try:
                 with self._errors():
                     await obstore.put_async(
                         self._store,
                         key,
-                        _Source(receive),
+                        source,
                         chunk_size=part_size,
-                        max_concurrency=_PARTS_IN_FLIGHT,
+                        max_concurrency=1,
                     )
             except Exception as error:  # Returned, because the writer may have left.
                 return error
@@ -217,17 +215,16 @@ class S3Storage:
             raise StorageUnavailable(f"S3 is away or failing ({_cause(error)}).") from error
 
 
-class _Source:
-    def __init__(self, receive: ObjectReceiveStream[bytes]) -> None:
-        self._receive = receive
-
-    def __aiter__(self) -> "_Source":
-        return self
-
-    async def __anext__(self) -> bytes:
-        if batch := await self._receive.receive():
-            return batch
-        raise StopAsyncIteration
+async def _source(receive: ObjectReceiveStream[bytes]) -> AsyncGenerator[bytes]:
+    """Empty bytes end the file. A stream that closes without them abandons it."""
+    async for batch in receive:
+        if not batch:
+            return
+        yield batch
+    # A part still on its way could land after the abort, and stay. obstore sends one part at a
+    # time, and waits for it before it takes more.
+    yield b"\0"
+    raise ConnectionAbortedError
 
 
 async def _gather(chunks: AsyncIterator[bytes], at_least: int) -> bytes:

@@ -1,0 +1,45 @@
+import os
+from contextlib import aclosing
+from uuid import uuid4
+
+import pytest
+
+from tests.support.s3 import s3_server
+from transcoder.domain.keys import probe_prefix
+from transcoder.storage.opening import open_storage
+
+
+@pytest.fixture(scope="session")
+def running_s3(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(running_s3, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in running_s3.env.items():
+        monkeypatch.setenv(name, value)
+    return running_s3
+
+
+@pytest.fixture
+def prefix():
+    return probe_prefix(uuid4())
+
+
+@pytest.fixture(params=["directory", "s3"])
+def settings(request, tmp_path):
+    match request.param:
+        case "directory":
+            (tmp_path / "store").mkdir()
+            return {"url": str(tmp_path / "store")}
+        case "s3":
+            return {"url": request.getfixturevalue("s3").url}
+
+
+@pytest.fixture
+async def storage(settings):
+    async with aclosing(open_storage(**settings)) as storage:
+        yield storage
