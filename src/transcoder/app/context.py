@@ -50,6 +50,8 @@ class Context(Generic[P]):
     # Takes a command and the end of its log, without secrets. The attempt keeps the last.
     record: Callable[[str, str], None] = lambda command, log: None
 
+    has_saved: bool = field(default=False, init=False)
+
     @property
     def input(self) -> StoredFile:
         if self.source is None:
@@ -75,6 +77,7 @@ class Context(Generic[P]):
     async def save(self, path: Path, name: str) -> StoredFile:
         """Store a finished file under this attempt. It must not be written to afterwards."""
         key = attempt_prefix(self.job_id, self.attempt_id) + name
+        self.has_saved = True
         return StoredFile(key, await patiently(self.storage.put, key, path))
 
     async def _download(self, file: StoredFile, path: Path) -> None:

@@ -4,9 +4,12 @@ import re
 from uuid import UUID
 
 STORE_ID_KEY = "store-id"
+PROBES = "probes/"
 
 _SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
 _KEY = re.compile(rf"{_SEGMENT}(/{_SEGMENT}){{0,15}}")
+_ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_ATTEMPT = re.compile(rf"(?:jobs|sources)/{_ID}/({_ID})/")
 
 
 def is_key(text: str) -> bool:
@@ -28,4 +31,10 @@ def attempt_prefix(job_id: UUID, attempt_id: UUID) -> str:
 
 def probe_prefix(probe_id: UUID) -> str:
     """For the short-lived file with which a process tests that it can write."""
-    return f"probes/{probe_id}/"
+    return f"{PROBES}{probe_id}/"
+
+
+def attempt_of(key: str) -> UUID | None:
+    """The attempt that wrote a key, if one did."""
+    found = _ATTEMPT.match(key)
+    return UUID(found[1]) if found else None

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -29,7 +29,6 @@ async def child(
     memory_limit: int | None = None,
     niceness: int = 0,
     orphan_signal: signal.Signals = signal.SIGKILL,
-    before_exec: Callable[[], None] | None = None,
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     """Run a program in a session of its own, out of reach of Ctrl-C. Leaving the block kills it.
 
@@ -57,7 +56,6 @@ async def child(
                 env=dict(env),
                 cwd=cwd,
                 start_new_session=True,
-                preexec_fn=before_exec,
             )
         assert process is not None
         if niceness:

@@ -1,0 +1,56 @@
+"""Recording an attempt that ended with nothing to show."""
+
+from uuid import UUID
+
+from transcoder.app.endings import stop_job
+from transcoder.app.finishing import fence
+from transcoder.app.ports import Database, Work
+from transcoder.domain.errors import Fault, JobFailed
+from transcoder.domain.jobs import Failure, Job, Status
+from transcoder.domain.news import Place
+from transcoder.domain.policy import Policy
+from transcoder.domain.tasks import Claim, Ending, Task, Trace
+
+
+async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, trace: Trace) -> None:
+    failure = Failure(fault.code, fault.reason)
+    async with db.unit_of_work() as work:
+        job, task = await fence(work, claim.job.id, claim.attempt_id)
+        await work.attempts.end(claim.attempt_id, Ending.FAILED, trace, failure)
+        if isinstance(fault, JobFailed):
+            await stop_job(work, job, Status.FAILED, failure)
+        elif task.failures >= job.max_retries:
+            await stop_job(work, job, Status.DEAD_LETTER, failure)
+        else:
+            failures = task.failures + 1
+            await _requeue(work, job, task, policy.delay_after(failures), failures, task.crashes)
+
+
+async def hand_back(db: Database, claim: Claim, why: Failure, trace: Trace) -> None:
+    """The task is not to blame, so this is free of charge."""
+    async with db.unit_of_work() as work:
+        job, task = await fence(work, claim.job.id, claim.attempt_id)
+        await work.attempts.end(claim.attempt_id, Ending.HANDED_BACK, trace, why)
+        await _requeue(work, job, task, 0, task.failures, task.crashes)
+
+
+async def reap(db: Database, policy: Policy, job_id: UUID, attempt_id: UUID) -> None:
+    async with db.unit_of_work() as work:
+        job, task = await fence(work, job_id, attempt_id, if_expired=True)
+        lost = Failure("worker_lost", "The worker stopped answering.")
+        await work.attempts.end(attempt_id, Ending.LOST, Trace(saved_files=True), lost)
+        crashes = task.crashes + 1
+        if crashes >= policy.max_crashes:
+            reason = f"A worker was lost each of the {crashes} times that this job ran."
+            await stop_job(work, job, Status.DEAD_LETTER, Failure(lost.code, reason))
+        else:
+            await _requeue(work, job, task, 0, task.failures, crashes)
+
+
+async def _requeue(
+    work: Work, job: Job, task: Task, delay: float, failures: int, crashes: int
+) -> None:
+    await work.tasks.requeue(task.id, delay=delay, failures=failures, crashes=crashes)
+    await work.jobs.wait(job.id, failures)
+    if not delay:  # Upkeep queues a delayed task when it falls due.
+        work.news.enqueue(job, Place.FRONT)

@@ -1,0 +1,16 @@
+from dataclasses import dataclass
+
+from transcoder.app.jobtype import JobTypes
+from transcoder.app.ports import Broker, Database, Storage
+from transcoder.domain.policy import Policy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Services:
+    """What the API and the worker of one process share."""
+
+    db: Database
+    broker: Broker
+    storage: Storage
+    types: JobTypes
+    policy: Policy

@@ -1,0 +1,87 @@
+"""Reading jobs, with what Redis knows of them at this moment."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from uuid import UUID
+
+from transcoder.app.jobs import find_job
+from transcoder.app.ports import Broker, Database
+from transcoder.domain.access import Caller
+from transcoder.domain.documents import JobDocument, Page, job_document
+from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
+from transcoder.domain.jobs import Job, JobFilter, Progress, Status, Total
+from transcoder.domain.tasks import Waiting
+from transcoder.domain.workers import Worker
+
+
+async def show_job(db: Database, broker: Broker, caller: Caller, job_id: UUID) -> JobDocument:
+    async with db.autocommit() as work:
+        job = await find_job(work, caller, job_id)
+    return (await describe(db, broker, [job]))[0]
+
+
+async def list_jobs(
+    db: Database, broker: Broker, filter: JobFilter, page: int, size: int, before: int | None
+) -> Page[JobDocument]:
+    offset = page * size if before is None else 0
+    async with db.autocommit() as work:
+        found = await work.jobs.newest(filter, size + 1, offset, before)
+        jobs, has_more = found[:size], len(found) > size
+        is_last_page = before is None and not has_more and (jobs or not offset)
+        total = Total(offset + len(jobs)) if is_last_page else await work.jobs.count(filter)
+    return Page(
+        items=await describe(db, broker, jobs),
+        page=page,
+        size=size,
+        total=total.count,
+        total_is_estimate=total.is_estimate,
+        next_cursor=str(jobs[-1].number) if has_more else None,
+    )
+
+
+async def describe_quietly(db: Database, broker: Broker, job: Job) -> JobDocument:
+    """For the reply to a change that has committed, and so must not be reported as failed."""
+    with suppress(DatabaseUnavailable):
+        return (await describe(db, broker, [job]))[0]
+    return job_document(job)
+
+
+async def describe(db: Database, broker: Broker, jobs: Sequence[Job]) -> list[JobDocument]:
+    waiting: dict[UUID, Waiting] = {}
+    if unfinished := [job.id for job in jobs if not job.status.is_final]:
+        async with db.autocommit() as work:
+            waiting = await work.tasks.waiting(unfinished)
+    live: dict[UUID, Progress] = {}
+    workers = None
+    with suppress(BrokerUnavailable):
+        if begun := [job for job in jobs if job.started_at and job.status is not Status.COMPLETED]:
+            live = await broker.progress.read(begun)
+        if any(tasks.is_due and not tasks.is_running for tasks in waiting.values()):
+            workers = await broker.heartbeats.alive()
+    return [_document(job, live.get(job.id), waiting.get(job.id), workers) for job in jobs]
+
+
+def _document(
+    job: Job, live: Progress | None, waiting: Waiting | None, workers: Sequence[Worker] | None
+) -> JobDocument:
+    return job_document(
+        job,
+        progress=live.percent if live else 0,
+        eta_seconds=live.eta_seconds if live and job.status is Status.PROCESSING else None,
+        waiting_for=_waiting_for(waiting, workers) if waiting else None,
+        next_retry_at=waiting.next_retry_at if waiting else None,
+    )
+
+
+def _waiting_for(waiting: Waiting, workers: Sequence[Worker] | None) -> str | None:
+    if waiting.is_running:
+        return None
+    if not waiting.is_due:
+        return "retry" if waiting.next_retry_at else None
+    if workers is None:
+        return "turn"
+    lacking = [set(waiting.needs).difference(w.capabilities) for w in workers if w.healthy]
+    if not lacking:
+        return "worker"
+    nearest = min(lacking, key=len)
+    return f"capability {' '.join(sorted(nearest))}" if nearest else "turn"

@@ -1,0 +1,109 @@
+"""Redis as one object."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from uuid import UUID
+
+import anyio
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from transcoder.broker.client import Breaker, open_client
+from transcoder.broker.heartbeats import RedisHeartbeats
+from transcoder.broker.progress import RedisProgress
+from transcoder.broker.queue import POP_SECONDS, RedisQueue, push
+from transcoder.domain.errors import BrokerUnavailable
+from transcoder.domain.news import News
+
+_CHANGES = "transcode:changes"
+_STOPS = "transcode:stops"
+_PING_SECONDS = 20
+
+
+class RedisBroker:
+    def __init__(self, client: Redis, blocking: Redis) -> None:
+        self._client = client
+        self._blocking = blocking
+        self._guarded = Breaker()
+        self.queue = RedisQueue(client, blocking, self._guarded)
+        self.progress = RedisProgress(client, self._guarded, _CHANGES)
+        self.heartbeats = RedisHeartbeats(client, self._guarded)
+
+    async def announce(self, news: News) -> None:
+        pipeline = self._client.pipeline(transaction=False)
+        for ticket, place in news.queued:
+            push(pipeline, ticket, place)
+        for job_id in news.changed:
+            pipeline.publish(_CHANGES, str(job_id))
+        if news.stops_work:
+            pipeline.publish(_STOPS, "")
+        if len(pipeline):
+            with suppress(BrokerUnavailable), self._guarded():
+                await pipeline.execute()
+
+    async def follow_changes(self, changed: Callable[[UUID], None]) -> None:
+        def heard(message: str) -> None:
+            with suppress(ValueError):
+                changed(UUID(message))
+
+        await self._follow(_CHANGES, heard)
+
+    async def follow_stops(self, stopped: Callable[[], None]) -> None:
+        await self._follow(_STOPS, lambda message: stopped())
+
+    async def elect(self, chore: str, seconds: float) -> bool:
+        try:
+            with self._guarded():
+                key = f"transcode:chore:{chore}"
+                return bool(await self._client.set(key, "", nx=True, px=round(seconds * 1000)))
+        except BrokerUnavailable:
+            return True
+
+    async def count_request(self, key_id: UUID) -> tuple[int, float]:
+        key = f"transcode:rate:{key_id}"
+        pipeline = self._client.pipeline()
+        pipeline.set(key, 0, nx=True, ex=60)
+        pipeline.incr(key)
+        pipeline.pttl(key)
+        with self._guarded():
+            _, count, left = await pipeline.execute()
+        return count, left / 1000
+
+    async def ping(self) -> None:
+        with self._guarded():
+            await self._client.ping()
+
+    async def probe(self) -> None:
+        """A ping for start-up, where the caller says what went wrong and the log need not."""
+        try:
+            await self._client.ping()
+        except (RedisError, OSError) as error:
+            raise BrokerUnavailable(str(error)) from error
+
+    async def _follow(self, channel: str, heard: Callable[[str], None]) -> None:
+        while True:
+            subscription = self._blocking.pubsub(ignore_subscribe_messages=True)
+            try:
+                with suppress(BrokerUnavailable), self._guarded():
+                    await subscription.subscribe(channel)
+                    while True:
+                        message = await subscription.get_message(timeout=_PING_SECONDS)
+                        if message is None:
+                            await subscription.ping()  # Shows up a connection that died silently.
+                        elif message["type"] == "message":
+                            heard(message["data"])
+            finally:
+                with anyio.move_on_after(1, shield=True):
+                    await subscription.aclose()
+            await anyio.sleep(0.5)
+
+
+@asynccontextmanager
+async def connect(url: str) -> AsyncIterator[RedisBroker]:
+    client, blocking = open_client(url), open_client(url, blocks_for=POP_SECONDS)
+    try:
+        yield RedisBroker(client, blocking)
+    finally:
+        with anyio.move_on_after(1, shield=True):
+            await client.aclose()
+            await blocking.aclose()

@@ -1,0 +1,52 @@
+"""The connections to Redis, and what happens when it is away."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from loguru import logger
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import ConnectionError, RedisError
+
+from transcoder.domain.errors import BrokerUnavailable
+
+_REPLY_SECONDS = 2
+_REST_SECONDS = 1
+
+
+def open_client(url: str, *, blocks_for: float = 0) -> Redis:
+    pool = BlockingConnectionPool.from_url(
+        url,
+        max_connections=32,
+        timeout=_REPLY_SECONDS,
+        socket_connect_timeout=_REPLY_SECONDS,
+        socket_timeout=_REPLY_SECONDS + blocks_for,
+        # Once, for a pooled connection that a restart has closed.
+        retry=Retry(NoBackoff(), 1, (ConnectionError,)),
+        decode_responses=True,
+    )
+    return Redis.from_pool(pool)
+
+
+class Breaker:
+    """After a failure, calls fail at once for a moment: a hung Redis must slow no request."""
+
+    def __init__(self) -> None:
+        self._failed_at: float | None = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        if self._failed_at is not None and time.monotonic() - self._failed_at < _REST_SECONDS:
+            raise BrokerUnavailable("Redis is unavailable.")
+        try:
+            yield
+        except (RedisError, OSError) as error:
+            if self._failed_at is None:
+                logger.warning("Redis is unavailable; working from Postgres alone: {}", error)
+            self._failed_at = time.monotonic()
+            raise BrokerUnavailable(f"Redis is unavailable: {error}") from error
+        if self._failed_at is not None:
+            logger.info("Redis is back")
+            self._failed_at = None

@@ -1,0 +1,60 @@
+"""Keys, and what their holders may do."""
+
+import hashlib
+import secrets
+from datetime import datetime
+from enum import StrEnum
+from uuid import UUID
+
+from msgspec import Struct
+
+
+class Scope(StrEnum):
+    READ = "read"
+    SUBMIT = "submit"
+    ADMIN = "admin"
+    WORKER = "worker"
+
+
+class Key(Struct, frozen=True, kw_only=True, rename="camel"):
+    id: UUID
+    name: str
+    hint: str  # The secret's first characters, to tell keys apart.
+    scopes: list[Scope]
+    requests_per_minute: int | None
+    max_waiting_jobs: int | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class Caller(Struct, frozen=True):
+    """With no `key`, the operator: a local caller, or the holder of TRANSCODER_API_KEY."""
+
+    key: Key | None = None
+
+    def may(self, scope: Scope) -> bool:
+        return self.key is None or Scope.ADMIN in self.key.scopes or scope in self.key.scopes
+
+    @property
+    def id(self) -> UUID | None:
+        return self.key.id if self.key else None
+
+    @property
+    def confined_to(self) -> UUID | None:
+        """The only owner whose jobs and uploads this caller sees, if there is such a limit."""
+        return None if self.may(Scope.ADMIN) else self.id
+
+    def sees(self, owner_id: UUID | None) -> bool:
+        return self.confined_to in (None, owner_id)
+
+
+OPERATOR = Caller()
+
+
+def new_secret() -> str:
+    return f"tk_{secrets.token_urlsafe(32)}"
+
+
+def hash_secret(secret: str) -> str:
+    """A plain hash is enough: a secret is 256 random bits, not a password."""
+    return hashlib.sha256(secret.encode()).hexdigest()

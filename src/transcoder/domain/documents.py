@@ -1,0 +1,153 @@
+"""Jobs as the public sees them: in replies, events and webhooks, and in the client."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, TypeVar
+from uuid import UUID
+
+from msgspec import Meta, Struct
+
+from transcoder.domain.jobs import Job, Priority, Status
+from transcoder.domain.tasks import Attempt, Ending
+from transcoder.domain.urls import masked
+
+T = TypeVar("T")
+
+
+class JobDocument(Struct, frozen=True, kw_only=True, rename="camel"):
+    id: UUID
+    job_type: str
+    status: Status
+    progress: Annotated[
+        float, Meta(ge=0, le=100, description="Never falls while it runs; 100 once completed.")
+    ]
+    phase: str
+    eta_seconds: float | None
+    waiting_for: Annotated[
+        str | None,
+        Meta(description="`turn`, `retry`, `worker`, or `capability` and those that none has."),
+    ]
+    playable: bool
+    playback_url: Annotated[str | None, Meta(description="The path of the HLS master playlist.")]
+    filename: str | None
+    payload: dict[str, Any]
+    priority: Priority
+    external_id: str | None
+    metadata: dict[str, Any] | None
+    webhook_url: str | None
+    ttl_seconds: int | None
+    retry_count: Annotated[int, Meta(description="The most that any one task has used.")]
+    max_retries: int
+    next_retry_at: datetime | None
+    failure_code: str | None
+    failure_reason: Annotated[str | None, Meta(description="Fit to show to the uploader.")]
+    counters: Annotated[dict[str, int], Meta(description="What its job type counts as it goes.")]
+    current_page: int | None
+    total_pages: int | None
+    total_blocks: int | None
+    result: Annotated[
+        dict[str, Any] | None,
+        Meta(description="`outputs`, each with name, kind, path, url and bytes, and its details."),
+    ]
+    results_removed_at: datetime | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    updated_at: datetime
+
+
+class Page(Struct, Generic[T], frozen=True, kw_only=True, rename="camel"):
+    items: list[T]
+    page: int
+    size: int
+    total: int
+    total_is_estimate: bool
+    next_cursor: str | None
+
+
+class AttemptTask(Struct, frozen=True):
+    kind: str
+    stage: int
+    seq: int
+
+
+class AttemptDocument(Struct, frozen=True, kw_only=True, rename="camel"):
+    id: UUID
+    task: AttemptTask
+    worker_id: str
+    started_at: datetime
+    finished_at: datetime | None
+    outcome: Annotated[Ending | None, Meta(description="Null while it runs.")]
+    failure_code: str | None
+    failure_reason: str | None
+    command: str | None
+    log: Annotated[str | None, Meta(description="The end of the command's log.")]
+
+
+def file_url(job_id: UUID, path: str) -> str:
+    return f"/api/jobs/{job_id}/files/{path}"
+
+
+def job_document(
+    job: Job,
+    *,
+    progress: float = 0,
+    eta_seconds: float | None = None,
+    waiting_for: str | None = None,
+    next_retry_at: datetime | None = None,
+) -> JobDocument:
+    return JobDocument(
+        id=job.id,
+        job_type=job.job_type,
+        status=job.status,
+        progress=round(max(job.progress, min(progress, 99)), 1),
+        phase=job.phase,
+        eta_seconds=eta_seconds and round(eta_seconds, 1),
+        waiting_for=waiting_for,
+        playable=job.playback_path is not None,
+        playback_url=job.playback_path and file_url(job.id, job.playback_path),
+        filename=job.filename,
+        payload=job.payload,
+        priority=job.priority,
+        external_id=job.external_id,
+        metadata=job.metadata,
+        webhook_url=job.webhook_url and masked(job.webhook_url),
+        ttl_seconds=job.ttl_seconds,
+        retry_count=job.retry_count,
+        max_retries=job.max_retries,
+        next_retry_at=next_retry_at,
+        failure_code=job.failure_code,
+        failure_reason=job.failure_reason,
+        counters=job.counters,
+        current_page=job.counters.get("currentPage"),
+        total_pages=job.counters.get("totalPages"),
+        total_blocks=job.counters.get("totalBlocks"),
+        result=_result(job),
+        results_removed_at=job.results_removed_at,
+        created_at=job.created_at,
+        started_at=job.started_at,
+        finished_at=job.finished_at,
+        updated_at=job.updated_at,
+    )
+
+
+def _result(job: Job) -> dict[str, Any] | None:
+    if job.result is None:
+        return None
+    outputs = [] if job.results_removed_at else job.result["outputs"]
+    located = [output | {"url": file_url(job.id, output["path"])} for output in outputs]
+    return job.result | {"outputs": located}
+
+
+def attempt_document(attempt: Attempt) -> AttemptDocument:
+    return AttemptDocument(
+        id=attempt.id,
+        task=AttemptTask(attempt.kind, attempt.stage, attempt.seq),
+        worker_id=attempt.worker_id,
+        started_at=attempt.started_at,
+        finished_at=attempt.finished_at,
+        outcome=attempt.outcome,
+        failure_code=attempt.failure_code,
+        failure_reason=attempt.failure_reason,
+        command=attempt.command,
+        log=attempt.log,
+    )

@@ -1,0 +1,102 @@
+"""A job, and the ways to ask for some."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+from uuid import UUID
+
+from msgspec import Struct
+
+
+class Status(StrEnum):
+    QUEUED = "QUEUED"
+    PROCESSING = "PROCESSING"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    DEAD_LETTER = "DEAD_LETTER"
+    CANCELLED = "CANCELLED"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in (Status.QUEUED, Status.PROCESSING)
+
+
+class Priority(StrEnum):
+    HIGH = "high"
+    NORMAL = "normal"
+    LOW = "low"
+
+
+class Failure(Struct, frozen=True):
+    code: str
+    reason: str
+
+
+class NewJob(Struct, frozen=True, kw_only=True):
+    job_type: str
+    payload: dict[str, Any]  # As submitted, for display.
+    request: Any  # As its job type accepted it, for the tasks.
+    needs: tuple[str, ...]
+    phase: str
+    priority: Priority = Priority.NORMAL
+    max_retries: int = 3
+    external_id: str | None = None
+    metadata: dict[str, Any] | None = None
+    webhook_url: str | None = None
+    ttl_seconds: int | None = None
+    owner_id: UUID | None = None
+    idempotency_key: str | None = None
+    fingerprint: str | None = None  # Of the request that the idempotency key stands for.
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    id: UUID
+    number: int  # Rises with each job; lists are paged by it.
+    job_type: str
+    payload: dict[str, Any]
+    priority: Priority
+    max_retries: int
+    external_id: str | None
+    metadata: dict[str, Any] | None
+    webhook_url: str | None
+    ttl_seconds: int | None
+    owner_id: UUID | None
+    fingerprint: str | None
+    source_id: UUID | None
+    filename: str | None
+    status: Status
+    phase: str
+    progress: float  # Percent, of recorded work only.
+    run: int  # Counts the times that a user has had it retried.
+    replans: int
+    retry_count: int
+    playback_path: str | None
+    counters: dict[str, int]
+    failure_code: str | None
+    failure_reason: str | None
+    result: dict[str, Any] | None
+    results_removed_at: datetime | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    updated_at: datetime
+
+
+class JobFilter(Struct, frozen=True, kw_only=True):
+    status: Status | None = None
+    job_type: str | None = None
+    external_id: str | None = None
+    failure_code: str | None = None
+    owner_id: UUID | None = None
+
+
+class Total(Struct, frozen=True):
+    count: int
+    is_estimate: bool = False
+
+
+class Progress(Struct, frozen=True):
+    """What the workers last said of a job, running tasks included."""
+
+    percent: float
+    eta_seconds: float | None

@@ -1,0 +1,46 @@
+"""An input file, which several jobs may share."""
+
+from datetime import datetime
+from enum import StrEnum
+from uuid import UUID
+
+from msgspec import Struct
+
+from transcoder.domain.work import StoredFile
+
+
+class SourceState(StrEnum):
+    RECEIVING = "receiving"
+    PENDING = "pending"  # A URL, or the pieces of an upload: a task makes one file of it.
+    READY = "ready"
+    REMOVING = "removing"
+    REMOVED = "removed"
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    id: UUID
+    state: SourceState
+    owner_id: UUID | None
+    filename: str | None
+    key: str | None
+    bytes: int | None
+    sha256: str | None
+    url: str | None
+    expires_at: datetime | None
+
+    @property
+    def file(self) -> StoredFile | None:
+        if self.state is not SourceState.READY or self.key is None or self.bytes is None:
+            return None
+        return StoredFile(self.key, self.bytes)
+
+    @property
+    def is_gone(self) -> bool:
+        return self.state in (SourceState.REMOVING, SourceState.REMOVED)
+
+
+class Received(Struct, frozen=True):
+    """Bytes that are safely stored."""
+
+    file: StoredFile
+    sha256: str

@@ -1,0 +1,21 @@
+"""A request for a job, as the client words it."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from transcoder.domain.jobs import Priority
+
+# Postgres text cannot hold a NUL.
+NO_NUL = r"^[^\x00]*$"
+Name = Annotated[str, Meta(min_length=1, max_length=255, pattern=NO_NUL)]
+Seconds = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+
+
+class Submission(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    job_type: Name = "transcode"
+    payload: dict[str, Any] = {}
+    priority: Priority = Priority.NORMAL
+    max_retries: Annotated[int, Meta(ge=0, le=100)] = 3
+    external_id: Name | None = None
+    metadata: dict[str, Any] | None = None

@@ -1,0 +1,110 @@
+"""Tasks, the unit of claim, lease and retry, and attempts, the runs of a task."""
+
+from datetime import datetime
+from enum import Enum, StrEnum, auto
+from uuid import UUID
+
+from msgspec import Struct
+
+from transcoder.domain.jobs import Job
+from transcoder.domain.sources import Source
+
+# The queue's own kinds of task. A plan's steps have the stages from 1 up.
+FETCH, FETCH_STAGE = "fetch", -1
+START, START_STAGE = "start", 0
+
+
+def type_capability(job_type: str) -> str:
+    return f"type:{job_type}"
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    id: int
+    job_id: UUID
+    stage: int
+    seq: int
+    kind: str
+    phase: str
+    params: str  # JSON.
+    weight: float  # Its part of the whole job, from 0 to 1.
+    failures: int
+    crashes: int
+
+    @property
+    def label(self) -> str:
+        return f"step {self.seq} ({self.kind})" if self.stage > START_STAGE else self.phase
+
+
+class Ending(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    LOST = "lost"  # Its worker died or fell silent.
+    HANDED_BACK = "handed_back"
+    CANCELLED = "cancelled"
+
+
+class Trace(Struct):
+    """What an attempt leaves behind besides its outcome. Filled in as it runs."""
+
+    command: str | None = None
+    log: str | None = None
+    saved_files: bool = False
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    id: UUID
+    job_id: UUID
+    stage: int
+    seq: int
+    kind: str
+    worker_id: str
+    started_at: datetime
+    finished_at: datetime | None
+    outcome: Ending | None
+    failure_code: str | None
+    failure_reason: str | None
+    command: str | None
+    log: str | None
+
+
+class Claimant(Struct, frozen=True):
+    worker_id: str
+    capabilities: tuple[str, ...]
+    is_idle: bool
+
+
+class Claim(Struct, frozen=True, kw_only=True):
+    """A task, all that is needed to run it, and the token that every write must name."""
+
+    attempt_id: UUID
+    job: Job
+    task: Task
+    source: Source | None
+    request: bytes
+    plan: bytes
+    parts: list[tuple[str, bytes]]
+    done: float  # The weight of the job's finished tasks.
+    has_more: bool  # Other tasks of the job are ready too.
+
+
+class Due(Struct, frozen=True):
+    """A task that could start now."""
+
+    task_id: int
+    is_within_reach: bool  # The worker that asks has all that it needs.
+    crashes: int
+
+
+class NoClaim(Enum):
+    NOTHING_READY = auto()
+    NOT_CAPABLE = auto()
+    NOT_ALONE = auto()  # The task must have its worker to itself.
+
+
+class Waiting(Struct, frozen=True):
+    """The state of an unfinished job's tasks."""
+
+    is_running: bool
+    is_due: bool
+    next_retry_at: datetime | None
+    needs: list[str]

@@ -1,0 +1,29 @@
+"""What a worker says about itself. For display: claims and leases do not depend on it."""
+
+from datetime import datetime
+from uuid import UUID
+
+from msgspec import Struct
+
+HEARTBEAT_SECONDS = 5
+GONE_AFTER_SECONDS = 35
+
+
+class RunningTask(Struct, frozen=True, rename="camel"):
+    job_id: UUID
+    attempt_id: UUID
+    kind: str
+    started_at: datetime
+
+
+class Worker(Struct, frozen=True, kw_only=True, rename="camel"):
+    id: str
+    host: str
+    version: str
+    slots: int
+    running: list[RunningTask]
+    capabilities: list[str]
+    healthy: bool
+    problem: str | None
+    started_at: datetime
+    last_heartbeat_at: datetime

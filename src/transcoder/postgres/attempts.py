@@ -1,0 +1,98 @@
+from uuid import UUID
+
+import msgspec
+
+from transcoder.domain.jobs import Failure
+from transcoder.domain.tasks import Attempt, Ending, Task, Trace
+from transcoder.postgres.engine import columns_of, fetch, fetch_all, storable
+from transcoder.postgres.tables import Attempts
+
+
+class AttemptRepository:
+    async def start(self, attempt_id: UUID, task: Task, worker_id: str) -> None:
+        await fetch(
+            """INSERT INTO attempts (id, job_id, stage, seq, kind, worker_id)
+            VALUES ($1, $2, $3, $4, $5, $6)""",
+            *(attempt_id, task.job_id, task.stage, task.seq, task.kind, worker_id),
+        )
+
+    async def note(self, attempt_id: UUID, trace: Trace) -> None:
+        await Attempts.update(
+            {Attempts.command: storable(trace.command), Attempts.log: storable(trace.log)}
+        ).where(Attempts.id == attempt_id, Attempts.outcome.is_null())
+
+    async def end(
+        self, attempt_id: UUID, ending: Ending, trace: Trace, failure: Failure | None = None
+    ) -> None:
+        await fetch(
+            """UPDATE attempts SET outcome = $2, finished_at = clock_timestamp(),
+                command = coalesce($3, command), log = coalesce($4, log),
+                failure_code = $5, failure_reason = $6, has_files = $7,
+                sweep_at = CASE WHEN $7 AND $2 <> 'succeeded' THEN clock_timestamp() END
+            WHERE id = $1""",
+            attempt_id,
+            ending,
+            storable(trace.command),
+            storable(trace.log),
+            failure and storable(failure.code),
+            failure and storable(failure.reason),
+            trace.saved_files,
+        )
+
+    async def cancel_running(self, job_id: UUID) -> bool:
+        return bool(
+            await fetch(
+                """UPDATE attempts SET outcome = 'cancelled', finished_at = clock_timestamp(),
+                    sweep_at = clock_timestamp(), quiet_at = lease_until
+                FROM tasks WHERE tasks.job_id = $1 AND attempts.id = attempt_id AND outcome IS NULL
+                RETURNING 1""",
+                job_id,
+            )
+        )
+
+    async def release_files(self, job_id: UUID, from_stage: int) -> None:
+        await fetch(
+            """UPDATE attempts SET sweep_at = clock_timestamp()
+            WHERE job_id = $1 AND stage >= $2 AND has_files AND outcome IS NOT NULL""",
+            job_id,
+            from_stage,
+        )
+
+    async def went_quiet(self, attempt_id: UUID) -> None:
+        await fetch(
+            """UPDATE attempts SET sweep_at = clock_timestamp(), quiet_at = NULL, has_files = true
+            WHERE id = $1 AND outcome <> 'succeeded'""",
+            attempt_id,
+        )
+
+    async def get(self, attempt_id: UUID) -> Attempt | None:
+        row = await Attempts.select().where(Attempts.id == attempt_id).first()
+        return msgspec.convert(row, Attempt) if row else None
+
+    async def of_job(self, job_id: UUID) -> list[Attempt]:
+        rows = (
+            await Attempts.select().where(Attempts.job_id == job_id).order_by(Attempts.started_at)
+        )
+        return msgspec.convert(rows, list[Attempt])
+
+    async def take_for_sweeping(self, limit: int, lease: float) -> list[Attempt]:
+        return await fetch_all(
+            Attempt,
+            f"""UPDATE attempts SET sweep_at = clock_timestamp() + make_interval(secs => $2),
+                quiet_at = CASE WHEN quiet_at > clock_timestamp() THEN quiet_at END
+            WHERE id IN (
+                SELECT id FROM attempts WHERE sweep_at <= statement_timestamp()
+                ORDER BY sweep_at LIMIT $1 FOR UPDATE SKIP LOCKED
+            ) RETURNING {columns_of(Attempt)}""",
+            limit,
+            lease,
+        )
+
+    async def swept(self, attempt_id: UUID, *, kept_files: bool) -> None:
+        # A `sweep_at` in the past was set during the sweep, and asks for another.
+        await fetch(
+            """UPDATE attempts SET sweep_at = quiet_at, has_files = $2 OR quiet_at IS NOT NULL
+            WHERE id = $1 AND sweep_at > clock_timestamp()""",
+            attempt_id,
+            kept_files,
+        )

@@ -1,0 +1,125 @@
+"""The connection pool and the unit of work."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import asyncpg
+import msgspec
+
+from transcoder.domain.errors import DatabaseUnavailable
+from transcoder.domain.news import News
+from transcoder.postgres import engine
+from transcoder.postgres.attempts import AttemptRepository
+from transcoder.postgres.facts import FactRepository
+from transcoder.postgres.files import FileRepository
+from transcoder.postgres.jobs import JobRepository
+from transcoder.postgres.keys import KeyRepository
+from transcoder.postgres.sources import SourceRepository
+from transcoder.postgres.tasks import TaskRepository
+
+Announce = Callable[[News], Awaitable[None]]
+
+_CONNECT_SECONDS = 5
+_ACQUIRE_SECONDS = 20
+_TIDY_SECONDS = 2
+
+
+class Work:
+    def __init__(self) -> None:
+        self.news = News()
+        self.jobs = JobRepository(self.news)
+        self.tasks = TaskRepository()
+        self.attempts = AttemptRepository()
+        self.files = FileRepository()
+        self.sources = SourceRepository()
+        self.keys = KeyRepository()
+        self.facts = FactRepository()
+
+
+class Postgres:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", announce: Announce | None) -> None:
+        self._pool = pool
+        self._announce = announce
+
+    @asynccontextmanager
+    async def unit_of_work(self) -> AsyncIterator[Work]:
+        """One transaction. Start no task inside it: the task would inherit its connection."""
+        async with self.autocommit() as work:
+            await engine.run_script("BEGIN")
+            yield work
+            await engine.run_script("COMMIT")
+        if self._announce is not None:
+            await self._announce(work.news)
+
+    @asynccontextmanager
+    async def autocommit(self) -> AsyncIterator[Work]:
+        try:
+            with engine.outages():
+                connection = await self._pool.acquire(timeout=_ACQUIRE_SECONDS)
+        except (asyncpg.PostgresError, ValueError) as error:  # A refused login, or a bad URL.
+            raise DatabaseUnavailable(f"Postgres is unavailable: {error}") from error
+        token = engine.current.set(connection)
+        try:
+            yield Work()
+        except BaseException as error:
+            await _roll_back(connection, error)
+            raise
+        finally:
+            engine.current.reset(token)
+            with anyio.CancelScope(shield=True), suppress(DatabaseUnavailable), engine.outages():
+                await self._pool.release(connection, timeout=_TIDY_SECONDS)
+
+
+async def _roll_back(connection: engine.Connection, error: BaseException) -> None:
+    if isinstance(error, Exception) and not isinstance(error, DatabaseUnavailable):
+        with anyio.move_on_after(_TIDY_SECONDS, shield=True), suppress(DatabaseUnavailable):
+            await engine.run_script("ROLLBACK")
+            return
+    # Cancelled or cut off in mid-query: its state is unknown, so it is not used again.
+    with suppress(asyncpg.InterfaceError):
+        connection.terminate()
+
+
+@asynccontextmanager
+async def connect(
+    url: str,
+    announce: Announce | None = None,
+    *,
+    size: int = 10,
+    query_seconds: float | None = 30,
+    frozen_seconds: float = 15,
+) -> AsyncIterator[Postgres]:
+    """Connections are made when they are first needed, and again after an outage."""
+    pool = await asyncpg.create_pool(
+        url,
+        min_size=0,
+        max_size=size,
+        timeout=_CONNECT_SECONDS,
+        command_timeout=query_seconds,
+        init=_read_json,
+        reset=_keep,
+        server_settings={
+            "application_name": "transcoder",
+            # A process that freezes in a transaction must not keep a job's row locked.
+            "idle_in_transaction_session_timeout": str(round(frozen_seconds * 1000)),
+            "jit": "off",
+        },
+    )
+    try:
+        yield Postgres(pool, announce)
+    finally:
+        with anyio.move_on_after(_TIDY_SECONDS, shield=True):
+            await pool.close()
+        pool.terminate()
+
+
+async def _read_json(connection: Any) -> None:
+    await connection.set_type_codec(
+        "json", schema="pg_catalog", encoder=str, decoder=msgspec.json.decode
+    )
+
+
+async def _keep(connection: Any) -> None:
+    """We leave no session state behind, which saves asyncpg's reset and its round trip."""

@@ -1,0 +1,100 @@
+"""Piccolo's engine, made to run every query on the connection of the current unit of work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import asyncpg
+import msgspec
+from piccolo.engine.postgres import PostgresEngine
+from piccolo.querystring import QueryString
+
+from transcoder.domain.errors import DatabaseUnavailable
+
+T = TypeVar("T")
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+else:
+    Connection = asyncpg.pool.PoolConnectionProxy
+
+current: ContextVar[Connection] = ContextVar("connection")
+
+_OUTAGES = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
+    asyncpg.ReadOnlySQLTransactionError,  # A standby, during a failover.
+)
+
+
+@contextmanager
+def outages() -> Iterator[None]:
+    try:
+        yield
+    except _OUTAGES as error:
+        if isinstance(error, ValueError):  # asyncpg files bad arguments under InterfaceError.
+            raise
+        raise DatabaseUnavailable(
+            f"Postgres is unavailable: {str(error) or 'timed out'}"
+        ) from error
+
+
+async def fetch(sql: str, *arguments: Any) -> list[asyncpg.Record]:
+    """For the queries that Piccolo's builder cannot say, or that run for every task."""
+    with outages():
+        return await current.get().fetch(sql, *arguments)
+
+
+async def fetch_all(type: type[T], sql: str, *arguments: Any) -> list[T]:
+    return [msgspec.convert(dict(row), type) for row in await fetch(sql, *arguments)]
+
+
+async def fetch_one(type: type[T], sql: str, *arguments: Any) -> T | None:
+    return next(iter(await fetch_all(type, sql, *arguments)), None)
+
+
+async def fetch_column(sql: str, *arguments: Any) -> list[Any]:
+    return [row[0] for row in await fetch(sql, *arguments)]
+
+
+async def run_script(sql: str) -> None:
+    with outages():
+        await current.get().execute(sql)
+
+
+def columns_of(struct: type[msgspec.Struct]) -> str:
+    return ", ".join(struct.__struct_fields__)
+
+
+def to_json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def storable(text: str | None) -> str | None:
+    """Postgres text holds no NUL and no lone surrogate; a program's log may have both."""
+    return text and text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+class _Engine(PostgresEngine):
+    # The stock engine connects in its constructor, and to port 5432 if it has no pool.
+    async def check_version(self) -> None:
+        pass
+
+    async def prep_database(self) -> None:
+        pass
+
+    async def run_querystring(self, querystring: QueryString, in_pool: bool = True) -> Any:
+        sql, arguments = querystring.compile_string(engine_type=self.engine_type)
+        return await fetch(sql, *arguments)
+
+    async def run_ddl(self, ddl: str, in_pool: bool = True) -> Any:
+        return await fetch(ddl)
+
+
+ENGINE = _Engine(config={})

@@ -1,0 +1,20 @@
+"""Values that a deployment makes once and keeps: its store's id and its secrets."""
+
+from datetime import datetime
+
+from transcoder.postgres.engine import fetch_column
+from transcoder.postgres.tables import Facts
+
+
+class FactRepository:
+    async def get(self, name: str) -> str | None:
+        row = await Facts.select(Facts.value).where(Facts.name == name).first()
+        return row["value"] if row else None
+
+    async def establish(self, name: str, value: str) -> str:
+        await Facts.insert(Facts(name=name, value=value)).on_conflict(action="DO NOTHING")
+        return await self.get(name) or value
+
+    async def server_started_at(self) -> datetime:
+        started: datetime = (await fetch_column("SELECT pg_postmaster_start_time()"))[0]
+        return started

@@ -1,0 +1,218 @@
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID, uuid4
+
+from transcoder.domain.jobs import Failure, Job, JobFilter, NewJob, Status, Total
+from transcoder.domain.news import News
+from transcoder.domain.sources import Source
+from transcoder.domain.work import Preview
+from transcoder.postgres.engine import (
+    columns_of,
+    fetch,
+    fetch_all,
+    fetch_column,
+    fetch_one,
+    storable,
+    to_json,
+)
+from transcoder.postgres.tables import Jobs
+
+_JOB = columns_of(Job)
+_COUNTED_UP_TO = 20_000
+
+
+class JobRepository:
+    def __init__(self, news: News) -> None:
+        self._news = news
+
+    async def add(self, new: NewJob, source: Source | None) -> Job:
+        values = {
+            "id": uuid4(),
+            "job_type": new.job_type,
+            "payload": to_json(new.payload),
+            "request": to_json(new.request),
+            "priority": new.priority,
+            "max_retries": new.max_retries,
+            "external_id": new.external_id,
+            "metadata": None if new.metadata is None else to_json(new.metadata),
+            "webhook_url": new.webhook_url,
+            "ttl_seconds": new.ttl_seconds,
+            "owner_id": new.owner_id,
+            "idempotency_key": new.idempotency_key,
+            "fingerprint": new.fingerprint,
+            "source_id": source and source.id,
+            "filename": source and source.filename,
+        }
+        places = ", ".join(f"${n}" for n, _ in enumerate(values, 1))
+        insert = f"INSERT INTO jobs ({', '.join(values)}) VALUES ({places}) RETURNING {_JOB}"
+        (job,) = await fetch_all(Job, insert, *values.values())
+        self._news.changed.add(job.id)
+        return job
+
+    async def lock(self, job_id: UUID) -> Job | None:
+        return await fetch_one(
+            Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND deleted_at IS NULL FOR UPDATE", job_id
+        )
+
+    async def lock_by_idempotency_key(self, key: str, owner_id: UUID | None) -> Job | None:
+        await fetch("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", f"{owner_id} {key}")
+        return await fetch_one(
+            Job,
+            f"SELECT {_JOB} FROM jobs WHERE idempotency_key = $1"
+            " AND owner_id IS NOT DISTINCT FROM $2",
+            key,
+            owner_id,
+        )
+
+    async def get(self, job_ids: Sequence[UUID]) -> list[Job]:
+        return await fetch_all(
+            Job, f"SELECT {_JOB} FROM jobs WHERE id = ANY($1) AND deleted_at IS NULL", job_ids
+        )
+
+    async def request_and_plan(self, job_id: UUID) -> tuple[bytes, bytes]:
+        (row,) = await fetch(
+            "SELECT request::text, coalesce(plan::text, 'null') FROM jobs WHERE id = $1", job_id
+        )
+        return row[0].encode(), row[1].encode()
+
+    async def newest(
+        self, filter: JobFilter, limit: int, offset: int = 0, before: int | None = None
+    ) -> list[Job]:
+        where, arguments = _matching(filter)
+        if before is not None:
+            where += f" AND number < {before:d}"
+        page = f"ORDER BY number DESC LIMIT {limit:d} OFFSET ${len(arguments) + 1}"
+        return await fetch_all(Job, f"SELECT {_JOB} FROM jobs {where} {page}", *arguments, offset)
+
+    async def count(self, filter: JobFilter) -> Total:
+        """The planner's estimate where it is large, so that the cost does not grow with history."""
+        where, arguments = _matching(filter)
+        rows = f"SELECT 1 FROM jobs {where}"
+        (plans,) = await fetch_column(f"EXPLAIN (FORMAT JSON) {rows}", *arguments)
+        estimate = int(plans[0]["Plan"]["Plan Rows"])
+        if estimate >= _COUNTED_UP_TO:
+            return Total(estimate, is_estimate=True)
+        (count,) = await fetch_column(
+            f"SELECT count(*) FROM ({rows} LIMIT {_COUNTED_UP_TO}) AS some_jobs", *arguments
+        )
+        return Total(count, is_estimate=count == _COUNTED_UP_TO)
+
+    async def count_unfinished(self, owner_id: UUID) -> int:
+        count: int = await Jobs.count().where(
+            Jobs.owner_id == owner_id,
+            Jobs.status.is_in([Status.QUEUED, Status.PROCESSING]),
+            Jobs.deleted_at.is_null(),
+        )
+        return count
+
+    async def start(self, job_id: UUID, phase: str) -> Job:
+        return await self._change(
+            job_id,
+            "status = 'PROCESSING', phase = $2,"
+            " started_at = coalesce(started_at, clock_timestamp())",
+            phase,
+        )
+
+    async def wait(self, job_id: UUID, failures: int) -> Job:
+        return await self._change(
+            job_id,
+            """retry_count = greatest(retry_count, $2), (status, phase) = (
+                SELECT CASE WHEN busy THEN status ELSE 'QUEUED' END,
+                       CASE WHEN busy THEN phase ELSE 'queued' END
+                FROM (SELECT EXISTS (SELECT FROM tasks WHERE job_id = $1 AND state = 'running'))
+                    AS tasks (busy)
+            )""",
+            failures,
+        )
+
+    async def plan(self, job_id: UUID, shared: Any) -> None:
+        await fetch("UPDATE jobs SET plan = $2 WHERE id = $1", job_id, to_json(shared))
+
+    async def advance(self, job_id: UUID, done: float, preview: Preview) -> Job:
+        return await self._change(
+            job_id,
+            "progress = greatest(progress, least(100 * $2::float8, 99)),"
+            " playback_path = $3, counters = $4",
+            done,
+            preview.playback_path,
+            to_json(preview.counters),
+        )
+
+    async def replan(self, job_id: UUID) -> Job:
+        return await self._change(
+            job_id, "plan = NULL, playback_path = NULL, counters = '{}', replans = replans + 1"
+        )
+
+    async def complete(self, job_id: UUID, result: Any, playback_path: str | None) -> Job:
+        return await self._change(
+            job_id,
+            f"status = 'COMPLETED', phase = 'completed', {_FINISHED},"
+            " progress = 100, result = $2, playback_path = $3",
+            to_json(result),
+            playback_path,
+        )
+
+    async def stop(self, job_id: UUID, status: Status, failure: Failure | None) -> Job:
+        return await self._change(
+            job_id,
+            f"status = $2, phase = lower($2), {_FINISHED},"
+            " playback_path = NULL, failure_code = $3, failure_reason = $4",
+            status,
+            failure and storable(failure.code),
+            failure and storable(failure.reason),
+        )
+
+    async def reopen(self, job_id: UUID, *, keep_plan: bool) -> Job:
+        forget = "" if keep_plan else ", plan = NULL, progress = 0, counters = '{}'"
+        return await self._change(
+            job_id,
+            "status = 'QUEUED', phase = 'queued', run = run + 1, replans = 0, retry_count = 0,"
+            " failure_code = NULL, failure_reason = NULL, finished_at = NULL, expires_at = NULL,"
+            f" queued_at = clock_timestamp(){forget}",
+        )
+
+    async def mark_deleted(self, job_id: UUID) -> None:
+        await self._change(
+            job_id,
+            "deleted_at = clock_timestamp(), source_id = NULL, idempotency_key = NULL,"
+            " expires_at = NULL",
+        )
+
+    async def deleted(self, limit: int) -> list[tuple[UUID, bool]]:
+        rows = await fetch(
+            """SELECT id, NOT EXISTS (
+                SELECT FROM attempts WHERE job_id = jobs.id AND quiet_at > clock_timestamp()
+            ) FROM jobs WHERE deleted_at IS NOT NULL ORDER BY deleted_at LIMIT $1""",
+            limit,
+        )
+        return [(row[0], row[1]) for row in rows]
+
+    async def purge(self, job_id: UUID) -> None:
+        await Jobs.delete().where(Jobs.id == job_id, Jobs.deleted_at.is_not_null())
+
+    async def _change(self, job_id: UUID, changes: str, *arguments: Any) -> Job:
+        (job,) = await fetch_all(
+            Job,
+            f"UPDATE jobs SET {changes}, updated_at = clock_timestamp() WHERE id = $1"
+            f" RETURNING {_JOB}",
+            job_id,
+            *arguments,
+        )
+        self._news.changed.add(job_id)
+        return job
+
+
+_FINISHED = (
+    "finished_at = clock_timestamp(),"
+    " expires_at = clock_timestamp() + make_interval(secs => ttl_seconds)"
+)
+
+
+def _matching(filter: JobFilter) -> tuple[str, list[Any]]:
+    wanted = {
+        column: value
+        for column in filter.__struct_fields__
+        if (value := getattr(filter, column)) is not None
+    }
+    tests = "".join(f" AND {column} = ${n}" for n, column in enumerate(wanted, 1))
+    return f"WHERE deleted_at IS NULL{tests}", list(wanted.values())

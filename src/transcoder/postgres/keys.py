@@ -1,0 +1,60 @@
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID, uuid4
+
+import msgspec
+from piccolo.querystring import QueryString
+
+from transcoder.domain.access import Key, Scope, hash_secret
+from transcoder.postgres.engine import fetch, fetch_column
+from transcoder.postgres.tables import ApiKeys
+
+
+class KeyRepository:
+    async def add(
+        self,
+        secret: str,
+        name: str,
+        scopes: Sequence[Scope],
+        requests_per_minute: int | None,
+        max_waiting_jobs: int | None,
+    ) -> Key:
+        row = ApiKeys(
+            id=uuid4(),
+            name=name,
+            hint=secret[:9],
+            hash=hash_secret(secret),
+            scopes=[scope.value for scope in scopes],
+            requests_per_minute=requests_per_minute,
+            max_waiting_jobs=max_waiting_jobs,
+        )
+        return _key((await ApiKeys.insert(row).returning(*ApiKeys.all_columns()))[0])
+
+    async def by_secret(self, secret: str) -> Key | None:
+        rows = await fetch("SELECT * FROM api_keys WHERE hash = $1", hash_secret(secret))
+        return _key(rows[0]) if rows else None
+
+    async def revoked_among(self, key_ids: Sequence[UUID]) -> set[UUID]:
+        revoked = "SELECT id FROM api_keys WHERE id = ANY($1) AND revoked_at IS NOT NULL"
+        return set(await fetch_column(revoked, key_ids))
+
+    async def any_exists(self) -> bool:
+        return bool(await fetch("SELECT 1 FROM api_keys LIMIT 1"))
+
+    async def all(self) -> list[Key]:
+        return [_key(row) for row in await ApiKeys.select().order_by(ApiKeys.created_at)]
+
+    async def revoke(self, key_id: UUID) -> None:
+        await ApiKeys.update({ApiKeys.revoked_at: QueryString("clock_timestamp()")}).where(
+            ApiKeys.id == key_id, ApiKeys.revoked_at.is_null()
+        )
+
+    async def take_turns(self, key_id: UUID | None) -> None:
+        await fetch("SELECT pg_advisory_xact_lock(hashtext($1))", f"transcoder.key.{key_id}")
+
+
+def _key(row: Any) -> Key:
+    return msgspec.convert({field.encode_name: row[field.name] for field in _FIELDS}, Key)
+
+
+_FIELDS = msgspec.structs.fields(Key)

@@ -1,0 +1,72 @@
+"""Brings the schema up to date, with Piccolo's migrations."""
+
+import io
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
+
+from piccolo.apps.migrations.tables import Migration
+
+from transcoder.app.ports import Database
+from transcoder.domain.errors import SetupError
+from transcoder.postgres.engine import ENGINE, fetch, fetch_column
+
+_APP = "transcoder"
+_NEWER = "The database was migrated by a newer Transcoder: upgrade this one."
+_OLDER = "The database is not migrated yet: start `transcoder serve`, or run `transcoder migrate`."
+
+Migration._meta.db = ENGINE
+
+
+async def migrate(database: Database) -> list[str]:
+    """Apply what is missing, all of it or none, and return the names."""
+    async with database.unit_of_work():
+        await fetch("SELECT pg_advisory_xact_lock(hashtext('transcoder.migrate'))")
+        applied = await _applied()
+        if applied - _known():
+            raise SetupError(_NEWER)
+        missing = sorted(_known() - applied)
+        if missing:
+            await _apply()
+        return missing
+
+
+async def schema_problem(database: Database) -> str | None:
+    async with database.autocommit():
+        applied = await _applied()
+    if applied - _known():
+        return _NEWER
+    return _OLDER if _known() - applied else None
+
+
+def is_newer(problem: str) -> bool:
+    return problem == _NEWER
+
+
+async def _applied() -> set[str]:
+    # Not to_regclass(): its cache would hide a table made while we waited for the lock.
+    exists = "SELECT 1 FROM pg_tables WHERE tablename = $1 AND schemaname = current_schema()"
+    if not await fetch(exists, "migration"):
+        return set()
+    return set(await fetch_column("SELECT name FROM migration WHERE app_name = $1", _APP))
+
+
+async def _apply() -> None:
+    from piccolo.apps.migrations.commands.forwards import ForwardsMigrationManager
+    from piccolo.conf.apps import AppConfig
+
+    await Migration.create_table(if_not_exists=True)
+    with redirect_stdout(io.StringIO()):  # Piccolo narrates.
+        await ForwardsMigrationManager(_APP).run_migrations(AppConfig(_APP, _folder()))
+
+
+@cache
+def _known() -> frozenset[str]:
+    """A migration's ID is its file's name without the leading `m`."""
+    return frozenset(path.stem.removeprefix("m") for path in _folder().glob("m*.py"))
+
+
+def _folder() -> Path:
+    package = Path(__file__).parent.parent
+    in_wheel = package / "_migrations"
+    return in_wheel if in_wheel.is_dir() else package.parent.parent / "migrations"

@@ -1,0 +1,84 @@
+from uuid import UUID, uuid4
+
+from transcoder.domain.sources import Received, Source, SourceState
+from transcoder.postgres.engine import columns_of, fetch, fetch_all, fetch_column, fetch_one
+from transcoder.postgres.tables import Sources
+
+_SOURCE = columns_of(Source)
+_UNUSED = "NOT EXISTS (SELECT FROM jobs WHERE source_id = sources.id)"
+
+
+class SourceRepository:
+    async def add(
+        self,
+        state: SourceState,
+        *,
+        owner_id: UUID | None,
+        filename: str | None,
+        url: str | None = None,
+        expires_in: float | None = None,
+    ) -> Source:
+        (source,) = await fetch_all(
+            Source,
+            f"""INSERT INTO sources (id, state, owner_id, filename, url, expires_at)
+            VALUES ($1, $2, $3, $4, $5, clock_timestamp() + make_interval(secs => $6))
+            RETURNING {_SOURCE}""",
+            *(uuid4(), state, owner_id, filename, url, expires_in),
+        )
+        return source
+
+    async def get(self, source_id: UUID) -> Source | None:
+        return await fetch_one(Source, f"SELECT {_SOURCE} FROM sources WHERE id = $1", source_id)
+
+    async def lock(self, source_id: UUID) -> Source | None:
+        return await fetch_one(
+            Source, f"SELECT {_SOURCE} FROM sources WHERE id = $1 FOR NO KEY UPDATE", source_id
+        )
+
+    async def any_stored(self) -> bool:
+        return await Sources.exists().where(Sources.state == SourceState.READY)
+
+    async def expire_in(self, source_id: UUID, seconds: float | None) -> None:
+        await fetch(
+            """UPDATE sources SET expires_at = clock_timestamp() + make_interval(secs => $2)
+            WHERE id = $1 AND state NOT IN ('removing', 'removed')""",
+            source_id,
+            seconds,
+        )
+
+    async def make_ready(self, source_id: UUID, received: Received) -> None:
+        await Sources.update(
+            {
+                Sources.state: SourceState.READY,
+                Sources.key: received.file.key,
+                Sources.bytes: received.file.bytes,
+                Sources.sha256: received.sha256,
+                Sources.expires_at: None,
+                Sources.url: None,  # It may hold credentials, and has done its work.
+            }
+        ).where(Sources.id == source_id)
+
+    async def is_unused(self, source_id: UUID) -> bool:
+        return bool(await fetch(f"SELECT FROM sources WHERE id = $1 AND {_UNUSED}", source_id))
+
+    async def start_removing(self, source_id: UUID) -> None:
+        await fetch(
+            """UPDATE sources SET state = 'removing', url = NULL, expires_at = clock_timestamp()
+            WHERE id = $1""",
+            source_id,
+        )
+
+    async def take_expired(self, limit: int) -> list[UUID]:
+        return await fetch_column(
+            """UPDATE sources SET state = 'removing', url = NULL WHERE id IN (
+                SELECT id FROM sources WHERE expires_at <= statement_timestamp()
+                ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED
+            ) RETURNING id""",
+            limit,
+        )
+
+    async def removed(self, source_id: UUID) -> None:
+        await fetch(
+            "UPDATE sources SET state = 'removed', expires_at = NULL WHERE id = $1", source_id
+        )
+        await fetch(f"DELETE FROM sources WHERE id = $1 AND {_UNUSED}", source_id)

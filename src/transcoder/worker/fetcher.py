@@ -1,0 +1,81 @@
+"""Finding the next task. Redis says where to look, and Postgres decides."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import anyio
+
+from transcoder.app.claiming import claim_from_job, claim_oldest
+from transcoder.app.services import Services
+from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
+from transcoder.domain.jobs import Priority
+from transcoder.domain.news import News, Place, Ticket
+from transcoder.domain.tasks import Claim, Claimant, NoClaim
+
+_PAUSE_SECONDS = 0.5
+
+_USUAL_ORDER = (Priority.HIGH, Priority.NORMAL, Priority.LOW)
+_ORDER_BY_TURN = {
+    7: (Priority.LOW, Priority.NORMAL, Priority.HIGH),
+    15: (Priority.NORMAL, Priority.LOW, Priority.HIGH),
+}
+
+
+def priority_order(turn: int) -> tuple[Priority, ...]:
+    """One turn in eight goes to a lower priority, so that neither of them starves."""
+    return _ORDER_BY_TURN.get(turn % 16, _USUAL_ORDER)
+
+
+class Fetcher:
+    def __init__(self, services: Services, claimant: Callable[[], Claimant | None]) -> None:
+        """`claimant` describes this worker, or gives None while it should take no work."""
+        self._services = services
+        self._claimant = claimant
+        self._turn = 0
+        self._nudged = anyio.Event()
+
+    def nudge(self) -> None:
+        """Cut a pause short."""
+        self._nudged.set()
+
+    async def fetch(self) -> Claim | NoClaim:
+        """One try, which takes a moment if there is nothing to do."""
+        self._nudged = anyio.Event()
+        found: Claim | NoClaim = NoClaim.NOTHING_READY
+        must_pause = True
+        with suppress(DatabaseUnavailable):  # Upkeep puts back an id that is lost here.
+            if self._claimant() is not None:
+                found, must_pause = await self._search()
+        if isinstance(found, Claim):
+            self._turn += 1
+        elif must_pause and found is not NoClaim.NOT_ALONE:
+            with anyio.move_on_after(_PAUSE_SECONDS):
+                await self._nudged.wait()
+        return found
+
+    async def fetch_from_postgres(self) -> Claim | NoClaim:
+        services, order = self._services, priority_order(self._turn)
+        with suppress(DatabaseUnavailable):
+            if claimant := self._claimant():
+                return await claim_oldest(services.db, services.policy, claimant, order)
+        return NoClaim.NOTHING_READY
+
+    async def _search(self) -> tuple[Claim | NoClaim, bool]:
+        """Also says whether to pause, since trying again at once would spin."""
+        try:
+            ticket = await self._services.broker.queue.pop(priority_order(self._turn))
+        except BrokerUnavailable:
+            return await self.fetch_from_postgres(), True
+        if ticket is None:
+            return await self.fetch_from_postgres(), False
+        found = await self._redeem(ticket)
+        if found is NoClaim.NOT_CAPABLE:
+            return await self.fetch_from_postgres(), True
+        return found, False
+
+    async def _redeem(self, ticket: Ticket) -> Claim | NoClaim:
+        services = self._services
+        if claimant := self._claimant():
+            return await claim_from_job(services.db, services.policy, claimant, ticket.job_id)
+        await services.broker.announce(News(queued=[(ticket, Place.FRONT)]))
+        return NoClaim.NOTHING_READY

@@ -1,0 +1,61 @@
+"""Passing a task's progress on, a few times a second at most."""
+
+from contextlib import suppress
+
+import anyio
+
+from transcoder.app.services import Services
+from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
+from transcoder.domain.tasks import Claim, Trace
+from transcoder.domain.urls import masked_in
+
+_PAUSE_SECONDS = 0.1
+_NOTE_SECONDS = 1
+_LONGEST_TEXT = 16_000
+
+
+class Reporter:
+    def __init__(self, services: Services, claim: Claim) -> None:
+        self._services = services
+        self._claim = claim
+        self._started = anyio.current_time()
+        self._fraction = 0.0
+        self._has_progress = anyio.Event()
+        self._has_command = anyio.Event()
+        self.trace = Trace()
+
+    def progress(self, fraction: float) -> None:
+        if fraction > self._fraction:
+            self._fraction = min(fraction, 1)
+            self._has_progress.set()
+
+    def record(self, command: str, log: str) -> None:
+        self.trace.command = command[:_LONGEST_TEXT]
+        self.trace.log = log[-_LONGEST_TEXT:]
+        self._has_command.set()
+
+    def append_to_log(self, text: str) -> None:
+        self.trace.log = f"{self.trace.log or ''}\n{masked_in(text)}".strip()[-_LONGEST_TEXT:]
+
+    async def send_progress(self) -> None:
+        while True:
+            await self._has_progress.wait()
+            self._has_progress = anyio.Event()
+            await self.flush()
+            await anyio.sleep(_PAUSE_SECONDS)
+
+    async def flush(self) -> None:
+        if self._fraction:
+            elapsed = anyio.current_time() - self._started
+            with anyio.CancelScope(shield=True), suppress(BrokerUnavailable):
+                await self._services.broker.progress.report(self._claim, self._fraction, elapsed)
+
+    async def send_commands(self) -> None:
+        """So that an attempt whose worker dies still shows what it was running."""
+        while True:
+            await self._has_command.wait()
+            await anyio.sleep(_NOTE_SECONDS)
+            self._has_command = anyio.Event()
+            with suppress(DatabaseUnavailable):
+                async with self._services.db.autocommit() as work:
+                    await work.attempts.note(self._claim.attempt_id, self.trace)

@@ -1,0 +1,169 @@
+"""One attempt, from its claim to the record of how it ended."""
+
+import errno
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import anyio
+import msgspec
+from loguru import logger
+
+from transcoder.app.context import Context, Records
+from transcoder.app.failing import fail_task, hand_back
+from transcoder.app.finishing import finish_task
+from transcoder.app.patience import patiently
+from transcoder.app.services import Services
+from transcoder.domain.errors import (
+    AttemptFailed,
+    Fault,
+    FileMissing,
+    JobFailed,
+    Superseded,
+    Unavailable,
+)
+from transcoder.domain.jobs import Failure
+from transcoder.domain.tasks import START_STAGE, Claim
+from transcoder.domain.work import Outcome, Part
+from transcoder.worker.abilities import Abilities
+from transcoder.worker.fitness import Fitness
+from transcoder.worker.leases import Lease
+from transcoder.worker.reporter import Reporter
+from transcoder.worker.scratch import Scratch
+
+# A task that makes a healthy worker sick this often is itself the cause, and pays from then on.
+_MOST_EXCUSES = 5
+_STOPPED = Failure("worker_stopped", "The worker was shut down.")
+
+
+class Runner:
+    def __init__(
+        self, services: Services, scratch: Scratch, fitness: Fitness, abilities: Abilities
+    ) -> None:
+        self._services = services
+        self._scratch = scratch
+        self._fitness = fitness
+        self._abilities = abilities
+        self._excuses: Counter[int] = Counter()
+
+    async def run(self, lease: Lease, threads: Callable[[], int]) -> None:
+        claim = lease.claim
+        reporter = Reporter(self._services, claim)
+        logger.info("Started {}", claim.task.label)
+        # What the task made, a fault to charge it with, or a reason to hand it back.
+        ending: Outcome | Fault | Failure = _STOPPED
+        async with AsyncExitStack() as stack:
+            with lease.work:
+                try:
+                    folder = self._scratch.directory(claim.attempt_id.hex)
+                    scratch = await stack.enter_async_context(folder)
+                    ending = await self._perform(claim, reporter, scratch, threads)
+                except Exception as error:
+                    # Before the scratch files go, or a full disk would no longer show.
+                    ending = await self._judge(claim, reporter, error)
+        try:
+            await self._record(claim, reporter, ending)
+        except Superseded:
+            logger.info("Dropped {}: it is no longer ours", claim.task.label)
+            await patiently(self._go_quiet, claim)
+
+    async def _perform(
+        self, claim: Claim, reporter: Reporter, scratch: Path, threads: Callable[[], int]
+    ) -> Outcome:
+        job_type = self._services.types[claim.job.job_type]
+        is_start = claim.task.stage == START_STAGE
+        function = job_type.start if is_start else job_type.steps[claim.task.kind]
+        context = Context(
+            job_id=claim.job.id,
+            attempt_id=claim.attempt_id,
+            payload=msgspec.json.decode(claim.request, type=job_type.payload),
+            storage=self._services.storage,
+            scratch=scratch,
+            source=claim.source.file if claim.source else None,
+            filename=claim.job.filename,
+            records=Records(claim.plan, claim.parts),
+            raw_params=claim.task.params.encode(),
+            threads=threads,
+            progress=reporter.progress,
+            record=reporter.record,
+        )
+        try:
+            async with anyio.create_task_group() as reports:
+                reports.start_soon(reporter.send_progress)
+                reports.start_soon(reporter.send_commands)
+                outcome = await function(context)
+                reports.cancel_scope.cancel()
+        finally:
+            reporter.trace.saved_files = context.has_saved
+        return outcome
+
+    async def _judge(self, claim: Claim, reporter: Reporter, error: Exception) -> Fault | Failure:
+        error = _first_of(error)
+        if isinstance(error, Superseded):
+            return _STOPPED
+        excuse = await self._fitness.test() or _outage(error)
+        if excuse is None:
+            return _as_fault(error, reporter)
+        self._excuses[claim.task.id] += 1
+        if self._excuses[claim.task.id] > _MOST_EXCUSES:
+            reason = "The worker's disk or storage gave out each time that it ran this job."
+            reporter.append_to_log(excuse)
+            return AttemptFailed("worker_unfit", reason)
+        return Failure("worker_unfit", excuse)
+
+    async def _record(
+        self, claim: Claim, reporter: Reporter, ending: Outcome | Fault | Failure
+    ) -> None:
+        services, trace, task = self._services, reporter.trace, claim.task
+        if isinstance(ending, Failure):
+            await patiently(hand_back, services.db, claim, ending, trace)
+            logger.info("Handed back {}. {}", task.label, ending.reason)
+        elif isinstance(ending, Fault):
+            await patiently(fail_task, services.db, services.policy, claim, ending, trace)
+            logger.warning("Failed {} with {}: {}", task.label, ending.code, ending.reason)
+            if not isinstance(ending, JobFailed):
+                self._abilities.note_failure(claim)
+        else:
+            if isinstance(ending, Part):
+                reporter.progress(1)
+                await reporter.flush()
+            job_type = services.types[claim.job.job_type]
+            try:
+                await patiently(finish_task, services.db, job_type, claim, ending, trace)
+            except Superseded:
+                raise
+            except Exception as error:  # The job type gave something that cannot be stored.
+                await self._record(claim, reporter, _as_fault(error, reporter))
+            else:
+                logger.info("Finished {}", task.label)
+                self._abilities.note_success(claim)
+                self._excuses.pop(task.id, None)
+
+    async def _go_quiet(self, claim: Claim) -> None:
+        """Only the sweeper removes files: our own commit may have gone through unheard."""
+        async with self._services.db.autocommit() as work:
+            await work.attempts.went_quiet(claim.attempt_id)
+
+
+def _first_of(error: Exception) -> Exception:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def _outage(error: Exception) -> str | None:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "The worker's disk is full."
+    return str(error) if isinstance(error, Unavailable) else None
+
+
+def _as_fault(error: Exception, reporter: Reporter) -> Fault:
+    if isinstance(error, Fault):
+        return error
+    reporter.append_to_log("".join(traceback.format_exception(error)))
+    if isinstance(error, FileMissing):
+        return AttemptFailed("file_missing", "A file of this job is missing from storage.")
+    logger.opt(exception=error).error("A task raised an unexpected error")
+    return AttemptFailed("task_failed", f"The task stopped on an error ({type(error).__name__}).")

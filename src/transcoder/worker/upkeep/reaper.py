@@ -1,0 +1,39 @@
+"""Takes tasks back from workers that have fallen silent."""
+
+from contextlib import suppress
+from datetime import datetime
+
+import anyio
+from loguru import logger
+
+from transcoder.app.failing import reap
+from transcoder.app.services import Services
+from transcoder.domain.errors import Superseded
+
+_LONGEST_GAP_SECONDS = 4  # Between passes. A longer one means that Postgres, or we, stood still.
+
+
+class Reaper:
+    """Waits out a whole lease of unbroken contact: after an outage all leases look expired."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._server: datetime | None = None
+        self._in_contact_since = self._last_contact = 0.0
+
+    async def run(self) -> None:
+        db, policy = self._services.db, self._services.policy
+        before, self._server = self._server, None  # Stays None if this pass fails.
+        async with db.autocommit() as work:
+            server = await work.facts.server_started_at()
+            expired = await work.tasks.expired()
+        now = anyio.current_time()
+        if server != before or now - self._last_contact > _LONGEST_GAP_SECONDS:
+            self._in_contact_since = now
+        self._server, self._last_contact = server, now
+        if now - self._in_contact_since < policy.lease_seconds:
+            return
+        for job_id, attempt_id in expired:
+            with suppress(Superseded):
+                await reap(db, policy, job_id, attempt_id)
+                logger.bind(job=str(job_id)).warning("Took a task back from a lost worker")

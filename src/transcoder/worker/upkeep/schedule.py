@@ -1,0 +1,58 @@
+"""Runs the chores, each at its own pace."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+from loguru import logger
+
+from transcoder.app.ports import Broker
+from transcoder.app.services import Services
+from transcoder.domain.errors import Unavailable
+from transcoder.worker.upkeep.reaper import Reaper
+from transcoder.worker.upkeep.refill import refill_queue
+from transcoder.worker.upkeep.replan import Replanner
+from transcoder.worker.upkeep.sweeper import sweep_files
+
+
+@dataclass(frozen=True)
+class Chore:
+    name: str
+    run: Callable[[], Awaitable[None]]
+    every: float
+    is_shared: bool = True  # One process in the cluster does each pass.
+
+
+def queue_chores(services: Services) -> list[Chore]:
+    """For every process, so that jobs move while any one of them lives."""
+    replan_every = min(15, services.policy.replan_seconds / 4)
+    return [
+        Chore("refill", partial(refill_queue, services), every=1),
+        Chore("reap", Reaper(services).run, every=1, is_shared=False),
+        Chore("replan", Replanner(services).run, every=replan_every, is_shared=False),
+    ]
+
+
+def storage_chores(services: Services) -> list[Chore]:
+    """For `serve` alone, whose storage is the true one."""
+    return [Chore("sweep", partial(sweep_files, services), every=1)]
+
+
+async def run_chores(broker: Broker, chores: Sequence[Chore], may_run: Callable[[], bool]) -> None:
+    async def repeat(chore: Chore) -> None:
+        while True:
+            try:
+                with suppress(Unavailable):
+                    if may_run() and (
+                        not chore.is_shared or await broker.elect(chore.name, 0.9 * chore.every)
+                    ):
+                        await chore.run()
+            except Exception:
+                logger.exception("The chore {} failed", chore.name)
+            await anyio.sleep(chore.every)
+
+    async with anyio.create_task_group() as tasks:
+        for chore in chores:
+            tasks.start_soon(repeat, chore)

@@ -1,0 +1,189 @@
+"""The slots of one process, their heartbeat, and their shutdown."""
+
+import math
+import os
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import anyio
+from loguru import logger
+
+from transcoder.app.ports import Database
+from transcoder.app.services import Services
+from transcoder.domain.errors import BrokerUnavailable
+from transcoder.domain.tasks import Claim, Claimant, NoClaim
+from transcoder.domain.workers import HEARTBEAT_SECONDS, RunningTask, Worker
+from transcoder.worker.abilities import Abilities
+from transcoder.worker.fetcher import Fetcher
+from transcoder.worker.fitness import Fitness
+from transcoder.worker.leases import Leases
+from transcoder.worker.runner import Runner
+from transcoder.worker.scratch import Scratch
+from transcoder.worker.settings import WorkerSettings
+
+_HAND_BACK_SECONDS = 3  # After that, leases that run out do it for us.
+_BEAT_PAUSE_SECONDS = 0.2
+_SOLITUDE_SECONDS = 2
+
+
+def new_worker_id() -> str:
+    return f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+
+
+class Slots:
+    def __init__(
+        self,
+        services: Services,
+        settings: WorkerSettings,
+        *,
+        worker_id: str,
+        count: int,
+        cores: int,
+        scratch: Path,
+        lease_db: Database,
+        schema_problem: Callable[[], Awaitable[str | None]],
+    ) -> None:
+        self._services = services
+        self._settings = settings
+        self._id = worker_id
+        self._count = count
+        self._cores = cores
+        self._started_at = datetime.now(UTC)
+        self._version = version("transcoder")
+        self._is_stopping = False
+        self._has_changed = anyio.Event()
+        self._turn = anyio.Lock()  # One slot at a time waits on Redis; the rest wait here.
+        self._scratch = Scratch(scratch)
+        self._leases = Leases(lease_db, services.policy)
+        self._fetcher = Fetcher(services, self._claimant)
+        self._fitness = Fitness(
+            services, self._scratch, settings.min_scratch_bytes, schema_problem, self._changed
+        )
+        rest_seconds = max(1, 3 * services.policy.retry_delay)
+        self._abilities = Abilities(services.types, rest_seconds, self._changed)
+        self._runner = Runner(services, self._scratch, self._fitness, self._abilities)
+
+    def status(self) -> Worker:
+        problem = self._fitness.problem or self._abilities.problem
+        return Worker(
+            id=self._id,
+            host=socket.gethostname(),
+            version=self._version,
+            slots=self._count,
+            running=[
+                RunningTask(lease.claim.job.id, attempt_id, lease.claim.task.kind, lease.started_at)
+                for attempt_id, lease in self._leases.held.items()
+            ],
+            capabilities=list(self._abilities.capabilities),
+            healthy=problem is None,
+            problem=problem,
+            started_at=self._started_at,
+            last_heartbeat_at=datetime.now(UTC),
+        )
+
+    def is_fit(self) -> bool:
+        return self._fitness.problem is None
+
+    def is_healthy(self) -> bool:
+        return self.is_fit() and self._abilities.problem is None
+
+    async def run(self, stop: anyio.Event, hurry: anyio.Event) -> None:
+        """Work until `stop`, then drain. `hurry` ends the drain early."""
+        async with anyio.create_task_group() as background:
+            background.start_soon(self._leases.keep_renewing)
+            background.start_soon(self._services.broker.follow_stops, self._leases.hurry)
+            background.start_soon(self._beat)
+            background.start_soon(self._look_after_health)
+            async with anyio.create_task_group() as slots:
+                for _ in range(self._count):
+                    slots.start_soon(self._slot)
+                await stop.wait()
+                background.start_soon(self._drain, hurry, slots.cancel_scope)
+            background.cancel_scope.cancel()
+        with suppress(BrokerUnavailable):
+            await self._services.broker.heartbeats.leave(self._id)
+        await self._scratch.aclose()
+
+    async def _slot(self) -> None:
+        while not self._is_stopping:
+            async with self._turn:
+                claim = await self._next_claim()
+                if claim is None:
+                    return
+                if claim.task.crashes >= self._services.policy.crashes_before_isolation:
+                    await self._work(claim)  # Keeping the turn keeps the other slots idle.
+                    continue
+            await self._work(claim)
+
+    async def _next_claim(self) -> Claim | None:
+        while not self._is_stopping:
+            found = await self._fetcher.fetch()
+            while found is NoClaim.NOT_ALONE:
+                with anyio.move_on_after(_SOLITUDE_SECONDS):
+                    await self._leases.wait_for_none()
+                found = await self._fetcher.fetch_from_postgres()
+            if isinstance(found, Claim):
+                return found
+        return None
+
+    async def _work(self, claim: Claim) -> None:
+        with self._leases.hold(claim) as lease, logger.contextualize(job=str(claim.job.id)):
+            self._changed()
+            if self._is_stopping:
+                lease.work.cancel()
+            try:
+                await self._runner.run(lease, partial(self._threads, claim))
+            except Exception:  # The lease will run out, so the task is not lost.
+                logger.exception("Could not record an attempt")
+        self._changed()
+
+    def _threads(self, claim: Claim) -> int:
+        busy = self._count if claim.has_more else len(self._leases.held)
+        return math.ceil(self._cores / max(busy, 1))
+
+    def _claimant(self) -> Claimant | None:
+        capabilities = self._abilities.capabilities
+        if self._is_stopping or self._fitness.problem or not capabilities:
+            return None
+        return Claimant(self._id, capabilities, is_idle=not self._leases.held)
+
+    async def _look_after_health(self) -> None:
+        await self._scratch.remove_abandoned()
+        await self._abilities.discover()
+        await self._fitness.test()
+        async with anyio.create_task_group() as watchers:
+            watchers.start_soon(self._abilities.watch)
+            watchers.start_soon(self._fitness.watch)
+            while True:
+                await anyio.sleep(self._services.policy.lease_seconds)
+                await self._scratch.remove_abandoned()
+
+    async def _drain(self, hurry: anyio.Event, slots: anyio.CancelScope) -> None:
+        self._is_stopping = True
+        self._fetcher.nudge()
+        slots.deadline = anyio.current_time() + self._settings.drain_seconds + _HAND_BACK_SECONDS
+        with anyio.move_on_after(self._settings.drain_seconds):
+            with suppress(BrokerUnavailable):
+                await self._services.broker.queue.interrupt()
+            await hurry.wait()
+        self._leases.stop_all()
+        slots.deadline = anyio.current_time() + _HAND_BACK_SECONDS
+
+    def _changed(self) -> None:
+        self._has_changed.set()
+        self._fetcher.nudge()
+
+    async def _beat(self) -> None:
+        while True:
+            self._has_changed = anyio.Event()
+            with suppress(BrokerUnavailable):
+                await self._services.broker.heartbeats.beat(self.status())
+            await anyio.sleep(_BEAT_PAUSE_SECONDS)
+            with anyio.move_on_after(HEARTBEAT_SECONDS - _BEAT_PAUSE_SECONDS):
+                await self._has_changed.wait()
