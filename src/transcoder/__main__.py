@@ -1,0 +1,3 @@
+from transcoder.cli.main import main
+
+main()

@@ -1,0 +1,50 @@
+"""Puts the routes together."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from litestar import Litestar, Router
+from litestar.datastructures import State
+from litestar.handlers import HTTPRouteHandler
+
+from transcoder.api import catalogue, downloads, events, jobs, schema, storage, submit
+from transcoder.api.access import guard
+from transcoder.api.errors import error_reply
+from transcoder.api.health import health_route
+from transcoder.api.middleware import App, logged, with_cors
+from transcoder.api.state import Api
+from transcoder.app.services import Services
+from transcoder.app.store import has_marker, is_our_store
+
+
+def create_api(api: Api, is_worker_healthy: Callable[[], bool] | None) -> App:
+    return logged(with_cors(routes(api, is_worker_healthy), api.settings.cors_origins))
+
+
+def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
+    has_storage = partial(has_marker, api.services.storage, api.store_id)
+    health = health_route(api.services, has_storage, is_worker_healthy, needs_worker=False)
+    groups: dict[str, Sequence[HTTPRouteHandler]] = {
+        "Jobs": [submit.create_job, *jobs.ROUTES, *events.ROUTES],
+        "Results": downloads.ROUTES,
+        "Service": [*catalogue.ROUTES, health],
+        "Worker storage": storage.ROUTES,
+    }
+    routers = [Router("/", route_handlers=group, tags=[tag]) for tag, group in groups.items()]
+    return Litestar(
+        [*routers, schema.schema_route(routers, api.services.types)],
+        guards=[guard],
+        exception_handlers={Exception: error_reply},
+        state=State({"api": api}),
+        openapi_config=None,  # Its routes would load from other hosts; see `schema.py`.
+        logging_config=None,
+    )
+
+
+def create_health_app(services: Services, is_worker_healthy: Callable[[], bool]) -> App:
+    has_storage = partial(is_our_store, services.db, services.storage)
+    return Litestar(
+        [health_route(services, has_storage, is_worker_healthy, needs_worker=True)],
+        openapi_config=None,
+        logging_config=None,
+    )

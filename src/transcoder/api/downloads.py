@@ -1,0 +1,90 @@
+"""Routes that serve what a job has published."""
+
+from pathlib import PurePosixPath
+from typing import Annotated
+from uuid import UUID
+
+import msgspec
+from litestar import route
+from litestar.params import PathParameter
+from litestar.response import Stream
+
+from transcoder.api.access import FILES
+from transcoder.api.archive import zipped
+from transcoder.api.errors import errors
+from transcoder.api.jobs import JobId
+from transcoder.api.serving import attachment, primed, serve
+from transcoder.api.state import Request, services_of
+from transcoder.app.published import published_file, published_files
+from transcoder.domain.access import Caller
+from transcoder.domain.documents import job_document
+from transcoder.domain.jobs import Job, Status
+from transcoder.domain.work import Publication
+
+FilePath = Annotated[str, PathParameter(description="A `path` of the job's result.")]
+
+_A_YEAR = 365 * 24 * 3600
+
+
+@route(
+    "/api/jobs/{id:str}/files/{path:path}",
+    http_method=["GET", "HEAD"],
+    opt=FILES | {"is_file": True},
+    responses=errors(404, 409, 410, 416),
+)
+async def get_file(request: Request, id: JobId, path: FilePath) -> Stream:
+    """Get one published file."""
+    return await serve_published(request, request.user, id, path, "private", _A_YEAR)
+
+
+async def serve_published(
+    request: Request, caller: Caller, job_id: UUID, path: str, audience: str, max_age: int
+) -> Stream:
+    job, file = await published_file(services_of(request).db, caller, job_id, path.lstrip("/"))
+    # Until the job is completed a file may be withdrawn, and another published under its path.
+    is_settled = job.status is Status.COMPLETED
+    caching = f"{audience}, max-age={max_age}, immutable" if is_settled else "private, no-cache"
+    return await serve(request, file.content, file.content_type, {"Cache-Control": caching})
+
+
+@route(
+    "/api/jobs/{id:str}/download",
+    http_method=["GET", "HEAD"],
+    opt=FILES | {"is_file": True},
+    responses=errors(404, 409, 410, 416),
+)
+async def download(request: Request, id: JobId) -> Stream:
+    """Download a completed job's first output."""
+    job, file = await published_file(services_of(request).db, request.user, id, None)
+    name = _stem(job) + PurePosixPath(file.path).suffix
+    headers = {"Content-Disposition": attachment(name), "Cache-Control": "private, no-cache"}
+    return await serve(request, file.content, file.content_type, headers)
+
+
+@route(
+    "/api/jobs/{id:str}/download/zip",
+    http_method=["GET", "HEAD"],
+    opt=FILES,
+    media_type="application/zip",
+    responses=errors(404, 409, 410),
+)
+async def download_zip(request: Request, id: JobId) -> Stream:
+    """Download all of a completed job's files, and the job itself as `metadata.json`."""
+    services = services_of(request)
+    job, files = await published_files(services.db, request.user, id)
+    if not any(file.path == "metadata.json" for file in files):
+        metadata = msgspec.json.format(msgspec.json.encode(job_document(job))).decode()
+        files.append(Publication("metadata.json", "application/json", metadata))
+    wanted = [] if request.method == "HEAD" else files
+    return Stream(
+        await primed(zipped(services.storage, wanted, job.updated_at)),
+        media_type="application/zip",
+        headers={"Content-Disposition": attachment(f"{_stem(job)}.zip")},
+    )
+
+
+def _stem(job: Job) -> str:
+    return PurePosixPath(job.filename or "").stem.strip(". ") or str(job.id)
+
+
+ROUTES = (get_file, download, download_zip)

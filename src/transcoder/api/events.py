@@ -1,0 +1,91 @@
+"""Server-sent events."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from uuid import UUID
+
+import anyio
+import msgspec
+from litestar import get
+from litestar.response import Stream
+
+from transcoder.api.access import READ
+from transcoder.api.errors import errors
+from transcoder.api.jobs import JobId
+from transcoder.api.state import Api, Request, api_of
+from transcoder.app.views import show_job
+from transcoder.domain.access import Caller
+from transcoder.domain.documents import JobDocument
+
+_PING_SECONDS = 15
+_PING = b": ping\n\n"
+_MEDIA_TYPE = "text/event-stream"
+_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
+Change = tuple[UUID, JobDocument | None]
+
+
+@get("/api/jobs/{id:str}/events", opt=READ, media_type=_MEDIA_TYPE, responses=errors(404))
+async def follow_job(request: Request, id: JobId) -> Stream:
+    """Follow a job: each event's data is the job, from its state now to its final state."""
+    api = api_of(request)
+    job = await show_job(api.services.db, api.services.broker, request.user, id)
+    return Stream(_one_job(api, request.user, job), media_type=_MEDIA_TYPE, headers=_HEADERS)
+
+
+@get("/api/jobs/events", opt=READ, media_type=_MEDIA_TYPE, responses=errors())
+async def follow_jobs(request: Request) -> Stream:
+    """Follow every job that changes from now on. It can miss a change, so re-read now and then."""
+    frames = _all_jobs(api_of(request), request.user)
+    return Stream(frames, media_type=_MEDIA_TYPE, headers=_HEADERS)
+
+
+async def _one_job(api: Api, caller: Caller, last: JobDocument) -> AsyncGenerator[bytes]:
+    yield _frame(last.id, last)
+    if last.status.is_final:
+        return
+    async with aclosing(_changes(api, caller, last.id)) as changes:
+        async for change in changes:
+            if change is None:
+                yield _PING
+            elif (job := change[1]) is None:
+                yield _frame(*change)
+                return
+            elif job.updated_at >= last.updated_at:  # A read may have begun before our first.
+                job = msgspec.structs.replace(job, progress=max(job.progress, last.progress))
+                if job != last:
+                    yield _frame(job.id, job)
+                if job.status.is_final:
+                    return
+                last = job
+
+
+async def _all_jobs(api: Api, caller: Caller) -> AsyncGenerator[bytes]:
+    async with aclosing(_changes(api, caller, None)) as changes:
+        async for change in changes:
+            yield _frame(*change) if change else _PING
+
+
+async def _changes(api: Api, caller: Caller, job_id: UUID | None) -> AsyncGenerator[Change | None]:
+    """None is a moment for a ping, which keeps proxies from closing a quiet stream."""
+    with api.feed.watch(job_id, caller) as watcher:
+        yield None
+        next_ping = anyio.current_time() + _PING_SECONDS
+        while not (api.feed.is_closed or watcher.is_revoked):
+            with anyio.move_on_at(next_ping):
+                await watcher.wake.wait()
+            news, watcher.news, watcher.wake = watcher.news, {}, anyio.Event()
+            for change in news.items():
+                yield change
+            if anyio.current_time() >= next_ping:
+                next_ping = anyio.current_time() + _PING_SECONDS
+                yield None
+
+
+def _frame(job_id: UUID, job: JobDocument | None) -> bytes:
+    if job is None:
+        return b"event: deleted\ndata: %b\n\n" % msgspec.json.encode({"id": job_id})
+    return b"data: %b\n\n" % msgspec.json.encode(job)
+
+
+ROUTES = (follow_job, follow_jobs)

@@ -1,0 +1,107 @@
+"""One reader of changed jobs for all event streams, so that their number costs Postgres nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from uuid import UUID
+
+import anyio
+
+from transcoder.app.services import Services
+from transcoder.app.views import describe
+from transcoder.domain.access import Caller
+from transcoder.domain.documents import JobDocument
+from transcoder.domain.errors import Unavailable
+
+_PAUSE_SECONDS = 0.05
+_REREAD_SECONDS = 2  # Pub/sub can drop a message, even a job's last.
+
+
+@dataclass(eq=False)
+class Watcher:
+    job_id: UUID | None  # None watches every job that the caller may see.
+    caller: Caller
+    # The newest state of each job, None if it was deleted. A slow reader skips the older ones.
+    news: dict[UUID, JobDocument | None] = field(default_factory=dict)
+    wake: anyio.Event = field(default_factory=anyio.Event)
+    is_revoked: bool = False
+
+    def tell(self, job_id: UUID, job: JobDocument | None) -> None:
+        if not self.is_revoked:
+            self.news[job_id] = job
+            self.wake.set()
+
+
+class Feed:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._watchers: dict[UUID | None, set[Watcher]] = {}
+        self._changed: set[UUID] = set()
+        self._has_changes = anyio.Event()
+        self.is_closed = False
+
+    @contextmanager
+    def watch(self, job_id: UUID | None, caller: Caller) -> Iterator[Watcher]:
+        watcher = Watcher(job_id, caller)
+        self._watchers.setdefault(job_id, set()).add(watcher)
+        if job_id is not None:
+            self._hear(job_id)
+        try:
+            yield watcher
+        finally:
+            self._watchers[job_id].remove(watcher)
+            if not self._watchers[job_id]:
+                del self._watchers[job_id]
+
+    def close(self) -> None:
+        """Open streams would hold up the server's shutdown."""
+        self.is_closed = True
+        for watcher in self._everyone():
+            watcher.wake.set()
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._services.broker.follow_changes, self._hear)
+            tasks.start_soon(self._reread)
+            while True:
+                await self._has_changes.wait()
+                changed, self._changed, self._has_changes = self._changed, set(), anyio.Event()
+                with suppress(Unavailable):
+                    await self._spread(changed)
+                await anyio.sleep(_PAUSE_SECONDS)
+
+    def _hear(self, job_id: UUID) -> None:
+        if job_id in self._watchers or None in self._watchers:
+            self._changed.add(job_id)
+            self._has_changes.set()
+
+    async def _reread(self) -> None:
+        while True:
+            await anyio.sleep(_REREAD_SECONDS)
+            for job_id in filter(None, self._watchers):
+                self._hear(job_id)
+
+    async def _spread(self, job_ids: set[UUID]) -> None:
+        async with self._services.db.autocommit() as work:
+            jobs = await work.jobs.get(list(job_ids))
+            key_ids = {watcher.caller.id for watcher in self._everyone() if watcher.caller.id}
+            revoked = await work.keys.revoked_among(list(key_ids)) if key_ids else set()
+        for watcher in self._everyone():
+            if watcher.caller.id in revoked:
+                watcher.is_revoked = True
+                watcher.wake.set()
+        documents = await describe(self._services.db, self._services.broker, jobs)
+        for job, document in zip(jobs, documents, strict=True):
+            for watcher in self._watchers_of(job.id):
+                if watcher.caller.sees(job.owner_id):
+                    watcher.tell(job.id, document)
+        for job_id in job_ids - {job.id for job in jobs}:
+            for watcher in self._watchers_of(job_id):
+                if watcher.job_id or watcher.caller.confined_to is None:
+                    watcher.tell(job_id, None)
+
+    def _everyone(self) -> list[Watcher]:
+        return [watcher for watchers in self._watchers.values() for watcher in watchers]
+
+    def _watchers_of(self, job_id: UUID) -> set[Watcher]:
+        return self._watchers.get(job_id, set()) | self._watchers.get(None, set())

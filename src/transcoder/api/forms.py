@@ -1,0 +1,111 @@
+"""The multipart form of a submit. Its file goes to storage as it arrives, and is never spooled."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import Any, TypeAlias
+
+import msgspec
+from multipart import MultipartError, MultipartSegment, PushMultipartParser
+
+from transcoder.api.bodies import (
+    body_chunks,
+    convert,
+    input_too_large,
+    parse_json,
+    require_room,
+    text_too_large,
+)
+from transcoder.api.state import Request, api_of
+from transcoder.app.receiving import Reception, Upload
+from transcoder.domain.errors import Refused
+from transcoder.domain.filenames import display_name
+from transcoder.domain.submissions import Submission
+
+_JSON_FIELDS = ("payload", "metadata")
+_TEXT_FIELDS = [field.encode_name for field in msgspec.structs.fields(Submission)] + ["preset"]
+_FRAMING_BYTES = 16_384  # Boundaries and part headers.
+
+Event: TypeAlias = MultipartSegment | bytes | None
+
+
+async def read_form(request: Request, reception: Reception) -> tuple[Submission, Upload | None]:
+    api = api_of(request)
+    limit, text_limit = api.settings.max_upload_bytes, api.settings.max_json_bytes
+    declared = request.content_length or 0
+    if declared > limit + min(text_limit + _FRAMING_BYTES, limit // 100 + _FRAMING_BYTES):
+        raise input_too_large(limit)
+    await require_room(api, declared)
+
+    fields: dict[str, Any] = {}
+    upload = None
+    text_left = text_limit
+    async with aclosing(_events(request)) as events:
+        async for part in events:
+            assert isinstance(part, MultipartSegment)
+            name = part.name or ""
+            _check_name(name, is_repeated=name in fields or (name == "file" and bool(upload)))
+            if name == "file":
+                if part.filename is None:
+                    raise Refused("invalid_request", "`file` is text. With curl: -F file=@PATH.")
+                content = _content(events, limit, input_too_large(limit))
+                upload = await reception.receive(
+                    request.user.id, display_name(part.filename), content
+                )
+                if not upload.received.file.bytes:
+                    raise Refused("empty_file", "The `file` is empty.")
+            else:
+                content = _content(events, text_left, text_too_large(text_limit))
+                text = b"".join([chunk async for chunk in content])
+                text_left -= len(text)
+                fields[name] = _value(name, text)
+                _submission(fields)  # A mistake before the file is told before the file is read.
+    return _submission(fields), upload
+
+
+async def _events(request: Request) -> AsyncGenerator[Event]:
+    try:
+        with PushMultipartParser(request.content_type[1].get("boundary", "")) as parser:
+            async for chunk in body_chunks(request):
+                for event in parser.parse(chunk):
+                    yield event
+    except MultipartError as error:
+        raise Refused("malformed_form", f"The multipart form is malformed: {error}.") from None
+
+
+async def _content(events: AsyncIterator[Event], limit: int, past: Refused) -> AsyncIterator[bytes]:
+    async for chunk in events:
+        if chunk is None:
+            return
+        assert not isinstance(chunk, MultipartSegment)
+        limit -= len(chunk)
+        if limit < 0:
+            raise past
+        yield chunk
+
+
+def _check_name(name: str, *, is_repeated: bool) -> None:
+    if name != "file" and name not in _TEXT_FIELDS:
+        choices = ", ".join(["file", *_TEXT_FIELDS])
+        raise Refused("invalid_request", f"Unknown field {name!r}. Use any of: {choices}.")
+    if is_repeated:
+        raise Refused("invalid_request", f"The field `{name}` is given twice.")
+
+
+def _value(name: str, text: bytes) -> Any:
+    if name in _JSON_FIELDS:
+        return parse_json(text, f"`{name}`")
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        raise Refused("invalid_request", f"`{name}` is not UTF-8 text.") from None
+
+
+def _submission(fields: dict[str, Any]) -> Submission:
+    others = {name: value for name, value in fields.items() if name != "preset"}
+    submission = convert(others, Submission, from_text=True)
+    if "preset" not in fields:
+        return submission
+    if submission.payload.get("preset", fields["preset"]) != fields["preset"]:
+        raise Refused("invalid_request", "`preset` and `payload.preset` differ. Give one of them.")
+    payload = submission.payload | {"preset": fields["preset"]}
+    return msgspec.structs.replace(submission, payload=payload)

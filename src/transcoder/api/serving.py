@@ -1,0 +1,104 @@
+"""Sending a file, with the ranges and validators that Litestar's `File` lacks (RFC 9110)."""
+
+import hashlib
+import re
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from urllib.parse import quote
+
+from litestar.response import Stream
+
+from transcoder.api.errors import RefusedWith
+from transcoder.api.state import Request, services_of
+from transcoder.app.ports import Storage
+from transcoder.domain.work import StoredFile
+
+_RANGE = re.compile(r"bytes=([0-9]{0,30})-([0-9]{0,30})", re.IGNORECASE)
+
+# A result may be HTML made from a user's text: it runs nothing, and loads only its own pictures.
+_POLICY = "default-src 'none'; img-src 'self'; media-src 'self'; style-src 'unsafe-inline'"
+_SAFETY = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": _POLICY}
+
+
+async def serve(
+    request: Request, content: StoredFile | str, content_type: str, headers: Mapping[str, str]
+) -> Stream:
+    size = size_of(content)
+    # A key is never written twice, so it stands for the bytes.
+    identity = content if isinstance(content, str) else content.key
+    etag = f'"{hashlib.sha256(identity.encode()).hexdigest()[:32]}"'
+    headers = {**_SAFETY, **headers, "ETag": etag, "Accept-Ranges": "bytes"}
+    if _names(request.headers.get("if-none-match", ""), etag):
+        return Stream(_nothing(), status_code=304, media_type=content_type, headers=headers)
+
+    status, start, end = 200, 0, size
+    if request.headers.get("if-range", etag) == etag and (
+        wanted := byte_range(request.headers.get("range", ""), size)
+    ):
+        status, (start, end) = 206, wanted
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
+    headers["Content-Length"] = str(end - start)
+    if request.method == "HEAD":
+        body = _nothing()
+    else:
+        body = await primed(read(services_of(request).storage, content, start, end))
+    return Stream(body, status_code=status, media_type=content_type, headers=headers)
+
+
+def byte_range(header: str, size: int) -> tuple[int, int] | None:
+    """Start and end, or None for the whole: a malformed or multiple range is ignored."""
+    match = _RANGE.fullmatch(header.strip())
+    if match is None or not any(match.groups()):
+        return None
+    first, last = match.groups()
+    if first and last and int(last) < int(first):
+        return None
+    start = int(first) if first else max(0, size - int(last))
+    if start >= size:
+        raise RefusedWith(
+            "range_not_satisfiable",
+            f"The file has {size} bytes.",
+            {"Content-Range": f"bytes */{size}"},
+        )
+    return start, min(size, int(last) + 1) if first and last else size
+
+
+def size_of(content: StoredFile | str) -> int:
+    return len(content.encode()) if isinstance(content, str) else content.bytes
+
+
+async def read(
+    storage: Storage, content: StoredFile | str, start: int = 0, end: int | None = None
+) -> AsyncGenerator[bytes]:
+    if isinstance(content, str):
+        yield content.encode()[start:end]
+        return
+    async with aclosing(storage.read(content.key, start, end)) as chunks:
+        async for chunk in chunks:
+            yield chunk
+
+
+async def primed(chunks: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
+    """Reads the first chunk now, while an error can still become a status."""
+    first = await anext(chunks, b"")
+
+    async def whole() -> AsyncGenerator[bytes]:
+        async with aclosing(chunks):
+            yield first
+            async for chunk in chunks:
+                yield chunk
+
+    return whole()
+
+
+def attachment(name: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9._ -]", "_", name)
+    return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"
+
+
+def _names(header: str, etag: str) -> bool:
+    return any(tag.strip().removeprefix("W/") in (etag, "*") for tag in header.split(","))
+
+
+async def _nothing() -> AsyncGenerator[bytes]:
+    yield b""

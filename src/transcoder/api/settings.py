@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+class ApiSettings(Struct, frozen=True, kw_only=True):
+    max_upload_bytes: Annotated[
+        int, Meta(gt=0, description="The largest input. A larger upload gets 413.")
+    ] = 50_000_000_000
+    max_json_bytes: Annotated[
+        int, Meta(gt=0, description="The largest JSON body, and all of a form's text fields.")
+    ] = 1_000_000
+    upload_idle_seconds: Annotated[
+        float, Meta(gt=0, description="A request that sends no byte for this long gets 408.")
+    ] = 300
+    min_free_bytes: Annotated[
+        int,
+        Meta(ge=0, description="An upload that would leave less free storage than this gets 507."),
+    ] = 256_000_000
+    cors_origins: Annotated[
+        tuple[str, ...],
+        Meta(description="Origins whose pages may call the API, with commas between, or `*`."),
+    ] = ()
+    public_url: Annotated[
+        str | None,
+        Meta(
+            pattern="^https?://[^/?#]+",
+            description="The address that clients use, if a proxy hides it from the service.",
+        ),
+    ] = None
+    max_link_seconds: Annotated[
+        int, Meta(gt=0, description="The longest life of a signed link or an upload URL.")
+    ] = 366 * 24 * 3600

@@ -1,0 +1,36 @@
+"""What the routes share."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from litestar import Request as LitestarRequest
+from litestar.connection import ASGIConnection
+
+from transcoder.api.feed import Feed
+from transcoder.api.settings import ApiSettings
+from transcoder.api.signing import Signer
+from transcoder.app.services import Services
+from transcoder.domain.access import Caller
+
+Request: TypeAlias = LitestarRequest[Caller, None, Any]
+Connection: TypeAlias = ASGIConnection[Any, Caller, None, Any]
+
+
+@dataclass(kw_only=True)
+class Api:
+    services: Services
+    settings: ApiSettings
+    feed: Feed
+    signer: Signer
+    store_id: str
+    operator_key: str | None
+    has_keys: bool  # Once true it stays so: revoking the last key does not open the door.
+
+
+def api_of(connection: Connection) -> Api:
+    api: Api = connection.app.state.api
+    return api
+
+
+def services_of(connection: Connection) -> Services:
+    return api_of(connection).services

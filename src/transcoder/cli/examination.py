@@ -1,0 +1,132 @@
+"""What `doctor` looks at."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from loguru import logger
+from msgspec import Struct
+
+from transcoder.api.settings import ApiSettings
+from transcoder.app.store import try_writing
+from transcoder.cli.printing import size_text
+from transcoder.cli.registry import load_job_types
+from transcoder.cli.settings import load
+from transcoder.cli.site import Site
+from transcoder.domain.errors import SetupError, Unavailable
+from transcoder.domain.policy import Policy
+from transcoder.domain.urls import without_password
+from transcoder.postgres.database import connect
+from transcoder.postgres.migrate import is_newer, schema_problem
+from transcoder.storage.opening import open_storage, storage_directory
+from transcoder.worker.settings import WorkerSettings
+
+State = Literal["ok", "note", "broken"]
+Finding = tuple[State, str]
+
+_NOT_RUNNING: Finding = ("note", "Private, and not running. `transcoder serve` starts it.")
+
+
+class Check(Struct):
+    name: str
+    state: State
+    detail: str
+
+
+class Report(Struct, kw_only=True, rename="camel"):
+    ok: bool
+    version: str
+    data_dir: str
+    database_url: str
+    redis_url: str
+    storage_url: str
+    checks: list[Check]
+
+
+async def examine(data_dir: Path | None) -> Report:
+    logger.remove()
+    site = Site(data_dir)
+    looks: dict[str, Callable[[Site], Awaitable[Finding]]] = {
+        "settings": _settings,
+        "ffmpeg": partial(_program, "ffmpeg"),
+        "ffprobe": partial(_program, "ffprobe"),
+        "hardware": _hardware,
+    }
+    if not site.settings.database_url:
+        looks["postgres"] = partial(_program, "postgres")
+    if not site.settings.redis_url:
+        looks["redis-server"] = partial(_program, "redis-server")
+    looks |= {"database": _database, "redis": _redis, "storage": _storage}
+
+    checks = []
+    for name, look in looks.items():
+        try:
+            checks.append(Check(name, *await look(site)))
+        except (SetupError, Unavailable) as error:
+            checks.append(Check(name, "broken", str(error)))
+    return Report(
+        ok=all(check.state != "broken" for check in checks),
+        version=version("transcoder"),
+        data_dir=str(site.data.path),
+        database_url=without_password(site.database_url),
+        redis_url=without_password(site.redis_url),
+        storage_url=without_password(site.storage_url),
+        checks=checks,
+    )
+
+
+async def _settings(site: Site) -> Finding:
+    for settings in (ApiSettings, Policy, WorkerSettings):
+        load(settings)
+    return "ok", f"Job types: {', '.join(load_job_types(site.host))}. Cores: {site.host.cores}."
+
+
+async def _program(name: str, site: Site) -> Finding:
+    major = site.data.postgres_major() if name == "postgres" else None
+    if found := await site.programs.find(name, major=major):
+        return "ok", f"{found.version} at {found.path}"
+    if site.settings.auto_install:
+        return "note", "Not found. It is installed from conda-forge when it is first needed."
+    return "broken", "Not found: install it, or unset TRANSCODER_AUTO_INSTALL."
+
+
+async def _hardware(site: Site) -> Finding:
+    if not (await site.programs.find("ffmpeg") and await site.programs.find("ffprobe")):
+        return "note", "Not tried, since there is no FFmpeg yet."
+    offers = [await job_type.capabilities() for job_type in load_job_types(site.host).values()]
+    used = sorted(c[9:] for offer in offers for c in offer if c.startswith("hardware:"))
+    return "ok", ", ".join(used) or "None in use: all work is done in software."
+
+
+async def _database(site: Site) -> Finding:
+    if not site.settings.database_url and not site.data.is_owned():
+        return _NOT_RUNNING
+    async with connect(site.database_url, size=1) as db:
+        await site.reach_postgres(db)
+        if problem := await schema_problem(db):
+            return "broken" if is_newer(problem) else "note", problem
+    return "ok", without_password(site.database_url)
+
+
+async def _redis(site: Site) -> Finding:
+    if not site.settings.redis_url and not site.data.is_owned():
+        return _NOT_RUNNING
+    async with AsyncExitStack() as stack:
+        await site.open_redis(stack)
+    return "ok", without_password(site.redis_url)
+
+
+async def _storage(site: Site) -> Finding:
+    directory = storage_directory(site.storage_url)
+    if directory and not directory.exists():
+        return "note", f"{directory} does not exist yet. `transcoder serve` makes it."
+    async with aclosing(open_storage(site.storage_url, api_key=site.settings.api_key)) as storage:
+        await try_writing(storage)
+        free = await storage.free_bytes()
+    where = without_password(site.storage_url)
+    if free is not None and free < load(ApiSettings).min_free_bytes:
+        return "broken", f"{where} has {size_text(free)} free, so uploads are refused: make room."
+    return "ok", where if free is None else f"{where}, {size_text(free)} free"

@@ -1,0 +1,37 @@
+"""What `serve` tells the person who started it. It goes to stdout, apart from the log."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import click
+
+
+def greet(address: str, slots: int, data_dir: Path) -> None:
+    elsewhere = "" if address == "http://127.0.0.1:8000" else f" --url {address}"
+    click.echo(
+        f"\nTranscoder is running at {click.style(address, bold=True)}"
+        f" with {slots} slots. Its data is in {data_dir}.\n"
+        "Try it from another terminal:\n\n"
+        f"  {_command()} submit VIDEO --out out.mp4{elsewhere}\n"
+    )
+
+
+def show_first_key(secret: str | None) -> None:
+    if secret is not None:
+        click.echo(
+            "\nOther machines can reach this service, so it needs a key. This is its first,"
+            " which is shown only now:\n\n"
+            f"  TRANSCODER_API_KEY={secret}\n"
+        )
+
+
+def _command() -> str:
+    """The way to run this same program, which may not be on the PATH."""
+    script = Path(sys.executable).with_name("transcoder")
+    if shutil.which("transcoder") == str(script) or not script.exists():
+        return "transcoder"
+    is_below = script.is_relative_to(Path.cwd())
+    return shlex.quote(os.path.relpath(script) if is_below else str(script))

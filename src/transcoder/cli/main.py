@@ -1,0 +1,64 @@
+"""The `transcoder` command. Commands import what they need as they run, so `--help` is quick."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from transcoder.cli import doctor, jobs, keys, servers, submit
+from transcoder.domain.errors import SetupError
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="transcoder", message="transcoder %(version)s")
+def transcoder() -> None:
+    """A self-hosted video service: any file in, a checked, playable result out.
+
+    \b
+    Start it, and send it a video from another terminal:
+      transcoder serve
+      transcoder submit talk.mov --out talk.mp4
+
+    `serve` brings its own Postgres, Redis and FFmpeg. Every flag can also be set as a
+    TRANSCODER_* variable, in the environment or in a .env file in the current directory.
+    """
+
+
+for command in (
+    servers.serve,
+    submit.submit,
+    jobs.jobs,
+    servers.worker,
+    jobs.workers,
+    keys.keys,
+    doctor.doctor,
+    servers.migrate,
+):
+    transcoder.add_command(command)
+
+
+def main() -> None:
+    try:
+        _read_env_file(Path(".env"))
+        transcoder(prog_name="transcoder")
+    except SetupError as error:
+        click.ClickException(str(error)).show()
+        sys.exit(1)
+
+
+def _read_env_file(path: Path) -> None:
+    if not path.is_file():
+        return
+    from dotenv import load_dotenv
+
+    try:
+        is_utf16 = path.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff")  # As PowerShell writes.
+        # No interpolation: a password may hold `${`.
+        load_dotenv(path, interpolate=False, encoding="utf-16" if is_utf16 else "utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise SetupError(f"{path} cannot be read ({error}): save it as UTF-8 text.") from None

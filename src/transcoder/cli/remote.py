@@ -1,0 +1,56 @@
+"""What the commands that call a running service share."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+import click
+
+from transcoder.cli.printing import printable
+
+if TYPE_CHECKING:
+    from transcoder.client import Client, Job
+
+
+@contextmanager
+def connected(url: str | None) -> Iterator["Client"]:
+    from transcoder.client import ApiError, Client, ClientError
+
+    try:
+        with Client(url or f"http://127.0.0.1:{os.environ.get('TRANSCODER_PORT') or 8000}") as it:
+            yield it
+    except ClientError as error:
+        is_locked_out = isinstance(error, ApiError) and error.status == 401
+        hint = " Set TRANSCODER_API_KEY to a key." if is_locked_out else ""
+        raise click.ClickException(printable(f"{error}{hint}")) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise click.ClickException(printable(f"{error.filename}: {error.strerror}.")) from None
+
+
+def names_a_folder(out: str) -> bool:
+    return out.endswith(os.sep) or Path(out).is_dir() or not Path(out).suffix
+
+
+def default_target(job: "Job") -> str:
+    """A new name in the current directory, so that nothing is overwritten unasked."""
+    outputs = (job.result or {}).get("outputs", [])
+    is_one_file = len(outputs) == 1 and job.playback_url is None
+    stem = f"{PurePosixPath(job.filename or 'job').stem.lstrip('.-')[:60]}-{str(job.id)[:8]}"
+    return stem + (PurePosixPath(outputs[0]["path"]).suffix if is_one_file else os.sep)
+
+
+def save(client: "Client", job: "Job", out: str, on_bytes: Callable[[int, int], None]) -> None:
+    if names_a_folder(out):
+        client.download_all(job, out, on_bytes=on_bytes)
+    elif out.lower().endswith(".zip"):
+        client.download_zip(job, out, on_bytes=on_bytes)
+    elif job.playback_url and job.playback_url == (job.result or {})["outputs"][0]["url"]:
+        raise click.ClickException(
+            f"A stream is many files: run `transcoder jobs download {job.id} --out DIRECTORY`."
+        )
+    else:
+        client.download(job, out, on_bytes=on_bytes)

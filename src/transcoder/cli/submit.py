@@ -1,0 +1,147 @@
+"""`submit`."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from transcoder.cli import flags
+from transcoder.cli.flags import flag
+from transcoder.cli.printing import print_json, printable
+from transcoder.cli.remote import connected, default_target, names_a_folder, save
+
+if TYPE_CHECKING:
+    from transcoder.cli.bars import Bar
+    from transcoder.client import Client, Job
+
+
+def _json_object(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        value = json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text)
+    except (OSError, ValueError) as error:
+        raise click.BadParameter(str(error)) from None
+    if not isinstance(value, dict):
+        raise click.BadParameter("It must be a JSON object.")
+    return value
+
+
+@click.command()
+@click.argument("sources", metavar="FILE_OR_URL...", nargs=-1)
+@flag("--preset", metavar="NAME", help="360p to 2160p, audio or stream.  [default: 720p]")
+@flag("--out", metavar="PATH", help="A file for the first output, or a directory for all.")
+@flag("--no-wait", is_flag=True, help="Print each job's id, and leave.")
+@flag("--type", "job_type", metavar="NAME", help="The job type.  [default: transcode]")
+@flag("--payload", metavar="JSON", callback=_json_object, help="The payload, or @FILE with it.")
+@flag("--priority", type=click.Choice(["high", "normal", "low"]), help="[default: normal]")
+@flag("--max-retries", type=click.IntRange(0), help="[default: 3]")
+@flag("--external-id", help="Your own id for the job.")
+@flag("--metadata", metavar="JSON", callback=_json_object, help="Kept with the job.")
+@flags.as_json
+@flags.url
+def submit(
+    sources: tuple[str, ...],
+    out: str | None,
+    no_wait: bool,
+    as_json: bool,
+    url: str | None,
+    **request: Any,
+) -> None:
+    """Send videos to a running service, follow them, and save the results.
+
+    \b
+      transcoder submit talk.mov --out talk.mp4
+      transcoder submit talk.mov --preset stream --out talk/
+      transcoder submit *.mov --no-wait
+
+    The exit status is 1 if a job does not complete.
+    """
+    from transcoder.cli.bars import Bar, bars
+
+    _check(sources, out, no_wait, has_payload=request["payload"] is not None)
+    with connected(url) as client, bars() as progress:
+        orders = [_Order(client, Bar(progress, Path(s).name), s) for s in sources or [""]]
+        for order in orders:
+            order.send(request, is_one_of_many=len(orders) > 1)
+        for order in orders:
+            if not no_wait:
+                order.collect(out, is_one_of_many=len(orders) > 1)
+    if as_json:
+        print_json([order.job for order in orders if order.job])
+    for order in orders:
+        order.report(quietly=as_json)
+    if any(order.problem for order in orders):
+        raise click.exceptions.Exit(1)
+
+
+def _check(sources: tuple[str, ...], out: str | None, no_wait: bool, *, has_payload: bool) -> None:
+    if not sources and not has_payload:
+        raise click.UsageError("Give a file or a URL.")
+    if out and no_wait:
+        raise click.UsageError("--no-wait saves nothing, so it cannot go with --out.")
+    if out and len(sources) > 1 and not names_a_folder(out):
+        raise click.UsageError("With several inputs, --out must be a directory.")
+    for source in sources:
+        if "://" in source:
+            continue
+        if not Path(source).is_file():
+            raise click.UsageError(f"{printable(source)} is not a file.")
+        if out and Path(out).exists() and Path(out).samefile(source):
+            raise click.UsageError("--out would overwrite the input.")
+
+
+class _Order:
+    """One input on its way to being a saved result."""
+
+    def __init__(self, client: "Client", bar: "Bar", source: str) -> None:
+        self._client = client
+        self._bar = bar
+        self._source = source
+        self._saved: str | None = None
+        self.job: Job | None = None
+        self.problem: str | None = None
+
+    def send(self, request: dict[str, Any], *, is_one_of_many: bool) -> None:
+        from transcoder.client import ApiError
+
+        try:
+            self.job = self._client.submit(
+                self._source or None, on_upload=self._bar.transfer("uploading"), **request
+            )
+        except ApiError as error:
+            if not is_one_of_many or error.status == 401:
+                raise
+            self.problem = str(error)
+        else:
+            self._bar.job(self.job)
+
+    def collect(self, out: str | None, *, is_one_of_many: bool) -> None:
+        if self.job is None:
+            return
+        job = self.job = self._client.wait(self.job, on_change=self._bar.job)
+        if job.result is None:
+            code = f" ({job.failure_code})" if job.failure_code else ""
+            self.problem = f"Job {job.id} is {job.status}{code}. {job.failure_reason or ''}".strip()
+        elif job.result["outputs"]:
+            target = default_target(job)
+            if out:
+                target = os.path.join(out, target) if is_one_of_many else out  # noqa: PTH118
+            save(self._client, job, target, self._bar.transfer("downloading"))
+            self._bar.job(job)
+            self._saved = target
+
+    def report(self, *, quietly: bool) -> None:
+        from transcoder.domain.urls import masked_in
+
+        name = masked_in(self._source) or "job"
+        result = (self.job.result if self.job else None) or {}
+        for warning in result.get("warnings", []):
+            text = warning.get("message", warning) if isinstance(warning, dict) else warning
+            click.echo(printable(f"Warning: {name}: {text}"), err=True)
+        if self.problem:
+            click.echo(printable(f"Error: {name}: {self.problem}"), err=True)
+        elif self.job and not quietly:
+            click.echo(printable(self._saved or str(self.job.id)))

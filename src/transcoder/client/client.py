@@ -1,0 +1,198 @@
+"""The calls."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+from uuid import UUID
+
+import httpx
+import msgspec
+
+from transcoder.client.saving import save_archive, save_file
+from transcoder.client.sending import CountedFile, OnBytes
+from transcoder.client.transport import ApiError, Patience, Transport, Unreachable
+from transcoder.domain.documents import AttemptDocument, JobDocument, Page
+from transcoder.domain.workers import Worker
+
+JobRef = JobDocument | UUID | str
+StrPath = str | os.PathLike[str]
+
+_SILENCE_SECONDS = 45  # The service pings a quiet stream every 15.
+
+
+def _ignore(*values: object) -> None:
+    pass
+
+
+class Client:
+    """`url` and `api_key` default to TRANSCODER_URL and TRANSCODER_API_KEY.
+
+    Waiting, downloading and resumable uploads sit out an outage of up to `patience` seconds.
+    """
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, patience: float = 120
+    ) -> None:
+        url = url or os.environ.get("TRANSCODER_URL") or "http://127.0.0.1:8000"
+        self._transport = Transport(url, api_key or os.environ.get("TRANSCODER_API_KEY"))
+        self._patience = patience
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def submit(
+        self,
+        source: StrPath | None = None,
+        *,
+        preset: str | None = None,
+        payload: Mapping[str, Any] | None = None,
+        job_type: str | None = None,
+        priority: str | None = None,
+        max_retries: int | None = None,
+        external_id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        on_upload: OnBytes = _ignore,
+    ) -> JobDocument:
+        """`source` is a file, or None if the payload names the input or there is none."""
+        fields = _given(
+            payload={**(payload or {}), **_given(preset=preset)},
+            jobType=job_type,
+            priority=priority,
+            maxRetries=max_retries,
+            externalId=external_id,
+            metadata=metadata,
+        )
+        if source is None:
+            return self._transport.call(JobDocument, "POST", "/api/jobs", json=fields)
+        texts = {
+            name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
+            for name, value in fields.items()
+        }
+        with CountedFile(Path(source), on_upload) as file:
+            name = os.fsencode(Path(source).name).decode(errors="replace")
+            return self._transport.call(
+                JobDocument, "POST", "/api/jobs", data=texts, files={"file": (name, file)}
+            )
+
+    def job(self, job: JobRef) -> JobDocument:
+        return self._transport.call(JobDocument, "GET", _path(job))
+
+    def jobs(
+        self,
+        *,
+        status: str | None = None,
+        job_type: str | None = None,
+        external_id: str | None = None,
+        failure_code: str | None = None,
+        page: int | None = None,
+        size: int | None = None,
+        cursor: str | None = None,
+    ) -> Page[JobDocument]:
+        filters = _given(
+            status=status, jobType=job_type, externalId=external_id, failureCode=failure_code
+        )
+        params = filters | _given(page=page, size=size, cursor=cursor)
+        return self._transport.call(Page[JobDocument], "GET", "/api/jobs", params=params)
+
+    def watch(self, job: JobRef, *, timeout: float | None = None) -> Iterator[JobDocument]:
+        """The job now and after each change, up to its final state. Raises `TimeoutError`."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        patience = Patience(self._patience)
+        while True:
+            with patience.attempt():
+                for state in self._events(job, deadline):
+                    patience.made_progress()
+                    yield state
+                    if state.status.is_final:
+                        return
+                raise Unreachable("The service closed the job's event stream.")
+
+    def wait(
+        self,
+        job: JobRef,
+        *,
+        on_change: Callable[[JobDocument], object] = _ignore,
+        timeout: float | None = None,
+    ) -> JobDocument:
+        """The job in its final state, which need not be `COMPLETED`."""
+        for state in self.watch(job, timeout=timeout):
+            on_change(state)
+        return state
+
+    def download(
+        self, job: JobRef, to: StrPath, *, file: str | None = None, on_bytes: OnBytes = _ignore
+    ) -> Path:
+        """Save the first output, or the published file at the path `file`."""
+        url = f"{_path(job)}/files/{file}" if file else f"{_path(job)}/download"
+        save_file(self._transport, Patience(self._patience), url, Path(to), on_bytes)
+        return Path(to)
+
+    def download_zip(self, job: JobRef, to: StrPath, *, on_bytes: OnBytes = _ignore) -> Path:
+        """Save every published file, and `metadata.json`, as one ZIP."""
+        url = f"{_path(job)}/download/zip"
+        save_file(self._transport, Patience(self._patience), url, Path(to), on_bytes)
+        return Path(to)
+
+    def download_all(self, job: JobRef, to: StrPath, *, on_bytes: OnBytes = _ignore) -> list[Path]:
+        """Save every published file, and `metadata.json`, in a directory."""
+        url = f"{_path(job)}/download/zip"
+        return save_archive(self._transport, Patience(self._patience), url, Path(to), on_bytes)
+
+    def cancel(self, job: JobRef) -> JobDocument:
+        return self._transport.call(JobDocument, "POST", f"{_path(job)}/cancel")
+
+    def retry(self, job: JobRef) -> JobDocument:
+        return self._transport.call(JobDocument, "POST", f"{_path(job)}/retry")
+
+    def retry_dead_letters(self, failure_code: str | None = None) -> int:
+        body = _given(failureCode=failure_code)
+        reply = self._transport.call(dict[str, int], "POST", "/api/jobs/dlq/retry", json=body)
+        return reply["retried"]
+
+    def delete(self, job: JobRef) -> None:
+        self._transport.call(object, "DELETE", _path(job))
+
+    def attempts(self, job: JobRef) -> list[AttemptDocument]:
+        return self._transport.call(list[AttemptDocument], "GET", f"{_path(job)}/attempts")
+
+    def workers(self) -> list[Worker]:
+        return self._transport.call(list[Worker], "GET", "/api/jobs/workers")
+
+    def presets(self) -> list[dict[str, Any]]:
+        return self._transport.call(list[dict[str, Any]], "GET", "/api/presets")
+
+    def _events(self, job: JobRef, deadline: float) -> Iterator[JobDocument]:
+        timeout = httpx.Timeout(min(_SILENCE_SECONDS, _time_left(deadline)))
+        with self._transport.stream("GET", f"{_path(job)}/events", timeout=timeout) as response:
+            pending = b""
+            # Not iter_lines(): that also breaks at the Unicode separators that metadata may hold.
+            for chunk in response.iter_bytes():
+                *frames, pending = (pending + chunk).split(b"\n\n")
+                for frame in frames:
+                    if frame.startswith(b"event: deleted"):
+                        raise ApiError(404, "job_not_found", "The job was deleted.")
+                    if frame.startswith(b"data: "):
+                        yield msgspec.json.decode(frame[6:], type=JobDocument)
+                _time_left(deadline)
+
+
+def _time_left(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise TimeoutError("The job did not end in time.")
+    return left
+
+
+def _path(job: JobRef) -> str:
+    return f"/api/jobs/{job.id if isinstance(job, JobDocument) else UUID(str(job))}"
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,63 @@
+import asyncio
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.service import Cluster
+from transcoder.embedded.places import default_cache_dir
+from transcoder.embedded.programs import Programs
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# These choose programs. Any other setting of the developer's would change what is tested.
+_KEPT = ("FFMPEG", "FFPROBE", "TESSERACT", "CACHE_DIR", "CONDA_CHANNEL")
+
+
+def pytest_configure():
+    for name in list(os.environ):
+        if name.startswith("TRANSCODER_") and name.removeprefix("TRANSCODER_") not in _KEPT:
+            del os.environ[name]
+    asyncio.run(_install_programs())
+
+
+async def _install_programs():
+    named = {name: os.environ.get(f"TRANSCODER_{name.upper()}") for name in ("ffmpeg", "ffprobe")}
+    programs = Programs(
+        Path(os.environ.get("TRANSCODER_CACHE_DIR") or default_cache_dir()),
+        overrides={name: Path(path) for name, path in named.items() if path},
+        channel=os.environ.get("TRANSCODER_CONDA_CHANNEL") or "conda-forge",
+    )
+    await programs.ensure("postgres", "redis-server")
+    for name in named:
+        os.environ[f"TRANSCODER_{name.upper()}"] = str(await programs.get(name))
+
+
+def pytest_sessionfinish(session):
+    """CI has everything installed, so a test that is skipped there is a failure."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped, which CI does not allow.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Starts real `transcoder` processes on a new data directory, and ends them."""
+    with Cluster(tmp_path) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    """One `serve` for the tests that break nothing and change no setting."""
+    with Cluster(tmp_path_factory.mktemp("service")) as cluster:
+        yield cluster.serve(retry_delay=0.1)
