@@ -11,9 +11,8 @@ from pathlib import Path
 
 import httpx
 
+from tests.support.programs import cached_programs
 from transcoder.embedded.catalogue import Program
-from transcoder.embedded.places import default_cache_dir
-from transcoder.embedded.programs import Programs
 
 BUCKET = "media"
 _ACCESS_KEY, _SECRET_KEY = "test-access-key", "test-secret-key"
@@ -130,7 +129,7 @@ def s3_server(directory: Path):
 
 
 def _weed():
-    programs = Programs(default_cache_dir(), catalogue={"seaweedfs": _SEAWEEDFS})
+    programs = cached_programs(catalogue={"seaweedfs": _SEAWEEDFS})
     with ThreadPoolExecutor(1) as thread:  # The caller's thread may be running a loop.
         return thread.submit(asyncio.run, programs.get("seaweedfs")).result()
 

@@ -12,20 +12,21 @@ import psutil
 import pytest
 import redis.asyncio as redis
 
+from tests.support.programs import cached_programs
+from tests.support.service import ROOT, is_alive
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.datadir import DataDir
-from transcoder.embedded.places import default_cache_dir
 from transcoder.embedded.postgres import private_postgres
-from transcoder.embedded.programs import Programs
 from transcoder.embedded.redis import private_redis
 
 OWNER = """
 import asyncio, pathlib, sys, uvloop
-from transcoder.embedded import datadir, places, postgres, programs, redis
+from tests.support.programs import cached_programs
+from transcoder.embedded import datadir, postgres, redis
 
 async def main():
     data = datadir.DataDir(pathlib.Path(sys.argv[1]))
-    found = programs.Programs(places.default_cache_dir())
+    found = cached_programs()
     with data.own():
         async with postgres.private_postgres(data, found), redis.private_redis(data, found):
             print("ready", flush=True)
@@ -37,7 +38,7 @@ uvloop.run(main())
 
 @asynccontextmanager
 async def servers(data, **options):
-    programs = Programs(default_cache_dir(), **options)
+    programs = cached_programs(**options)
     with data.own():
         async with private_postgres(data, programs), private_redis(data, programs):
             yield
@@ -70,15 +71,9 @@ def processes(data):
     return [postmaster, *postmaster.children(), psutil.Process(data.redis_pid())]
 
 
-def alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 async def all_end(watched):
     async def ended():
-        return not any(map(alive, watched))
+        return not any(map(is_alive, watched))
 
     await eventually(ended)
 
@@ -146,7 +141,7 @@ async def test_leaving_stops_both_cleanly_and_only_then(data, ending):
     with suppress(LookupError, asyncio.CancelledError):
         await task
     assert last_words == ["kept"]
-    assert not any(map(alive, watched))
+    assert not any(map(is_alive, watched))
     assert (data.postgres_pid(), data.redis_pid()) == (None, None)
     assert "database system is shut down" in (data.postgres / "log").read_text().splitlines()[-1]
 
@@ -177,7 +172,7 @@ async def test_a_backend_that_outlives_its_postmaster_is_ended(data):
 
 async def test_the_servers_die_with_their_owner_and_the_next_starts_at_once(data):
     with subprocess.Popen(
-        [sys.executable, "-c", OWNER, data.path], stdout=subprocess.PIPE
+        [sys.executable, "-c", OWNER, data.path], cwd=ROOT, stdout=subprocess.PIPE
     ) as owner:
         try:
             assert owner.stdout.readline() == b"ready\n"
@@ -186,7 +181,7 @@ async def test_the_servers_die_with_their_owner_and_the_next_starts_at_once(data
             owner.kill()
     async with servers(data):
         assert await ask(data, "SELECT note FROM notes") == "kept"
-        assert not any(map(alive, watched))
+        assert not any(map(is_alive, watched))
 
 
 async def test_a_copy_that_lost_its_empty_folders_and_names_a_live_server_opens(data, tmp_path):

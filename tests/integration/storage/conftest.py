@@ -5,6 +5,7 @@ from uuid import uuid4
 import pytest
 
 from tests.support.s3 import s3_server
+from tests.support.service import Cluster
 from transcoder.domain.keys import probe_prefix
 from transcoder.storage.opening import open_storage
 
@@ -24,12 +25,18 @@ def s3(running_s3, monkeypatch):
     return running_s3
 
 
+@pytest.fixture(scope="session")
+def api(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("api")) as cluster:
+        yield cluster.serve(workers=0, api_key="a-key-for-the-storage-tests")
+
+
 @pytest.fixture
 def prefix():
     return probe_prefix(uuid4())
 
 
-@pytest.fixture(params=["directory", "s3"])
+@pytest.fixture(params=["directory", "s3", "http"])
 def settings(request, tmp_path):
     match request.param:
         case "directory":
@@ -37,6 +44,9 @@ def settings(request, tmp_path):
             return {"url": str(tmp_path / "store")}
         case "s3":
             return {"url": request.getfixturevalue("s3").url}
+        case "http":
+            api = request.getfixturevalue("api")
+            return {"url": api.url, "api_key": api.key}
 
 
 @pytest.fixture
