@@ -170,7 +170,8 @@ async def test_a_backend_that_outlives_its_postmaster_is_ended(data):
         assert await eventually(lambda: ask(data, "SELECT note FROM notes")) == "kept"
 
 
-async def test_the_servers_die_with_their_owner_and_the_next_starts_at_once(data):
+@pytest.mark.parametrize("at_once", [False, True])
+async def test_the_servers_die_with_their_owner_and_the_next_one_starts(data, at_once):
     with subprocess.Popen(
         [sys.executable, "-c", OWNER, data.path], cwd=ROOT, stdout=subprocess.PIPE
     ) as owner:
@@ -179,6 +180,8 @@ async def test_the_servers_die_with_their_owner_and_the_next_starts_at_once(data
             watched = processes(data)
         finally:
             owner.kill()
+    if not at_once:
+        await all_end(watched)
     async with servers(data):
         assert await ask(data, "SELECT note FROM notes") == "kept"
         assert not any(map(is_alive, watched))
