@@ -1,0 +1,54 @@
+"""The last task: joins what the others made, checks it, and describes the result."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from transcoder.app.context import Records
+from transcoder.domain.work import Output, Publication, Result
+from transcoder.jobtypes.transcode.bench import Bench
+from transcoder.jobtypes.transcode.facts import details
+from transcoder.jobtypes.transcode.ladder import finish_ladder
+from transcoder.jobtypes.transcode.movies import assemble_movie
+from transcoder.jobtypes.transcode.outputs import ImageOutput
+from transcoder.jobtypes.transcode.recipe import Chunk, Mixes, Recipe, Rethink, SoundRun
+from transcoder.jobtypes.transcode.storyboards import assemble_storyboard
+from transcoder.jobtypes.transcode.subtitles import Captions
+
+
+async def assemble(bench: Bench, recipe: Recipe, records: Records) -> Result:
+    chunks, runs = records.parts("chunk", Chunk), records.parts("segments", SoundRun)
+    mixes = next(iter(records.parts("sound", Mixes)), None)
+    captions = next(iter(records.parts("subtitles", Captions)), Captions())
+    _refuse_bad_joins(recipe, chunks, runs)
+
+    files: list[Publication] = []
+    outputs: list[Output] = [*records.parts("glimpse", ImageOutput), *captions.outputs]
+    for movie in recipe.movies:
+        outputs.append(await assemble_movie(bench, recipe, movie, chunks, mixes, files))
+    for at, board in enumerate(recipe.storyboards):
+        thumbnails = [file for chunk in chunks if (file := chunk.thumbnails[at])]
+        outputs.append(await assemble_storyboard(bench, recipe, board, thumbnails, files))
+    hls = finish_ladder(recipe, recipe.ladder, records, files) if recipe.ladder else None
+    outputs += [hls] if hls else []
+
+    warnings = list(captions.warnings)
+    if any(chunk.damaged for chunk in chunks):
+        warnings.append("Some video frames are damaged. They were patched or left out.")
+    if any(run.damaged for run in runs) or (mixes and mixes.damaged):
+        warnings.append("Some of the file is damaged. Any lost sound was filled with silence.")
+    return Result(
+        outputs=sorted(outputs, key=lambda out: recipe.names.index(out.name.partition(".")[0])),
+        files=files,
+        details=details(recipe, warnings),
+        playback_path=hls.path if hls else None,
+    )
+
+
+def _refuse_bad_joins(recipe: Recipe, chunks: Sequence[Chunk], runs: Sequence[SoundRun]) -> None:
+    if any(a.passage[1] != b.passage[0] for a, b in pairwise(chunks)):
+        raise Rethink(recipe.lessons, scan_all=True)
+    for parts in (chunks, runs):
+        for pieces in zip(*(part.pieces for part in parts), strict=True):
+            # FFmpeg would join pieces with different codec headers, and say nothing.
+            if len({piece.digest for piece in pieces if piece}) > 1:
+                raise Rethink(recipe.lessons, one_task=True)

@@ -1,0 +1,56 @@
+"""Whether a track already meets every rule of the output, so that encoding it would only hurt."""
+
+from transcoder.jobtypes.transcode.recipe import Rendition
+from transcoder.media.colour import assumed, delivered
+from transcoder.media.encoders import rung_cap
+from transcoder.media.sound import AAC_FRAME, Mix
+from transcoder.media.source import Size, Source
+from transcoder.media.timeline import Timeline
+
+_PROFILES = ("Constrained Baseline", "Baseline", "Main", "High")
+_GENEROUS = 2  # Times a rung's ceiling. Past that, encoding saves the viewer too much to skip.
+_LONGEST_KEYFRAME_GAP = 10.5
+_MOST_SOUND_BITS = 330_000
+
+
+def can_copy_picture(source: Source, timeline: Timeline, wanted: Rendition) -> bool:
+    if not source.picture or source.container not in ("mov", "matroska"):
+        return False
+    track, cadence, encoding = source.picture.track, source.picture.cadence, wanted.encoding
+    sensible = _GENEROUS * rung_cap(wanted.size, wanted.grid.rate, "h264", encoding.quality)
+    own_frames = round((cadence.last_frame - source.picture.span.start) * cadence.rate.exact) + 1
+    return all(
+        (
+            (track.codec, track.pixel_format) == (encoding.codec, "yuv420p"),
+            track.codec == "h264" and track.profile in _PROFILES,
+            encoding.speed != "small" and encoding.quality != "low",
+            0 < track.bit_rate <= min(sensible, encoding.max_bit_rate or sensible),
+            track.shape.size == wanted.size and track.shape.pixel.exact == 1,
+            not (track.rotation or track.mirrored or track.interlacing or track.other_shapes),
+            track.crop == Size(0, 0) and assumed(track) == delivered(track),
+            cadence.constant and cadence.timed and not cadence.hidden_frames,
+            cadence.keyframe_gap <= _LONGEST_KEYFRAME_GAP,
+            (cadence.rate, own_frames) == (wanted.grid.rate, wanted.grid.frames),
+            track.stated_packets in (0, own_frames),
+            abs(source.picture.span.start - timeline.origin) < 0.001,
+            abs(source.picture.span.end - timeline.origin - wanted.grid.seconds) < 0.02,
+        )
+    )
+
+
+def can_copy_sound(source: Source, timeline: Timeline, wanted: Mix) -> bool:
+    if source.container != "mov":  # Only its index proves, unread, that the track has no gaps.
+        return False
+    track, span = source.sounds[0].track, source.sounds[0].span
+    stored = track.stated_packets * AAC_FRAME / max(track.sample_rate, 1)
+    return all(
+        (
+            (track.codec, track.profile) == (wanted.codec, "LC"),
+            (track.channels, track.sample_rate) == (wanted.channels, wanted.sample_rate),
+            track.layout in ("mono", "stereo"),
+            0 < track.bit_rate <= _MOST_SOUND_BITS,
+            abs(span.start - timeline.origin) < 0.005,
+            abs(span.end - timeline.origin - timeline.seconds) < 0.09,
+            -0.025 < stored - (span.end - span.start) < 0.08,  # Priming and padding, no more.
+        )
+    )

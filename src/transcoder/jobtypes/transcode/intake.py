@@ -1,0 +1,71 @@
+"""Learns what an input is, first mending a clock that jumps."""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.bench import Bench
+from transcoder.jobtypes.transcode.frames import UNTAGGED
+from transcoder.jobtypes.transcode.recipe import Lessons
+from transcoder.jobtypes.transcode.settings import Settings
+from transcoder.media import sound
+from transcoder.media.decoding import decode
+from transcoder.media.header import with_shapes
+from transcoder.media.probe import Limits, Probe
+from transcoder.media.process import RunFailed
+from transcoder.media.source import Source
+
+
+async def examine(bench: Bench, settings: Settings, lessons: Lessons) -> tuple[Bench, Source]:
+    """The source, and a bench that reads it. One that `jumps` is read from this task's copy."""
+    payload = bench.context.payload
+    probe = Probe(
+        reader=bench.source,
+        toolchain=bench.toolchain,
+        limits=Limits(
+            pixels=settings.max_pixels,
+            seconds=settings.max_duration_seconds,
+            tracks=settings.max_tracks,
+            probe_seconds=settings.probe_seconds,
+        ),
+        bytes=bench.context.input.bytes,
+        allow_partial=payload.allow_partial,
+        scan_all=lessons.scan_all,
+        # Chunks prove a broadcast's clock as they go, which takes chunks over the whole of it.
+        trust_clock=not payload.trim
+        and any(wish.kind in ("video", "hls") for wish in payload.outputs or ()),
+    )
+    source = await probe.run()
+    if source.jumps:
+        bench, source = await _mended(bench, probe, source)
+    if source.picture and lessons.shapes:
+        track = with_shapes(source.picture.track, lessons.shapes)
+        probe.limit_pixels(track)
+        source = replace(source, picture=replace(source.picture, track=track))
+    return bench, source
+
+
+async def _mended(bench: Bench, probe: Probe, source: Source) -> tuple[Bench, Source]:
+    """FFmpeg closes the jumps alike for every track, but only while it reads them all in order."""
+    path = bench.path(".nut")
+    arguments = bench.source.input("-fflags", "+genpts")
+    if source.picture:
+        arguments += ["-map", f"0:{source.picture.track.index}", "-c:v", "copy"]
+    for at, each in enumerate(source.sounds):
+        arguments += ["-map", f"0:{each.track.index}", f"-filter:a:{at}", sound.steady(each.track)]
+        arguments += [f"-metadata:s:a:{at}", f"language={each.track.language or 'und'}"]
+    try:
+        await bench.runner.ffmpeg([*arguments, "-c:a", "pcm_s16le", *UNTAGGED, str(path)])
+    except RunFailed:
+        for part in (source.picture, *source.sounds):
+            if part and (await decode(bench.source, part.track.index, None, None)).complained:
+                raise JobFailed("input_damaged", "The file's timestamps are damaged.") from None
+        raise
+    reader = dataclasses.replace(bench.source, location=str(path))
+    copy = await dataclasses.replace(probe, reader=reader, scan_all=True, allow_partial=True).run()
+    picture = copy.picture
+    if picture and source.picture:  # The copy's container keeps less of the track's description.
+        picture = replace(picture, track=replace(source.picture.track, index=picture.track.index))
+    mended = replace(source, picture=picture, sounds=copy.sounds, strays=copy.strays)
+    return dataclasses.replace(bench, source=reader), mended

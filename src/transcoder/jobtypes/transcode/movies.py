@@ -1,0 +1,158 @@
+"""Joins encoded and copied tracks into a `video` or `audio` output, and checks it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import anyio
+from msgspec.structs import replace
+
+from transcoder.domain.work import Publication
+from transcoder.jobtypes.transcode import sounds
+from transcoder.jobtypes.transcode.bench import Bench
+from transcoder.jobtypes.transcode.facts import picture_facts, sound_facts
+from transcoder.jobtypes.transcode.frames import UNTAGGED
+from transcoder.jobtypes.transcode.outputs import MovieOutput, PictureFacts
+from transcoder.jobtypes.transcode.recipe import Chunk, Mixes, Movie, Recipe, Rendition, Rethink
+from transcoder.media import colour
+from transcoder.media.checks import ExpectedPicture, OutputInvalid, check_media, require
+from transcoder.media.encoders import Encoding
+from transcoder.media.picture import clock_options
+from transcoder.media.process import RunFailed
+from transcoder.media.sound import Mix, mix_for
+from transcoder.media.source import VideoTrack
+
+_DECODED_WHOLE_SECONDS = 15  # No decoder has seen a copied track. A short one is cheap to try.
+_BYTES_PER_PATIENCE = 500 << 20  # Moving the index to the front reports no progress.
+
+
+async def assemble_movie(
+    bench: Bench,
+    recipe: Recipe,
+    movie: Movie,
+    chunks: Sequence[Chunk],
+    mixes: Mixes | None,
+    files: list[Publication],
+) -> MovieOutput:
+    rendition, mix = _rendition(recipe, movie), _mix(recipe, movie)
+    seconds, copies = recipe.timeline.seconds, movie.copies_picture or movie.copies_sound
+    picture = None
+    if rendition:
+        picture = ExpectedPicture(
+            codec=rendition.encoding.codec,
+            size=rendition.size,
+            grid=rendition.grid,
+            pixel_format="yuv420p10le" if rendition.encoding.keep_hdr else "yuv420p",
+        )
+    try:
+        path = await _mux(bench, recipe, movie, chunks, mixes)
+        checks = await check_media(
+            bench.runner,
+            path,
+            picture,
+            sounds.expected(mix, seconds) if mix else None,
+            decode_all=movie.copies_picture and seconds <= _DECODED_WHOLE_SECONDS,
+        )
+    except (RunFailed, OutputInvalid):
+        if copies:
+            raise Rethink(recipe.lessons, no_copy=True) from None
+        raise
+    if movie.max_bytes:
+        _hold_to_size(recipe, movie, (await anyio.Path(path).stat()).st_size / movie.max_bytes)
+        checks = (*checks, "maxBytes")
+    file, size = await bench.publish(path, f"{movie.name}.{movie.extension}", movie.content_type)
+    files.append(file)
+    return MovieOutput(
+        name=movie.name,
+        kind=movie.kind,
+        path=file.path,
+        bytes=size,
+        content_type=movie.content_type,
+        checks=checks,
+        duration_seconds=round(seconds, 3),
+        video=PictureFacts(**picture_facts(recipe, rendition)) if rendition else None,
+        audio=sound_facts(recipe, mix, movie.copies_sound) if mix else None,
+    )
+
+
+def _hold_to_size(recipe: Recipe, movie: Movie, share: float) -> None:
+    if share > 1:
+        squeezes = recipe.lessons.squeezes
+        earlier = squeezes.get(movie.name, ())
+        # Each miss aims lower, since an encoder near its floor gives back less than is asked.
+        cuts = (*earlier, 0.95 ** (1 + 2 * len(earlier)) / share)
+        raise Rethink(recipe.lessons, squeezes={**squeezes, movie.name: cuts})
+
+
+def _rendition(recipe: Recipe, movie: Movie) -> Rendition | None:
+    if movie.copies_picture and recipe.source.picture:
+        return Rendition(
+            size=recipe.source.picture.track.shape.size,
+            grid=recipe.timeline.grid,
+            encoding=Encoding(codec="h264", encoder="copy", keyframe_interval=0),
+        )
+    return None if movie.rendition is None else recipe.renditions[movie.rendition]
+
+
+def _mix(recipe: Recipe, movie: Movie) -> Mix | None:
+    if movie.copies_sound:
+        return mix_for(recipe.source.sounds[0].track, "aac")
+    return None if movie.mix is None else recipe.mixes[movie.mix]
+
+
+async def _mux(
+    bench: Bench, recipe: Recipe, movie: Movie, chunks: Sequence[Chunk], mixes: Mixes | None
+) -> Path:
+    source, path = recipe.source, bench.path(f".{movie.extension}")
+    sound = await bench.fetch(mixes.files[movie.mix]) if mixes and movie.mix is not None else None
+    if sound and movie.kind == "audio":
+        return sound  # The encoder wrote it whole.
+    inputs: list[list[str]] = []
+    options: list[str] = []
+    size = 0
+    if movie.copies_picture or movie.copies_sound:
+        inputs.append(bench.source.input(*clock_options(recipe.timeline.origin)))
+        size += source.bytes
+    if movie.copies_picture and source.picture:
+        options += ["-map", f"0:{source.picture.track.index}", *_retag(source.picture.track)]
+    if movie.rendition is not None:
+        pieces = [piece for chunk in chunks if (piece := chunk.pieces[movie.rendition])]
+        require(pieces and pieces[0].header, "the first chunk is missing")
+        stored = [piece.file for piece in pieces if piece.file]
+        joined = await bench.join(pieces[0].header, stored, ".mp4")
+        options += ["-map", f"{len(inputs)}:v"]
+        inputs.append(["-i", str(joined)])
+        size += sum(file.bytes for file in stored)
+    if movie.copies_sound:
+        options += ["-map", f"0:{source.sounds[0].track.index}"]
+    elif sound:
+        options += ["-map", f"{len(inputs)}:a"]
+        inputs.append(["-i", str(sound)])
+    if (movie.copies_sound or sound) and (language := source.sounds[0].track.language):
+        options += ["-metadata:s:a:0", f"language={language}"]
+    # The index goes first, so that playback starts before the download ends.
+    front = ("-cues_to_front", "1") if movie.extension == "webm" else ("-movflags", "+faststart")
+    seconds = recipe.timeline.seconds
+    await bench.runner.ffmpeg(
+        [
+            *("-copyts", *(word for each in inputs for word in each), *options, "-c", "copy"),
+            *(*UNTAGGED, *front, "-fflags", "+bitexact", str(path)),
+        ],
+        watch=(lambda done: bench.progress(min(done.seconds / seconds, 1) * 0.8))
+        if movie.rendition is None
+        else None,
+        patience=1 + size / _BYTES_PER_PATIENCE,
+    )
+    return path
+
+
+def _retag(track: VideoTrack) -> Iterator[str]:
+    """Write into a copied stream the colour tags that it lacks."""
+    tags = colour.delivered(track)
+    if replace(track.colour, full_range=False) != tags:
+        yield "-bsf:v"
+        yield (
+            f"h264_metadata=matrix_coefficients={colour.MATRICES[str(tags.matrix)]}"
+            f":colour_primaries={colour.PRIMARIES[str(tags.primaries)]}"
+            f":transfer_characteristics={colour.TRANSFERS[str(tags.transfer)]}"
+        )
+    yield from ("-tag:v", "avc1")

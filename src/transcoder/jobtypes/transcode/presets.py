@@ -1,0 +1,56 @@
+"""Presets are data: the built-in ones and an operator's are read from the same kind of file."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+
+from transcoder.domain.errors import Refused, SetupError
+from transcoder.jobtypes.transcode.payload import AnyWish, Loudness, Name, Request
+from transcoder.jobtypes.transcode.rules import settle
+from transcoder.jobtypes.transcode.settings import Settings
+from transcoder.media.encoders import Speed
+
+
+class Preset(Request, frozen=True, kw_only=True):
+    name: Name
+    description: str = ""
+    outputs: tuple[AnyWish, ...]
+    speed: Speed | None = None
+    loudness: Loudness | None = None
+
+
+def load(settings: Settings) -> dict[str, Preset]:
+    """An operator's preset replaces a built-in one of the same name."""
+    built_in = files(__package__).joinpath("presets.toml").read_text(encoding="utf-8")
+    presets = _parse(built_in, len(built_in))
+    if settings.presets_file:
+        try:
+            text = Path(settings.presets_file).expanduser().read_text(encoding="utf-8-sig")
+            presets |= _parse(text, settings.max_outputs)
+        except OSError as error:
+            raise SetupError(
+                f"Cannot read the presets file {settings.presets_file}: {error.strerror}."
+            ) from error
+        except ValueError as error:
+            raise SetupError(f"Mend the presets file {settings.presets_file}: {error}") from error
+    return presets
+
+
+def _parse(text: str, max_outputs: int) -> dict[str, Preset]:
+    presets = {}
+    for name, table in tomllib.loads(text).items():
+        if not isinstance(table, dict) or "name" in table:
+            raise ValueError(f"`{name}` must be a table that is named by its heading, `[{name}]`.")
+        try:
+            preset = msgspec.convert({"name": name, **table}, Preset)
+            outputs = settle(preset.outputs, max_outputs, f"{name}.outputs")
+        except msgspec.ValidationError as error:
+            message = str(error)
+            where = "" if "`$" in message else f" - at `{name}`"
+            raise ValueError(f"{message.replace('`$', f'`{name}')}{where}.") from error
+        except Refused as error:
+            raise ValueError(error.reason) from error
+        presets[name] = msgspec.structs.replace(preset, outputs=outputs)
+    return presets

@@ -1,0 +1,163 @@
+"""A planned job: all that its tasks share, and what each of them hands on."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from transcoder.domain.work import StoredFile
+from transcoder.media.encoders import Encoding
+from transcoder.media.sound import AAC_FRAME, Mix
+from transcoder.media.source import Ratio, Shape, Size, Source
+from transcoder.media.timeline import Grid, Timeline
+
+# Raise it whenever a change makes chunks, or these structs, unfit to join an earlier release's.
+RECIPE_VERSION = 1
+
+
+class Lessons(Struct, frozen=True, kw_only=True):
+    """What earlier plans of this job found out. They only accumulate, so replanning ends."""
+
+    scan_all: bool = False
+    one_task: bool = False
+    no_copy: bool = False
+    software: bool = False
+    steady_sound: bool = False
+    shapes: tuple[Shape, ...] = ()
+    squeezes: dict[str, tuple[float, ...]] = {}  # By output: each cut made to its bit rate.
+
+
+class Rethink(Exception):
+    """The plan cannot work, and another may. It costs the job no retry."""
+
+    def __init__(self, lessons: Lessons, **learned: Any) -> None:
+        super().__init__(", ".join(learned))
+        self.lessons = replace(lessons, **learned)
+
+
+class Rendition(Struct, frozen=True, kw_only=True):
+    size: Size
+    grid: Grid
+    encoding: Encoding
+    folder: str | None = None  # Set for a rung of the ladder.
+
+
+class Movie(Struct, frozen=True, kw_only=True):
+    """A `video` or an `audio` output. Each track is encoded, copied or absent."""
+
+    name: str
+    kind: str
+    extension: str
+    content_type: str
+    rendition: int | None = None
+    mix: int | None = None
+    copies_picture: bool = False
+    copies_sound: bool = False
+    max_bytes: int | None = None
+
+
+class Ladder(Struct, frozen=True, kw_only=True):
+    name: str
+    grid: Grid
+    segment_frames: int
+    mixes: tuple[Mix, ...]
+
+    @property
+    def segments(self) -> int:
+        """A last scrap joins the segment before: alone, its keyframe would inflate the peak."""
+        return max(1, math.ceil(self.grid.frames / self.segment_frames - 0.25))
+
+    def boundary(self, segment: int) -> int:
+        """The frame at which a segment starts, or for one past the last, the end."""
+        return segment * self.segment_frames if segment < self.segments else self.grid.frames
+
+    def time(self, segment: int) -> Fraction:
+        return self.grid.time(self.boundary(segment))
+
+    def sound_boundary(self, segment: int, mix: Mix, seconds: float) -> int:
+        """The same, in AAC frames."""
+        if segment < self.segments:
+            return round(self.time(segment) * mix.sample_rate / AAC_FRAME)
+        return math.ceil(seconds * mix.sample_rate / AAC_FRAME)
+
+    def sound_folder(self, mix: Mix) -> str:
+        return f"audio-{mix.sound + 1}"
+
+
+class Storyboard(Struct, frozen=True, kw_only=True):
+    name: str
+    size: Size
+    every: int  # Frames of the timeline's grid from one thumbnail to the next.
+    columns: int
+    rows: int
+
+
+class Glimpse(Struct, frozen=True, kw_only=True):
+    """A poster or a preview: a few frames, which are read for it alone."""
+
+    name: str
+    kind: str
+    format: str
+    size: Size
+    grid: Grid
+    first: int | None  # None asks for a representative frame.
+    frames: int = 1
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    source: Source
+    timeline: Timeline
+    names: tuple[str, ...]  # Of the outputs, in the order asked for.
+    renditions: tuple[Rendition, ...] = ()
+    mixes: tuple[Mix, ...] = ()
+    movies: tuple[Movie, ...] = ()
+    ladder: Ladder | None = None
+    storyboards: tuple[Storyboard, ...] = ()
+    glimpses: tuple[Glimpse, ...] = ()
+    subtitles: str | None = None  # That output's name.
+    loudness: float | None = None
+    gains: tuple[float | None, ...] = ()  # In dB, for each of the source's sounds.
+    lessons: Lessons = Lessons()
+    warnings: tuple[str, ...] = ()
+
+
+class Stretch(Struct, frozen=True):
+    """A chunk's share of the output's time. The last one has no end."""
+
+    start: Ratio = Ratio(0)
+    end: Ratio | None = None
+
+
+class SegmentRun(Struct, frozen=True):
+    first: int
+    stop: int
+
+
+class Piece(Struct, frozen=True, kw_only=True):
+    """Part of one encoded track: a file of fragments for a movie, or the sizes of its segments."""
+
+    header: bytes = b""  # Only in the first piece.
+    digest: str
+    file: StoredFile | None = None
+    sizes: tuple[int, ...] = ()
+
+
+class Chunk(Struct, frozen=True, kw_only=True):
+    stretch: Stretch
+    pieces: tuple[Piece | None, ...]  # One for each rendition.
+    thumbnails: tuple[StoredFile | None, ...] = ()  # One for each storyboard.
+    passage: tuple[int | None, int | None] = (None, None)
+    damaged: bool = False
+
+
+class SoundRun(Struct, frozen=True, kw_only=True):
+    run: SegmentRun
+    pieces: tuple[Piece, ...]  # One for each of the ladder's mixes.
+    damaged: bool = False
+
+
+class Mixes(Struct, frozen=True, kw_only=True):
+    files: tuple[StoredFile, ...]
+    damaged: bool = False

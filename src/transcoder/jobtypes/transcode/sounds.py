@@ -1,0 +1,257 @@
+"""Encodes the sound: whole for files, and in runs of segments for the ladder."""
+
+import dataclasses
+import math
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
+
+from transcoder.domain.errors import JobFailed
+from transcoder.domain.work import Part, Publication
+from transcoder.jobtypes.transcode.bench import Bench
+from transcoder.jobtypes.transcode.frames import UNTAGGED
+from transcoder.jobtypes.transcode.recipe import Mixes, Piece, Recipe, Rethink, SegmentRun, SoundRun
+from transcoder.jobtypes.transcode.segments import Track, check_ends, publish_segments
+from transcoder.media import boxes, fragments
+from transcoder.media import sound as sounds
+from transcoder.media.checks import ExpectedSound, OutputInvalid, check_media, require
+from transcoder.media.decoding import decode
+from transcoder.media.log import Log, Progress
+from transcoder.media.picture import clock_options
+from transcoder.media.process import RunFailed
+from transcoder.media.sound import AAC_FRAME, FORMATS, Mix
+from transcoder.media.source import Span
+
+# AAC frames that a run encodes past each end and throws away. Its encoder is then in the same
+# state at the join as its neighbour's, and the two overlap as if they were one.
+_OVERLAP = 12
+_SEEK_MARGIN = 10
+_STEADY_START = 100  # Where the sound starts in its steadied copy, which cannot hold times below 0.
+_SILENCE = -69  # LUFS.
+_LOUDNESS_PASSES = 4
+
+Outputs = Sequence[tuple[Mix, range, Sequence[str]]]
+
+
+async def encode_mixes(bench: Bench, recipe: Recipe, params: None = None) -> Part:
+    seconds = recipe.timeline.seconds
+    paths = [bench.path(f".{FORMATS[mix.codec].extension}") for mix in recipe.mixes]
+    outputs = [
+        (
+            mix,
+            range(round(seconds * mix.sample_rate)),
+            [*sounds.encoder_arguments(mix), *FORMATS[mix.codec].options, str(path)],
+        )
+        for mix, path in zip(recipe.mixes, paths, strict=True)
+    ]
+    async with _diagnosed(bench, recipe, [0]):
+        log = await _render(bench, recipe, outputs, _watch(bench, seconds))
+        for mix, path in zip(recipe.mixes, paths, strict=True):
+            await check_media(bench.runner, path, None, expected(mix, seconds))
+    files = [await bench.keep(path) for path in paths]
+    return Part(Mixes(files=tuple(files), damaged=_damaged(recipe, log)))
+
+
+def expected(mix: Mix, seconds: float) -> ExpectedSound:
+    return ExpectedSound(
+        codec=FORMATS[mix.codec].probed,
+        channels=mix.channels,
+        sample_rate=mix.sample_rate,
+        seconds=seconds,
+    )
+
+
+async def encode_segments(bench: Bench, recipe: Recipe, run: SegmentRun) -> Part:
+    ladder, seconds = recipe.ladder, recipe.timeline.seconds
+    assert ladder is not None
+    cuts = [
+        [ladder.sound_boundary(n, mix, seconds) for n in range(run.first, run.stop + 1)]
+        for mix in ladder.mixes
+    ]
+    spans = [range(max(0, each[0] - _OVERLAP), each[-1] + _OVERLAP) for each in cuts]
+    paths = [bench.path(".mp4") for _ in ladder.mixes]
+    outputs = [
+        (
+            mix,
+            range(span.start * AAC_FRAME, span.stop * AAC_FRAME),
+            [*sounds.encoder_arguments(mix), *fragments.MUXER, str(path)],
+        )
+        for mix, span, path in zip(ladder.mixes, spans, paths, strict=True)
+    ]
+    length = float(ladder.time(run.stop) - ladder.time(run.first))
+    async with _diagnosed(bench, recipe, [mix.sound for mix in ladder.mixes]):
+        log = await _render(bench, recipe, outputs, _watch(bench, length))
+        tracks = [
+            await run_sync(_read_track, *each) for each in zip(paths, spans, cuts, strict=True)
+        ]
+    files: list[Publication] = []
+    pieces: list[Piece] = []
+    for mix, track, each in zip(ladder.mixes, tracks, cuts, strict=True):
+        await check_ends(bench, track, each, ends=run.stop == ladder.segments)
+        folder = f"{ladder.name}/{ladder.sound_folder(mix)}"
+        pieces.append(await publish_segments(bench, track, each, run.first, folder, "audio", files))
+    return Part(SoundRun(run=run, pieces=tuple(pieces), damaged=_damaged(recipe, log)), files)
+
+
+def _read_track(path: Path, encoded: range, cuts: Sequence[int]) -> Track:
+    try:
+        read = fragments.read(path)
+        header = boxes.tidy_sound_header(read.header)
+    except boxes.MalformedMp4:
+        raise OutputInvalid("the encoded sound is incomplete") from None
+    frames = read.samples[1:]  # The encoder's first frame only primes the decoder.
+    require(len(frames) == len(encoded), "its sound has the wrong length")
+    kept = frames[cuts[0] - encoded.start : cuts[-1] - encoded.start]
+    return Track(path, header, kept, cuts[0], AAC_FRAME)
+
+
+async def with_gains(bench: Bench, recipe: Recipe) -> Recipe:
+    """Find the gain that brings each sound to the target. It is one gain: dynamics are kept."""
+    mixes = [*(recipe.ladder.mixes if recipe.ladder else ()), *recipe.mixes[:1]]
+    if recipe.loudness is None or not mixes:
+        return recipe
+    gains: dict[int, float | None] = {}
+    warnings = []
+    for mix in mixes:
+        if mix.sound in gains:
+            continue
+        async with _diagnosed(bench, recipe, [mix.sound]):
+            gains[mix.sound], reached = await _find_gain(
+                partial(_loudness, bench, recipe, mix), recipe.loudness
+            )
+        if gains[mix.sound] is None:
+            warnings.append("The sound is silent, so its loudness was left as it is.")
+        elif abs(reached - recipe.loudness) > 1:
+            warnings.append(f"The sound's peaks kept its loudness at {reached:.1f} LUFS.")
+    return replace(
+        recipe,
+        gains=tuple(gains[sound] for sound in sorted(gains)),
+        warnings=(*recipe.warnings, *warnings),
+    )
+
+
+async def _find_gain(
+    measure: Callable[[float], Awaitable[float]], target: float
+) -> tuple[float | None, float]:
+    """The limiter takes some loudness back from a peaky sound, so each gain is measured again."""
+    gain, level = 0.0, await measure(0)
+    if level <= _SILENCE:
+        return None, level
+    slope = 1.0
+    for _ in range(_LOUDNESS_PASSES):
+        if abs(level - target) <= 0.3:
+            break
+        step = max(-40, min((target - level) / slope, 60 - gain))
+        gain, before = gain + step, level
+        level = await measure(gain)
+        slope = max(0.25, min((level - before) / step, 1)) if step else 1
+    return gain, level
+
+
+async def _loudness(bench: Bench, recipe: Recipe, mix: Mix, gain: float) -> float:
+    report = bench.path(".txt")
+    meter = f"ebur128=metadata=1,ametadata=print:key=lavfi.r128.I:file={report.name}"
+    trial = replace(recipe, gains=(gain,) * len(recipe.source.sounds))
+    samples = range(round(recipe.timeline.seconds * mix.sample_rate))
+    await _render(bench, trial, [(mix, samples, ["-f", "null", "-"])], None, meter)
+    async with await anyio.open_file(report, "rb") as file:
+        await file.seek(max(0, (await anyio.Path(report).stat()).st_size - 200))
+        levels = re.findall(rb"r128\.I=(-?[0-9.]+)", await file.read())
+    return float(levels[-1]) if levels else -math.inf
+
+
+def _watch(bench: Bench, seconds: float) -> Callable[[Progress], None]:
+    return lambda progress: bench.progress(min(progress.seconds / seconds, 1) * 0.95)
+
+
+async def _render(
+    bench: Bench,
+    recipe: Recipe,
+    outputs: Outputs,
+    watch: Callable[[Progress], None] | None,
+    then: str = "anull",
+) -> Log:
+    """Every run enters the source at the same place, so that all count the same samples."""
+    source, origin = recipe.source, recipe.timeline.origin
+    used = {mix.sound: source.sounds[mix.sound] for mix, _, _ in outputs}
+    reader, seek = bench.source, None
+    if recipe.lessons.steady_sound:
+        end = origin + max(samples.stop / mix.sample_rate for mix, samples, _ in outputs)
+        path, shift = await _steadied(bench, recipe, list(used), end)
+        reader, origin = dataclasses.replace(reader, location=str(path)), origin + shift
+        for at, (number, sound) in enumerate(used.items()):
+            track = replace(sound.track, index=at, channels=min(sound.track.channels, 2), layout="")
+            span = Span(sound.span.start + shift, sound.span.end + shift)
+            used[number] = replace(sound, track=track, span=span)
+    elif source.container in ("mov", "matroska", "mpegts") and not (
+        recipe.lessons.one_task or source.jumps
+    ):
+        seek = origin - _SEEK_MARGIN if origin - _SEEK_MARGIN > source.span.start else None
+    arguments = reader.input(*clock_options(origin, seek), "-vn", "-sn", *reader.pixel_guard)
+    for mix, samples, output in outputs:
+        filters = sounds.filters(
+            used[mix.sound],
+            mix.sample_rate,
+            samples,
+            origin=origin,
+            layouts=bench.toolchain.layouts,
+            gain=recipe.gains[mix.sound] if recipe.gains else None,
+            strays=source.strays,
+        )
+        arguments += ["-map", f"0:{used[mix.sound].track.index}", "-af", ",".join([*filters, then])]
+        arguments += [*UNTAGGED, *output]
+    skipped = max(samples.start / mix.sample_rate for mix, samples, _ in outputs)
+    skipped += 0 if seek else max(0, recipe.timeline.origin - source.span.start)
+    return await bench.runner.ffmpeg(arguments, watch=watch, patience=max(1, skipped / 120))
+
+
+async def _steadied(
+    bench: Bench, recipe: Recipe, numbers: Sequence[int], end: float
+) -> tuple[Path, float]:
+    """A copy in one layout and rate, and how much later its clock is than the source's."""
+    path, shift = bench.path(".nut"), _STEADY_START - recipe.source.span.start
+    arguments = bench.source.input(*clock_options(-shift), "-vn", "-sn")
+    for at, number in enumerate(numbers):
+        track = recipe.source.sounds[number].track
+        limit = f"atrim=start=0:end={end + shift + 1:.3f}"
+        arguments += [
+            "-map",
+            f"0:{track.index}",
+            f"-filter:a:{at}",
+            f"{sounds.steady(track)},{limit}",
+        ]
+    await bench.runner.ffmpeg([*arguments, "-c:a", "pcm_s16le", *UNTAGGED, str(path)])
+    return path, shift
+
+
+def _damaged(recipe: Recipe, log: Log) -> bool:
+    """Opening a capture that starts between keyframes draws complaints about its picture."""
+    return log.shows_damage and recipe.source.container != "mpegts"
+
+
+@asynccontextmanager
+async def _diagnosed(bench: Bench, recipe: Recipe, numbers: Sequence[int]) -> AsyncIterator[None]:
+    try:
+        yield
+    except (RunFailed, OutputInvalid) as error:
+        changes = isinstance(error, OutputInvalid)
+        for number in numbers:
+            sound = recipe.source.sounds[number]
+            decoded = await decode(bench.source, sound.track.index, None, None)
+            changes |= len(decoded.layouts) > 1 or decoded.complained
+            short = decoded.first <= decoded.last < sound.span.end - 1.2
+            if decoded.mostly_lost or (short and decoded.complained):
+                raise JobFailed(
+                    "input_damaged", "The sound is too badly damaged to be decoded."
+                ) from None
+        # A change of layout or rate in mid-stream restarts FFmpeg's filters, which then lose
+        # count. ffprobe does not show a frame's rate, so any wrong length gets this cure once.
+        if changes and not recipe.lessons.steady_sound:
+            raise Rethink(recipe.lessons, steady_sound=True) from None
+        raise

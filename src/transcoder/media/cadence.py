@@ -1,0 +1,151 @@
+"""Finds when a track really starts and ends, and how its frames fall. Headers only suggest."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+from transcoder.media.packets import Tally
+from transcoder.media.source import (
+    AudioTrack,
+    Cadence,
+    Picture,
+    Ratio,
+    Sound,
+    Span,
+    Track,
+    VideoTrack,
+)
+
+_USUAL = sorted(
+    [Fraction(rate) for rate in (5, 10, 12, 15, 20, 24, 25, 30, 48, 50, 60, 90, 100, 120, 240)]
+    + [Fraction(1000 * rate, 1001) for rate in (24, 30, 60, 120)]
+)
+_FALLBACK = Fraction(25)
+_CLOCK_TICK = 0.0011  # Matroska and FLV count whole milliseconds.
+_LARGEST_SHIFT = 0.035  # Of a frame from its own time, which leaves room within 50 ms of sync.
+_PADDING_SECONDS = 0.25
+
+
+def measure_picture(
+    track: VideoTrack, tally: Tally, container: str, sampled_until: float = math.inf
+) -> Picture:
+    """`sampled_until` is where the unbroken run of packets from the start ends."""
+    stated = [rate.exact for rate in track.stated_rates if 0.001 < float(rate) <= 1000]
+    guess = stated[0] if stated else _FALLBACK
+    if tally.pts and tally.untimed <= tally.count // 100:
+        times, last = sorted(set(tally.pts)), tally.last
+    elif tally.last_dts is not None:  # A frame then takes the time of the packet that frees it.
+        delay = float(track.reorder_depth / guess)
+        times = sorted({time + delay for time in tally.dts or [tally.last_dts]})
+        last = max(tally.last_dts + delay, times[-1])
+        if tally.pts and len(tally.dts) < tally.count:
+            times = sorted({*times, min(times[0], *tally.pts)})
+    else:
+        times = [float(n / guess) for n in range(min(tally.count, 100))]
+        last = float((tally.count - 1) / guess)
+    run = [time for time in times if time < sampled_until] or times[:1]
+    whole = len(run) == len(times)
+
+    own = _constant_rate(run, stated) if len(run) > 1 else guess if whole else None
+    if own and not whole and _changes_later(track, own):
+        own = None
+    rate = own if own and own >= 1 else _covering_rate(run, whole)
+    if _comes_in_fields(track, rate, stated):
+        rate /= 2
+        last -= float(1 / (2 * rate)) * (round((last - run[0]) * rate * 2) % 2)
+    shown = max(tally.end - tally.last, 0) if tally.pts or tally.dts else 0
+    end = _trimmed_end(track, last + max(shown, float(1 / (own or rate)), 1 / rate), container)
+    keyframes = sorted(time for time in tally.keyframes if time < sampled_until) or run[:1]
+    cadence = Cadence(
+        rate=Ratio.of(rate),
+        constant=own is not None and own >= 1,
+        average=(len(run) - 1) / (run[-1] - run[0])
+        if len(run) > 1 and not (own and own >= 1)
+        else 0,
+        last_frame=last,
+        first_keyframe=keyframes[0],
+        keyframe_gap=max(b - a for a, b in pairwise([*keyframes, run[-1]])),
+        timed=tally.untimed == 0,
+        hidden_frames=tally.hidden > 0 or keyframes[0] > run[0],
+    )
+    return Picture(track, Span(run[0], max(end, last + 0.001)), cadence)
+
+
+def measure_sound(track: AudioTrack, tally: Tally, container: str) -> Sound:
+    times = tally.pts or tally.dts
+    if not times:
+        return Sound(track, Span(0, tally.seconds or track.stated_seconds or 0))
+    # The stated start leaves out the encoder's priming, which the first packet includes.
+    start = times[0] if track.start is None else track.start
+    if abs(start - times[0]) > 1 and container != "ogg":
+        start = times[0]
+    end = tally.end
+    if end == tally.last and tally.count > 1:  # Its packets have no durations.
+        end += min((end - start) / (tally.count - 1), 1)
+    return Sound(track, Span(start, max(start, _trimmed_end(track, end, container))))
+
+
+def _trimmed_end(track: Track, end: float, container: str) -> float:
+    """An edit list or gapless padding may end a track inside its last packet."""
+    if track.stated_seconds and container in ("mov", "mp3"):
+        stated_end = (track.start or 0) + track.stated_seconds
+        if 0 < end - stated_end < _PADDING_SECONDS:
+            return stated_end
+    return end
+
+
+def _constant_rate(times: Sequence[float], stated: Sequence[Fraction]) -> Fraction | None:
+    def drift(rate: Fraction) -> float:
+        step = float(1 / rate)
+        return max(abs(time - times[0] - n * step) for n, time in enumerate(times))
+
+    mean = (len(times) - 1) / (times[-1] - times[0])
+    if mean > 2000:
+        return None
+    near = [rate for rate in (*stated, *_USUAL) if abs(rate / mean - 1) < 0.1]
+    exact = [rate for rate in near if drift(rate) <= _CLOCK_TICK]
+    if exact:
+        return _tidy(min(exact, key=lambda rate: rate not in _USUAL))
+    for rate in (*sorted(near, key=drift)[:1], Fraction(mean)):
+        if drift(rate) <= min(0.3 / rate, _LARGEST_SHIFT):
+            return _tidy(rate)
+    return None
+
+
+def _tidy(rate: Fraction) -> Fraction:
+    """Small enough terms to serve as a track's time scale."""
+    return rate if rate.numerator <= 120_000 else rate.limit_denominator(1001) or Fraction(1, 1001)
+
+
+def _changes_later(track: VideoTrack, rate: Fraction) -> bool:
+    if not track.stated_packets or not track.stated_seconds:
+        return False
+    return track.stated_packets / track.stated_seconds > 1.2 * rate and rate < 24
+
+
+def _covering_rate(times: Sequence[float], whole: bool) -> Fraction:
+    """The rate of the busy stretches, raised until no frame is shown far from its time."""
+    steps = sorted(b - a for a, b in pairwise(times)) or [1.0]
+    median, quick = steps[len(steps) // 2], steps[len(steps) // 5]
+    typical = quick if quick < 0.6 * median else median
+    busy = 1 / statistics.fmean(step for step in steps if 0.7 <= step / typical <= 1.3)
+    busy = min(busy if whole else max(busy, 30 if busy < 20 else 0), 60)
+    for rate in _USUAL:
+        nearer = any(abs(other - busy) < abs(rate - busy) for other in _USUAL if other > rate)
+        if rate >= 0.93 * busy and not nearer and _shift(times, rate) <= _LARGEST_SHIFT:
+            return rate
+    return Fraction(60)
+
+
+def _shift(times: Sequence[float], rate: Fraction) -> float:
+    step = float(1 / rate)
+    return max(abs(math.remainder(time - times[0], step)) for time in times)
+
+
+def _comes_in_fields(track: VideoTrack, rate: Fraction, stated: Sequence[Fraction]) -> bool:
+    """H.264 may store each field as a packet of its own."""
+    if track.codec != "h264" or track.interlacing != "flagged":
+        return False
+    return rate > 45 or any(abs(rate / other - 2) < 0.01 for other in stated)

@@ -1,0 +1,167 @@
+"""Holds a finished file to its plan. FFmpeg's exit status proves nothing."""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from transcoder.domain.errors import AttemptFailed
+from transcoder.media import packets
+from transcoder.media.header import Json, number, read_header
+from transcoder.media.log import Sign
+from transcoder.media.process import Runner
+from transcoder.media.reading import Reader
+from transcoder.media.source import AudioTrack, Header, Size, VideoTrack
+from transcoder.media.timeline import Grid
+
+_SLACK_SECONDS = 0.1  # An audio codec pads its last frame.
+_EDGE_SECONDS = 0.1
+_FRAMES = "frame=media_type,best_effort_timestamp_time,width,height"
+
+
+class OutputInvalid(AttemptFailed):
+    def __init__(self, fault: str) -> None:
+        super().__init__("output_invalid", f"The result failed its check: {fault}.")
+
+
+def require(holds: object, fault: str) -> None:
+    if not holds:
+        raise OutputInvalid(fault)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectedPicture:
+    codec: str
+    size: Size
+    grid: Grid
+    pixel_format: str = "yuv420p"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectedSound:
+    codec: str
+    channels: int
+    sample_rate: int
+    seconds: float
+
+
+async def check_media(
+    runner: Runner,
+    path: Path,
+    picture: ExpectedPicture | None,
+    sound: ExpectedSound | None,
+    *,
+    decode_all: bool = False,
+) -> tuple[str, ...]:
+    """Return the names of the checks passed, or raise `OutputInvalid`."""
+    require(await anyio.Path(path).is_file(), "no file was written")
+    ends = [*([picture.grid.seconds] if picture else []), *([sound.seconds] if sound else [])]
+    last = min(ends) - _EDGE_SECONDS - (float(picture.grid.time(1)) if picture else 0)
+    edges = ("-read_intervals", f"%+{_EDGE_SECONDS},{last:.3f}%")
+    reader = Reader(runner, str(path))
+    report, finished = await reader.report(
+        *("-show_format", "-show_streams", "-show_entries", _FRAMES),
+        *("-skip_loop_filter", "all", "-threads", "2"),
+        *(() if decode_all or last < 1 else edges),
+    )
+    require(finished.status == 0 and report, "it cannot be opened")
+    header = read_header(report, ())
+    found = (len(header.videos), len(header.audios), header.tracks)
+    require(found == (bool(picture), bool(sound), len(ends)), "it has the wrong tracks")
+    require(not header.private_tags, "it carries the source's tags")
+    seconds = header.seconds or 0
+    require(
+        abs(seconds - max(ends)) <= _SLACK_SECONDS,
+        f"it lasts {seconds:.2f} s instead of {max(ends):.2f} s",
+    )
+    if picture:
+        await _check_picture(reader, header, header.videos[0], picture)
+        frame = float(picture.grid.time(1))
+        _check_edges(report, "video", picture.grid.seconds - frame, frame / 2 + 0.002)
+        sizes = {(f.get("width"), f.get("height")) for f in _frames(report, "video")}
+        require(sizes == {(picture.size.width, picture.size.height)}, "its size is not steady")
+    if sound:
+        _check_sound(header.audios[0], sound)
+        _check_edges(report, "audio", sound.seconds, 2 * _SLACK_SECONDS)
+    require(not finished.log.shows_damage, "it does not decode cleanly")
+    return ("streams", *(("size", "frames") if picture else ()), "duration", "decodes")
+
+
+async def _check_picture(
+    reader: Reader, header: Header, track: VideoTrack, expected: ExpectedPicture
+) -> None:
+    require(
+        (track.codec, track.pixel_format) == (expected.codec, expected.pixel_format),
+        f"its picture is {track.codec} {track.pixel_format}",
+    )
+    require(track.shape.size == expected.size, f"it is {track.shape.size}, not {expected.size}")
+    plain = track.shape.pixel.exact == 1 and not track.rotation and not track.mirrored
+    require(plain and not track.interlacing, "its picture would be shown askew")
+    frames = track.stated_packets
+    if header.container != "mov":  # Only MP4 lists its frames.
+        scan = packets.Scan()
+        await reader.listing(packets.ENTRIES, scan.add)
+        frames = scan.tracks[track.index].count
+    require(
+        frames == expected.grid.frames, f"it has {frames} frames instead of {expected.grid.frames}"
+    )
+
+
+def _check_sound(track: AudioTrack, expected: ExpectedSound) -> None:
+    found = (track.codec, track.channels, track.sample_rate)
+    require(
+        found == (expected.codec, expected.channels, expected.sample_rate),
+        "its sound is {} with {} channels at {} Hz".format(*found),
+    )
+
+
+def _frames(report: Json, kind: str) -> list[Json]:
+    return [frame for frame in report.get("frames", ()) if frame.get("media_type") == kind]
+
+
+def _check_edges(report: Json, kind: str, last: float, slack: float) -> None:
+    stamps = (number(frame.get("best_effort_timestamp_time")) for frame in _frames(report, kind))
+    times = [time for time in stamps if time is not None]
+    require(times and abs(min(times)) <= 0.05, f"the start of its {kind} does not decode")
+    require(abs(max(times) - last) <= slack + 0.01, f"the end of its {kind} does not decode")
+
+
+async def check_decodes(runner: Runner, path: Path, frames: int) -> None:
+    """Decode a short piece of one track."""
+    decoded: list[str] = []
+    finished = await Reader(runner, str(path)).listing(
+        "frame=media_type",
+        decoded.append,
+        *("-skip_loop_filter", "all"),
+    )
+    count = sum(line.startswith("frame|") for line in decoded)
+    clean = finished.status == 0 and Sign.CORRUPT not in finished.log.signs
+    require(clean and count == frames, "a segment does not decode")
+
+
+async def check_image(runner: Runner, path: Path, size: Size, frames: int = 1) -> tuple[str, ...]:
+    require(await anyio.Path(path).is_file(), "no image was written")
+    if path.suffix == ".webp" and frames > 1:  # Most FFmpeg builds cannot read these back.
+        data = await anyio.Path(path).read_bytes()
+        require(_webp_canvas(data) == size, "the animation is cut short or has the wrong size")
+        return ("size", "complete")
+    reader = Reader(runner, str(path), formats="image2,jpeg_pipe,png_pipe,webp_pipe,gif")
+    report, finished = await reader.report("-show_entries", _FRAMES)
+    sizes = [(frame.get("width"), frame.get("height")) for frame in _frames(report, "video")]
+    require(finished.status == 0 and not finished.log.shows_damage, "the image does not decode")
+    require(sizes == [(size.width, size.height)] * frames, "the image has the wrong size or length")
+    return ("size", "decodes")
+
+
+def _webp_canvas(data: bytes) -> Size | None:
+    if (
+        len(data) < 30
+        or data[8:12] != b"WEBP"
+        or int.from_bytes(data[4:8], "little") != len(data) - 8
+    ):
+        return None
+    if data[12:16] == b"VP8X":
+        return Size(*(1 + int.from_bytes(data[at : at + 3], "little") for at in (24, 27)))
+    # The encoder writes a plain image when nothing moves.
+    return Size(*(side & 0x3FFF for side in struct.unpack_from("<HH", data, 26)))

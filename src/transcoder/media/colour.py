@@ -1,0 +1,58 @@
+"""Decides what a source's colours are, and what the output's will be."""
+
+import re
+
+from transcoder.media.source import Colour, VideoTrack
+
+BT709 = Colour(matrix="bt709", primaries="bt709", transfer="bt709")
+
+# The matrices that the scaler knows, by its names for them.
+SCALER_MATRICES = {
+    "bt709": "bt709",
+    "smpte170m": "bt601",
+    "bt470bg": "bt601",
+    "bt2020nc": "bt2020",
+    "bt2020c": "bt2020",
+    "smpte240m": "smpte240m",
+    "fcc": "fcc",
+}
+# The values that every player reads, with their numbers in H.273.
+MATRICES = {"bt709": 1, "bt470bg": 5, "smpte170m": 6}
+PRIMARIES = {"bt709": 1, "bt470bg": 5, "smpte170m": 6, "bt2020": 9, "smpte432": 12}
+TRANSFERS = {"bt709": 1, "smpte170m": 6, "iec61966-2-1": 13}
+
+_RGB = re.compile(r"gbr|rgb|bgr|argb|abgr|0rgb|0bgr|x2rgb|x2bgr|pal8|bayer")
+
+
+def is_rgb(track: VideoTrack) -> bool:
+    return bool(_RGB.match(track.pixel_format))
+
+
+def assumed(track: VideoTrack) -> Colour:
+    """The source's tags, with the gaps filled as a player fills them."""
+    colour, size = track.colour, track.shape.size
+    if track.hdr:
+        usual = Colour(matrix="bt2020nc", primaries="bt2020")
+    elif is_rgb(track) or max(size.width, size.height) >= 1280 or size.area > 1024 * 576:
+        usual = BT709
+    else:
+        usual = Colour(matrix="smpte170m", primaries="bt709")
+    return Colour(
+        matrix=colour.matrix if colour.matrix in SCALER_MATRICES else usual.matrix,
+        primaries=colour.primaries if colour.primaries in PRIMARIES else usual.primaries,
+        transfer=colour.transfer if track.hdr or colour.transfer in TRANSFERS else "bt709",
+        full_range=colour.full_range,
+    )
+
+
+def delivered(track: VideoTrack, keep_hdr: bool = False) -> Colour:
+    """What can be tagged truly is kept, since converting it costs time and gains nothing."""
+    colour = assumed(track)
+    if track.hdr and not keep_hdr:
+        return BT709
+    kept = not is_rgb(track) and (track.hdr or colour.matrix in MATRICES)
+    return Colour(
+        matrix=colour.matrix if kept else "bt709",
+        primaries=colour.primaries,
+        transfer=colour.transfer,
+    )

@@ -1,0 +1,63 @@
+"""Decodes one track of the source alone, to learn whether a fault is the file's."""
+
+import math
+from dataclasses import dataclass, field
+
+from transcoder.media.header import number, read_shape
+from transcoder.media.packets import fields_of
+from transcoder.media.reading import Reader
+from transcoder.media.source import Shape
+
+_ENTRIES = (
+    "packet=stream_index:frame=best_effort_timestamp_time,width,height,sample_aspect_ratio,channels"
+)
+_MOST_SHAPES = 16
+
+
+@dataclass
+class Decoded:
+    packets: int = 0
+    frames: int = 0
+    first: float = math.inf
+    last: float = -math.inf
+    shapes: set[Shape] = field(default_factory=set)
+    layouts: set[str] = field(default_factory=set)
+    crashed: bool = False
+    complained: bool = False
+
+    def add(self, line: str) -> None:
+        self.packets += line.startswith("packet|")
+        if not line.startswith("frame|"):
+            return
+        fields = fields_of(line)
+        self.frames += 1
+        self.layouts.add(fields.get("channels", ""))
+        if (time := number(fields.get("best_effort_timestamp_time"))) is not None:
+            self.first, self.last = min(self.first, time), max(self.last, time)
+        if (shape := read_shape(fields)).size.area and len(self.shapes) < _MOST_SHAPES:
+            self.shapes.add(shape)
+
+    @property
+    def mostly_lost(self) -> bool:
+        # Under half, with room for interlaced video that takes two packets to a frame.
+        return (
+            self.crashed
+            or not self.frames
+            or (self.complained and self.frames < 0.45 * self.packets)
+        )
+
+
+async def decode(
+    reader: Reader, track: int, start: float | None, end: float | None, *options: str
+) -> Decoded:
+    """It is ffprobe that decodes, so a broken FFmpeg cannot make a sound file look damaged."""
+    decoded = Decoded()
+    interval = "%".join("" if time is None else f"{time:.6f}" for time in (start, end))
+    finished = await reader.listing(
+        _ENTRIES,
+        decoded.add,
+        *("-select_streams", str(track), "-skip_loop_filter", "all", *options),
+        *(("-read_intervals", interval) if interval != "%" else ()),
+    )
+    decoded.crashed, decoded.complained = finished.status != 0, finished.log.shows_damage
+    return decoded

@@ -1,0 +1,39 @@
+"""How large a picture is shown, and how large it is made."""
+
+import math
+from fractions import Fraction
+
+from transcoder.media.source import Size, VideoTrack
+
+_NEARLY = Fraction(95, 100)  # A 1916x1076 source still earns its 1080 rung.
+
+
+def displayed(track: VideoTrack) -> tuple[Fraction, Fraction]:
+    """Width and height on a screen. Pixels that are not square change the stored width."""
+    size = track.shape.size
+    width = max(size.width - track.crop.width, 1) * track.shape.pixel.exact
+    height = Fraction(max(size.height - track.crop.height, 1))
+    return (height, width) if track.rotation % 180 else (width, height)
+
+
+def box(track: VideoTrack, resolution: int) -> Size:
+    """The 16:9 frame that a resolution names, turned for an upright picture."""
+    width, height = displayed(track)
+    frame = Size(2 * round(resolution * 8 / 9), resolution)
+    return frame.turned if height > width else frame
+
+
+def fit(track: VideoTrack, frame: Size) -> Size:
+    """Even sides that fit `frame`, keep the picture's shape, and never enlarge it."""
+    width, height = displayed(track)
+    scale = min(frame.width / width, frame.height / height, 1)
+
+    def even(side: Fraction, limit: int) -> int:
+        return max(2, min(2 * round(side * scale / 2), 2 * math.floor(min(side, limit) / 2)))
+
+    return Size(even(width, frame.width), even(height, frame.height))
+
+
+def fills(track: VideoTrack, frame: Size) -> bool:
+    width, height = displayed(track)
+    return max(width / frame.width, height / frame.height) >= _NEARLY

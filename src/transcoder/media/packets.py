@@ -1,0 +1,116 @@
+"""Sums up ffprobe's list of packets as it streams by, in bounded memory."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from transcoder.media.header import number
+
+ENTRIES = "packet=stream_index,pts_time,dts_time,duration_time,size,pos,flags"
+ENTRIES += ":packet_side_data=side_data_type"
+
+LEAP_SECONDS = 10  # Beyond this FFmpeg too takes a step in a broadcast's clock for a reset.
+_SETBACK_SECONDS = 0.5
+_KEPT = 30_000
+
+
+@dataclass(frozen=True, slots=True)
+class Packet:
+    stream: int
+    pts: float | None
+    dts: float | None
+    seconds: float
+    bytes: int
+    position: int | None
+    key: bool
+    hidden: bool
+    encrypted: bool
+
+
+def fields_of(line: str) -> dict[str, str]:
+    """The values in a line of ffprobe's compact format."""
+    return {key: value for key, _, value in (part.partition("=") for part in line.split("|"))}
+
+
+def read_packet(line: str) -> Packet | None:
+    if not line.startswith("packet|"):
+        return None
+    fields = fields_of(line)
+    stream, position = number(fields.get("stream_index")), number(fields.get("pos"))
+    if stream is None:
+        return None
+    flags = fields.get("flags", "")
+    return Packet(
+        stream=int(stream),
+        pts=number(fields.get("pts_time")),
+        dts=number(fields.get("dts_time")),
+        seconds=max(0, number(fields.get("duration_time")) or 0),
+        bytes=int(number(fields.get("size")) or 0),
+        position=None if position is None else int(position),
+        key="K" in flags,
+        hidden="D" in flags,
+        encrypted="Encryption info" in line,
+    )
+
+
+@dataclass
+class Tally:
+    """One track's packets."""
+
+    count: int = 0
+    bytes: int = 0
+    seconds: float = 0  # The sum of their durations.
+    hidden: int = 0
+    untimed: int = 0
+    strays: int = 0
+    jumps: int = 0
+    encrypted: bool = False
+    last: float = -math.inf
+    end: float = -math.inf
+    pts: list[float] = field(default_factory=list)  # These three hold only the earliest.
+    dts: list[float] = field(default_factory=list)
+    keyframes: list[float] = field(default_factory=list)
+    last_dts: float | None = None
+
+    def add(self, packet: Packet, horizon: float) -> None:
+        self.encrypted |= packet.encrypted
+        time = packet.dts if packet.pts is None else packet.pts
+        if packet.hidden:
+            self.hidden += 1
+            return
+        if time is not None and time > horizon and time > self.end + LEAP_SECONDS:
+            self.strays += 1
+            return
+        self.count += 1
+        self.bytes += packet.bytes
+        self.seconds += packet.seconds
+        self.untimed += packet.pts is None
+        if packet.dts is not None:
+            if self.last_dts is not None:
+                self.jumps += not -_SETBACK_SECONDS < packet.dts - self.last_dts < LEAP_SECONDS
+            self.last_dts = packet.dts
+        if time is not None and time >= self.last:
+            self.last, self.end = time, time + packet.seconds
+        if self.count <= _KEPT:
+            if packet.pts is not None:
+                self.pts.append(packet.pts)
+            if packet.dts is not None:
+                self.dts.append(packet.dts)
+            if packet.key and time is not None:
+                self.keyframes.append(time)
+
+
+class Scan:
+    """The tallies of all tracks. A packet that leaps past `horizon` is taken for damage."""
+
+    def __init__(self, horizon: float = math.inf) -> None:
+        self.tracks: defaultdict[int, Tally] = defaultdict(Tally)
+        self._horizon = horizon
+
+    def add(self, line: str) -> None:
+        if packet := read_packet(line):
+            self.tracks[packet.stream].add(packet, self._horizon)
+
+    @property
+    def end(self) -> float:
+        return max((tally.end for tally in self.tracks.values()), default=-math.inf)

@@ -1,0 +1,285 @@
+"""Probes an input once: its header, then its packets and a few frames."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
+
+from transcoder.domain.errors import JobFailed
+from transcoder.media import packets
+from transcoder.media.cadence import measure_picture, measure_sound
+from transcoder.media.header import read_header, with_frames
+from transcoder.media.log import Log, Sign
+from transcoder.media.packets import Scan
+from transcoder.media.reading import Reader
+from transcoder.media.source import Header, Source, Track, VideoTrack
+from transcoder.media.together import together
+from transcoder.media.toolchain import Toolchain
+from transcoder.media.tracks import Choice, choose, encrypted, is_cover, not_media
+
+# Their clocks may be reset at any point, and their length is worked out, never stated.
+STREAMED = ("mpegts", "mpeg", "ogg", "wtv", "dhav")
+# A seek lands where it is asked to, so both ends can be sampled.
+SEEKABLE = ("mov", "matroska", "mpegts", "flv", "mxf", "avi", "wav", "w64", "aiff", "flac")
+
+_SCAN_SECONDS = 30  # Up to this length, reading every packet costs no more than sampling.
+_SCAN_BYTES = 64 << 20  # And up to this size, for a container without an index.
+_HEAD_SECONDS = 12
+_TAIL_SECONDS = 4
+_RESIZABLE = ("h264", "hevc", "vp8", "vp9", "av1", "mpeg2video")
+_LEAST_CONFIDENCE = 25
+_FRAME_ENTRIES = (
+    "frame=width,height,pix_fmt,sample_aspect_ratio,interlaced_frame,color_range,color_space,"
+    "color_primaries,color_transfer"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    pixels: int
+    seconds: float
+    tracks: int
+    probe_seconds: float
+
+
+@dataclass
+class _Survey:
+    scan: Scan
+    whole: bool = True
+    log: Log = field(default_factory=Log)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    reader: Reader
+    toolchain: Toolchain
+    limits: Limits
+    bytes: int
+    allow_partial: bool = False
+    scan_all: bool = False
+    trust_clock: bool = True  # Whether a long broadcast may be judged by its two ends.
+
+    async def run(self) -> Source:
+        header = await self._header()
+        empty: list[int] = []
+        while True:
+            choice = choose(header, empty)
+            if choice.video:
+                self.limit_pixels(choice.video)
+            survey, video = await self._look(header, choice)
+            counts = {index: tally.count for index, tally in survey.scan.tracks.items()}
+            if not any(counts.values()):
+                self._judge_length(header, survey)
+                raise not_media()
+            hollow = [track.index for track in _chosen(choice) if not counts.get(track.index)]
+            if choice.video and counts.get(choice.video.index) == 1:
+                hollow += [choice.video.index] if is_cover(choice.video, header) else []
+            if not hollow:
+                return await run_sync(self._describe, header, choice, survey, video)
+            self._judge_length(header, survey)
+            empty += hollow
+
+    async def _header(self) -> Header:
+        async with self._in_time():
+            report, finished = await self.reader.report("-show_format", "-show_streams")
+        header, signs = read_header(report, self.toolchain.codecs), finished.log.signs
+        if Sign.TOO_MANY_TRACKS in signs or header.tracks > self.limits.tracks:
+            raise _too_large(f"The file has more than {self.limits.tracks} tracks.")
+        if Sign.TOO_MANY_PIXELS in signs and not _has_other_use(header, self.limits.pixels):
+            raise _too_large(f"The picture has more than {self.limits.pixels:,} pixels.")
+        if finished.status or header.confidence < _LEAST_CONFIDENCE:
+            raise not_media()
+        if Sign.ENCRYPTED in signs and (header.videos or header.audios):
+            raise encrypted((*header.videos, *header.audios)[0])
+        if Sign.GUESSED_LENGTH in signs:
+            return replace(header, seconds=None)
+        if header.container not in STREAMED:
+            self._limit_length(header.seconds or 0)
+        return header
+
+    async def _look(self, header: Header, choice: Choice) -> tuple[_Survey, VideoTrack | None]:
+        survey, video = _Survey(Scan()), None
+
+        async def read_packets() -> None:
+            nonlocal survey
+            survey = await self._sample(header, choice) or await self._scan(header)
+
+        async def read_frames() -> None:
+            nonlocal video
+            video = choice.video and await self._decode_some(header, choice.video)
+
+        await together(read_packets, read_frames)
+        return survey, video
+
+    async def _sample(self, header: Header, choice: Choice) -> _Survey | None:
+        """Both ends of a long file, if they bear its header out."""
+        seconds = header.seconds or 0
+        if self.scan_all or header.container not in SEEKABLE or seconds <= _SCAN_SECONDS:
+            return None
+        streamed = header.container in STREAMED
+        if streamed and not (self.trust_clock and choice.video):
+            return None
+        if streamed and (self.bytes <= _SCAN_BYTES or seconds > self.limits.seconds):
+            return None
+        end, scan = _stated_end(header), Scan(_horizon(header))
+        intervals = f"%+{_HEAD_SECONDS},{end - _TAIL_SECONDS:.3f}%"
+        finished = await self.reader.listing(
+            packets.ENTRIES, scan.add, "-read_intervals", intervals
+        )
+        tallies = [scan.tracks[track.index] for track in _chosen(choice)]
+        if finished.status or Sign.CUT_OFF in finished.log.signs or abs(scan.end - end) > 0.5:
+            return None
+        if any(tally.end < end - _TAIL_SECONDS or tally.count < 10 for tally in tallies):
+            return None
+        head_end = header.start + _HEAD_SECONDS
+        if any(not tally.dts or tally.dts[0] > head_end - 2 for tally in tallies):
+            return None
+        if streamed:  # A reset of its clock shows as a length that its bit rate cannot explain.
+            expected = sum(tally.bytes for tally in tallies) / (_HEAD_SECONDS + _TAIL_SECONDS)
+            if any(tally.jumps > 1 for tally in tallies) or expected * seconds > 3 * self.bytes:
+                return None
+        return _Survey(scan, False, finished.log)
+
+    async def _scan(self, header: Header) -> _Survey:
+        scan = Scan(_horizon(header))
+        finished = await self.reader.listing(packets.ENTRIES, scan.add)
+        return _Survey(scan, True, finished.log)
+
+    async def _decode_some(self, header: Header, track: VideoTrack) -> VideoTrack | None:
+        async def decode(*options: str) -> VideoTrack | None:
+            report, _ = await self.reader.report(
+                *("-select_streams", str(track.index), "-skip_loop_filter", "all"),
+                *("-show_entries", f"{_FRAME_ENTRIES}:frame_side_data", *options),
+            )
+            return with_frames(track, report)
+
+        intervals = ["%+#1"]
+        if track.codec in _RESIZABLE and header.container != "mov":
+            # Calls and broadcasts change size. What these samples miss, the encode reports.
+            seconds = header.seconds or _SCAN_SECONDS
+            reach = "#1" if header.container == "matroska" else "1"
+            intervals += [f"{header.start + seconds * at:.3f}%+{reach}" for at in (0.5, 0.95)]
+        keyframes = ("-skip_frame", "nokey", "-read_intervals")
+        async with self._in_time():
+            return (
+                await decode(*keyframes, ",".join(intervals))
+                or await decode("-read_intervals", "%+#30")
+                or await decode("-read_intervals", "%+#1200")
+            )
+
+    def _describe(
+        self, header: Header, choice: Choice, survey: _Survey, video: VideoTrack | None
+    ) -> Source:
+        tracks = survey.scan.tracks
+        for track in _chosen(choice):
+            if tracks[track.index].encrypted:
+                raise encrypted(track)
+        warnings = (*choice.warnings, *self._judge_length(header, survey))
+        if choice.video and not video:
+            raise JobFailed("input_damaged", "No frame of the video can be decoded.")
+        picture = None
+        if video:
+            self.limit_pixels(video)
+            until = math.inf if survey.whole else header.start + _HEAD_SECONDS - 1
+            tally = tracks[video.index]
+            picture = measure_picture(video, tally, header.container, until)
+            if not video.bit_rate and tally.seconds:
+                rate = round(8 * tally.bytes / tally.seconds)
+                picture = replace(picture, track=replace(video, bit_rate=rate))
+        tallies = [tracks[track.index] for track in _chosen(choice)]
+        source = Source(
+            container=header.container,
+            bytes=self.bytes,
+            picture=picture,
+            sounds=tuple(
+                measure_sound(track, tracks[track.index], header.container)
+                for track in choice.audios
+            ),
+            subtitles=header.subtitles,
+            scanned=survey.whole,
+            jumps=survey.whole
+            and header.container in STREAMED
+            and all(tally.jumps for tally in tallies[:2]),
+            strays=any(tally.strays for tally in tallies),
+            private_tags=header.private_tags,
+            warnings=warnings,
+        )
+        if not source.jumps:
+            self._limit_length(source.span.end - source.span.start)
+        return source
+
+    def _judge_length(self, header: Header, survey: _Survey) -> tuple[str, ...]:
+        """Refuse a file that holds clearly less than it promises, or warn if that is allowed."""
+        if header.container in STREAMED or not header.seconds:
+            return ()
+        promised = _stated_end(header) - header.start
+        if header.container == "avi":  # FFmpeg shortens its length to match the file's size.
+            promised = max([promised, *map(_counted_seconds, header.videos)])
+        held = max(survey.scan.end - header.start, 0)
+        if survey.scan.end == -math.inf and any(t.count for t in survey.scan.tracks.values()):
+            return ()
+        cut_off = Sign.CUT_OFF in survey.log.signs
+        if promised - held <= max(0.25 if cut_off else 1, min(0.05 * promised, 2)):
+            return ()
+        if header.container in ("matroska", "mov") and not survey.log.shows_damage and not cut_off:
+            counts = [
+                (track.stated_packets, survey.scan.tracks[track.index]) for track in header.videos
+            ]
+            if held and all(stated <= tally.count + tally.hidden for stated, tally in counts):
+                return ()  # Nothing is missing: its last picture stays up, or its header is wrong.
+        lengths = f"it holds {held:.1f} s of the {promised:.1f} s that its header states"
+        if not self.allow_partial or not held:
+            raise JobFailed("input_truncated", f"The file is cut off: {lengths}.")
+        return (f"The file is cut off: {lengths}.",)
+
+    def limit_pixels(self, track: VideoTrack) -> None:
+        size = track.shape.size
+        if size.area > self.limits.pixels:
+            raise _too_large(f"The picture is {size}, more than {self.limits.pixels:,} pixels.")
+
+    def _limit_length(self, seconds: float) -> None:
+        if seconds > self.limits.seconds:
+            raise _too_large(
+                f"The file lasts {seconds:,.0f} s, and the limit is {self.limits.seconds:,.0f} s."
+            )
+
+    @asynccontextmanager
+    async def _in_time(self) -> AsyncIterator[None]:
+        with anyio.move_on_after(self.limits.probe_seconds) as scope:
+            yield
+        if scope.cancelled_caught:
+            raise _too_large(f"The file took more than {self.limits.probe_seconds:g} s to open.")
+
+
+def _chosen(choice: Choice) -> list[Track]:
+    return [track for track in (choice.video, *choice.audios) if track]
+
+
+def _has_other_use(header: Header, pixels: int) -> bool:
+    """Whether the picture that is too large is one that nobody would choose."""
+    fits = any(0 < t.shape.size.area <= pixels and not t.picture_only for t in header.videos)
+    return fits or (bool(header.videos) and all(track.picture_only for track in header.videos))
+
+
+def _stated_end(header: Header) -> float:
+    """Some containers state a length, and others the time at which they end."""
+    seconds = header.seconds or 0
+    from_zero = header.container in ("matroska", "nut", "asf") and header.start < seconds
+    return seconds if from_zero else header.start + seconds
+
+
+def _counted_seconds(track: VideoTrack) -> float:
+    return track.stated_packets / float(track.stated_rates[0]) if track.stated_rates else 0
+
+
+def _horizon(header: Header) -> float:
+    stated = header.seconds and header.container not in STREAMED
+    return header.start + (header.seconds or 0) + 1 if stated else math.inf
+
+
+def _too_large(reason: str) -> JobFailed:
+    return JobFailed("input_too_large", reason)

@@ -1,0 +1,169 @@
+"""Runs FFmpeg and ffprobe: confined, drained, and ended when they stop advancing."""
+
+import asyncio
+import math
+import os
+import shlex
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from transcoder.domain.errors import AttemptFailed, StorageUnavailable
+from transcoder.media.children import child
+from transcoder.media.log import Log, Progress, Sign, redact
+
+# What a program needs to load, to reach a GPU and to trust a certificate. No secrets, no proxies.
+_INHERITED = (
+    *("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("CUDA_VISIBLE_DEVICES", "CUDA_CACHE_PATH", "LIBVA_DRIVER_NAME", "LIBVA_DRIVERS_PATH"),
+)
+_OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_CAUGHT_SIGNAL = 255  # FFmpeg's status after it has handled SIGTERM or SIGINT.
+_CANNOT_START = (126, 127)
+_LONGEST_LINE = 1 << 20
+
+
+class RunFailed(AttemptFailed):
+    """FFmpeg gave up or crashed. The input may be why."""
+
+    def __init__(self) -> None:
+        super().__init__("encoder_failed", "The encoder stopped with an error.")
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    log: Log
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner:
+    ffmpeg_path: Path
+    ffprobe_path: Path
+    directory: Path | None = None
+    stall_seconds: float = 60
+    memory_limit: int | None = None
+    niceness: int = 0
+    record: Callable[[str, str], None] = lambda command, log: None
+    minor: bool = False  # Its runs are recorded only if they fail.
+
+    async def ffmpeg(
+        self,
+        arguments: Sequence[str],
+        *,
+        watch: Callable[[Progress], None] | None = None,
+        patience: float = 1,
+    ) -> Log:
+        """Run to a clean exit. A run that nobody watches is recorded only if it fails.
+
+        `patience` stretches the watchdog for work that reports nothing for a while.
+        """
+        command = [
+            *(str(self.ffmpeg_path), "-nostdin", "-y", "-hide_banner", "-v", "level+warning"),
+            *("-nostats", "-stats_period", "0.2", "-progress", "pipe:1", *arguments),
+        ]
+        shown = shlex.join(map(redact, command))
+        progress, log, failed = Progress(), Log(), True
+
+        def read(line: str) -> bool:
+            advanced = progress.add(line)
+            if advanced and watch:
+                watch(progress)
+            return advanced
+
+        main = watch is not None and not self.minor
+        if main:
+            self.record(shown, "")
+        try:
+            failed = await self.run(command, read, log, patience) != 0
+        except anyio.get_cancelled_exc_class():
+            main = failed = False  # Whatever stopped it has more to say.
+            raise
+        finally:
+            if main or failed:
+                self.record(shown, str(log))
+        if failed:
+            raise RunFailed
+        return log
+
+    async def ffprobe(self, arguments: Sequence[str], take: Callable[[str], None]) -> Finished:
+        """Hand each line of the report to `take`. The caller judges the exit status."""
+
+        def read(line: str) -> bool:
+            take(line)
+            return True
+
+        log = Log()
+        command = [str(self.ffprobe_path), "-hide_banner", "-v", "level+warning", *arguments]
+        return Finished(await self.run(command, read, log), log)
+
+    async def run(
+        self, command: Sequence[str], read: Callable[[str], bool], log: Log, patience: float = 1
+    ) -> int:
+        """`read` takes each line of output, and says whether it shows an advance."""
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        quiet_limit = self.stall_seconds * patience
+        async with child(
+            command,
+            env=environment | {"LC_ALL": "C", "SVT_LOG": "1"},
+            cwd=self.directory,
+            memory_limit=self.memory_limit,
+            niceness=self.niceness,
+        ) as process:
+            assert process.stdout is not None
+            assert process.stderr is not None
+            status = None
+
+            def on_output(line: str) -> None:
+                if read(line):
+                    watchdog.deadline = anyio.current_time() + quiet_limit
+
+            with anyio.CancelScope(deadline=anyio.current_time() + quiet_limit) as watchdog:
+                async with anyio.create_task_group() as pipes:
+                    pipes.start_soon(_drain, process.stderr, log.add)
+                    pipes.start_soon(_drain, process.stdout, on_output)
+                status = await process.wait()
+        await _raise_if_unread(command, log, failed=status != 0)
+        if status is None:
+            seconds = math.ceil(quiet_limit)
+            raise AttemptFailed("encoder_stalled", f"The encoder stood still for {seconds} s.")
+        if status == _CAUGHT_SIGNAL or any(status in (-n, 128 + n) for n in _OUTSIDE_SIGNALS):
+            raise AttemptFailed("encoder_failed", "The encoder was stopped from outside.")
+        if status in _CANNOT_START:
+            raise AttemptFailed("encoder_failed", "The encoder could not be started.")
+        return status
+
+
+async def _drain(pipe: asyncio.StreamReader, take: Callable[[str], None]) -> None:
+    rest = b""
+    while block := await pipe.read(1 << 15):
+        *lines, rest = (rest + block).split(b"\n")
+        rest = rest[:_LONGEST_LINE]
+        for line in lines:
+            take(line.decode(errors="replace"))
+        await anyio.lowlevel.checkpoint()  # A full pipe never waits, and would hold the loop.
+    if rest:
+        take(rest.decode(errors="replace"))
+
+
+async def _raise_if_unread(command: Sequence[str], log: Log, failed: bool) -> None:
+    """FFmpeg exits 0 when a read is cut off, and a demuxer may call bad data an I/O error."""
+    if log.lost_connection:
+        raise StorageUnavailable("FFmpeg could not read the input from storage.")
+    if Sign.IO_ERROR in log.signs or (failed and Sign.GONE in log.signs):
+        inputs = [command[at + 1] for at, word in enumerate(command[:-1]) if word == "-i"]
+        try:
+            for path in inputs:
+                if path.startswith("/"):
+                    await _read_through(path)
+        except OSError as error:
+            raise StorageUnavailable(f"The input could not be read: {error.strerror}.") from error
+
+
+async def _read_through(path: str) -> None:
+    async with await anyio.open_file(path, "rb") as file:
+        while await file.read(1 << 22):
+            pass

@@ -1,0 +1,99 @@
+"""Finds the way into the middle of a file, from its packets rather than by trust in a seek."""
+
+from dataclasses import dataclass
+
+from transcoder.media import packets
+from transcoder.media.packets import Packet, Tally
+from transcoder.media.reading import Reader
+from transcoder.media.source import Picture, Source
+
+_CUTTABLE = ("mov", "matroska", "mpegts", "flv")
+_LONGEST_KEYFRAME_GAP = 30
+_OVERLAP_SECONDS = 2
+
+
+def can_cut(source: Source) -> bool:
+    """Whether a task can enter the picture anywhere, cheaply and at a known time."""
+    if source.container not in _CUTTABLE or source.jumps or source.strays or not source.picture:
+        return False
+    cadence = source.picture.cadence
+    return cadence.timed and (cadence.keyframe_gap <= _LONGEST_KEYFRAME_GAP or not cadence.constant)
+
+
+async def entry(reader: Reader, source: Source, time: float) -> float | None:
+    """Where to seek so that the frame shown at `time` decodes whole. None is from the start."""
+    picture = source.picture
+    assert picture is not None
+    cadence = picture.cadence
+    if source.container not in _CUTTABLE or source.jumps or source.strays or not cadence.timed:
+        return None
+    frame = 1 / float(cadence.rate)
+    # The deinterlacer also looks at the frame before.
+    time = min(time, cadence.last_frame) + (-1.5 if picture.track.interlacing else 0.25) * frame
+    unindexed = source.container == "mpegts"
+    back = cadence.keyframe_gap + 0.5 if unindexed else 0.5
+    while time - back > cadence.first_keyframe:
+        if keyframe := await _last_keyframe(reader, picture, time - back, time):
+            shown = keyframe.pts or 0
+            # A transport stream is searched by decoding time, and lands on any packet.
+            return (keyframe.dts or shown) - 0.05 if unindexed else shown + frame / 8
+        back *= 4
+    return None
+
+
+async def _last_keyframe(
+    reader: Reader, picture: Picture, start: float, end: float
+) -> Packet | None:
+    found = None
+
+    def take(line: str) -> None:
+        nonlocal found
+        packet = packets.read_packet(line)
+        if packet and packet.key and packet.pts is not None and packet.pts <= end:
+            found = packet
+
+    interval = f"{start:.6f}%{end + 0.001:.6f}"
+    await reader.listing(
+        packets.ENTRIES,
+        take,
+        *("-select_streams", str(picture.track.index), "-read_intervals", interval),
+    )
+    return found
+
+
+@dataclass
+class Passage:
+    """The byte positions at which a stretch of time starts and ends, if its clock runs evenly."""
+
+    first: int | None = None
+    after: int | None = None
+    jumps: bool = False
+
+
+async def passage(reader: Reader, track: int, start: float | None, end: float | None) -> Passage:
+    """None stands for that end of the file. Passages that meet prove that none was skipped."""
+    found, tally = Passage(), Tally()
+
+    def take(line: str) -> None:
+        packet = packets.read_packet(line)
+        if not packet or packet.dts is None or packet.position is None:
+            return
+        tally.add(packet, float("inf"))
+        if found.first is None and (start is None or packet.dts >= start):
+            found.first = packet.position
+        if found.after is None and end is not None and packet.dts >= end:
+            found.after = packet.position
+
+    interval = "" if start is None else f"{start - _OVERLAP_SECONDS:.6f}"
+    interval += "%" if end is None else f"%{end + _OVERLAP_SECONDS:.6f}"
+    await reader.listing(
+        packets.ENTRIES,
+        take,
+        *(
+            "-select_streams",
+            str(track),
+            *(("-read_intervals", interval) if interval != "%" else ()),
+        ),
+    )
+    found.jumps = tally.jumps > 0 or found.first is None or (end is not None and not found.after)
+    return found

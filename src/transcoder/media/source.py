@@ -1,0 +1,185 @@
+"""The typed description of an input. Times are in seconds, on the input's own clock."""
+
+from fractions import Fraction
+from typing import Literal
+
+from msgspec import Struct
+
+Hdr = Literal["pq", "hlg"]
+
+
+class Ratio(Struct, frozen=True, array_like=True):
+    """A fraction that can be stored."""
+
+    numerator: int = 1
+    denominator: int = 1
+
+    @classmethod
+    def of(cls, value: Fraction | int) -> "Ratio":
+        return cls(value.numerator, value.denominator)
+
+    @property
+    def exact(self) -> Fraction:
+        return Fraction(self.numerator, self.denominator)
+
+    def __float__(self) -> float:
+        return self.numerator / self.denominator
+
+    def __str__(self) -> str:
+        return f"{self.numerator}/{self.denominator}"
+
+
+class Size(Struct, frozen=True, array_like=True):
+    width: int
+    height: int
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    @property
+    def turned(self) -> "Size":
+        return Size(self.height, self.width)
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+class Shape(Struct, frozen=True):
+    """A stored picture: its size, and how wide each pixel is."""
+
+    size: Size
+    pixel: Ratio = Ratio()
+
+
+class Colour(Struct, frozen=True, kw_only=True):
+    """FFmpeg's names for the colour tags. None stands for a missing or reserved value."""
+
+    matrix: str | None = None
+    primaries: str | None = None
+    transfer: str | None = None
+    full_range: bool = False
+
+
+class Light(Struct, frozen=True, kw_only=True):
+    """HDR10's static metadata."""
+
+    chromaticities: tuple[float, ...] = ()  # x and y of green, blue, red and white.
+    display_max: float = 0
+    display_min: float = 0
+    content_max: int = 0
+    content_average: int = 0
+
+
+class Track(Struct, frozen=True, kw_only=True):
+    index: int
+    codec: str
+    profile: str = ""
+    language: str | None = None
+    default: bool = False
+    decodable: bool = True
+    encrypted: bool = False
+    bit_rate: int = 0
+    stated_packets: int = 0
+    stated_seconds: float | None = None
+    start: float | None = None
+
+
+class VideoTrack(Track, frozen=True, kw_only=True):
+    shape: Shape
+    other_shapes: tuple[Shape, ...] = ()  # Those that it changes to or from, none of them larger.
+    crop: Size = Size(0, 0)  # What the container takes off the stored picture, in all.
+    pixel_format: str = "yuv420p"
+    colour: Colour = Colour()
+    light: Light = Light()
+    dolby_profile: int | None = None
+    rotation: int = 0  # Clockwise degrees, applied after mirroring.
+    mirrored: bool = False
+    # "flagged": each frame says whether it is. Otherwise the container names the first field.
+    interlacing: Literal["flagged", "tff", "bff"] | None = None
+    alpha: bool = False
+    picture_only: bool = False  # Cover art or thumbnails.
+    reorder_depth: int = 0
+    stated_rates: tuple[Ratio, ...] = ()  # The average first. Any of them may be nonsense.
+
+    @property
+    def hdr(self) -> Hdr | None:
+        if self.colour.transfer == "smpte2084":
+            return "pq"
+        return "hlg" if self.colour.transfer == "arib-std-b67" else None
+
+
+class AudioTrack(Track, frozen=True, kw_only=True):
+    channels: int
+    sample_rate: int
+    layout: str = ""
+    secondary: bool = False  # A commentary or a description.
+
+
+class SubtitleTrack(Track, frozen=True, kw_only=True):
+    title: str | None = None
+    forced: bool = False
+
+
+class Header(Struct, frozen=True, kw_only=True):
+    """What a file says about itself."""
+
+    container: str
+    brand: str = ""
+    confidence: int = 100
+    start: float = 0
+    seconds: float | None = None
+    videos: tuple[VideoTrack, ...] = ()
+    audios: tuple[AudioTrack, ...] = ()
+    subtitles: tuple[SubtitleTrack, ...] = ()
+    tracks: int = 0
+    private_tags: bool = False
+
+
+class Span(Struct, frozen=True):
+    start: float
+    end: float
+
+
+class Cadence(Struct, frozen=True, kw_only=True):
+    """How a picture's frames really fall."""
+
+    rate: Ratio  # Their own if `constant`, else one that shows each of them close to its time.
+    constant: bool = True
+    average: float = 0  # Frames a second, where the rate is not their own.
+    last_frame: float
+    first_keyframe: float
+    keyframe_gap: float = 0
+    timed: bool = True  # Every packet has a presentation time.
+    hidden_frames: bool = False  # An edit list leaves some out, or no keyframe comes first.
+
+
+class Picture(Struct, frozen=True):
+    track: VideoTrack
+    span: Span
+    cadence: Cadence
+
+
+class Sound(Struct, frozen=True):
+    track: AudioTrack
+    span: Span
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    """The tracks that a person would choose, as they really are."""
+
+    container: str
+    bytes: int = 0
+    picture: Picture | None = None
+    sounds: tuple[Sound, ...] = ()  # The main one, then one for each other language.
+    subtitles: tuple[SubtitleTrack, ...] = ()
+    scanned: bool = True  # Every packet was seen, not just a sample.
+    jumps: bool = False  # Its clock is reset or leaps ahead.
+    strays: bool = False  # Some packets are timed far outside the file's length.
+    private_tags: bool = False
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def span(self) -> Span:
+        spans = [part.span for part in (self.picture, *self.sounds[:1]) if part]
+        return Span(min(span.start for span in spans), max(span.end for span in spans))

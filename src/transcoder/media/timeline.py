@@ -1,0 +1,103 @@
+"""The output's clock: a fixed grid of frames, laid over the source's."""
+
+import math
+from fractions import Fraction
+
+from msgspec import Struct
+
+from transcoder.domain.errors import JobFailed
+from transcoder.media.source import Picture, Ratio, Source
+
+HIGHEST_RATE = 60
+
+_PRIMING_SECONDS = 0.05  # Sound that leads the picture by less is an encoder's run-up.
+_HOLD_SECONDS = 0.5  # If the sound goes on for longer than this, the last picture stays up.
+_SOUND_ONLY_RATE = Fraction(1000)
+_SLACK = 0.001
+
+
+class Grid(Struct, frozen=True):
+    """Frame `n` is shown from `n / rate`."""
+
+    rate: Ratio
+    frames: int
+
+    def index(self, time: Fraction) -> int:
+        """The first frame at or after `time`."""
+        return min(math.ceil(time * self.rate.exact), self.frames)
+
+    def time(self, frame: int) -> Fraction:
+        return frame / self.rate.exact
+
+    @property
+    def seconds(self) -> float:
+        return float(self.time(self.frames))
+
+    def capped(self, cap: float) -> "Grid":
+        rate = capped_rate(self.rate.exact, cap)
+        return Grid(Ratio.of(rate), math.ceil(self.time(self.frames) * rate))
+
+
+class Timeline(Struct, frozen=True, kw_only=True):
+    origin: float  # The source's time at which the output starts.
+    grid: Grid
+    seconds: float
+    trimmed: bool = False
+
+
+def capped_rate(rate: Fraction, cap: float) -> Fraction:
+    """Every second or third frame moves more evenly than a rate that does not divide."""
+    if rate <= cap:
+        return rate
+    divided = rate / math.ceil(rate / cap - 1e-3)
+    return divided if 0.75 * cap <= divided <= cap else Fraction(cap).limit_denominator(1001)
+
+
+def lay_out(source: Source, start: float = 0, end: float | None = None) -> Timeline:
+    """`start` and `end` trim it, in seconds from where a player starts the source."""
+    picture, span = source.picture, source.span
+    if span.end <= span.start:
+        raise JobFailed("unsupported_media", "The file holds no picture or sound.")
+    rate, zero = _anchor(source, start, end) if picture else (_SOUND_ONLY_RATE, span.start)
+    length = span.end - zero
+    frames = _frames(picture, zero, span.end, rate) if picture else math.ceil(length * rate)
+    first = math.ceil((start - _SLACK / 2) * rate) if start else 0
+    if first >= frames:
+        raise JobFailed(
+            "trim_out_of_range",
+            f"The trim starts at {start:g} s, but the file ends at {length:.2f} s.",
+        )
+    if end is not None and end > length + max(_HOLD_SECONDS, 1 / rate):
+        raise JobFailed(
+            "trim_out_of_range", f"The trim ends at {end:g} s, but the file ends at {length:.2f} s."
+        )
+    if end is not None and end < length:
+        frames = min(frames, max(first + 1, math.ceil((end - _SLACK / 2) * rate)))
+        length = float(frames / rate)
+    grid, skipped = Grid(Ratio.of(rate), frames - first), float(first / rate)
+    return Timeline(
+        origin=zero + skipped,
+        grid=grid,
+        seconds=max(grid.seconds, length - skipped if source.sounds else 0),
+        trimmed=bool(start) or end is not None,
+    )
+
+
+def _anchor(source: Source, start: float, end: float | None) -> tuple[Fraction, float]:
+    """The rate, and a time 0 that puts the source's frames on the grid."""
+    picture = source.picture
+    assert picture is not None
+    rate = capped_rate(picture.cadence.rate.exact, HIGHEST_RATE)
+    lead = picture.span.start - source.span.start
+    lead = lead if lead > _PRIMING_SECONDS else 0
+    cuts = (lead, start, end or 0)
+    if rate < 10 and any(abs(math.remainder(cut, 1 / rate)) > _PRIMING_SECONDS for cut in cuts):
+        rate *= math.ceil(20 / rate)  # Its own frames are too far apart to cut the sound by.
+    return rate, picture.span.start - float(round(lead * rate) / rate)
+
+
+def _frames(picture: Picture, zero: float, end_of_all: float, rate: Fraction) -> int:
+    end = end_of_all if end_of_all > picture.span.end + _HOLD_SECONDS else picture.span.end
+    last = (picture.cadence.last_frame - zero) * rate
+    thinned = picture.cadence.rate.exact > rate
+    return max(round((end - zero) * rate), (math.floor(last + 0.1) if thinned else round(last)) + 1)

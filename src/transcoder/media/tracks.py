@@ -1,0 +1,100 @@
+"""Chooses the tracks that a person would."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from transcoder.domain.errors import JobFailed
+from transcoder.media.source import AudioTrack, Header, Track, VideoTrack
+
+_IMAGE_CODECS = ("mjpeg", "png", "bmp", "gif", "webp", "tiff")
+_IMAGE_BRANDS = ("heic", "heix", "mif1", "avif")
+_MOST_LANGUAGES = 16
+
+
+class Choice(Struct, frozen=True):
+    video: VideoTrack | None
+    audios: tuple[AudioTrack, ...]
+    warnings: tuple[str, ...]
+
+
+def not_media() -> JobFailed:
+    return JobFailed("unsupported_media", "The file is not a video or audio file that can be read.")
+
+
+def encrypted(track: Track) -> JobFailed:
+    return JobFailed("unsupported_codec", f"The {track.codec} track is encrypted.")
+
+
+def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
+    """`empty` names tracks that have turned out to hold nothing, or only a still."""
+    if header.brand in _IMAGE_BRANDS:
+        raise JobFailed("unsupported_media", "The file is a still image, not a video.")
+    moving = [
+        track for track in header.videos if track.index not in empty and not _still(track, header)
+    ]
+    audible = [track for track in header.audios if track.index not in empty and not _mute(track)]
+    if not moving and not audible:
+        raise not_media()
+    videos = sorted(
+        moving,
+        key=lambda track: (not _usable(track), not track.default, -track.shape.size.area),
+    )
+    audios = sorted(
+        audible, key=lambda track: (not _usable(track), track.secondary, not track.default)
+    )
+    for track in (*videos[:1], *audios[:1]):
+        _refuse_if_unusable(track)
+    languages = {audios[0].language: audios[0]} if audios else {}
+    for track in audios:
+        if _usable(track) and track.language and not track.secondary:
+            languages.setdefault(track.language, track)
+    chosen = tuple(languages.values())[:_MOST_LANGUAGES]
+    warnings = [f"Video track {track.index} was left out." for track in videos[1:]]
+    warnings += [
+        f"Audio track {track.index} was left out"
+        + ("." if _usable(track) else f": {track.codec} cannot be decoded.")
+        for track in audios
+        if track not in chosen
+    ]
+    warnings += [
+        f"Track {track.index} was left out: it is a still picture or is empty."
+        for track in (*header.videos, *header.audios)
+        if track not in moving and track not in audible
+    ]
+    return Choice(videos[0] if videos else None, chosen, tuple(warnings))
+
+
+def is_cover(track: VideoTrack, header: Header) -> bool:
+    """For a track of one frame. In a video codec, and alone, it is a slide show of one."""
+    others = [other for other in header.videos if other != track and not other.picture_only]
+    return any(other.stated_packets != 1 for other in others) or (
+        track.codec in _IMAGE_CODECS and bool(header.audios)
+    )
+
+
+def _still(track: VideoTrack, header: Header) -> bool:
+    return track.picture_only or (track.stated_packets == 1 and is_cover(track, header))
+
+
+def _mute(track: AudioTrack) -> bool:
+    """A broadcast may announce a track that it never sends."""
+    return _usable(track) and not (track.channels and track.sample_rate)
+
+
+def _usable(track: Track) -> bool:
+    return track.decodable and not track.encrypted
+
+
+def _refuse_if_unusable(track: Track) -> None:
+    if track.encrypted:
+        raise encrypted(track)
+    if not track.decodable:
+        kind = "video" if isinstance(track, VideoTrack) else "audio"
+        raise JobFailed("unsupported_codec", f"The {kind} codec {track.codec} cannot be decoded.")
+    if isinstance(track, VideoTrack) and track.dolby_profile and not track.colour.transfer:
+        raise JobFailed(
+            "unsupported_codec",
+            f"Dolby Vision profile {track.dolby_profile} has no standard picture to convert. "
+            "Export the video as HDR10, HLG or SDR.",
+        )
