@@ -51,7 +51,7 @@ def measure_picture(
     own = _constant_rate(run, stated) if len(run) > 1 else guess if whole else None
     if own and not whole and _changes_later(track, own):
         own = None
-    rate = own if own and own >= 1 else _covering_rate(run, whole)
+    rate = own if own and own >= 1 else _covering_rate(run, stated, whole)
     if _comes_in_fields(track, rate, stated):
         rate /= 2
         last -= float(1 / (2 * rate)) * (round((last - run[0]) * rate * 2) % 2)
@@ -125,16 +125,21 @@ def _changes_later(track: VideoTrack, rate: Fraction) -> bool:
     return track.stated_packets / track.stated_seconds > 1.2 * rate and rate < 24
 
 
-def _covering_rate(times: Sequence[float], whole: bool) -> Fraction:
+def _covering_rate(times: Sequence[float], stated: Sequence[Fraction], whole: bool) -> Fraction:
     """The rate of the busy stretches, raised until no frame is shown far from its time."""
     steps = sorted(b - a for a, b in pairwise(times)) or [1.0]
     median, quick = steps[len(steps) // 2], steps[len(steps) // 5]
     typical = quick if quick < 0.6 * median else median
     busy = 1 / statistics.fmean(step for step in steps if 0.7 <= step / typical <= 1.3)
-    busy = min(busy if whole else max(busy, 30 if busy < 20 else 0), 60)
+    busy = min(max(busy, 1 / statistics.fmean(steps)), 60)
+    if not whole and busy < 20:  # A screen recording may idle at first, and move later.
+        busy = 30
+    # A steady clock that only skips frames is kept.
+    for rate in (*stated, *_USUAL):
+        if max(0.97 * busy, 5) <= rate <= min(1.3 * busy, 60) and _shift(times, rate) < _CLOCK_TICK:
+            return _tidy(rate)
     for rate in _USUAL:
-        nearer = any(abs(other - busy) < abs(rate - busy) for other in _USUAL if other > rate)
-        if rate >= 0.93 * busy and not nearer and _shift(times, rate) <= _LARGEST_SHIFT:
+        if rate.denominator == 1 and rate >= 0.97 * busy and _shift(times, rate) <= _LARGEST_SHIFT:
             return rate
     return Fraction(60)
 

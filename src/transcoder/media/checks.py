@@ -17,6 +17,7 @@ from transcoder.media.timeline import Grid
 
 _SLACK_SECONDS = 0.1  # An audio codec pads its last frame.
 _EDGE_SECONDS = 0.1
+_INTERLEAVE_SECONDS = 1.1  # One track may be read this far before the other starts.
 _FRAMES = "frame=media_type,best_effort_timestamp_time,width,height"
 
 
@@ -57,13 +58,14 @@ async def check_media(
     """Return the names of the checks passed, or raise `OutputInvalid`."""
     require(await anyio.Path(path).is_file(), "no file was written")
     ends = [*([picture.grid.seconds] if picture else []), *([sound.seconds] if sound else [])]
-    last = min(ends) - _EDGE_SECONDS - (float(picture.grid.time(1)) if picture else 0)
-    edges = ("-read_intervals", f"%+{_EDGE_SECONDS},{last:.3f}%")
+    frame = float(picture.grid.time(1)) if picture else 0
+    opening, last = _INTERLEAVE_SECONDS + 5 * frame, min(ends) - _EDGE_SECONDS - frame
+    edges = ("-read_intervals", f"%+{opening:.3f},{last:.3f}%")
     reader = Reader(runner, str(path))
     report, finished = await reader.report(
         *("-show_format", "-show_streams", "-show_entries", _FRAMES),
         *("-skip_loop_filter", "all", "-threads", "2"),
-        *(() if decode_all or last < 1 else edges),
+        *(() if decode_all or last < 2 * opening else edges),
     )
     require(finished.status == 0 and report, "it cannot be opened")
     header = read_header(report, ())
@@ -77,7 +79,6 @@ async def check_media(
     )
     if picture:
         await _check_picture(reader, header, header.videos[0], picture)
-        frame = float(picture.grid.time(1))
         _check_edges(report, "video", picture.grid.seconds - frame, frame / 2 + 0.002)
         sizes = {(f.get("width"), f.get("height")) for f in _frames(report, "video")}
         require(sizes == {(picture.size.width, picture.size.height)}, "its size is not steady")

@@ -9,7 +9,7 @@ from transcoder.media.reading import Reader
 from transcoder.media.source import Shape
 
 _ENTRIES = (
-    "packet=stream_index:frame=best_effort_timestamp_time,width,height,sample_aspect_ratio,channels"
+    "packet=flags:frame=best_effort_timestamp_time,width,height,sample_aspect_ratio,channels"
 )
 _MOST_SHAPES = 16
 
@@ -26,7 +26,8 @@ class Decoded:
     complained: bool = False
 
     def add(self, line: str) -> None:
-        self.packets += line.startswith("packet|")
+        # What comes before the first keyframe was never meant to be decoded alone.
+        self.packets += line.startswith("packet|") and bool(self.packets or "flags=K" in line)
         if not line.startswith("frame|"):
             return
         fields = fields_of(line)

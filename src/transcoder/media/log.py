@@ -42,7 +42,7 @@ class Log:
             self.lost_connection = False  # If this try fails too, another error follows.
         elif _NETWORK.search(line):
             self.lost_connection |= bool(_ERROR.search(line)) or "HTTP error" in line
-        elif _ERROR.search(line):
+        elif _ERROR.search(line) and not Sign.CUT_OFF.value.search(line):
             self.errors += 1
 
     @property

@@ -182,7 +182,7 @@ def _picture_corrections(recipe: Recipe, picture: Picture) -> Iterator[str]:
         yield f"Put a variable or very low frame rate on a steady {rate:g} fps."
     elif picture.cadence.rate != timeline.grid.rate:
         yield f"Changed the frame rate from {float(picture.cadence.rate):.5g} to {rate:g} fps."
-    if (late := picture.span.start - timeline.origin) > 0.1:
+    if (late := max(picture.span.start, picture.cadence.first_keyframe) - timeline.origin) > 0.1:
         yield f"Held the first frame for the {late:.2f} s before the video starts."
     if (early := timeline.origin + timeline.grid.seconds - picture.span.end) > 0.4:
         yield f"Held the last frame for {early:.2f} s, until the audio ends."

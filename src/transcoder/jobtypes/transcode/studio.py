@@ -59,7 +59,8 @@ class Studio:
         return [
             fingerprint(equipment.toolchain),
             *map(encoder_capability, sorted(encoders)),
-            *([f"decoder:{found.family}"] if found and found.decodes else []),
+            *(f"hardware:{encoder}" for encoder in (found.encoders.values() if found else ())),
+            *([f"hardware:{found.family}-decoding"] if found and found.decodes else []),
         ]
 
     async def bench(self, context: Context[TranscodePayload]) -> Bench:
