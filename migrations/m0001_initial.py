@@ -177,7 +177,7 @@ CREATE TABLE files (
     job_id uuid NOT NULL REFERENCES jobs ON DELETE CASCADE,
     path text COLLATE "C" NOT NULL,
     content_type text NOT NULL,
-    key text,
+    key text COLLATE "C",
     bytes bigint,
     text text,
     is_preview boolean NOT NULL,
@@ -185,6 +185,7 @@ CREATE TABLE files (
     CONSTRAINT stored_or_inline CHECK (num_nonnulls(key, text) = 1),
     CONSTRAINT stored_has_a_size CHECK ((key IS NULL) = (bytes IS NULL))
 );
+CREATE INDEX files_by_key ON files (key) WHERE key IS NOT NULL;
 
 -- No reference to jobs: a job that expires must not take an unsent event with it.
 CREATE TABLE deliveries (

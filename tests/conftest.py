@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.clips import make_clip
+from tests.support.programs import cached_programs
 from tests.support.service import Cluster
-from transcoder.embedded.places import default_cache_dir
-from transcoder.embedded.programs import Programs
 
 settings.register_profile(
     "seeded",
@@ -31,11 +31,7 @@ def pytest_configure():
 
 async def _install_programs():
     named = {name: os.environ.get(f"TRANSCODER_{name.upper()}") for name in ("ffmpeg", "ffprobe")}
-    programs = Programs(
-        Path(os.environ.get("TRANSCODER_CACHE_DIR") or default_cache_dir()),
-        overrides={name: Path(path) for name, path in named.items() if path},
-        channel=os.environ.get("TRANSCODER_CONDA_CHANNEL") or "conda-forge",
-    )
+    programs = cached_programs(overrides={name: Path(path) for name, path in named.items() if path})
     await programs.ensure("postgres", "redis-server")
     for name in named:
         os.environ[f"TRANSCODER_{name.upper()}"] = str(await programs.get(name))
@@ -60,4 +56,9 @@ def cluster(tmp_path):
 def service(tmp_path_factory):
     """One `serve` for the tests that break nothing and change no setting."""
     with Cluster(tmp_path_factory.mktemp("service")) as cluster:
-        yield cluster.serve(retry_delay=0.1)
+        yield cluster.serve(retry_delay=0.1, allow_private_urls=True)
+
+
+@pytest.fixture(scope="session")
+def small_clip(tmp_path_factory):
+    return make_clip(tmp_path_factory.mktemp("clips") / "small clip.mp4", seconds=1, size="160x90")

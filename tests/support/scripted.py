@@ -1,4 +1,4 @@
-"""A job type that does what its payload says, to test the queue without encoding anything."""
+"""Job types that test the queue without encoding: one follows a script, one copies its input."""
 
 import os
 import signal
@@ -85,3 +85,16 @@ SCRIPTED = JobType(
     needs=lambda script: script.needs,
     capabilities=capabilities,
 )
+
+
+class Nothing(Struct, forbid_unknown_fields=True):
+    pass
+
+
+async def echo(context):
+    copy = await context.save(await context.fetch(context.input), "copy.bin")
+    output = Output(name="copy", kind="file", path="copy.bin", bytes=copy.bytes)
+    return Result(outputs=[output], files=[Publication("copy.bin", "application/x-copy", copy)])
+
+
+ECHO = JobType(name="echo", payload=Nothing, start=echo)

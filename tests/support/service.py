@@ -53,6 +53,12 @@ def register_plugins(folder, **targets):
     return os.pathsep.join([str(folder), str(ROOT)])
 
 
+def stored_keys(root):
+    """The keys in local storage, with unfinished writes and without the store's marker."""
+    found = [Path(at, name) for at, _, names in os.walk(root) for name in names]
+    return {path.relative_to(root).as_posix() for path in found} - {"store-id"}
+
+
 def is_alive(process):
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -114,6 +120,7 @@ class Service(Process):
     def __init__(self, command, env, log, port):
         super().__init__(command, env, log)
         self.port = port
+        self.data = DataDir(Path(env["TRANSCODER_DATA_DIR"]))
         self.url = f"http://127.0.0.1:{port}"
         self.key = env.get("TRANSCODER_API_KEY")
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
@@ -143,6 +150,9 @@ class Service(Process):
 
     def attempts(self, job):
         return self.call("GET", f"/api/jobs/{job['id']}/attempts")
+
+    def stored(self, prefix=""):
+        return {key for key in stored_keys(self.data.storage) if key.startswith(prefix)}
 
     def workers(self):
         return self.call("GET", "/api/jobs/workers")
@@ -185,7 +195,11 @@ class Cluster:
         self.folder = folder
         self.data = DataDir(folder / "data")
         self.port = free_port()
-        plugins = register_plugins(folder / "plugins", scripted="tests.support.scripted:SCRIPTED")
+        plugins = register_plugins(
+            folder / "plugins",
+            scripted="tests.support.scripted:SCRIPTED",
+            echo="tests.support.scripted:ECHO",
+        )
         self.settings = {"data_dir": self.data.path, "PYTHONPATH": plugins, **settings}
         self.processes = []
 
@@ -239,10 +253,7 @@ class Cluster:
         )
 
     def stored(self):
-        """The keys in local storage, with unfinished writes and without the store's marker."""
-        root = self.data.storage
-        found = [Path(at, name) for at, _, names in os.walk(root) for name in names]
-        return {path.relative_to(root).as_posix() for path in found} - {"store-id"}
+        return stored_keys(self.data.storage)
 
     def _log(self, kind):
         return self.folder / f"{kind}-{len(self.processes)}.log"

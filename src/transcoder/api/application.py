@@ -7,18 +7,31 @@ from litestar import Litestar, Router
 from litestar.datastructures import State
 from litestar.handlers import HTTPRouteHandler
 
-from transcoder.api import catalogue, downloads, events, jobs, schema, storage, submit
+from transcoder.api import (
+    catalogue,
+    downloads,
+    events,
+    jobs,
+    jobtypes,
+    links,
+    metrics,
+    storage,
+    submit,
+    uploads,
+    webhooks,
+)
 from transcoder.api.access import guard
 from transcoder.api.errors import error_reply
 from transcoder.api.health import health_route
-from transcoder.api.middleware import App, logged, with_cors
+from transcoder.api.middleware import App, logged, with_cors, with_tus
+from transcoder.api.openapi.document import schema_route
 from transcoder.api.state import Api
 from transcoder.app.services import Services
 from transcoder.app.store import has_marker, is_our_store
 
 
 def create_api(api: Api, is_worker_healthy: Callable[[], bool] | None) -> App:
-    return logged(with_cors(routes(api, is_worker_healthy), api.settings.cors_origins))
+    return logged(with_cors(with_tus(routes(api, is_worker_healthy)), api.settings.cors_origins))
 
 
 def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
@@ -26,17 +39,19 @@ def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
     health = health_route(api.services, has_storage, is_worker_healthy, needs_worker=False)
     groups: dict[str, Sequence[HTTPRouteHandler]] = {
         "Jobs": [submit.create_job, *jobs.ROUTES, *events.ROUTES],
-        "Results": downloads.ROUTES,
-        "Service": [*catalogue.ROUTES, health],
+        "Uploads": uploads.ROUTES,
+        "Results": [*downloads.ROUTES, *links.ROUTES],
+        "Webhooks": webhooks.ROUTES,
+        "Service": [*catalogue.ROUTES, *jobtypes.ROUTES, *metrics.ROUTES, health],
         "Worker storage": storage.ROUTES,
     }
     routers = [Router("/", route_handlers=group, tags=[tag]) for tag, group in groups.items()]
     return Litestar(
-        [*routers, schema.schema_route(routers, api.services.types)],
+        [*routers, schema_route(routers, api.services.types)],
         guards=[guard],
         exception_handlers={Exception: error_reply},
         state=State({"api": api}),
-        openapi_config=None,  # Its routes would load from other hosts; see `schema.py`.
+        openapi_config=None,
         logging_config=None,
     )
 

@@ -70,8 +70,12 @@ async def download(request: Request, id: JobId) -> Stream:
 )
 async def download_zip(request: Request, id: JobId) -> Stream:
     """Download all of a completed job's files, and the job itself as `metadata.json`."""
+    return await serve_zip(request, request.user, id)
+
+
+async def serve_zip(request: Request, caller: Caller, job_id: UUID) -> Stream:
     services = services_of(request)
-    job, files = await published_files(services.db, request.user, id)
+    job, files = await published_files(services.db, caller, job_id)
     if not any(file.path == "metadata.json" for file in files):
         metadata = msgspec.json.format(msgspec.json.encode(job_document(job))).decode()
         files.append(Publication("metadata.json", "application/json", metadata))

@@ -28,6 +28,8 @@ STATUS_BY_CODE = {
     "unknown_job_type": 400,
     "unknown_preset": 400,
     "request_aborted": 400,
+    "invalid_url": 400,
+    "url_not_allowed": 400,
     "unauthorized": 401,
     "forbidden": 403,
     "local_only": 403,
@@ -36,6 +38,8 @@ STATUS_BY_CODE = {
     "not_found": 404,
     "job_not_found": 404,
     "file_not_found": 404,
+    "upload_not_found": 404,
+    "webhook_not_found": 404,
     "method_not_allowed": 405,
     "request_timeout": 408,
     "job_not_completed": 409,
@@ -43,12 +47,21 @@ STATUS_BY_CODE = {
     "job_not_retryable": 409,
     "source_removed": 409,
     "attempt_superseded": 409,
+    "idempotency_key_reused": 409,
+    "offset_mismatch": 409,
+    "upload_incomplete": 409,
+    "upload_in_use": 409,
+    "upload_url_used": 409,
     "results_removed": 410,
+    "unsupported_tus_version": 412,
+    "upload_overrun": 413,
     "input_too_large": 413,
     "request_too_large": 413,
     "unsupported_content_type": 415,
     "range_not_satisfiable": 416,
     "rate_limited": 429,
+    "too_many_jobs": 429,
+    "checksum_mismatch": 460,
     "internal_error": 500,
     "database_unavailable": 503,
     "redis_unavailable": 503,
@@ -76,7 +89,11 @@ MESSAGES = {
     507: "There is not enough storage.",
 }
 
-_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_HEADERS_BY_STATUS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "10"},
+    503: {"Retry-After": "2"},
+}
 
 
 def error_reply(request: Request[Any, Any, Any], error: Exception) -> Response[Error]:

@@ -8,6 +8,8 @@ from uuid import uuid4
 
 from loguru import logger
 
+from transcoder.api import tus
+
 App = Callable[[Any, Any, Any], Awaitable[None]]
 
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9._:-]{1,100}")
@@ -17,7 +19,8 @@ _SIGNED = re.compile(r"/+api/+(links|upload-urls)/+[^/]+")
 
 _EXPOSED = (
     "Accept-Ranges, Content-Disposition, Content-Length, Content-Range, ETag, Location, "
-    "Retry-After, X-Request-Id, Tus-Checksum-Algorithm, Tus-Extension, Tus-Max-Size, "
+    "Idempotent-Replayed, Retry-After, X-Request-Id, "
+    "Tus-Checksum-Algorithm, Tus-Extension, Tus-Max-Size, "
     "Tus-Resumable, Tus-Version, Upload-Expires, Upload-Length, Upload-Metadata, Upload-Offset"
 )
 
@@ -70,6 +73,20 @@ def with_cors(app: App, origins: Collection[str]) -> App:
             headers["Access-Control-Max-Age"] = "86400"
         await send({"type": "http.response.start", "status": 204})
         await send({"type": "http.response.body"})
+
+    return wrapped
+
+
+def with_tus(app: App) -> App:
+    """tus wants its version in every reply, errors too, and lets a header override the method."""
+
+    async def wrapped(scope: Any, receive: Any, send: Any) -> None:
+        if scope["path"].startswith(("/api/uploads", "/api/upload-urls/")):
+            override = dict(scope["headers"]).get(b"x-http-method-override", b"").upper()
+            if scope["method"] == "POST" and override in (b"PATCH", b"DELETE"):
+                scope["method"] = override.decode()
+            send = adding_headers(send, lambda status: {"Tus-Resumable": tus.VERSION})
+        await app(scope, receive, send)
 
     return wrapped
 

@@ -13,6 +13,10 @@ class ApiSettings(Struct, frozen=True, kw_only=True):
     upload_idle_seconds: Annotated[
         float, Meta(gt=0, description="A request that sends no byte for this long gets 408.")
     ] = 300
+    upload_expiry_seconds: Annotated[
+        float,
+        Meta(gt=0, description="A tus upload that no job uses goes this long after its last byte."),
+    ] = 24 * 3600
     min_free_bytes: Annotated[
         int,
         Meta(ge=0, description="An upload that would leave less free storage than this gets 507."),

@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import math
 import time
 
 from transcoder.domain.errors import Refused
@@ -24,6 +25,10 @@ class Signer:
         if time.time() >= int(expires):
             raise Refused("link_expired", "This link has expired. Ask for a new one.")
         return base64.urlsafe_b64decode(subject + "==").decode()
+
+    def life_left(self, token: str) -> int:
+        """For a token that `subject` has accepted."""
+        return max(0, int(token.split(".")[1]) - math.ceil(time.time()))
 
     def _signature(self, purpose: str, claims: str) -> str:
         return _encode(hmac.digest(self._secret, f"{purpose}\n{claims}".encode(), "sha256"))

@@ -23,6 +23,7 @@ class Api:
     feed: Feed
     signer: Signer
     store_id: str
+    webhook_secret: str
     operator_key: str | None
     has_keys: bool  # Once true it stays so: revoking the last key does not open the door.
 

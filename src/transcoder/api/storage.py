@@ -80,7 +80,11 @@ async def read_stored(request: Request, key: FromPath[str]) -> Stream:
     return await _serve(request, _key(key.lstrip("/")))
 
 
-@put("/api/storage/files/{key:path}", opt=WORKER, responses=errors(404, 408, 409, 507))
+@put(
+    "/api/storage/files/{key:path}",
+    opt=WORKER | {"body": bytes},
+    responses=errors(404, 408, 409, 507),
+)
 async def write_stored(request: Request, key: FromPath[str]) -> Envelope[StoredFile]:
     """Store the request's body. Only a running attempt may write, and only under its own id."""
     key, storage = _key(key.lstrip("/")), services_of(request).storage

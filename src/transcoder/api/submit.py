@@ -1,7 +1,10 @@
 """`POST /api/jobs`."""
 
+from typing import Annotated
+
 import anyio
 from litestar import Response, post
+from litestar.params import HeaderParameter
 from loguru import logger
 
 from transcoder.api.access import SUBMIT
@@ -10,48 +13,66 @@ from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
 from transcoder.api.forms import read_form
 from transcoder.api.state import Request, services_of
-from transcoder.app.receiving import Reception, Upload
-from transcoder.app.submitting import submit_job
+from transcoder.app.receiving import Reception
+from transcoder.app.submitting import Accepted, require_room_in_queue, submit_job
 from transcoder.app.views import describe_quietly
 from transcoder.domain.documents import JobDocument
 from transcoder.domain.errors import Refused
-from transcoder.domain.jobs import Job
 from transcoder.domain.submissions import Submission
 
+IdempotencyKey = Annotated[
+    str | None,
+    HeaderParameter(
+        name="Idempotency-Key",
+        pattern=r"^[ -~]{1,255}$",
+        description="The same key and request give the same job, for as long as that job stays.",
+    ),
+]
 
-@post("/api/jobs", opt=SUBMIT, responses=errors(404, 408, 409, 413, 415, 507))
-async def create_job(request: Request) -> Response[Envelope[JobDocument]]:
+
+@post(
+    "/api/jobs", opt=SUBMIT | {"body": Submission}, responses=errors(404, 408, 409, 413, 415, 507)
+)
+async def create_job(
+    request: Request, idempotency_key: IdempotencyKey = None
+) -> Response[Envelope[JobDocument]]:
     """Submit a job, as a multipart form with a `file`, or as JSON that names its input."""
+    services = services_of(request)
     match request.content_type[0].lower():
         case "multipart/form-data":
-            job = await _from_form(request)
+            accepted = await _from_form(request, idempotency_key)
         case "application/json":
-            job = await _submit(request, await json_body(request, Submission), None)
+            submission = await json_body(request, Submission)
+            accepted = await submit_job(services, request.user, submission, None, idempotency_key)
         case _:
             raise Refused(
                 "unsupported_content_type",
                 "Send multipart/form-data with a `file`, or application/json.",
             )
-    logger.bind(job=str(job.id)).info("Accepted a {} job", job.job_type)
-    services = services_of(request)
+    job = accepted.job
+    headers = {"Location": f"/api/jobs/{job.id}"}
+    if accepted.is_replay:
+        headers["Idempotent-Replayed"] = "true"
+    else:
+        logger.bind(job=str(job.id)).info("Accepted a job of type {}", job.job_type)
     document = await describe_quietly(services.db, services.broker, job)
-    return Response(ok(document, 201), headers={"Location": f"/api/jobs/{job.id}"})
+    return Response(ok(document, 201), headers=headers)
 
 
-async def _from_form(request: Request) -> Job:
+async def _from_form(request: Request, idempotency_key: str | None) -> Accepted:
     services = services_of(request)
+    if idempotency_key is None:  # Refuse before the file is sent. A replay needs no room.
+        async with services.db.autocommit() as work:
+            await require_room_in_queue(work, request.user)
     reception = Reception(services.db, services.storage, 2 * services.policy.lease_seconds)
+    accepted = None
     try:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(reception.keep_alive)
             submission, upload = await read_form(request, reception)
             tasks.cancel_scope.cancel()
-        return await _submit(request, submission, upload)
-    except BaseException:
-        await reception.discard_if_unused()
-        raise
-
-
-async def _submit(request: Request, submission: Submission, upload: Upload | None) -> Job:
-    services = services_of(request)
-    return await submit_job(services.db, services.types, request.user, submission, upload)
+        accepted = await submit_job(services, request.user, submission, upload, idempotency_key)
+        return accepted
+    finally:
+        if accepted is None or accepted.is_replay:
+            await reception.discard_if_unused()

@@ -2,7 +2,9 @@
 
 import msgspec
 
+from transcoder.app.notifying import notify_ended, notify_if_now_playable
 from transcoder.app.ports import Work
+from transcoder.domain import measures
 from transcoder.domain.jobs import Failure, Job, Status
 from transcoder.domain.tasks import START_STAGE
 from transcoder.domain.work import Result
@@ -14,14 +16,17 @@ async def complete_job(work: Work, job: Job, result: Result) -> Job:
     await work.attempts.release_files(job.id, START_STAGE)
     details = msgspec.to_builtins(result.details) or {}
     summary = {**details, "outputs": result.outputs}
-    return await work.jobs.complete(job.id, summary, result.playback_path)
+    completed = await work.jobs.complete(job.id, summary, result.playback_path)
+    await notify_if_now_playable(work, job, completed)
+    _time(work, completed, result.media_seconds)
+    return await _ended(work, completed)
 
 
 async def stop_job(work: Work, job: Job, status: Status, failure: Failure | None = None) -> Job:
     await halt_tasks(work, job)
     if status is not Status.DEAD_LETTER:  # A dead letter keeps its finished parts for a retry.
         await discard_work(work, job)
-    return await work.jobs.stop(job.id, status, failure)
+    return await _ended(work, await work.jobs.stop(job.id, status, failure))
 
 
 async def halt_tasks(work: Work, job: Job) -> None:
@@ -32,3 +37,20 @@ async def halt_tasks(work: Work, job: Job) -> None:
 async def discard_work(work: Work, job: Job) -> None:
     await work.files.withdraw(job.id)
     await work.attempts.release_files(job.id, START_STAGE)
+
+
+async def _ended(work: Work, job: Job) -> Job:
+    await notify_ended(work, job)
+    work.news.counts += measures.JOBS_ENDED.count(job.job_type, job.status, job.failure_code or "")
+    return job
+
+
+def _time(work: Work, job: Job, media_seconds: float | None) -> None:
+    if job.run or not (job.started_at and job.finished_at):
+        return  # A job that a person retried has spent most of its time waiting for them.
+    waited = (job.started_at - job.created_at).total_seconds()
+    ran = (job.finished_at - job.started_at).total_seconds()
+    work.news.counts += measures.JOB_WAIT.observe(waited, job.job_type)
+    work.news.counts += measures.JOB_DURATION.observe(ran, job.job_type)
+    if media_seconds and ran > 0:
+        work.news.counts += measures.ENCODE_SPEED.observe(media_seconds / ran, job.job_type)

@@ -7,6 +7,7 @@ from transcoder.app.finishing import fence
 from transcoder.app.ports import Database, Work
 from transcoder.domain.errors import Fault, JobFailed
 from transcoder.domain.jobs import Failure, Job, Status
+from transcoder.domain.measures import ATTEMPTS_ENDED
 from transcoder.domain.news import Place
 from transcoder.domain.policy import Policy
 from transcoder.domain.tasks import Claim, Ending, Task, Trace
@@ -17,6 +18,7 @@ async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, tr
     async with db.unit_of_work() as work:
         job, task = await fence(work, claim.job.id, claim.attempt_id)
         await work.attempts.end(claim.attempt_id, Ending.FAILED, trace, failure)
+        work.news.counts += ATTEMPTS_ENDED.count(job.job_type, Ending.FAILED)
         if isinstance(fault, JobFailed):
             await stop_job(work, job, Status.FAILED, failure)
         elif task.failures >= job.max_retries:
@@ -31,6 +33,7 @@ async def hand_back(db: Database, claim: Claim, why: Failure, trace: Trace) -> N
     async with db.unit_of_work() as work:
         job, task = await fence(work, claim.job.id, claim.attempt_id)
         await work.attempts.end(claim.attempt_id, Ending.HANDED_BACK, trace, why)
+        work.news.counts += ATTEMPTS_ENDED.count(job.job_type, Ending.HANDED_BACK)
         await _requeue(work, job, task, 0, task.failures, task.crashes)
 
 
@@ -39,6 +42,7 @@ async def reap(db: Database, policy: Policy, job_id: UUID, attempt_id: UUID) -> 
         job, task = await fence(work, job_id, attempt_id, if_expired=True)
         lost = Failure("worker_lost", "The worker stopped answering.")
         await work.attempts.end(attempt_id, Ending.LOST, Trace(saved_files=True), lost)
+        work.news.counts += ATTEMPTS_ENDED.count(job.job_type, Ending.LOST)
         crashes = task.crashes + 1
         if crashes >= policy.max_crashes:
             reason = f"A worker was lost each of the {crashes} times that this job ran."

@@ -8,13 +8,24 @@ import msgspec
 from transcoder.app.context import Records
 from transcoder.app.endings import complete_job, discard_work, halt_tasks
 from transcoder.app.jobtype import JobType
+from transcoder.app.notifying import notify_if_now_playable
 from transcoder.app.ports import Database, Work
 from transcoder.domain.errors import AttemptFailed, Superseded
 from transcoder.domain.jobs import Job
 from transcoder.domain.keys import is_key
+from transcoder.domain.measures import ATTEMPTS_ENDED
 from transcoder.domain.news import Place
 from transcoder.domain.policy import MOST_REPLANS
-from transcoder.domain.tasks import START_STAGE, Claim, Ending, Task, Trace, type_capability
+from transcoder.domain.sources import Received, SourceState
+from transcoder.domain.tasks import (
+    FETCH_STAGE,
+    START_STAGE,
+    Claim,
+    Ending,
+    Task,
+    Trace,
+    type_capability,
+)
 from transcoder.domain.work import Outcome, Part, Plan, Preview, Replan, Result, Step
 
 
@@ -30,13 +41,16 @@ async def fence(
 
 
 async def finish_task(
-    db: Database, job_type: JobType[Any], claim: Claim, outcome: Outcome, trace: Trace
+    db: Database, job_type: JobType[Any], claim: Claim, outcome: Outcome | Received, trace: Trace
 ) -> None:
     async with db.unit_of_work() as work:
         job, task = await fence(work, claim.job.id, claim.attempt_id)
         await work.attempts.end(claim.attempt_id, Ending.SUCCEEDED, trace)
         await work.tasks.finish(task.id, outcome.value if isinstance(outcome, Part) else None)
+        work.news.counts += ATTEMPTS_ENDED.count(job.job_type, Ending.SUCCEEDED)
         match outcome:
+            case Received() if task.stage == FETCH_STAGE:
+                await _take_in(work, job, outcome)
             case Result():
                 _check_paths(outcome)
                 if task.stage > START_STAGE:
@@ -67,6 +81,15 @@ async def replan_job(work: Work, job: Job, hint: Any) -> None:
     work.news.enqueue(job, Place.FRONT)
 
 
+async def _take_in(work: Work, job: Job, received: Received) -> None:
+    source = await work.sources.lock(job.source_id) if job.source_id else None
+    if source is not None and source.state is SourceState.PENDING:
+        await work.sources.make_ready(source.id, received)
+    await work.attempts.release_files(job.id, FETCH_STAGE)
+    await work.tasks.release_stage(job.id)
+    work.news.enqueue(job, Place.FRONT)
+
+
 async def _move_on(work: Work, job_type: JobType[Any], job: Job, plan: bytes) -> None:
     done, unfinished = await work.tasks.tally(job.id)
     if not unfinished:
@@ -76,7 +99,7 @@ async def _move_on(work: Work, job_type: JobType[Any], job: Job, plan: bytes) ->
         preview = job_type.preview(Records(plan, await work.tasks.parts(job.id)))
         await work.files.withdraw_preview(job.id)
         await work.files.publish(job.id, preview.files, is_preview=True)
-    await work.jobs.advance(job.id, done, preview)
+    await notify_if_now_playable(work, job, await work.jobs.advance(job.id, done, preview))
     if await work.tasks.release_stage(job.id):
         work.news.enqueue(job, Place.FRONT)  # It has had its wait.
 

@@ -1,7 +1,9 @@
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 
 from transcoder.app.jobtype import JobTypes
 from transcoder.app.ports import Broker, Database, Storage
+from transcoder.domain.addresses import Reach
 from transcoder.domain.policy import Policy
 
 
@@ -14,3 +16,5 @@ class Services:
     storage: Storage
     types: JobTypes
     policy: Policy
+    reach: Reach
+    download: Callable[[str], AsyncGenerator[bytes]]

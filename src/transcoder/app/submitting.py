@@ -1,5 +1,7 @@
 """Accepting a job."""
 
+import hashlib
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -7,37 +9,66 @@ import msgspec
 
 from transcoder.app.jobs import find_job
 from transcoder.app.jobtype import JobType, JobTypes
-from transcoder.app.ports import Database, Work
+from transcoder.app.ports import Work
 from transcoder.app.receiving import Upload
+from transcoder.app.resuming import find_upload
+from transcoder.app.services import Services
 from transcoder.domain.access import Caller
+from transcoder.domain.addresses import name_in
 from transcoder.domain.errors import Refused
+from transcoder.domain.filenames import display_name
 from transcoder.domain.inputs import Input
 from transcoder.domain.jobs import Job, NewJob
 from transcoder.domain.news import Place
-from transcoder.domain.sources import Source
+from transcoder.domain.sources import Source, SourceState
 from transcoder.domain.submissions import Submission
-from transcoder.domain.tasks import START, START_STAGE, type_capability
+from transcoder.domain.tasks import FETCH, FETCH_STAGE, START, START_STAGE, type_capability
+from transcoder.domain.urls import masked
 from transcoder.domain.work import Step
 
 
+@dataclass(frozen=True)
+class Accepted:
+    job: Job
+    is_replay: bool = False  # An earlier request with the same idempotency key made the job.
+
+
 async def submit_job(
-    db: Database,
-    types: JobTypes,
+    services: Services,
     caller: Caller,
     submission: Submission,
     upload: Upload | None = None,
-) -> Job:
-    job_type = _job_type(types, submission.job_type)
+    idempotency_key: str | None = None,
+) -> Accepted:
+    job_type = _job_type(services.types, submission.job_type)
     named = _named_input(job_type, submission.payload, has_file=upload is not None)
-    new = _new_job(job_type, caller, submission)
-    async with db.unit_of_work() as work:
+    if named.url is not None:
+        services.reach.check(named.url, "payload.input.url", ("http", "https", "s3"))
+    if submission.webhook_url is not None:
+        services.reach.check(submission.webhook_url, "webhookUrl")
+    new = _new_job(job_type, caller, submission, named)
+    if idempotency_key is not None:
+        fingerprint = _fingerprint(submission, upload)
+        new = msgspec.structs.replace(new, idempotency_key=idempotency_key, fingerprint=fingerprint)
+
+    async with services.db.unit_of_work() as work:
+        if earlier := await _made_earlier(work, new):
+            return Accepted(earlier, is_replay=True)
+        await require_room_in_queue(work, caller)
         source = await _source(work, caller, named, upload)
         job = await work.jobs.add(new, source)
-        start = Step(kind=START, stage=START_STAGE, needs=new.needs, phase=new.phase)
-        await work.tasks.add(job.id, [start])
+        await work.tasks.add(job.id, _first_steps(new, source))
         await work.tasks.release_stage(job.id)
         work.news.enqueue(job, Place.BACK)
-    return job
+    return Accepted(job)
+
+
+async def require_room_in_queue(work: Work, caller: Caller) -> None:
+    if caller.key is None or (limit := caller.key.max_waiting_jobs) is None:
+        return
+    await work.take_turns(f"key {caller.key.id}")
+    if await work.jobs.count_unfinished(caller.key.id) >= limit:
+        raise Refused("too_many_jobs", f"This key may have {limit} unfinished jobs at a time.")
 
 
 def _job_type(types: JobTypes, name: str) -> JobType[Any]:
@@ -47,25 +78,6 @@ def _job_type(types: JobTypes, name: str) -> JobType[Any]:
     return types[name]
 
 
-def _new_job(job_type: JobType[Any], caller: Caller, submission: Submission) -> NewJob:
-    payload = dict(submission.payload)
-    if job_type.takes_input:
-        payload.pop("input", None)
-    request = job_type.accept(_convert(payload, job_type.payload, "payload"))
-    return NewJob(
-        job_type=job_type.name,
-        payload=submission.payload,
-        request=request,
-        needs=(type_capability(job_type.name), *job_type.needs(request)),
-        phase=job_type.start_phase,
-        priority=submission.priority,
-        max_retries=submission.max_retries,
-        external_id=submission.external_id,
-        metadata=submission.metadata,
-        owner_id=caller.id,
-    )
-
-
 def _named_input(job_type: JobType[Any], payload: dict[str, Any], *, has_file: bool) -> Input:
     if not job_type.takes_input:
         if has_file:
@@ -73,12 +85,37 @@ def _named_input(job_type: JobType[Any], payload: dict[str, Any], *, has_file: b
         return Input()
     named: Input = _convert(payload.get("input", {}), Input, "payload.input")
     given = has_file + sum(value is not None for value in msgspec.structs.astuple(named))
-    choices = "a multipart `file`, or `jobId` in `payload.input`"
+    choices = "a multipart `file`, or `uploadId`, `url` or `jobId` in `payload.input`"
     if given == 0:
         raise Refused("missing_input", f"The job has no input. Give {choices}.")
     if given > 1:
         raise Refused("invalid_payload", f"The job has several inputs. Give one: {choices}.")
     return named
+
+
+def _new_job(
+    job_type: JobType[Any], caller: Caller, submission: Submission, named: Input
+) -> NewJob:
+    shown, own = dict(submission.payload), dict(submission.payload)
+    if job_type.takes_input:
+        own.pop("input", None)
+    if named.url is not None:
+        shown["input"] = {"url": masked(named.url)}
+    request = job_type.accept(_convert(own, job_type.payload, "payload"))
+    return NewJob(
+        job_type=job_type.name,
+        payload=shown,
+        request=request,
+        needs=(type_capability(job_type.name), *job_type.needs(request)),
+        phase=job_type.start_phase,
+        priority=submission.priority,
+        max_retries=submission.max_retries,
+        external_id=submission.external_id,
+        metadata=submission.metadata,
+        webhook_url=submission.webhook_url,
+        ttl_seconds=submission.ttl_seconds,
+        owner_id=caller.id,
+    )
 
 
 def _convert(value: Any, type: Any, where: str) -> Any:
@@ -89,11 +126,41 @@ def _convert(value: Any, type: Any, where: str) -> Any:
         raise Refused("invalid_payload", f"{cause} - at `{where}{path if found else '`'}") from None
 
 
+def _fingerprint(submission: Submission, upload: Upload | None) -> str:
+    # Without defaults, so that a field added in a later release leaves it as it was.
+    given = {
+        field.encode_name: value
+        for field in msgspec.structs.fields(submission)
+        if (value := getattr(submission, field.name)) != getattr(Submission(), field.name)
+    }
+    request = msgspec.json.encode([given, upload and upload.received.sha256], order="sorted")
+    return hashlib.sha256(request).hexdigest()
+
+
+async def _made_earlier(work: Work, new: NewJob) -> Job | None:
+    if new.idempotency_key is None:
+        return None
+    await work.take_turns(f"idempotency {new.owner_id} {new.idempotency_key}")
+    earlier = await work.jobs.by_idempotency_key(new.idempotency_key, new.owner_id)
+    if earlier is not None and earlier.fingerprint != new.fingerprint:
+        raise Refused(
+            "idempotency_key_reused",
+            f"This Idempotency-Key made job {earlier.id}, from another request. Use a new key.",
+        )
+    return earlier
+
+
 async def _source(work: Work, caller: Caller, named: Input, upload: Upload | None) -> Source | None:
     if upload is not None:
-        source = await _lock(work, upload.source_id)
-        await work.sources.make_ready(source.id, upload.received)
-        return source
+        await _lock(work, upload.source_id)
+        return await work.sources.make_ready(upload.source_id, upload.received)
+    if named.url is not None:
+        filename = display_name(name_in(named.url))
+        return await work.sources.add(
+            SourceState.PENDING, owner_id=caller.id, filename=filename, url=named.url
+        )
+    if named.upload_id is not None:
+        return await _finished_upload(work, caller, named.upload_id)
     if named.job_id is not None:
         other = await find_job(work, caller, named.job_id)
         if other.source_id is None:
@@ -102,8 +169,29 @@ async def _source(work: Work, caller: Caller, named: Input, upload: Upload | Non
     return None
 
 
+async def _finished_upload(work: Work, caller: Caller, upload_id: UUID) -> Source:
+    upload = await find_upload(work, caller, upload_id)
+    if not upload.is_complete:
+        raise Refused(
+            "upload_incomplete",
+            f"The upload has {upload.received:,} of its {upload.length:,} bytes.",
+        )
+    source = await _lock(work, upload_id)
+    await work.sources.expire_in(upload_id, None)
+    return source
+
+
 async def _lock(work: Work, source_id: UUID) -> Source:
     source = await work.sources.lock(source_id)
     if source is None or source.is_gone:
         raise Refused("source_removed", "That input has been removed. Upload it again.")
     return source
+
+
+def _first_steps(new: NewJob, source: Source | None) -> list[Step]:
+    start = Step(kind=START, stage=START_STAGE, needs=new.needs, phase=new.phase)
+    if source is None or source.state is SourceState.READY:
+        return [start]
+    phase = "downloading" if source.url else "joining"
+    needs = (type_capability(new.job_type),)
+    return [start, Step(kind=FETCH, stage=FETCH_STAGE, needs=needs, weight=0, phase=phase)]

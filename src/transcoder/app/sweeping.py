@@ -3,8 +3,14 @@
 from uuid import UUID
 
 from transcoder.app.ports import Database, Storage
-from transcoder.domain.keys import attempt_prefix, job_prefix, source_prefix
-from transcoder.domain.tasks import Attempt
+from transcoder.domain.keys import (
+    attempt_prefix,
+    fetch_prefix,
+    job_prefix,
+    pieces_prefix,
+    source_prefix,
+)
+from transcoder.domain.tasks import FETCH_STAGE, Attempt
 
 _BATCH = 200
 _SWEEP_SECONDS = 20  # If a sweeper dies, another takes its attempts after this long.
@@ -17,11 +23,14 @@ async def sweep(db: Database, storage: Storage) -> bool:
         jobs = await work.jobs.deleted(_BATCH)
         sources = await work.sources.take_expired(_BATCH)
     for attempt in attempts:
-        await _sweep_attempt(db, storage, attempt)
+        await (_sweep_fetch if attempt.stage == FETCH_STAGE else _sweep_attempt)(
+            db, storage, attempt
+        )
     for job_id, is_quiet in jobs:
         await storage.delete_prefix(job_prefix(job_id))
         if is_quiet:
-            async with db.autocommit() as work:
+            async with db.unit_of_work() as work:
+                await work.deliveries.forget_settled(job_id)
                 await work.jobs.purge(job_id)
     for source_id in sources:
         await remove_source(db, storage, source_id)
@@ -37,10 +46,25 @@ async def remove_source(db: Database, storage: Storage, source_id: UUID) -> None
 async def _sweep_attempt(db: Database, storage: Storage, attempt: Attempt) -> None:
     prefix = attempt_prefix(attempt.job_id, attempt.id)
     async with db.autocommit() as work:
-        published = await work.files.keys_under(attempt.job_id, prefix)
+        published = await work.files.keys_under(prefix)
     if published:
         await storage.delete([f.key async for f in storage.list(prefix) if f.key not in published])
     else:
         await storage.delete_prefix(prefix)
     async with db.autocommit() as work:
         await work.attempts.swept(attempt.id, kept_files=bool(published))
+
+
+async def _sweep_fetch(db: Database, storage: Storage, attempt: Attempt) -> None:
+    async with db.autocommit() as work:
+        source_ids = [job.source_id for job in await work.jobs.get([attempt.job_id])]
+        source = await work.sources.get(source_ids[0]) if source_ids and source_ids[0] else None
+    if source is not None:
+        spare = [fetch_prefix(source.id, attempt.id)]
+        if source.key is not None:
+            spare.append(pieces_prefix(source.id))
+        for prefix in spare:
+            if not (source.key or "").startswith(prefix):
+                await storage.delete_prefix(prefix)
+    async with db.autocommit() as work:
+        await work.attempts.swept(attempt.id, kept_files=False)

@@ -8,11 +8,13 @@ import anyio
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
+from transcoder.broker import counts
 from transcoder.broker.client import Breaker, open_client
 from transcoder.broker.heartbeats import RedisHeartbeats
 from transcoder.broker.progress import RedisProgress
 from transcoder.broker.queue import POP_SECONDS, RedisQueue, push
 from transcoder.domain.errors import BrokerUnavailable
+from transcoder.domain.measures import Series
 from transcoder.domain.news import News
 
 _CHANGES = "transcode:changes"
@@ -35,6 +37,7 @@ class RedisBroker:
             push(pipeline, ticket, place)
         for job_id in news.changed:
             pipeline.publish(_CHANGES, str(job_id))
+        counts.add(pipeline, news.counts)
         if news.stops_work:
             pipeline.publish(_STOPS, "")
         if len(pipeline):
@@ -68,6 +71,10 @@ class RedisBroker:
         with self._guarded():
             _, count, left = await pipeline.execute()
         return count, left / 1000
+
+    async def counts(self) -> dict[Series, float]:
+        with self._guarded():
+            return await counts.read(self._client)
 
     async def ping(self) -> None:
         with self._guarded():

@@ -13,16 +13,15 @@ from msgspec import Struct
 from transcoder.api.settings import ApiSettings
 from transcoder.app.store import try_writing
 from transcoder.cli.printing import size_text
+from transcoder.cli.reference import ALL_SETTINGS
 from transcoder.cli.registry import load_job_types
 from transcoder.cli.settings import load
 from transcoder.cli.site import Site
 from transcoder.domain.errors import SetupError, Unavailable
-from transcoder.domain.policy import Policy
 from transcoder.domain.urls import without_password
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import is_newer, schema_problem
 from transcoder.storage.opening import open_storage, storage_directory
-from transcoder.worker.settings import WorkerSettings
 
 State = Literal["ok", "note", "broken"]
 Finding = tuple[State, str]
@@ -79,7 +78,7 @@ async def examine(data_dir: Path | None) -> Report:
 
 
 async def _settings(site: Site) -> Finding:
-    for settings in (ApiSettings, Policy, WorkerSettings):
+    for settings in ALL_SETTINGS:
         load(settings)
     return "ok", f"Job types: {', '.join(load_job_types(site.host))}. Cores: {site.host.cores}."
 

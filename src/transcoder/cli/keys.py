@@ -114,6 +114,17 @@ def revoke(which: str, data_dir: Path | None) -> None:
             )
 
 
+@keys.command("webhook-secret")
+@flags.data_dir
+def webhook_secret(data_dir: Path | None) -> None:
+    """Print the secret with which webhooks are signed."""
+    from transcoder.app.notifying import stored_secret
+    from transcoder.cli.settings import load
+    from transcoder.outbound.settings import OutboundSettings
+
+    click.echo(load(OutboundSettings).webhook_secret or with_database(data_dir, stored_secret))
+
+
 async def _all(db: "Database") -> list["Key"]:
     async with db.autocommit() as work:
         return await work.keys.all()

@@ -11,6 +11,7 @@ from transcoder.cli import flags
 from transcoder.cli.flags import flag
 from transcoder.cli.printing import print_json, printable
 from transcoder.cli.remote import connected, default_target, names_a_folder, save
+from transcoder.domain.urls import masked_in
 
 if TYPE_CHECKING:
     from transcoder.cli.bars import Bar
@@ -40,6 +41,8 @@ def _json_object(context: click.Context, option: click.Parameter, text: str | No
 @flag("--max-retries", type=click.IntRange(0), help="[default: 3]")
 @flag("--external-id", help="Your own id for the job.")
 @flag("--metadata", metavar="JSON", callback=_json_object, help="Kept with the job.")
+@flag("--webhook-url", metavar="URL", help="Where to send the job's events.")
+@flag("--ttl-seconds", type=click.IntRange(1), help="Delete the job this long after it ends.")
 @flags.as_json
 @flags.url
 def submit(
@@ -63,7 +66,9 @@ def submit(
 
     _check(sources, out, no_wait, has_payload=request["payload"] is not None)
     with connected(url) as client, bars() as progress:
-        orders = [_Order(client, Bar(progress, Path(s).name), s) for s in sources or [""]]
+        orders = [
+            _Order(client, Bar(progress, Path(masked_in(s)).name), s) for s in sources or [""]
+        ]
         for order in orders:
             order.send(request, is_one_of_many=len(orders) > 1)
         for order in orders:
@@ -134,8 +139,6 @@ class _Order:
             self._saved = target
 
     def report(self, *, quietly: bool) -> None:
-        from transcoder.domain.urls import masked_in
-
         name = masked_in(self._source) or "job"
         result = (self.job.result if self.job else None) or {}
         for warning in result.get("warnings", []):

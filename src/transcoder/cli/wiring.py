@@ -20,6 +20,7 @@ from transcoder.api.signing import Signer
 from transcoder.api.state import Api
 from transcoder.app.jobtype import JobTypes
 from transcoder.app.keys import create_first_key
+from transcoder.app.notifying import stored_secret
 from transcoder.app.services import Services
 from transcoder.app.store import adopt_store
 from transcoder.cli.greeting import greet, show_first_key
@@ -28,13 +29,19 @@ from transcoder.cli.logs import set_up_logs
 from transcoder.cli.registry import load_job_types
 from transcoder.cli.settings import load
 from transcoder.cli.site import Site
+from transcoder.domain.addresses import Reach
 from transcoder.domain.errors import SetupError, StorageUnavailable
 from transcoder.domain.policy import Policy
+from transcoder.domain.retention import Retention
+from transcoder.outbound.downloading import download
+from transcoder.outbound.settings import OutboundSettings
+from transcoder.outbound.webhooks import send_webhook
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import migrate, schema_problem
 from transcoder.storage.opening import open_storage, storage_directory
 from transcoder.worker.settings import WorkerSettings
 from transcoder.worker.upkeep.schedule import queue_chores, run_chores, storage_chores
+from transcoder.worker.upkeep.webhooks import Courier
 from transcoder.worker.worker import Slots, new_worker_id
 
 
@@ -42,7 +49,7 @@ async def serve(
     data_dir: Path | None, slot_count: int | None, host: str, port: int, life: Lifetime
 ) -> None:
     process = Process(data_dir, slot_count)
-    site, settings = process.site, load(ApiSettings)
+    site, retention = process.site, load(Retention)
     if site.storage_url.lower().startswith(("http://", "https://")):
         raise SetupError(
             "Only a worker can store through the API: give `serve` a directory or an s3:// URL"
@@ -55,16 +62,19 @@ async def serve(
         async with connect(site.database_url, size=1, query_seconds=None) as unhurried:
             if applied := await migrate(unhurried):
                 logger.info("Migrated the database: {}", ", ".join(applied))
-        api = await _api(site, services, settings)
+        api = await _api(process, services)
         if not is_local_name(host) and not api.has_keys:
             show_first_key(await create_first_key(services.db))
         slots = await process.slots(stack, services)
 
         async with _with_background() as (foreground, background):
             life.has_started = True
-            chores = queue_chores(services) + storage_chores(services)
+            chores = queue_chores(services) + storage_chores(services, retention)
             background.start_soon(run_chores, services.broker, chores, lambda: True)
             background.start_soon(api.feed.run)
+            timeout = process.outbound.webhook_timeout_seconds
+            send = partial(send_webhook, services.reach, api.webhook_secret, timeout)
+            background.start_soon(Courier(services, send, timeout).run)
             app = create_api(api, slots.is_healthy if slots else None)
             await foreground.start(serve_http, app, listener, life.stop)
             if slots:
@@ -104,6 +114,8 @@ class Process:
         self._id = new_worker_id()
         set_up_logs(self.site.settings, self._id)
         self._policy, self._worker_settings = load(Policy), load(WorkerSettings)
+        self.api_settings, self.outbound = load(ApiSettings), load(OutboundSettings)
+        self._reach = load(Reach)
         self._types: JobTypes = load_job_types(self.site.host)
         # Two at least, so that a clip need not wait behind a film that cannot be cut.
         self.slot_count = (
@@ -125,7 +137,15 @@ class Process:
         )
         await site.reach_postgres(db)
         return Services(
-            db=db, broker=broker, storage=storage, types=self._types, policy=self._policy
+            db=db,
+            broker=broker,
+            storage=storage,
+            types=self._types,
+            policy=self._policy,
+            reach=self._reach,
+            download=partial(
+                download, self._reach, self.outbound, self.api_settings.max_upload_bytes
+            ),
         )
 
     async def slots(self, stack: AsyncExitStack, services: Services) -> Slots | None:
@@ -146,7 +166,8 @@ class Process:
         )
 
 
-async def _api(site: Site, services: Services, settings: ApiSettings) -> Api:
+async def _api(process: Process, services: Services) -> Api:
+    site = process.site
     try:
         if directory := storage_directory(site.storage_url):
             await anyio.Path(directory).mkdir(parents=True, exist_ok=True)
@@ -159,7 +180,8 @@ async def _api(site: Site, services: Services, settings: ApiSettings) -> Api:
         link_secret = await work.facts.establish("link_secret", secrets.token_urlsafe(32))
     return Api(
         services=services,
-        settings=settings,
+        settings=process.api_settings,
+        webhook_secret=process.outbound.webhook_secret or await stored_secret(services.db),
         feed=Feed(services),
         signer=Signer(link_secret),
         store_id=store_id,

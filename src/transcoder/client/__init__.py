@@ -2,9 +2,10 @@
 
 from transcoder.client.client import Client
 from transcoder.client.transport import ApiError, ClientError, Unreachable
+from transcoder.client.webhooks import InvalidWebhook, verify_webhook
 from transcoder.domain.documents import AttemptDocument as Attempt
 from transcoder.domain.documents import JobDocument as Job
-from transcoder.domain.documents import Page
+from transcoder.domain.documents import Link, Page, UploadUrl, WebhookEvent
 from transcoder.domain.jobs import Priority, Status
 from transcoder.domain.workers import Worker
 
@@ -13,10 +14,15 @@ __all__ = [
     "Attempt",
     "Client",
     "ClientError",
+    "InvalidWebhook",
     "Job",
+    "Link",
     "Page",
     "Priority",
     "Status",
     "Unreachable",
+    "UploadUrl",
+    "WebhookEvent",
     "Worker",
+    "verify_webhook",
 ]

@@ -5,20 +5,21 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import httpx
 import msgspec
 
 from transcoder.client.saving import save_archive, save_file
-from transcoder.client.sending import CountedFile, OnBytes
+from transcoder.client.sending import CountedFile, OnBytes, upload_resumably
 from transcoder.client.transport import ApiError, Patience, Transport, Unreachable
-from transcoder.domain.documents import AttemptDocument, JobDocument, Page
+from transcoder.domain.documents import AttemptDocument, JobDocument, Link, Page, UploadUrl
 from transcoder.domain.workers import Worker
 
 JobRef = JobDocument | UUID | str
 StrPath = str | os.PathLike[str]
 
+_RESUMABLE_BYTES = 100_000_000
 _SILENCE_SECONDS = 45  # The service pings a quiet stream every 15.
 
 
@@ -59,9 +60,17 @@ class Client:
         max_retries: int | None = None,
         external_id: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        webhook_url: str | None = None,
+        ttl_seconds: int | None = None,
+        idempotency_key: str | None = None,
+        resumable: bool | None = None,
         on_upload: OnBytes = _ignore,
     ) -> JobDocument:
-        """`source` is a file, or None if the payload names the input or there is none."""
+        """`source` is a file, a URL, or None if the payload names the input or there is none.
+
+        A file of 100 MB or more is `resumable` unless it comes with an idempotency key, since a
+        second upload of it would count as another request.
+        """
         fields = _given(
             payload={**(payload or {}), **_given(preset=preset)},
             jobType=job_type,
@@ -69,18 +78,45 @@ class Client:
             maxRetries=max_retries,
             externalId=external_id,
             metadata=metadata,
+            webhookUrl=webhook_url,
+            ttlSeconds=ttl_seconds,
         )
         if source is None:
-            return self._transport.call(JobDocument, "POST", "/api/jobs", json=fields)
+            return self._post_job(idempotency_key, json=fields)
+        if isinstance(source, str) and "://" in source:
+            fields["payload"]["input"] = {"url": source}
+            return self._post_job(idempotency_key, json=fields)
+        if resumable is None:
+            resumable = idempotency_key is None and Path(source).stat().st_size >= _RESUMABLE_BYTES
+        if resumable:
+            fields["payload"]["input"] = {"uploadId": self.upload(source, on_upload=on_upload)}
+            patience, key = Patience(self._patience), idempotency_key or str(uuid4())
+            while True:
+                with patience.attempt():
+                    return self._post_job(key, json=fields)
         texts = {
             name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
             for name, value in fields.items()
         }
         with CountedFile(Path(source), on_upload) as file:
-            name = os.fsencode(Path(source).name).decode(errors="replace")
-            return self._transport.call(
-                JobDocument, "POST", "/api/jobs", data=texts, files={"file": (name, file)}
-            )
+            return self._post_job(idempotency_key, data=texts, files={"file": (file.label, file)})
+
+    def upload(self, file: StrPath, *, on_upload: OnBytes = _ignore) -> str:
+        """Send a file by tus, resuming if the connection breaks, and return its `uploadId`."""
+        with CountedFile(Path(file), on_upload) as content:
+            return upload_resumably(self._transport, Patience(self._patience), content)
+
+    def upload_url(
+        self, *, ttl_seconds: int | None = None, max_bytes: int | None = None
+    ) -> UploadUrl:
+        """A tus endpoint to which a browser with no key can send one file."""
+        body = _given(ttlSeconds=ttl_seconds, maxBytes=max_bytes)
+        return self._transport.call(UploadUrl, "POST", "/api/upload-urls", json=body)
+
+    def link(self, job: JobRef, *, ttl_seconds: int | None = None) -> Link:
+        """A base URL under which the job's files need no key."""
+        body = _given(ttlSeconds=ttl_seconds)
+        return self._transport.call(Link, "POST", f"{_path(job)}/links", json=body)
 
     def job(self, job: JobRef) -> JobDocument:
         return self._transport.call(JobDocument, "GET", _path(job))
@@ -168,6 +204,10 @@ class Client:
 
     def presets(self) -> list[dict[str, Any]]:
         return self._transport.call(list[dict[str, Any]], "GET", "/api/presets")
+
+    def _post_job(self, idempotency_key: str | None, **body: Any) -> JobDocument:
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        return self._transport.call(JobDocument, "POST", "/api/jobs", headers=headers, **body)
 
     def _events(self, job: JobRef, deadline: float) -> Iterator[JobDocument]:
         timeout = httpx.Timeout(min(_SILENCE_SECONDS, _time_left(deadline)))

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from transcoder.domain.jobs import Job, Priority, Status
 from transcoder.domain.tasks import Attempt, Ending
 from transcoder.domain.urls import masked
+from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
 
 T = TypeVar("T")
 
@@ -83,6 +84,35 @@ class AttemptDocument(Struct, frozen=True, kw_only=True, rename="camel"):
     log: Annotated[str | None, Meta(description="The end of the command's log.")]
 
 
+class UploadUrl(Struct, frozen=True, rename="camel"):
+    url: Annotated[str, Meta(description="A tus endpoint for one upload. It needs no key.")]
+    upload_id: UUID
+    max_bytes: int
+    expires_at: datetime
+
+
+class Link(Struct, frozen=True, rename="camel"):
+    base_url: Annotated[str, Meta(description="Ends in a slash. Add a file's `path` to it.")]
+    zip_url: Annotated[str, Meta(description="The job's `/download/zip`. It too needs no key.")]
+    expires_at: datetime
+
+
+class WebhookEvent(Struct, frozen=True):
+    type: Annotated[str, Meta(examples=["job.completed"])]
+    timestamp: datetime
+    data: JobDocument
+
+
+class DeliveryDocument(Struct, frozen=True, kw_only=True, rename="camel"):
+    id: Annotated[UUID, Meta(description="Sent as the `webhook-id` header.")]
+    type: str
+    url: str
+    state: DeliveryState
+    attempts: list[DeliveryAttempt]
+    next_attempt_at: datetime | None
+    created_at: datetime
+
+
 def file_url(job_id: UUID, path: str) -> str:
     return f"/api/jobs/{job_id}/files/{path}"
 
@@ -150,4 +180,16 @@ def attempt_document(attempt: Attempt) -> AttemptDocument:
         failure_reason=attempt.failure_reason,
         command=attempt.command,
         log=attempt.log,
+    )
+
+
+def delivery_document(delivery: Delivery) -> DeliveryDocument:
+    return DeliveryDocument(
+        id=delivery.id,
+        type=delivery.event,
+        url=masked(delivery.url),
+        state=delivery.state,
+        attempts=delivery.attempts,
+        next_attempt_at=delivery.next_attempt_at,
+        created_at=delivery.created_at,
     )

@@ -9,6 +9,7 @@ PROBES = "probes/"
 _SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
 _KEY = re.compile(rf"{_SEGMENT}(/{_SEGMENT}){{0,15}}")
 _ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_OWNER = re.compile(rf"(?:jobs|sources)/({_ID})/")
 _ATTEMPT = re.compile(rf"(?:jobs|sources)/{_ID}/({_ID})/")
 
 
@@ -19,6 +20,15 @@ def is_key(text: str) -> bool:
 
 def source_prefix(source_id: UUID) -> str:
     return f"sources/{source_id}/"
+
+
+def pieces_prefix(source_id: UUID) -> str:
+    return f"{source_prefix(source_id)}pieces/"
+
+
+def fetch_prefix(source_id: UUID, attempt_id: UUID) -> str:
+    """Under the source, not the job: other jobs may go on using it."""
+    return f"{source_prefix(source_id)}{attempt_id}/"
 
 
 def job_prefix(job_id: UUID) -> str:
@@ -32,6 +42,12 @@ def attempt_prefix(job_id: UUID, attempt_id: UUID) -> str:
 def probe_prefix(probe_id: UUID) -> str:
     """For the short-lived file with which a process tests that it can write."""
     return f"{PROBES}{probe_id}/"
+
+
+def owner_of(key: str) -> UUID | None:
+    """The job or the source that a key is under, if any."""
+    found = _OWNER.match(key)
+    return UUID(found[1]) if found else None
 
 
 def attempt_of(key: str) -> UUID | None:

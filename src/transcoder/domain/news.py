@@ -6,6 +6,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from transcoder.domain.jobs import Job, Priority
+from transcoder.domain.measures import Increment
 
 
 class Place(Enum):
@@ -22,6 +23,7 @@ class Ticket(Struct, frozen=True):
 class News(Struct):
     queued: list[tuple[Ticket, Place]] = []
     changed: set[UUID] = set()
+    counts: list[Increment] = []
     stops_work: bool = False  # Hurries the workers' next renewal, which is what stops it.
 
     def enqueue(self, job: Job, place: Place) -> None:

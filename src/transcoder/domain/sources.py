@@ -44,3 +44,18 @@ class Received(Struct, frozen=True):
 
     file: StoredFile
     sha256: str
+
+
+class ResumableUpload(Struct, frozen=True, kw_only=True):
+    """A source that arrives by tus. `received` counts only what is safely stored."""
+
+    id: UUID
+    owner_id: UUID | None
+    length: int
+    received: int
+    metadata: str | None
+    expires_at: datetime | None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.received == self.length

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from transcoder.domain.inputs import Url
 from transcoder.domain.jobs import Priority
 
 # Postgres text cannot hold a NUL.
@@ -19,3 +20,7 @@ class Submission(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
     max_retries: Annotated[int, Meta(ge=0, le=100)] = 3
     external_id: Name | None = None
     metadata: dict[str, Any] | None = None
+    webhook_url: Url | None = None
+    ttl_seconds: Annotated[
+        Seconds | None, Meta(description="Delete the job and its files this long after it ends.")
+    ] = None

@@ -25,6 +25,7 @@ class Delivery(Struct, frozen=True, kw_only=True):
     job_id: UUID
     event: str
     url: str
+    receiver: str  # The URL's host and port.
     body: str
     state: DeliveryState
     tries: int  # Since it was written, or last sent again by hand.

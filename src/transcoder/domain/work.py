@@ -66,6 +66,7 @@ class Result(Struct, frozen=True, kw_only=True):
     files: Sequence[Publication] = ()
     details: Any = None
     playback_path: str | None = None
+    media_seconds: float | None = None  # The length of what was encoded, for the speed metric.
 
 
 class Preview(Struct, frozen=True, kw_only=True):

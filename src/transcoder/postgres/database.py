@@ -12,12 +12,17 @@ from transcoder.domain.errors import DatabaseUnavailable
 from transcoder.domain.news import News
 from transcoder.postgres import engine
 from transcoder.postgres.attempts import AttemptRepository
+from transcoder.postgres.backlog import BacklogRepository
+from transcoder.postgres.deliveries import DeliveryRepository
 from transcoder.postgres.facts import FactRepository
 from transcoder.postgres.files import FileRepository
 from transcoder.postgres.jobs import JobRepository
 from transcoder.postgres.keys import KeyRepository
+from transcoder.postgres.retention import RetentionRepository
 from transcoder.postgres.sources import SourceRepository
+from transcoder.postgres.stats import StatsRepository
 from transcoder.postgres.tasks import TaskRepository
+from transcoder.postgres.uploads import UploadRepository
 
 Announce = Callable[[News], Awaitable[None]]
 
@@ -36,6 +41,14 @@ class Work:
         self.sources = SourceRepository()
         self.keys = KeyRepository()
         self.facts = FactRepository()
+        self.stats = StatsRepository()
+        self.uploads = UploadRepository()
+        self.deliveries = DeliveryRepository()
+        self.retention = RetentionRepository()
+        self.backlog = BacklogRepository()
+
+    async def take_turns(self, at: str) -> None:
+        await engine.fetch("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", at)
 
 
 class Postgres:

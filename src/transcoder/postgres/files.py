@@ -39,12 +39,10 @@ class FileRepository:
         rows = await Files.select().where(Files.job_id == job_id).order_by(Files.path)
         return [_publication(row) for row in rows]
 
-    async def keys_under(self, job_id: UUID, prefix: str) -> set[str]:
-        return set(
-            await fetch_column(
-                "SELECT key FROM files WHERE job_id = $1 AND starts_with(key, $2)", job_id, prefix
-            )
-        )
+    async def keys_under(self, prefix: str) -> set[str]:
+        # A range, so that the index serves it. No key has a character past the tilde.
+        under = "SELECT key FROM files WHERE key >= $1 AND key < $1 || '~'"
+        return set(await fetch_column(under, prefix))
 
 
 def _row(file: Publication) -> tuple[str, str, str | None, int | None, str | None]:

@@ -54,8 +54,7 @@ class JobRepository:
             Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND deleted_at IS NULL FOR UPDATE", job_id
         )
 
-    async def lock_by_idempotency_key(self, key: str, owner_id: UUID | None) -> Job | None:
-        await fetch("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", f"{owner_id} {key}")
+    async def by_idempotency_key(self, key: str, owner_id: UUID | None) -> Job | None:
         return await fetch_one(
             Job,
             f"SELECT {_JOB} FROM jobs WHERE idempotency_key = $1"
@@ -170,6 +169,9 @@ class JobRepository:
             " failure_code = NULL, failure_reason = NULL, finished_at = NULL, expires_at = NULL,"
             f" queued_at = clock_timestamp(){forget}",
         )
+
+    async def mark_results_removed(self, job_id: UUID) -> None:
+        await self._change(job_id, "results_removed_at = clock_timestamp(), playback_path = NULL")
 
     async def mark_deleted(self, job_id: UUID) -> None:
         await self._change(

@@ -34,6 +34,10 @@ class KeyRepository:
         rows = await fetch("SELECT * FROM api_keys WHERE hash = $1", hash_secret(secret))
         return _key(rows[0]) if rows else None
 
+    async def get(self, key_id: UUID) -> Key | None:
+        row = await ApiKeys.select().where(ApiKeys.id == key_id).first()
+        return _key(row) if row else None
+
     async def revoked_among(self, key_ids: Sequence[UUID]) -> set[UUID]:
         revoked = "SELECT id FROM api_keys WHERE id = ANY($1) AND revoked_at IS NOT NULL"
         return set(await fetch_column(revoked, key_ids))
@@ -48,9 +52,6 @@ class KeyRepository:
         await ApiKeys.update({ApiKeys.revoked_at: QueryString("clock_timestamp()")}).where(
             ApiKeys.id == key_id, ApiKeys.revoked_at.is_null()
         )
-
-    async def take_turns(self, key_id: UUID | None) -> None:
-        await fetch("SELECT pg_advisory_xact_lock(hashtext($1))", f"transcoder.key.{key_id}")
 
 
 def _key(row: Any) -> Key:

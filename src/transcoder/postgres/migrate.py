@@ -20,8 +20,8 @@ Migration._meta.db = ENGINE
 
 async def migrate(database: Database) -> list[str]:
     """Apply what is missing, all of it or none, and return the names."""
-    async with database.unit_of_work():
-        await fetch("SELECT pg_advisory_xact_lock(hashtext('transcoder.migrate'))")
+    async with database.unit_of_work() as work:
+        await work.take_turns("migrating")
         applied = await _applied()
         if applied - _known():
             raise SetupError(_NEWER)

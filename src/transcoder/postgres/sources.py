@@ -2,7 +2,7 @@ from uuid import UUID, uuid4
 
 from transcoder.domain.sources import Received, Source, SourceState
 from transcoder.postgres.engine import columns_of, fetch, fetch_all, fetch_column, fetch_one
-from transcoder.postgres.tables import Sources
+from transcoder.postgres.tables import Pieces, Sources
 
 _SOURCE = columns_of(Source)
 _UNUSED = "NOT EXISTS (SELECT FROM jobs WHERE source_id = sources.id)"
@@ -13,6 +13,7 @@ class SourceRepository:
         self,
         state: SourceState,
         *,
+        source_id: UUID | None = None,
         owner_id: UUID | None,
         filename: str | None,
         url: str | None = None,
@@ -23,7 +24,7 @@ class SourceRepository:
             f"""INSERT INTO sources (id, state, owner_id, filename, url, expires_at)
             VALUES ($1, $2, $3, $4, $5, clock_timestamp() + make_interval(secs => $6))
             RETURNING {_SOURCE}""",
-            *(uuid4(), state, owner_id, filename, url, expires_in),
+            *(source_id or uuid4(), state, owner_id, filename, url, expires_in),
         )
         return source
 
@@ -46,17 +47,20 @@ class SourceRepository:
             seconds,
         )
 
-    async def make_ready(self, source_id: UUID, received: Received) -> None:
-        await Sources.update(
-            {
-                Sources.state: SourceState.READY,
-                Sources.key: received.file.key,
-                Sources.bytes: received.file.bytes,
-                Sources.sha256: received.sha256,
-                Sources.expires_at: None,
-                Sources.url: None,  # It may hold credentials, and has done its work.
-            }
-        ).where(Sources.id == source_id)
+    async def await_joining(self, source_id: UUID) -> None:
+        await Sources.update({Sources.state: SourceState.PENDING}).where(Sources.id == source_id)
+
+    async def make_ready(self, source_id: UUID, received: Received) -> Source:
+        await Pieces.delete().where(Pieces.source_id == source_id)
+        # The URL may hold credentials, and has done its work.
+        (source,) = await fetch_all(
+            Source,
+            f"""UPDATE sources SET state = 'ready', key = $2, bytes = $3, sha256 = $4,
+                url = NULL, expires_at = NULL
+            WHERE id = $1 RETURNING {_SOURCE}""",
+            *(source_id, received.file.key, received.file.bytes, received.sha256),
+        )
+        return source
 
     async def is_unused(self, source_id: UUID) -> bool:
         return bool(await fetch(f"SELECT FROM sources WHERE id = $1 AND {_UNUSED}", source_id))

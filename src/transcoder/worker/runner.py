@@ -13,6 +13,7 @@ from loguru import logger
 
 from transcoder.app.context import Context, Records
 from transcoder.app.failing import fail_task, hand_back
+from transcoder.app.fetching import fetch_source
 from transcoder.app.finishing import finish_task
 from transcoder.app.patience import patiently
 from transcoder.app.services import Services
@@ -25,7 +26,8 @@ from transcoder.domain.errors import (
     Unavailable,
 )
 from transcoder.domain.jobs import Failure
-from transcoder.domain.tasks import START_STAGE, Claim
+from transcoder.domain.sources import Received
+from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, Claim
 from transcoder.domain.work import Outcome, Part
 from transcoder.worker.abilities import Abilities
 from transcoder.worker.fitness import Fitness
@@ -53,7 +55,7 @@ class Runner:
         reporter = Reporter(self._services, claim)
         logger.info("Started {}", claim.task.label)
         # What the task made, a fault to charge it with, or a reason to hand it back.
-        ending: Outcome | Fault | Failure = _STOPPED
+        ending: Outcome | Received | Fault | Failure = _STOPPED
         async with AsyncExitStack() as stack:
             with lease.work:
                 try:
@@ -71,7 +73,10 @@ class Runner:
 
     async def _perform(
         self, claim: Claim, reporter: Reporter, scratch: Path, threads: Callable[[], int]
-    ) -> Outcome:
+    ) -> Outcome | Received:
+        if claim.task.stage == FETCH_STAGE:
+            reporter.trace.saved_files = True
+            return await fetch_source(self._services, claim)
         job_type = self._services.types[claim.job.job_type]
         is_start = claim.task.stage == START_STAGE
         function = job_type.start if is_start else job_type.steps[claim.task.kind]
@@ -114,7 +119,7 @@ class Runner:
         return Failure("worker_unfit", excuse)
 
     async def _record(
-        self, claim: Claim, reporter: Reporter, ending: Outcome | Fault | Failure
+        self, claim: Claim, reporter: Reporter, ending: Outcome | Received | Fault | Failure
     ) -> None:
         services, trace, task = self._services, reporter.trace, claim.task
         if isinstance(ending, Failure):
@@ -123,7 +128,7 @@ class Runner:
         elif isinstance(ending, Fault):
             await patiently(fail_task, services.db, services.policy, claim, ending, trace)
             logger.warning("Failed {} with {}: {}", task.label, ending.code, ending.reason)
-            if not isinstance(ending, JobFailed):
+            if not isinstance(ending, JobFailed) and task.stage != FETCH_STAGE:
                 self._abilities.note_failure(claim)
         else:
             if isinstance(ending, Part):

@@ -8,12 +8,15 @@ from functools import partial
 import anyio
 from loguru import logger
 
+from transcoder.app.expiring import expire
 from transcoder.app.ports import Broker
 from transcoder.app.services import Services
 from transcoder.domain.errors import Unavailable
+from transcoder.domain.retention import Retention
 from transcoder.worker.upkeep.reaper import Reaper
 from transcoder.worker.upkeep.refill import refill_queue
 from transcoder.worker.upkeep.replan import Replanner
+from transcoder.worker.upkeep.strays import StraySweeper
 from transcoder.worker.upkeep.sweeper import sweep_files
 
 
@@ -35,9 +38,13 @@ def queue_chores(services: Services) -> list[Chore]:
     ]
 
 
-def storage_chores(services: Services) -> list[Chore]:
+def storage_chores(services: Services, retention: Retention) -> list[Chore]:
     """For `serve` alone, whose storage is the true one."""
-    return [Chore("sweep", partial(sweep_files, services), every=1)]
+    return [
+        Chore("sweep", partial(sweep_files, services), every=1),
+        Chore("expire", partial(expire, services.db, retention), every=2),
+        Chore("strays", StraySweeper(services).run, every=retention.stray_sweep_seconds),
+    ]
 
 
 async def run_chores(broker: Broker, chores: Sequence[Chore], may_run: Callable[[], bool]) -> None:

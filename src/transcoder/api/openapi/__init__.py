@@ -1,0 +1,1 @@
+"""The OpenAPI document: what Litestar reads off the routes, and what it cannot see."""

@@ -1,0 +1,130 @@
+"""What Litestar cannot read off a route, because the route parses or streams by itself."""
+
+from litestar.handlers import HTTPRouteHandler
+
+from transcoder.api import tus
+from transcoder.api.openapi.schemas import Json, Schemas
+from transcoder.domain.documents import WebhookEvent
+from transcoder.domain.submissions import Submission
+
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_AN_ID = "550e8400-e29b-41d4-a716-446655440000"
+
+_SUBMISSIONS = {
+    "A stream from a URL": {
+        "payload": {"input": {"url": "https://example.com/talk.mov"}, "preset": "stream"},
+        "webhookUrl": "https://example.com/hooks/video",
+        "externalId": "talk-17",
+    },
+    "An edit of an upload": {
+        "payload": {
+            "input": {"uploadId": _AN_ID},
+            "trim": {"start": 5, "end": 65},
+            "outputs": [{"kind": "video", "resolution": 1080}, {"kind": "poster", "at": 12}],
+        }
+    },
+    "The sound of another job's source": {
+        "payload": {"input": {"jobId": _AN_ID}, "preset": "audio"}
+    },
+}
+
+
+def _header(name: str, about: str, *, required: bool = False, **schema: object) -> Json:
+    described = {"description": about, "schema": {"type": "string", **schema}}
+    return {"name": name, "in": "header", "required": required, **described}
+
+
+_TUS_VERSION = _header("Tus-Resumable", "The protocol.", required=True, enum=[tus.VERSION])
+_LENGTH = _header("Upload-Length", "The whole size.", required=True, type="integer", minimum=1)
+_OFFSET = _header("Upload-Offset", "The bytes stored.", required=True, type="integer", minimum=0)
+_METADATA = _header("Upload-Metadata", "Keys with base64 values. `filename` names the job.")
+_CHECKSUM = _header("Upload-Checksum", "An algorithm, and the body's digest in base64.")
+_EXPIRES = _header("Upload-Expires", "When it goes, unless a job uses it.")
+_LOCATION = _header("Location", "The URL of what was made.", required=True)
+
+# For each tus step, the request's headers and the reply's.
+_TUS = {
+    "create": ([_LENGTH, _METADATA, _CHECKSUM], [_LOCATION, _OFFSET, _EXPIRES]),
+    "inspect": ([], [_OFFSET, _LENGTH, _METADATA, _EXPIRES]),
+    "resume": ([_OFFSET, _CHECKSUM], [_OFFSET, _EXPIRES]),
+    "end": ([], []),
+}
+_CONDITIONS = [
+    _header("Range", "One range of bytes.", examples=["bytes=0-1023"]),
+    _header("If-Range", "An ETag: if it is stale, the whole file is sent."),
+    _header("If-None-Match", "ETags that the caller has."),
+]
+
+
+def complete_operation(
+    operation: Json, method: str, handler: HTTPRouteHandler, schemas: Schemas
+) -> None:
+    first, *others = handler.handler_name.split("_")
+    shares_a_get = method == "head" and len(handler.http_methods) > 1
+    name = first + "".join(map(str.title, others))
+    operation["operationId"] = f"{name}Headers" if shares_a_get else name
+    operation["summary"] = operation["description"].partition(". ")[0].rstrip(".")
+    scope = handler.opt["scope"]
+    operation["security"] = [{"key": []}] if scope else []
+    if scope:
+        operation["description"] += f" Needs the `{scope}` scope."
+
+    success = operation["responses"][min(operation["responses"])]
+    success["description"] = "Success"
+    if body := handler.opt.get("body"):
+        operation["requestBody"] = _request_body(body, schemas)
+    if handler.opt.get("is_file"):
+        _describe_file(operation)
+    if step := handler.opt.get("tus"):
+        _describe_tus(operation, success, step)
+    if method == "head":
+        for response in operation["responses"].values():
+            response.pop("content", None)
+    operation["responses"].get("204", {}).pop("content", None)
+
+
+def webhook_operation(schemas: Schemas) -> Json:
+    return {
+        "operationId": "receiveJobEvent",
+        "summary": "A job became playable, or ended",
+        "description": "Sent to the job's `webhookUrl`, signed as Standard Webhooks says.",
+        "parameters": [
+            _header("webhook-id", "The same for each try at one event.", required=True),
+            _header("webhook-timestamp", "This try's time, in Unix seconds.", required=True),
+            _header("webhook-signature", "`v1,` and an HMAC in base64.", required=True),
+        ],
+        "requestBody": {"content": {"application/json": {"schema": schemas.of(WebhookEvent)}}},
+        "responses": {"2XX": {"description": "Delivered. Anything else is retried for a day."}},
+    }
+
+
+def _request_body(body: type, schemas: Schemas) -> Json:
+    if body is bytes:
+        return {"required": True, "content": {"application/octet-stream": _BINARY}}
+    as_json: Json = {"schema": schemas.of(body)}
+    if body is not Submission:
+        return {"content": {"application/json": as_json}}
+    as_json["examples"] = {name: {"value": value} for name, value in _SUBMISSIONS.items()}
+    content = {"multipart/form-data": {"schema": schemas.form()}, "application/json": as_json}
+    return {"required": True, "content": content}
+
+
+def _describe_file(operation: Json) -> None:
+    operation.setdefault("parameters", []).extend(_CONDITIONS)
+    operation["responses"] |= {
+        "200": {"description": "The file.", "content": {"*/*": _BINARY}},
+        "206": {"description": "The range.", "content": {"*/*": _BINARY}},
+        "304": {"description": "The caller has it already."},
+    }
+
+
+def _describe_tus(operation: Json, success: Json, step: str) -> None:
+    sent, answered = _TUS[step]
+    operation.setdefault("parameters", []).extend([_TUS_VERSION, *sent])
+    if step in ("create", "resume"):
+        operation["requestBody"] = {"content": {tus.BYTES: _BINARY}}
+    success.pop("content", None)
+    success["headers"] = {
+        header["name"]: {key: header[key] for key in ("description", "required", "schema")}
+        for header in answered
+    }

@@ -1,0 +1,22 @@
+"""Every group of settings, under the heading that it has in the manual."""
+
+from msgspec import Struct
+
+from transcoder.api.settings import ApiSettings
+from transcoder.cli.settings import Settings
+from transcoder.domain.addresses import Reach
+from transcoder.domain.policy import Policy
+from transcoder.domain.retention import Retention
+from transcoder.jobtypes import transcode
+from transcoder.outbound.settings import OutboundSettings
+from transcoder.worker.settings import WorkerSettings
+
+SETTINGS: dict[str, tuple[type[Struct], ...]] = {
+    "Servers, programs and logs": (Settings,),
+    "The API": (ApiSettings,),
+    "URLs and webhooks": (Reach, OutboundSettings),
+    "The queue and its workers": (Policy, WorkerSettings),
+    "Retention": (Retention,),
+    "Video": (transcode.Settings,),
+}
+ALL_SETTINGS = [struct for group in SETTINGS.values() for struct in group]

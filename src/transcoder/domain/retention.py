@@ -1,0 +1,22 @@
+"""How long things stay. By default they all do."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+_Seconds = Annotated[float, Meta(ge=0, le=100 * 366 * 24 * 3600)]
+
+
+class Retention(Struct, frozen=True, kw_only=True):
+    keep_sources_seconds: Annotated[
+        _Seconds | None, Meta(description="How long a source stays after its last job has ended.")
+    ] = None
+    keep_results_seconds: Annotated[
+        _Seconds | None, Meta(description="How long a completed job's files stay.")
+    ] = None
+    keep_jobs_seconds: Annotated[
+        _Seconds | None, Meta(description="How long an ended job stays, before it is deleted.")
+    ] = None
+    stray_sweep_seconds: Annotated[
+        float, Meta(gt=0, description="How often storage is searched for files that no row names.")
+    ] = 6 * 3600

@@ -1,0 +1,1 @@
+"""Calls to addresses that users name: inputs by URL, and webhooks."""

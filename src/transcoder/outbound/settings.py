@@ -1,0 +1,25 @@
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+class OutboundSettings(Struct, frozen=True, kw_only=True):
+    download_seconds: Annotated[
+        float, Meta(gt=0, description="The longest that downloading an input may take.")
+    ] = 6 * 3600
+    download_idle_seconds: Annotated[
+        float, Meta(gt=0, description="A download that is silent for this long counts as cut.")
+    ] = 60
+    max_redirects: Annotated[
+        int, Meta(ge=0, description="How many redirects an input's URL may take.")
+    ] = 10
+    webhook_secret: Annotated[
+        str | None,
+        Meta(
+            pattern="^whsec_(?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}(?:==)?|[A-Za-z0-9+/]{3}=?)?$",
+            description="`whsec_` and base64. If unset, one is generated and stored.",
+        ),
+    ] = None
+    webhook_timeout_seconds: Annotated[
+        float, Meta(gt=0, description="How long a webhook's receiver has to answer.")
+    ] = 15

@@ -1,0 +1,97 @@
+"""One download over HTTP: its redirects, and resuming it when it is cut."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+
+import anyio
+import httpx
+
+from transcoder.domain.addresses import NAMES_A_PRIVATE_ADDRESS, Reach
+from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
+from transcoder.outbound.guard import PrivateAddress, cause_of, guarded_client
+from transcoder.outbound.settings import OutboundSettings
+
+_UNREACHABLE = "input_unreachable"
+_FRUITLESS_RESUMES = 2
+_MAY_PASS = (408, 425, 429)
+
+
+class Download:
+    def __init__(
+        self, reach: Reach, settings: OutboundSettings, url: str, declared: Callable[[int], None]
+    ) -> None:
+        self._reach = reach
+        self._settings = settings
+        self._url = url
+        self._declared = declared
+        self._received = 0
+        self._validator: str | None = None  # Without one, two halves could be of two files.
+
+    async def chunks(self) -> AsyncGenerator[bytes]:
+        timeout = httpx.Timeout(self._settings.download_idle_seconds, connect=10)
+        fruitless = 0
+        async with await guarded_client(self._reach, timeout) as client:
+            while True:
+                before = self._received
+                try:
+                    async with aclosing(await self._open(client)) as response:
+                        self._accept(response)
+                        async for chunk in response.aiter_bytes():
+                            self._received += len(chunk)
+                            yield chunk
+                        if self._is_whole(response):
+                            return
+                    cause = "the server sent only a part"
+                except httpx.HTTPError as error:
+                    cause = cause_of(error)
+                fruitless = 0 if self._received > before else fruitless + 1
+                if self._validator is None or fruitless > _FRUITLESS_RESUMES:
+                    raise AttemptFailed(_UNREACHABLE, f"The input was not downloaded: {cause}.")
+                await anyio.sleep(fruitless)
+
+    async def _open(self, client: httpx.AsyncClient) -> httpx.Response:
+        headers = {}
+        if self._received and self._validator:
+            headers = {"Range": f"bytes={self._received}-", "If-Range": self._validator}
+        try:
+            request = client.build_request("GET", self._url, headers=headers)
+            for _ in range(self._settings.max_redirects + 1):
+                if request.url.scheme not in ("http", "https"):
+                    raise JobFailed("url_not_allowed", "The input's URL leads away from HTTP.")
+                response = await client.send(request, stream=True)
+                if response.next_request is None:
+                    return response
+                await response.aclose()
+                request = response.next_request  # httpx keeps credentials from another origin.
+        except PrivateAddress:
+            raise JobFailed(
+                "url_not_allowed", f"The input's URL {NAMES_A_PRIVATE_ADDRESS}"
+            ) from None
+        except (httpx.InvalidURL, UnicodeError):
+            raise JobFailed(_UNREACHABLE, "The input's URL is malformed.") from None
+        limit = self._settings.max_redirects
+        raise JobFailed(_UNREACHABLE, f"The input's URL redirects more than {limit} times.")
+
+    def _accept(self, response: httpx.Response) -> None:
+        headers, status = response.headers, response.status_code
+        if self._received:
+            is_next = headers.get("Content-Range", "").startswith(f"bytes {self._received}-")
+            if status != 206 or not is_next:
+                raise AttemptFailed(_UNREACHABLE, "The download was cut, and cannot be resumed.")
+            return
+        if status != 200:
+            fault: type[Fault] = (
+                AttemptFailed if status >= 500 or status in _MAY_PASS else JobFailed
+            )
+            raise fault(_UNREACHABLE, f"The input's URL answered with status {status}.")
+        if headers.get("Content-Length", "").isdecimal():
+            self._declared(int(headers["Content-Length"]))
+        if headers.get("Content-Encoding", "identity") == "identity":
+            etag = headers.get("ETag")
+            is_strong = etag and not etag.startswith("W/")
+            validator = etag if is_strong else headers.get("Last-Modified")
+            self._validator = validator if validator and validator.isascii() else None
+
+    def _is_whole(self, response: httpx.Response) -> bool:
+        total = response.headers.get("Content-Range", "").rpartition("/")[2]
+        return response.status_code != 206 or not total.isdecimal() or self._received >= int(total)
