@@ -1,0 +1,70 @@
+"""The queue in figures: where its jobs stand now, and how that came about."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from transcoder.domain.jobs import Status
+
+STEPS = 60
+
+# A job is queued, begins, and ends in a status. One that is cancelled early begins as it ends.
+Event = Literal["queued", "begun"] | Status
+
+
+class StatusCount(Struct, frozen=True, rename="camel"):
+    status: Status
+    count: int
+    is_estimate: bool
+
+
+class HistoryStep(Struct, frozen=True, kw_only=True, rename="camel"):
+    starts_at: datetime
+    waiting: Annotated[int, Meta(description="Jobs that had not begun at the step's end.")]
+    running: Annotated[int, Meta(description="Jobs under way at the step's end.")]
+    completed: int
+    failed: Annotated[int, Meta(description="Dead letters included.")]
+    cancelled: int
+
+
+class History(Struct, frozen=True, rename="camel"):
+    step_seconds: Annotated[float, Meta(description="Less than was asked for on a busy service.")]
+    steps: list[HistoryStep]
+
+
+class Cause(Struct, frozen=True, rename="camel"):
+    failure_code: str
+    count: int
+    failure_reason: Annotated[str | None, Meta(description="That of the newest such job.")]
+    last_failed_at: datetime
+
+
+class Stats(Struct, frozen=True, kw_only=True, rename="camel"):
+    counts: list[StatusCount]
+    history: History
+    dead_letters: Annotated[
+        list[Cause], Meta(description="The newest 20,000 by cause, the commonest first.")
+    ]
+
+
+def history(start: datetime, step: timedelta, events: Mapping[tuple[int, Event], int]) -> History:
+    """`events` counts by step. Step 0 also holds all that came before it."""
+    steps, waiting, running = [], 0, 0
+    for n in range(STEPS):
+        ended = {status: events.get((n, status), 0) for status in Status if status.is_final}
+        begun = events.get((n, "begun"), 0)
+        waiting += events.get((n, "queued"), 0) - begun
+        running += begun - sum(ended.values())
+        steps.append(
+            HistoryStep(
+                starts_at=start + n * step,
+                waiting=waiting,
+                running=running,
+                completed=ended[Status.COMPLETED],
+                failed=ended[Status.FAILED] + ended[Status.DEAD_LETTER],
+                cancelled=ended[Status.CANCELLED],
+            )
+        )
+    return History(step.total_seconds(), steps)
