@@ -3,16 +3,21 @@
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+import msgspec
+
 from transcoder.app.jobtype import Host, JobType, JobTypes
 from transcoder.cli.settings import load
 from transcoder.domain.errors import SetupError
-from transcoder.jobtypes import transcode
+from transcoder.jobtypes import ocr, transcode
 
 _GROUP = "transcoder.job_types"
 
 
 def load_job_types(host: Host) -> JobTypes:
-    built_in: list[JobType[Any]] = [transcode.job_type(load(transcode.Settings), host)]
+    built_in: list[JobType[Any]] = [
+        transcode.job_type(load(transcode.Settings), host),
+        ocr.job_type(load(ocr.Settings), host),
+    ]
     types = {job_type.name: job_type for job_type in built_in}
     for entry in entry_points(group=_GROUP):
         job_type = _load(entry)
@@ -28,10 +33,15 @@ def load_job_types(host: Host) -> JobTypes:
 def _load(entry: EntryPoint) -> JobType[Any]:
     try:
         job_type = entry.load()
+        if isinstance(job_type, JobType):
+            msgspec.json.schema(job_type.payload)  # Or one plug-in would break the list of all.
     except Exception as error:
         raise SetupError(
             f"The plug-in {entry.value} cannot be loaded ({error!r}): mend it, or uninstall it."
         ) from error
     if not isinstance(job_type, JobType):
-        raise SetupError(f"The plug-in {entry.value} is not a JobType: mend it, or uninstall it.")
+        raise SetupError(
+            f"The plug-in {entry.value} is not a job type: decorate it with"
+            " `transcoder.plugin.job_type`, or uninstall it."
+        )
     return job_type

@@ -1,0 +1,1 @@
+"""The process that opens a document. Only this package imports Pillow and PDFium."""

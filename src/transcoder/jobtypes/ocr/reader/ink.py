@@ -1,0 +1,134 @@
+"""What a page shows besides the words already read: rules, figures, bullets and unread text."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from PIL import Image, ImageChops
+
+from transcoder.jobtypes.ocr.reader import masks
+from transcoder.jobtypes.ocr.reader.words import Box, Word, around
+
+_RULE_REACH = 12  # Pixels of the small picture: a rule is at least twice as long, about 8 mm.
+_SURE = 60
+
+
+class Ink:
+    def __init__(self, grey: Image.Image) -> None:
+        self.grey = grey
+        self._small, self._factor = masks.reduced(grey)
+        self._strokes = masks.strokes(self._small)
+
+    @cached_property
+    def extent(self) -> Box | None:
+        box = self._strokes.getbbox()
+        return Box(*box).grown(8, 8).scaled(self._factor) if box else None
+
+    def unread(self, words: Iterable[Word] = ()) -> list[Box]:
+        """Patches that may be text and are not these words, each about as high as small letters."""
+        rest = self._without(self._strokes, words)
+        rest = ImageChops.subtract(rest, masks.spread(self._lines(rest), 1, 1))
+        bands = masks.above(masks.blurred(rest, 4, 0), 0.3 * 255)
+        tallest = max(50, min(rest.size) if min(rest.size) < 300 else 0)
+        boxes = masks.components(masks.spread(bands, 2, 0))
+        return [box.scaled(self._factor) for box in boxes if 3 <= box.height <= tallest]
+
+    def lines_of_text(self, patches: Iterable[Box]) -> list[Box]:
+        """The patches that are long, and striped along their middle as letters are."""
+        lines = []
+        for patch in patches:
+            if patch.width >= 3 * patch.height:
+                row = self._crop(patch._replace(top=patch.y, bottom=patch.y + 1))
+                dark, light = masks.quantile(row, 0), masks.quantile(row, 1)
+                stripes = masks.run_count(masks.below(row, (dark + light) / 2))
+                if light - dark > 40 and stripes > 0.7 * patch.width / patch.height:
+                    lines.append(patch)
+        return lines
+
+    def rules(self, words: Iterable[Word]) -> list[Box]:
+        """Horizontal ones."""
+        rest = self._without(self._marked, words, margin=0)
+        thin = ImageChops.subtract(rest, masks.opened(rest, 0, 2))
+        joined = masks.spread(masks.opened(thin, _RULE_REACH // 2, 0), 3, 0)
+        boxes = masks.components(joined)
+        return [box.scaled(self._factor) for box in boxes if box.width > 4 * _RULE_REACH]
+
+    def figures(self, words: Sequence[Word], em: float) -> list[Box]:
+        rest = self._without(self._marked, words)
+        if rest.getbbox() is None:
+            return []
+        em = em / self._factor if em else max(rest.size) / 80
+        reach = min(max(1, round(0.6 * em)), 12)
+        least = min(3 * em, max(rest.size) / 20)
+        art = ImageChops.subtract(rest, self._lines(rest))
+        found = []
+        for patch in masks.components(masks.spread(rest, reach, reach)):
+            box = patch.grown(1 - reach, 1 - reach)
+            if min(box.width, box.height) >= least and self._is_figure(box, art, words):
+                found.append(box.scaled(self._factor))
+        return merged(found)
+
+    def weight(self, words: Sequence[Word]) -> float:
+        """The width of the words' strokes, in pixels."""
+        line = self._crop(around(word.box for word in words))
+        dark, paper = masks.quantile(line, 0.02), masks.quantile(line, 0.8)
+        ink = masks.below(line, (dark + paper) / 2)
+        return ink.histogram()[255] / max(1, masks.run_count(ink))
+
+    def bullet_in(self, area: Box, em: float) -> Box | None:
+        """A solid dot or square, if that is all that the area has."""
+        left, top, _, _ = area.pixels(self.grey.size)
+        patch = self._crop(area)
+        ink = masks.below(patch, 0.65 * masks.quantile(patch, 0.9))
+        if (edges := ink.getbbox()) is None:
+            return None
+        box = Box(*edges)
+        is_free = min(*edges[:2], patch.width - box.right, patch.height - box.bottom) > 0
+        is_square = 0.7 < box.width / box.height < 1.4 and 0.18 * em < box.height < 0.6 * em
+        is_bullet = is_free and is_square and masks.share(ink, box) > 0.65
+        return box.moved(left, top) if is_bullet else None
+
+    @cached_property
+    def _marked(self) -> Image.Image:
+        """All that differs from the paper."""
+        paper = masks.quantile(self._small, 0.9)
+        return masks.below(self._small, paper - 22)
+
+    def _is_figure(self, box: Box, art: Image.Image, words: Sequence[Word]) -> bool:
+        """Not a frame, a table's grid, or the shading behind text."""
+        area = box.scaled(self._factor)
+        inside = [word for word in words if word.confidence >= _SURE and area.holds(word.box)]
+        if sum(len(word.text) for word in inside) < 4:
+            return masks.share(art, box) > 0.015
+        covered = sum(word.box.area for word in inside) / area.area
+        if covered > 0.1 or box.area > 0.7 * art.width * art.height:
+            return False
+        detail = ImageChops.darker(art, self._strokes)
+        # Straight edges and corners are what a shaded table has too.
+        for x, y in ((_RULE_REACH, 0), (0, _RULE_REACH)) if covered > 0.04 else ():
+            detail = ImageChops.subtract(detail, masks.opened(detail, x, y))
+        return masks.share(detail, box.grown(-8, -8)) > 0.01
+
+    def _lines(self, mask: Image.Image) -> Image.Image:
+        thin = ImageChops.subtract(mask, masks.opened(mask, 1, 1))
+        level, plumb = masks.opened(thin, _RULE_REACH, 0), masks.opened(thin, 0, _RULE_REACH // 2)
+        return ImageChops.lighter(level, plumb)
+
+    def _without(self, mask: Image.Image, words: Iterable[Word], margin: int = 1) -> Image.Image:
+        mask = mask.copy()
+        for word in words:
+            mask.paste(0, word.box.scaled(1 / self._factor).grown(margin, margin).pixels(mask.size))
+        return mask
+
+    def _crop(self, box: Box) -> Image.Image:
+        return self.grey.crop(box.pixels(self.grey.size))
+
+
+def merged(boxes: Iterable[Box]) -> list[Box]:
+    """With those that overlap joined."""
+    apart: list[Box] = []
+    for box in boxes:
+        while met := [other for other in apart if other.meets(box)]:
+            apart = [other for other in apart if other not in met]
+            box = around([box, *met])
+        apart.append(box)
+    return apart

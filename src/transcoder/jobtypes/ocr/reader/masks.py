@@ -1,0 +1,94 @@
+"""Operations on small black-and-white pictures, in mode L, where 255 is ink."""
+
+import re
+
+from PIL import Image, ImageChops, ImageFilter
+
+from transcoder.jobtypes.ocr.reader.words import Box, around
+
+_RUN = re.compile(rb"[^\0]+")
+_WORKING_SIDE = 850  # About 75 dpi for a page, where a line of text is a solid band.
+
+
+def reduced(grey: Image.Image) -> tuple[Image.Image, int]:
+    factor = max(1, round(max(grey.size) / _WORKING_SIDE))
+    return grey.reduce(factor), factor
+
+
+def above(grey: Image.Image, level: float) -> Image.Image:
+    return grey.point([255 * (value > level) for value in range(256)])
+
+
+def below(grey: Image.Image, level: float) -> Image.Image:
+    return grey.point([255 * (value < level) for value in range(256)])
+
+
+def blurred(grey: Image.Image, x: int, y: int) -> Image.Image:
+    return grey.filter(ImageFilter.BoxBlur((x, y)))
+
+
+def strokes(small: Image.Image) -> Image.Image:
+    """What is darker than its surroundings: text and edges, on paper of any shade."""
+    return above(ImageChops.subtract(blurred(small, 6, 6), small), 12)
+
+
+def spread(mask: Image.Image, x: int, y: int) -> Image.Image:
+    if x and y:
+        return spread(spread(mask, x, 0), 0, y)
+    return above(blurred(mask, x, y), 0)
+
+
+def opened(mask: Image.Image, x: int, y: int) -> Image.Image:
+    """Only what can hold a rectangle that reaches this far from its centre."""
+    return spread(above(blurred(mask, x, y), 254), x, y)
+
+
+def share(mask: Image.Image, box: Box) -> float:
+    counts = mask.crop(box.pixels(mask.size)).histogram()
+    return 1 - counts[0] / sum(counts)
+
+
+def quantile(grey: Image.Image, fraction: float) -> int:
+    counts = grey.histogram()
+    left = fraction * sum(counts)
+    for value, count in enumerate(counts):
+        left -= count
+        if count and left <= 0:
+            return value
+    return 255
+
+
+def run_count(mask: Image.Image) -> int:
+    return len(_RUN.findall(mask.tobytes()))
+
+
+def components(mask: Image.Image) -> list[Box]:
+    """The box of each connected patch of ink."""
+    data, width = mask.tobytes(), mask.width
+    parents: list[int] = []
+    runs: list[Box] = []
+
+    def root(run: int) -> int:
+        while parents[run] != run:
+            parents[run] = parents[parents[run]]
+            run = parents[run]
+        return run
+
+    first_above = 0
+    for y in range(mask.height):
+        first, neighbour = len(runs), first_above
+        for match in _RUN.finditer(data[y * width : (y + 1) * width]):
+            left, right = match.span()
+            parents.append(len(runs))
+            runs.append(Box(left, y, right, y + 1))
+            while neighbour < first and runs[neighbour].right < left:
+                neighbour += 1
+            for other in range(neighbour, first):
+                if runs[other].left > right:
+                    break
+                parents[root(len(runs) - 1)] = root(other)
+        first_above = first
+    patches: dict[int, list[Box]] = {}
+    for index, run in enumerate(runs):
+        patches.setdefault(root(index), []).append(run)
+    return [around(patch) for patch in patches.values()]

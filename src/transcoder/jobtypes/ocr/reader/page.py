@@ -1,0 +1,122 @@
+"""Reading one page, and writing its files."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from PIL import Image
+
+from transcoder.jobtypes.ocr.messages import PageRead, ReadPage
+from transcoder.jobtypes.ocr.pages import (
+    Block,
+    Method,
+    Page,
+    figure_path,
+    metadata_path,
+    picture_path,
+)
+from transcoder.jobtypes.ocr.reader import light
+from transcoder.jobtypes.ocr.reader.ink import Ink
+from transcoder.jobtypes.ocr.reader.layout import lay_out
+from transcoder.jobtypes.ocr.reader.recognition import Recogniser
+from transcoder.jobtypes.ocr.reader.scan import DOUBTFUL, Reading, overlooked, read_scan
+from transcoder.jobtypes.ocr.reader.soundness import cleaned, is_sound
+from transcoder.jobtypes.ocr.reader.words import Sheet, by_line, confidence, usual_size
+
+if TYPE_CHECKING:
+    from transcoder.jobtypes.ocr.reader.pdf import Pdf
+    from transcoder.jobtypes.ocr.reader.pictures import Pictures
+
+_LONGEST_JPEG_SIDE = 65_500
+
+
+def read_page(
+    document: "Pdf | Pictures", order: ReadPage, run_tesseract: Callable[[int], None]
+) -> PageRead:
+    started = time.monotonic()
+    sheet = document.draw(order.number, with_text=not order.force_ocr)
+    if sheet.picture.mode == "RGB" and light.is_grey(sheet.picture):
+        sheet.picture = sheet.picture.getchannel("G")
+    recogniser = Recogniser(run_tesseract)
+    method, reading = _from_layer(sheet, recogniser) or (
+        "ocr",
+        read_scan(sheet.picture, recogniser, is_vertical=order.is_vertical),
+    )
+    found = lay_out(reading.words, reading.ink)
+
+    picture, shrink = reading.picture, min(1, _LONGEST_JPEG_SIDE / max(reading.picture.size))
+    if shrink < 1:
+        picture = picture.resize([max(1, int(side * shrink)) for side in picture.size])
+    _save(picture, picture_path(order.number))
+    seconds = time.monotonic() - started
+    area = sum(each.box.area for each in found) or 1
+    blocks = []
+    for index, each in enumerate(found):
+        edges = each.box.scaled(shrink).pixels(picture.size)
+        path = figure_path(order.number, index) if each.label == "image" else None
+        if path:
+            _save(picture.crop(edges), path)
+        blocks.append(
+            Block(
+                index=index,
+                label=each.label,
+                coordinate=edges,
+                content=each.text,
+                is_image_block=path is not None,
+                processing_time_seconds=round(seconds * each.box.area / area, 4),
+                level=each.level,
+                rows=each.rows,
+                image_path=path,
+            )
+        )
+    figures = [block.index for block in blocks if block.is_image_block]
+    score = confidence(reading.words) if method == "ocr" and reading.words else None
+    page = Page(
+        page=order.number,
+        source_file=order.filename,
+        processed_at=datetime.now(UTC),
+        processing_time_seconds=round(time.monotonic() - started, 4),
+        total_blocks=len(blocks),
+        text_blocks=len(blocks) - len(figures),
+        image_blocks=len(figures),
+        method=method,
+        confidence=None if score is None else round(score, 1),
+        width=picture.width,
+        height=picture.height,
+        rotation=(sheet.rotation + reading.rotation) % 360,
+        skew=-reading.skew or 0,
+        blocks=blocks,
+    )
+    encoded = msgspec.json.format(msgspec.json.encode(page))
+    Path(Path(metadata_path(order.number)).name).write_bytes(encoded + b"\n")
+    is_doubtful = score is not None and score < DOUBTFUL and len(reading.words) > 5
+    return PageRead(len(blocks), method, is_doubtful, figures)
+
+
+def _from_layer(sheet: Sheet, recogniser: Recogniser) -> tuple[Method, Reading] | None:
+    """None if the page is better read as a picture."""
+    if not sheet.words or _is_stamped_scan(sheet):
+        return None
+    ink = Ink(light.dark_on_light(sheet.picture.convert("L")))
+    if not is_sound(sheet, ink.grey, recogniser):
+        return None
+    words = cleaned(sheet.words)
+    em = usual_size(words)
+    missing = sum(line.width for line in ink.lines_of_text(ink.unread(words)))
+    if missing > sum(word.box.width for word in words):
+        return None
+    added = overlooked(ink, words, recogniser) if missing > 6 * em else []
+    return "mixed" if added else "text_layer", Reading(sheet.picture, ink, words + added)
+
+
+def _is_stamped_scan(sheet: Sheet) -> bool:
+    """A line or two of text added to a scan, which may lie sideways or askew under it."""
+    return sheet.is_a_picture and not sheet.has_hidden_text and len(by_line(sheet.words)) <= 5
+
+
+def _save(picture: Image.Image, path: str) -> None:
+    picture.info = {}  # No EXIF, and so no location, is passed on.
+    picture.save(Path(path).name, "JPEG", quality=85)

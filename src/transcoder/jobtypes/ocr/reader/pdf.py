@@ -1,0 +1,106 @@
+"""PDF, through PDFium."""
+
+import os
+from pathlib import Path
+
+import pypdfium2 as pdfium
+from pypdfium2 import raw
+
+from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.ocr.reader.documents import check_size
+from transcoder.jobtypes.ocr.reader.textlayer import TextLayer
+from transcoder.jobtypes.ocr.reader.words import Sheet
+from transcoder.jobtypes.ocr.settings import Settings
+
+_POINTS_PER_INCH = 72
+_USUAL_POINTS = range(400, 1250)  # A page's longer side, from a postcard to A3 and tabloid.
+_TAIL_BYTES = 2048
+
+
+class Pdf:
+    format = "pdf"
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self._path = path
+        self._settings = settings
+        try:
+            self._pdf = pdfium.PdfDocument(path)
+        except pdfium.PdfiumError as error:
+            if error.err_code == raw.FPDF_ERR_FILE:
+                raise
+            if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+                reason = "The PDF is encrypted. Remove its password, and send it again."
+                raise JobFailed("input_encrypted", reason) from error
+            raise JobFailed("input_damaged", "The PDF is damaged, or has no pages.") from error
+        self._pdf.init_forms()  # Or what was typed into a form is not drawn.
+
+    def page_count(self) -> int:
+        # PDFium rebuilds what it can of a cut-off file, and draws the rest as blank pages.
+        if not raw.FPDF_DocumentHasValidCrossReferenceTable(self._pdf) and not self._has_an_end():
+            raise JobFailed("input_damaged", "The PDF is cut short.")
+        return len(self._pdf)
+
+    def check(self, number: int) -> None:
+        self._scale(number)
+
+    def draw(self, number: int, *, with_text: bool) -> Sheet:
+        scale, page = self._scale(number), self._page(number)
+        for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
+            across, down = image.get_px_size()
+            check_size(number, across, down, self._settings)
+        layer = TextLayer(page)
+        bitmap = page.render(
+            # PDFium rounds the size up, and would resample a scan to one pixel more than it has.
+            scale * (1 - 1e-7),
+            rotation=layer.rotation,
+            rev_byteorder=True,
+            prefer_bgrx=True,
+        )
+        picture = bitmap.to_pil().convert("RGB")
+        bitmap.close()
+        words = layer.words(picture.size) if with_text else []
+        return Sheet(picture, words, layer.rotation, layer.is_hidden, bool(_scale_of_scan(page)))
+
+    def _scale(self, number: int) -> float:
+        """Pixels to a point."""
+        try:
+            width, height = self._pdf.get_page_size(number - 1)
+        except pdfium.PdfiumError as error:
+            raise _damaged(number) from error
+        scale = self._settings.ocr_dpi / _POINTS_PER_INCH
+        # Many programs wrap a picture in a page of any size, such as a point for each pixel.
+        longest = max(width, height)
+        if round(longest) not in _USUAL_POINTS and (own := _scale_of_scan(self._page(number))):
+            is_large = longest > _USUAL_POINTS.start
+            scale = min(scale, max(own, 2400 / longest)) if is_large else max(scale, own)
+        at = f" at {scale * _POINTS_PER_INCH:.0f} dpi"
+        check_size(number, width * scale, height * scale, self._settings, at)
+        return scale
+
+    def _page(self, number: int) -> pdfium.PdfPage:
+        try:
+            return self._pdf[number - 1]
+        except pdfium.PdfiumError as error:
+            raise _damaged(number) from error
+
+    def _has_an_end(self) -> bool:
+        with self._path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - (1 << 20)))
+            tail = file.read().rstrip(b"\0 \r\n")[-_TAIL_BYTES:]
+        return b"%%EOF" in tail or b"trailer" in tail
+
+
+def _scale_of_scan(page: pdfium.PdfPage) -> float | None:
+    """Pixels to a point in the image that covers the page, if one does."""
+    width, height = page.get_size()
+    scales = []
+    for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=1):
+        left, bottom, right, top = image.get_bounds()
+        if (area := (right - left) * (top - bottom)) > 0.8 * width * height:
+            across, down = image.get_px_size()
+            scales.append(float((across * down / area) ** 0.5))
+    return max(scales, default=None)
+
+
+def _damaged(number: int) -> JobFailed:
+    return JobFailed("input_damaged", f"Page {number} of the PDF is damaged.")

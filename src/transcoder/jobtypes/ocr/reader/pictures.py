@@ -1,0 +1,134 @@
+"""PNG, JPEG, WebP and TIFF."""
+
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
+
+from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.ocr.reader.documents import check_size
+from transcoder.jobtypes.ocr.reader.words import Sheet
+from transcoder.jobtypes.ocr.settings import Settings
+
+_THUMBNAIL_OR_MASK = 0b101  # In a TIFF's NewSubfileType.
+_DECODING_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    TypeError,
+    LookupError,
+    EOFError,
+    struct.error,
+)
+
+
+class Pictures:
+    def __init__(self, path: Path, format: str, settings: Settings) -> None:
+        self.format = format
+        self._settings = settings
+        self._bytes = path.stat().st_size
+        self._frames: list[int] = []
+        self._unseen = self._page_frames()
+        if format == "webp":
+            from PIL import WebPImagePlugin  # noqa: F401  # Or Pillow imports all that it has.
+        with self._decoding():
+            self._image = Image.open(path, formats=[format.upper()])
+
+    def page_count(self) -> int:
+        with self._decoding():
+            self._frames += self._unseen
+        return len(self._frames)
+
+    def check(self, number: int) -> None:
+        with self._decoding():
+            while len(self._frames) < number:
+                self._frames.append(next(self._unseen))
+            self._image.seek(self._frames[number - 1])
+            check_size(number, *self._square_size(), self._settings)
+            if isinstance(self._image, TiffImagePlugin.TiffImageFile):
+                tags = self._image.tag_v2
+                starts = tags.get(TiffImagePlugin.STRIPOFFSETS, ())
+                lengths = tags.get(TiffImagePlugin.STRIPBYTECOUNTS, ())
+                if any(a + b > self._bytes for a, b in zip(starts, lengths, strict=False)):
+                    raise EOFError(f"it ends within page {number}")
+
+    def draw(self, number: int, *, with_text: bool) -> Sheet:
+        self.check(number)
+        image = self._image
+        with self._decoding():
+            size = self._square_size()
+            is_stretched, was = size != image.size, image.size
+            image.load()
+        with suppress(*_DECODING_ERRORS):  # With broken EXIF, the text shows which way is up.
+            ImageOps.exif_transpose(image, in_place=True)
+        picture = _plain(image)
+        if is_stretched:
+            picture = picture.resize(size if picture.size == was else size[::-1])
+        return Sheet(picture)
+
+    def _page_frames(self) -> Iterator[int]:
+        """Only a TIFF has pages. Other formats' frames are an animation, or a depth map."""
+        yield 0
+        if isinstance(self._image, TiffImagePlugin.TiffImageFile):
+            for frame in count(1):
+                try:
+                    self._image.seek(frame)
+                except EOFError:
+                    return
+                if not self._image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
+                    yield frame
+
+    def _square_size(self) -> tuple[int, int]:
+        """A fax has twice as many pixels to the inch across as down."""
+        width, height = self._image.size
+        across, down = (float(value) for value in self._image.info.get("dpi", (1, 1)))
+        if across > 0 and down > 0 and 1.2 < max(across / down, down / across) < 5:
+            finest = max(across, down)
+            return round(width * finest / across), round(height * finest / down)
+        return width, height
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        Image.MAX_IMAGE_PIXELS = None  # `check` applies the operator's limit.
+        try:
+            with warnings.catch_warnings():
+                if self.format == "tiff":  # Pillow only warns, and takes it for the last page.
+                    warnings.filterwarnings("error", "Corrupt EXIF data|Truncated File Read")
+                yield
+        except (*_DECODING_ERRORS, UserWarning) as error:
+            if isinstance(error, OSError) and error.errno is not None:
+                raise  # The disk failed, not the file.
+            cause = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"
+            raise JobFailed(
+                "input_damaged", f"The {self.format.upper()} file is damaged or cut short{cause}."
+            ) from error
+
+
+def _plain(image: Image.Image) -> Image.Image:
+    """In mode L or RGB."""
+    if image.mode.startswith(("I", "F")):
+        # `convert` would clip at 255, and a scanner may use 10, 12 or 16 of the bits.
+        wide = image.convert("F")
+        brightest = wide.getextrema()[1]
+        assert not isinstance(brightest, tuple)
+        return wide.point(lambda value: value * (255 / max(brightest, 1e-9))).convert("L")
+    if image.mode == "LAB":
+        return image.getchannel("L")
+    if image.has_transparency_data:
+        return _on_a_background(image.convert("RGBA"))
+    mode = "L" if image.mode in ("1", "L") else "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _on_a_background(image: Image.Image) -> Image.Image:
+    """White, unless all that shows is itself nearly white."""
+    alpha = image.getchannel("A")
+    shown = image.convert("L").histogram(alpha.point(lambda value: 255 * (value > 127)))
+    is_pale = any(shown) and not any(shown[:200]) and sum(shown) < image.width * image.height / 2
+    background = Image.new("RGB", image.size, "black" if is_pale else "white")
+    background.paste(image, mask=alpha)
+    return background

@@ -1,0 +1,121 @@
+"""Asking Tesseract about a page, or about parts of one."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from transcoder.jobtypes.ocr.messages import HOCR, SHEET
+from transcoder.jobtypes.ocr.reader import hocr, masks
+from transcoder.jobtypes.ocr.reader.tilt import turned
+from transcoder.jobtypes.ocr.reader.words import Box, Word, around, confidence
+
+# Tesseract's page segmentation modes.
+PAGE = 3
+BLOCK = 6
+
+_BORDER = 24  # It misses text that touches the edge.
+_LONGEST_SIDE = 32_000  # Its coordinates have 16 bits.
+_STRIP_HEIGHT = 56
+_STRIP_LENGTH = 1600
+
+
+class Recogniser:
+    def __init__(self, run_tesseract: Callable[[int], None]) -> None:
+        self._run_tesseract = run_tesseract
+        self._line_ids = count(-1, -1)  # A text layer counts upwards.
+
+    def read(self, grey: Image.Image, segmentation: int, zoom: float = 1) -> list[Word]:
+        zoom = min(zoom, _LONGEST_SIDE / max(grey.size))
+        if zoom != 1:
+            size = max(1, round(grey.width * zoom)), max(1, round(grey.height * zoom))
+            grey = grey.resize(size, Image.Resampling.BICUBIC)
+        paper = masks.quantile(grey.reduce(4), 0.7)
+        (words,) = self._recognise([ImageOps.expand(grey, _BORDER, paper)], segmentation)
+        for word in words:
+            word.box = word.box.moved(-_BORDER, -_BORDER).scaled(1 / zoom)
+            word.place = word.place.moved(-_BORDER, -_BORDER).scaled(1 / zoom)
+            word.size /= zoom
+        return words
+
+    def read_area(self, grey: Image.Image, area: Box, segmentation: int, zoom: float) -> list[Word]:
+        left, top, _, _ = edges = area.pixels(grey.size)
+        words = self.read(grey.crop(edges), segmentation, zoom)
+        for word in words:
+            word.box, word.place = word.box.moved(left, top), word.place.moved(left, top)
+        return words
+
+    def read_patches(
+        self, grey: Image.Image, patches: Sequence[Box], known: Sequence[Word], zoom: float
+    ) -> list[Word]:
+        """Only these parts of the page, each made dark on white, and without the known words."""
+        sheet = Image.new("L", grey.size, 255)
+        for patch in patches:
+            edges = patch.pixels(grey.size)
+            sheet.paste(_dark_on_white(grey.crop(edges)), edges)
+        for word in known:
+            sheet.paste(255, word.box.grown(2, 2).pixels(grey.size))
+        return self.read_area(sheet, around(patches), BLOCK, zoom)
+
+    def read_strips(self, grey: Image.Image, strips: Sequence[Box]) -> list[Word]:
+        """The words in these lines, in this order. Their boxes mean nothing."""
+        return self._recognise([_stacked(grey, strips, None)], BLOCK)[0] if strips else []
+
+    def best_turn(self, grey: Image.Image, level: Sequence[Box], plumb: Sequence[Box]) -> int:
+        """Degrees clockwise, found by reading a few lines each way up.
+
+        `level` are lines of the page as it is, and `plumb` of the page turned by 90 degrees.
+        Tesseract's own detector takes longer, and gives up on a page with little text.
+        """
+        samples = {}
+        for turn, lines in ((0, level), (90, plumb)):
+            if lines:
+                samples[turn] = _stacked(turned(grey, turn), lines, _STRIP_LENGTH)
+                samples[turn + 180] = turned(samples[turn], 180)
+        if not samples:
+            return 0
+        readings = dict(zip(samples, self._recognise(list(samples.values()), BLOCK), strict=True))
+        best = max(readings, key=lambda turn: legibility(readings[turn]))
+        is_clear = legibility(readings[best]) > 1.3 * legibility(readings.get(0, ())) + 1
+        return best if is_clear and confidence(readings[best]) > 50 else 0
+
+    def _recognise(self, sheets: Sequence[Image.Image], segmentation: int) -> list[list[Word]]:
+        """Uncompressed, and with no resolution: Tesseract then estimates one from the text."""
+        for sheet in sheets:
+            sheet.info = {}
+        sheets[0].save(SHEET, "TIFF", save_all=len(sheets) > 1, append_images=sheets[1:])
+        self._run_tesseract(segmentation)
+        return hocr.parse(Path(HOCR).read_bytes(), self._line_ids)
+
+
+def legibility(words: Sequence[Word]) -> float:
+    """About how many characters were read beyond doubt."""
+    return sum(
+        sum(map(str.isalnum, word.text)) * (word.confidence / 100) ** 4
+        for word in words
+        if not word.is_turned
+    )
+
+
+def _stacked(grey: Image.Image, strips: Sequence[Box], longest: int | None) -> Image.Image:
+    rows = []
+    for strip in strips:
+        row = _dark_on_white(grey.crop(strip.pixels(grey.size)))
+        height = _STRIP_HEIGHT if row.height < 3 * row.width else row.height
+        length = min(max(1, row.width * height // row.height), _LONGEST_SIDE)
+        row = row.resize((length, height))
+        rows.append(row.crop((0, 0, min(length, longest or length), height)))
+    pitch = max(row.height for row in rows) + _BORDER
+    width = max(row.width for row in rows) + 2 * _BORDER
+    sheet = Image.new("L", (width, pitch * len(rows) + _BORDER), 255)
+    for number, row in enumerate(rows):
+        sheet.paste(row, (_BORDER, _BORDER + number * pitch))
+    return sheet
+
+
+def _dark_on_white(patch: Image.Image) -> Image.Image:
+    darkest, paper, lightest = (masks.quantile(patch, at) for at in (0.01, 0.5, 0.99))
+    ink = darkest if paper - darkest >= lightest - paper else lightest
+    contrast = ink - paper if abs(ink - paper) > 24 else -255
+    return patch.point([255 - 255 * min(max((v - paper) / contrast, 0), 1) for v in range(256)])

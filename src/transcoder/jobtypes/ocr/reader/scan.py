@@ -1,0 +1,160 @@
+"""Finding the words of a page that is only a picture, and those that a text layer lacks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from PIL.Image import Image
+
+from transcoder.jobtypes.ocr.reader import light, tilt
+from transcoder.jobtypes.ocr.reader.ink import Ink
+from transcoder.jobtypes.ocr.reader.recognition import BLOCK, PAGE, Recogniser, legibility
+from transcoder.jobtypes.ocr.reader.words import Box, Word, by_line, confidence, usual_size
+
+DOUBTFUL = 65  # Tesseract's mean confidence. A clean page has over 90, and an inverted one 40.
+
+_LEAST_SKEW = 1.0  # Degrees. Tesseract follows less by itself, and resampling costs sharpness.
+_SMALL_EM = 22  # Pixels. Smaller text is read better when it is enlarged.
+_GOOD_EM = 36
+_MOST_ZOOMED_PIXELS = 50e6
+_SAMPLE_LINES = 3
+
+
+@dataclass
+class Reading:
+    picture: Image  # Upright.
+    ink: Ink
+    words: list[Word]
+    rotation: int = 0
+    skew: float = 0
+
+
+def read_scan(picture: Image, recogniser: Recogniser, *, is_vertical: bool) -> Reading:
+    grey = light.evened(light.dark_on_light(picture.convert("L")))
+    skew, is_sideways = tilt.measure(grey)
+    if abs(skew) >= _LEAST_SKEW:
+        picture, grey = tilt.levelled(picture, skew), tilt.levelled(grey, skew)
+    else:
+        skew = 0
+    ink = Ink(grey)
+    lines = ink.lines_of_text(ink.unread())
+    # Asking which way is up costs a run of Tesseract, so a page must give cause for it.
+    has_asked = not is_vertical and (is_sideways or tilt.hangs_down(grey, lines[:20]))
+    rotation = _best_turn(ink, lines, recogniser, is_sideways) if has_asked else 0
+    ink, words = _read_turned(ink, lines, rotation, recogniser)
+    if not is_vertical and ink.extent and not _reads_well(words):
+        for turn in _other_turns(ink, words, recogniser):
+            other_ink, other = _read_turned(ink, None, turn, recogniser)
+            if confidence(other) > DOUBTFUL and legibility(other) > 1.3 * legibility(words) + 1:
+                ink, words, rotation = other_ink, other, (rotation + turn) % 360
+                break
+    words = _without_specks(words)
+    words += overlooked(ink, words, recogniser)
+    _take_out_skew(words)
+    return Reading(tilt.turned(picture, rotation), ink, words, rotation, skew)
+
+
+def overlooked(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[Word]:
+    """Tesseract's layout passes over lone words, table cells, and text on a dark ground."""
+    patches, em = ink.unread(words), usual_size(words)
+    wanted = ink.lines_of_text(patches)
+    if short := [p for p in patches if p not in wanted and 0.45 * em < p.height < 1.2 * em]:
+        figures, rows = ink.figures(words, em), [word.box for word in words]
+        wanted += [
+            patch
+            for patch in short
+            if any(row.top < patch.y < row.bottom for row in rows)
+            and not any(figure.holds(patch) for figure in figures)
+            and not ink.bullet_in(patch.grown(2, 0.2 * em), em)
+        ]
+    if not wanted:
+        return []
+    grown = [patch.grown(patch.height, 0.7 * patch.height) for patch in wanted]
+    zoom = _zoom(ink.grey, 1.7 * median(patch.height for patch in wanted))
+    found = recogniser.read_patches(ink.grey, grown, words, zoom)
+    return [
+        word
+        for line in by_line(found)
+        if confidence(line) > 75
+        for word in line
+        if any(map(str.isalnum, word.text)) or len(line) > 2
+    ]
+
+
+def _read_turned(
+    ink: Ink, lines: Sequence[Box] | None, turn: int, recogniser: Recogniser
+) -> tuple[Ink, list[Word]]:
+    if turn or lines is None:
+        ink = Ink(tilt.turned(ink.grey, turn))
+        lines = ink.lines_of_text(ink.unread())
+    if ink.extent is None:
+        return ink, []
+    zoom = _zoom(ink.grey, 1.7 * median(line.height for line in lines)) if lines else 1
+    words = recogniser.read_area(ink.grey, ink.extent, PAGE, zoom)
+    if not words and not lines:  # A word or two, perhaps very large.
+        zoom = min(1, 600 / max(ink.extent.width, ink.extent.height))
+        words = recogniser.read_area(ink.grey, ink.extent, BLOCK, zoom)
+        words = [word for word in words if word.confidence > 80 and len(word.text) > 1]
+    return ink, words
+
+
+def _zoom(grey: Image, em: float) -> float:
+    if em >= _SMALL_EM:
+        return 1
+    return max(1, min(_GOOD_EM / em, 4, math.sqrt(_MOST_ZOOMED_PIXELS / grey.width / grey.height)))
+
+
+def _reads_well(words: Sequence[Word]) -> bool:
+    level = [word for word in words if not word.is_turned]
+    return len(level) > len(words) / 2 and confidence(level) > 75
+
+
+def _other_turns(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[int]:
+    lines = ink.lines_of_text(ink.unread())
+    if turn := _best_turn(ink, lines, recogniser, may_be_sideways=True):
+        return [turn]
+    # A few large words give no lines to sample, and are quick to read in full.
+    return [90, 270, 180] if 0 < len(words) < 20 and not lines else []
+
+
+def _best_turn(
+    ink: Ink, lines: Sequence[Box], recogniser: Recogniser, may_be_sideways: bool
+) -> int:
+    plumb: list[Box] = []
+    if may_be_sideways:
+        other = Ink(tilt.turned(ink.grey, 90))
+        plumb = other.lines_of_text(other.unread())
+    return recogniser.best_turn(ink.grey, _samples(lines), _samples(plumb))
+
+
+def _samples(lines: Sequence[Box]) -> list[Box]:
+    longest = sorted(lines, key=lambda line: line.width / line.height)[-_SAMPLE_LINES:]
+    return [line.grown(line.height, 0.6 * line.height) for line in longest]
+
+
+def _without_specks(words: Sequence[Word]) -> list[Word]:
+    """Dust, and a table's borders, come back as a character or two."""
+    kept = []
+    for line in by_line(words):
+        letters = sum(each.isalnum() for word in line for each in word.text)
+        if letters > 3 or confidence(line) > (60 if letters else 85):
+            kept += [word for word in line if not _is_border(word)]
+    return kept
+
+
+def _is_border(word: Word) -> bool:
+    return word.text in "|[]" and word.box.height > 1.25 * word.size
+
+
+def _take_out_skew(words: Sequence[Word]) -> None:
+    """What is left of it, so that a row's words are level and a column's are plumb."""
+    slopes = [
+        (line[-1].place.y - line[0].place.y) / (line[-1].place.x - line[0].place.x)
+        for line in by_line(word for word in words if not word.is_turned)
+        if abs(line[-1].place.x - line[0].place.x) > 5 * line[0].size
+    ]
+    slope = median(slopes) if slopes else 0
+    middle = median(word.place.x for word in words) if words else 0
+    for word in words:
+        word.place = word.place.moved(slope * word.place.y, -slope * (word.place.x - middle))

@@ -1,0 +1,118 @@
+"""Words and where they are, whether they come from a text layer or from Tesseract."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+UNKNOWN = "\ufffd"
+
+
+class Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    @property
+    def x(self) -> float:
+        return (self.left + self.right) / 2
+
+    @property
+    def y(self) -> float:
+        return (self.top + self.bottom) / 2
+
+    def grown(self, x: float, y: float) -> "Box":
+        return Box(self.left - x, self.top - y, self.right + x, self.bottom + y)
+
+    def scaled(self, factor: float) -> "Box":
+        return Box(*(edge * factor for edge in self))
+
+    def moved(self, x: float, y: float) -> "Box":
+        return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
+
+    def holds(self, other: "Box") -> bool:
+        """Whether the other's centre is inside."""
+        return self.left <= other.x <= self.right and self.top <= other.y <= self.bottom
+
+    def meets(self, other: "Box") -> bool:
+        across = self.left < other.right and other.left < self.right
+        return across and self.top < other.bottom and other.top < self.bottom
+
+    def pixels(self, size: tuple[int, int]) -> tuple[int, int, int, int]:
+        """Inside a picture of this size, and never empty."""
+        width, height = size
+        left = min(max(int(self.left), 0), width - 1)
+        top = min(max(int(self.top), 0), height - 1)
+        right = min(max(int(self.right + 0.999), left + 1), width)
+        return left, top, right, min(max(int(self.bottom + 0.999), top + 1), height)
+
+
+def around(boxes: Iterable[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return Box(min(lefts), min(tops), max(rights), max(bottoms))
+
+
+@dataclass(slots=True, eq=False)
+class Word:
+    text: str
+    box: Box  # Its ink.
+    place: Box  # For the layout: as high as its line's capitals, with the page's skew taken out.
+    size: float  # Of its font, in pixels. This is the "em" of the layout's distances.
+    line: int  # Shared by the words that the source puts on one line.
+    confidence: float = 100
+    is_turned: bool = False  # It does not run across the page, so it stays out of the layout.
+    order: int = 0  # In the source, which knows the order of right-to-left text.
+
+
+@dataclass
+class Sheet:
+    """A page as drawn, in mode L or RGB, with the words of its text layer."""
+
+    picture: "Image"
+    words: Sequence[Word] = ()
+    rotation: int = 0  # Degrees clockwise by which it was turned to make the text layer upright.
+    has_hidden_text: bool = False  # The layer is not what one sees, as after an earlier OCR.
+    is_a_picture: bool = False  # One image covers the page.
+
+
+def place_on(baseline: float, left: float, right: float, size: float) -> Box:
+    return Box(left, baseline - 0.7 * size, right, baseline + 0.1 * size)
+
+
+def usual_size(words: Iterable[Word]) -> float:
+    """The median over characters, or 0 if there are none."""
+    sizes = sorted(word.size for word in words for _ in word.text)
+    return sizes[len(sizes) // 2] if sizes else 0
+
+
+def confidence(words: Iterable[Word]) -> float:
+    scores = [word.confidence for word in words for _ in word.text]
+    return sum(scores) / len(scores) if scores else 0
+
+
+def by_line(words: Iterable[Word]) -> list[list[Word]]:
+    lines: dict[int, list[Word]] = {}
+    for word in words:
+        lines.setdefault(word.line, []).append(word)
+    return list(lines.values())
+
+
+def is_right_to_left(words: Iterable[Word]) -> bool:
+    kinds = [unicodedata.bidirectional(word.text[len(word.text) // 2]) for word in words]
+    return kinds.count("R") + kinds.count("AL") > kinds.count("L")
