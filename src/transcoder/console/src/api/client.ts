@@ -1,0 +1,53 @@
+import createClient from "openapi-fetch";
+import { askForKey, authorization } from "./key";
+import type { paths } from "./schema";
+
+export class ApiError extends Error {
+  /** Status 0 means that no reply came. */
+  constructor(
+    message: string,
+    readonly status = 0,
+  ) {
+    super(message);
+  }
+}
+
+export const UNREACHABLE = "The service cannot be reached. Check that it is running.";
+
+/** The service words its own refusals. A proxy in front of it does not. */
+export function refusal(status: number, body: string): ApiError {
+  try {
+    const cause: unknown = JSON.parse(body).data;
+    if (typeof cause === "string") return new ApiError(cause, status);
+  } catch {
+    // Not JSON.
+  }
+  return new ApiError(`The service, or a proxy in front of it, answered ${status}.`, status);
+}
+
+/** Like `fetch`, but with the key, and it throws `ApiError` for anything but success. */
+export async function send(request: Request, key?: string): Promise<Response> {
+  for (const header of Object.entries(authorization(key))) request.headers.set(...header);
+  const reply = await fetch(request).catch(() => {
+    throw new ApiError(UNREACHABLE);
+  });
+  if (reply.ok) return reply;
+  if (reply.status === 401) askForKey();
+  throw refusal(reply.status, await reply.text());
+}
+
+export const api = createClient<paths>({ fetch: (request) => send(request) });
+
+export async function unwrap<T>(call: Promise<{ data?: { data: T } }>): Promise<T> {
+  const { data: envelope } = await call;
+  if (!envelope) throw new ApiError("The service sent an empty reply.");
+  return envelope.data;
+}
+
+export function ofJob(id: string) {
+  return { params: { path: { id } } };
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

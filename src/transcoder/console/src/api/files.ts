@@ -1,0 +1,47 @@
+/** Addresses of a job's files that an img, a video or a link can use: those cannot send a key. */
+
+import { api, ApiError, ofJob, unwrap } from "./client";
+import { access } from "./key";
+import type { Job } from "./types";
+
+export interface Files {
+  /** A file's address is this and its path. */
+  folder: string;
+  zip: string;
+}
+
+const TTL_SECONDS = 12 * 3600;
+
+const signed = new Map<string, { files: Files; renewAt: number }>();
+let ttl = TTL_SECONDS;
+
+export function signLink(id: string, ttlSeconds: number) {
+  return unwrap(api.POST("/api/jobs/{id}/links", { ...ofJob(id), body: { ttlSeconds } }));
+}
+
+export async function filesOf(id: string): Promise<Files> {
+  if (!access.key) return { folder: `/api/jobs/${id}/files/`, zip: `/api/jobs/${id}/download/zip` };
+  const known = signed.get(id);
+  if (known && Date.now() < known.renewAt) return known.files;
+  const asked = ttl;
+  try {
+    const link = await signLink(id, asked);
+    // Only the paths: the service may call itself by another name than this page's.
+    const files = { folder: pathOf(link.baseUrl), zip: pathOf(link.zipUrl) };
+    signed.set(id, { files, renewAt: Date.now() + 1000 * asked * 0.75 });
+    return files;
+  } catch (error) {
+    if (!(error instanceof ApiError) || error.status !== 400 || asked < 60) throw error;
+    ttl = Math.floor(asked / 4); // The operator allows only shorter links.
+    return filesOf(id);
+  }
+}
+
+export function pathOf(url: string): string {
+  return new URL(url, location.href).pathname.replace(/^.*?\/api\//, "/api/");
+}
+
+/** A name to save under: the source's, with another ending. */
+export function savedAs(job: Job, ending: string): string {
+  return (job.filename?.replace(/\.[^.]*$/, "") || job.id) + ending;
+}

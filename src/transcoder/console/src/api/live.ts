@@ -1,0 +1,98 @@
+/** The one event stream that keeps every page up to date. */
+
+import { createParser } from "eventsource-parser";
+import { onScopeDispose, ref, watchEffect } from "vue";
+import { isVisible } from "../clock";
+import { ApiError, send } from "./client";
+import { access } from "./key";
+import type { Job } from "./types";
+
+/** Jobs by id. A deleted one is null. */
+export type Changes = ReadonlyMap<string, Job | null>;
+
+const BATCH_MS = 250;
+const SILENCE_MS = 40_000; // The service pings every 15 s.
+const LONGEST_WAIT_MS = 10_000;
+
+/** Why we are not connected, once that has lasted long enough to be worth saying. */
+export const outage = ref<string>();
+/** Rises with each connection. Changes may have been missed before it. */
+export const connections = ref(0);
+
+const listeners = new Set<(changes: Changes) => void>();
+let pending = new Map<string, Job | null>();
+let hurry = () => {};
+
+export function onChanges(listener: (changes: Changes) => void) {
+  listeners.add(listener);
+  onScopeDispose(() => listeners.delete(listener));
+}
+
+export function reconnectNow() {
+  hurry();
+}
+
+/** Replies and events cross on the way, so the later to arrive may be the older. */
+export function newer(known: Job | undefined, heard: Job): Job {
+  if (known?.id !== heard.id) return heard;
+  const lead = Date.parse(heard.updatedAt) - Date.parse(known.updatedAt);
+  return lead > 0 || (lead === 0 && heard.progress >= known.progress) ? heard : known;
+}
+
+/** A hidden tab lets go, since a browser has only six connections to a host for all its tabs. */
+export function stayConnected() {
+  watchEffect((onCleanup) => {
+    if (access.mustSignIn || !isVisible.value) return;
+    const leaving = new AbortController();
+    onCleanup(() => leaving.abort());
+    void follow(leaving.signal);
+  });
+}
+
+async function follow(leaving: AbortSignal) {
+  for (let failures = 0; !leaving.aborted; failures++) {
+    let cause = "The connection to the service is lost.";
+    try {
+      await listen(leaving, () => (failures = 0));
+    } catch (error) {
+      if (error instanceof ApiError && error.status) cause = error.message;
+    }
+    if (leaving.aborted) return;
+    if (failures > 0) outage.value = cause;
+    await new Promise<void>((resume) => {
+      hurry = resume;
+      setTimeout(resume, Math.min(500 * 2 ** failures, LONGEST_WAIT_MS));
+    });
+  }
+}
+
+async function listen(leaving: AbortSignal, connected: () => void) {
+  const silence = new AbortController();
+  const signal = AbortSignal.any([leaving, silence.signal]);
+  const reply = await send(new Request("/api/jobs/events", { signal }));
+  const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
+  const parser = createParser({ onEvent: ({ event, data }) => hear(event, JSON.parse(data)) });
+  for (let isFirst = true; reader; isFirst = false) {
+    const watchdog = setTimeout(() => silence.abort(), SILENCE_MS);
+    const { done, value } = await reader.read().finally(() => clearTimeout(watchdog));
+    if (done) return;
+    if (isFirst) {
+      connected();
+      outage.value = undefined;
+      connections.value++;
+    }
+    parser.feed(value);
+  }
+}
+
+/** However many jobs change, a page is drawn only a few times a second. */
+function hear(event: string | undefined, job: Job) {
+  if (!pending.size) setTimeout(tell, BATCH_MS);
+  pending.set(job.id, event === "deleted" ? null : job);
+}
+
+function tell() {
+  const changes = pending;
+  pending = new Map();
+  for (const listener of listeners) listener(changes);
+}

@@ -1,0 +1,63 @@
+import { onScopeDispose, shallowRef, watch, type WatchSource } from "vue";
+import { isVisible } from "../clock";
+import { ApiError, messageOf } from "./client";
+import { connections } from "./live";
+
+interface Options<T> {
+  /** Seconds between readings. The event stream can miss a change, so nothing is read only once. */
+  every?: number;
+  /** What is being read. When it changes, it is read again at once. */
+  subject?: WatchSource;
+  merge?: (known: T, read: T) => T;
+}
+
+const SOON_MS = 1000;
+
+/** Reads from the API, and again now and then. What was read outlasts a failed reading. */
+export function useReading<T>(read: () => Promise<T>, options: Options<T> = {}) {
+  const data = shallowRef<T>();
+  const error = shallowRef<ApiError>();
+  let turn = 0;
+  let timer = 0;
+  let dueAt = Infinity;
+  let isReading = false;
+  let isWanted = false;
+
+  async function reread() {
+    const mine = ++turn;
+    clearTimeout(timer);
+    [dueAt, isReading, isWanted] = [Infinity, true, false];
+    try {
+      const fresh = await read();
+      if (mine !== turn) return;
+      data.value = data.value && options.merge ? options.merge(data.value, fresh) : fresh;
+      error.value = undefined;
+    } catch (cause) {
+      if (mine !== turn) return;
+      error.value = cause instanceof ApiError ? cause : new ApiError(messageOf(cause));
+    }
+    isReading = false;
+    if (error.value?.status !== 404) schedule(isWanted ? SOON_MS : 1000 * (options.every ?? 30));
+  }
+
+  function schedule(ms: number) {
+    if (Date.now() + ms >= dueAt) return;
+    clearTimeout(timer);
+    dueAt = Date.now() + ms;
+    // A tab that is shown again reconnects, and that brings a reading.
+    timer = window.setTimeout(() => isVisible.value && reread(), ms);
+  }
+
+  /** However often this is called, it reads at most once a second. */
+  function soon() {
+    if (isReading) isWanted = true;
+    else schedule(SOON_MS);
+  }
+
+  watch([connections, options.subject ?? (() => null)], reread, { immediate: true });
+  onScopeDispose(() => {
+    turn++;
+    clearTimeout(timer);
+  });
+  return { data, error, reread, soon };
+}

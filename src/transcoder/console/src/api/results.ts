@@ -1,0 +1,64 @@
+/** A job's `result` belongs to its job type, so the schema leaves it open. This is what we read. */
+
+import type { Job } from "./types";
+
+export interface Picture {
+  codec: string;
+  width: number;
+  height: number;
+  frameRate: number;
+  encoder?: string;
+  hdr?: string | null;
+}
+
+export interface Sound {
+  codec: string;
+  channels: number;
+  sampleRate: number;
+  language?: string | null;
+}
+
+export interface Output {
+  name: string;
+  kind: string;
+  path: string;
+  bytes: number;
+  contentType?: string;
+  checks?: string[];
+  totalBytes?: number;
+  durationSeconds?: number;
+  width?: number;
+  height?: number;
+  video?: Picture;
+  audio?: Sound | Sound[];
+  renditions?: (Picture & { averageBandwidth: number })[];
+  thumbnails?: number;
+  cues?: number;
+  language?: string;
+  title?: string;
+}
+
+export interface Source {
+  container?: string;
+  format?: string;
+  bytes?: number;
+  durationSeconds?: number;
+  video?: (Picture & { pixelFormat: string; variableFrameRate: boolean }) | null;
+  audio?: Sound | null;
+}
+
+export interface Result {
+  outputs: Output[];
+  source?: Source;
+  corrections?: unknown[];
+  warnings?: unknown[];
+}
+
+export function resultOf(job: Job): Result {
+  return (job.result as Result | null) ?? { outputs: [] };
+}
+
+export function outputOf(job: Job, ...kinds: string[]): Output | undefined {
+  const { outputs } = resultOf(job);
+  return kinds.flatMap((kind) => outputs.filter((output) => output.kind === kind))[0];
+}

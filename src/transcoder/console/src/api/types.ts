@@ -1,0 +1,13 @@
+import type { paths } from "./schema";
+
+type Reply<Path extends keyof paths> = paths[Path] extends {
+  get: { responses: { 200: { content: { "application/json": { data: infer Data } } } } };
+}
+  ? Data
+  : never;
+
+export type Job = Reply<"/api/jobs/{id}">;
+export type Status = Job["status"];
+export type Attempt = Reply<"/api/jobs/{id}/attempts">[number];
+export type Worker = Reply<"/api/jobs/workers">[number];
+export type Stats = Reply<"/api/stats">;

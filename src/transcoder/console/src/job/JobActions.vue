@@ -1,0 +1,100 @@
+<script setup lang="ts">
+import { Ban, Download, RotateCcw, Share2, Trash2 } from "@lucide/vue";
+import { computed, ref } from "vue";
+import { useRouter } from "vue-router";
+import { api, ofJob, unwrap } from "../api/client";
+import { savedAs, type Files } from "../api/files";
+import { resultOf } from "../api/results";
+import type { Job } from "../api/types";
+import { isFinal, nameOf } from "../jobs/wording";
+import ModalDialog from "../parts/ModalDialog.vue";
+import { act, toast } from "../parts/toasts";
+import ShareDialog from "./ShareDialog.vue";
+
+const props = defineProps<{ job: Job; files?: Files; canPlay: boolean }>();
+const emit = defineEmits<{ changed: [job: Job] }>();
+const router = useRouter();
+const dialog = ref<"share" | "delete">();
+const isBusy = ref(false);
+
+const outputs = computed(() => resultOf(props.job).outputs);
+const download = computed(() => {
+  const [first, second] = outputs.value;
+  if (!first || !props.files) return undefined;
+  if (second || first.kind === "hls" || first.kind === "sprites") {
+    return { label: "Download ZIP", href: props.files.zip, name: savedAs(props.job, ".zip") };
+  }
+  const name = savedAs(props.job, /\.\w+$/.exec(first.path)?.[0] ?? "");
+  return { label: "Download", href: props.files.folder + first.path, name };
+});
+
+async function once(action: () => Promise<unknown>) {
+  if (isBusy.value) return;
+  isBusy.value = true;
+  await act(action);
+  isBusy.value = false;
+}
+
+function change() {
+  const path = isFinal(props.job) ? "/api/jobs/{id}/retry" : "/api/jobs/{id}/cancel";
+  return once(async () => emit("changed", await unwrap(api.POST(path, ofJob(props.job.id)))));
+}
+
+function remove() {
+  dialog.value = undefined;
+  const { job } = props;
+  return once(async () => {
+    await api.DELETE("/api/jobs/{id}", ofJob(job.id));
+    toast(`Deleted ${nameOf(job)}.`);
+    await router.replace("/jobs");
+  });
+}
+</script>
+
+<template>
+  <div class="line">
+    <a v-if="download" class="button primary" :href="download.href" :download="download.name">
+      <Download />{{ download.label }}
+    </a>
+    <!-- One button, so that it keeps the focus when Cancel becomes Retry. -->
+    <button
+      v-if="job.status !== 'COMPLETED'"
+      class="button"
+      :class="{ primary: isFinal(job) }"
+      @click="change"
+    >
+      <component :is="isFinal(job) ? RotateCcw : Ban" />{{ isFinal(job) ? "Retry" : "Cancel" }}
+    </button>
+    <button v-if="canPlay || outputs.length" class="button" @click="dialog = 'share'">
+      <Share2 />Share
+    </button>
+    <button class="button icon" aria-label="Delete" title="Delete" @click="dialog = 'delete'">
+      <Trash2 />
+    </button>
+
+    <ShareDialog v-if="dialog === 'share'" :job="job" @close="dialog = undefined" />
+    <ModalDialog
+      v-if="dialog === 'delete'"
+      v-slot="{ close }"
+      title="Delete this job?"
+      @close="dialog = undefined"
+    >
+      <p>
+        <strong
+          ><bdi>{{ nameOf(job) }}</bdi></strong
+        >
+        and its files will be removed for good, and its links will stop working.
+      </p>
+      <div class="line answers">
+        <button class="button" autofocus @click="close">Keep it</button>
+        <button class="button danger" @click="remove">Delete for good</button>
+      </div>
+    </ModalDialog>
+  </div>
+</template>
+
+<style scoped>
+.answers {
+  justify-content: end;
+}
+</style>

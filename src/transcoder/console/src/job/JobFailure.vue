@@ -1,0 +1,25 @@
+<script setup lang="ts">
+import { computed } from "vue";
+import type { Attempt, Job } from "../api/types";
+import NoticeBox from "../parts/NoticeBox.vue";
+import AttemptTrace from "./AttemptTrace.vue";
+
+const props = defineProps<{ job: Job; attempts: Attempt[] }>();
+const isDead = computed(() => props.job.status === "DEAD_LETTER");
+const culprit = computed(() =>
+  props.attempts.findLast(({ outcome }) => outcome === "failed" || outcome === "lost"),
+);
+</script>
+
+<template>
+  <NoticeBox :tone="isDead ? 'warn' : 'bad'" :title="job.failureReason ?? ''" role="alert">
+    <div class="tight">
+      <p>
+        <code>{{ job.failureCode }}</code> ·
+        <template v-if="isDead">It has used up its retries. Mend the cause, then retry.</template>
+        <template v-else>The input or the request is at fault, so it was not retried.</template>
+      </p>
+      <AttemptTrace v-if="culprit" :attempt="culprit" />
+    </div>
+  </NoticeBox>
+</template>

@@ -1,0 +1,135 @@
+<script setup lang="ts">
+import { SearchX } from "@lucide/vue";
+import { computed, defineAsyncComponent } from "vue";
+import { filesOf } from "../api/files";
+import { useReading } from "../api/reading";
+import { ago, moment } from "../format";
+import { now } from "../clock";
+import StatusBadge from "../jobs/StatusBadge.vue";
+import { isFinal, nameOf, summaryOf } from "../jobs/wording";
+import EmptyState from "../parts/EmptyState.vue";
+import NoticeBox from "../parts/NoticeBox.vue";
+import NotYet from "../parts/NotYet.vue";
+import StaleNotice from "../parts/StaleNotice.vue";
+import { useTitle } from "../title";
+import { mediaOf, useJob } from "./job";
+import JobActions from "./JobActions.vue";
+import JobDetails from "./JobDetails.vue";
+import JobFailure from "./JobFailure.vue";
+import JobOutputs from "./JobOutputs.vue";
+import JobProgress from "./JobProgress.vue";
+import JobSource from "./JobSource.vue";
+import { pagesOf } from "./pages";
+import PageViewer from "./PageViewer.vue";
+import TaskTimeline from "./TaskTimeline.vue";
+import WebhookList from "./WebhookList.vue";
+
+const VideoPlayer = defineAsyncComponent(() => import("../player/VideoPlayer.vue"));
+const FRESH_MS = 30_000;
+
+const props = defineProps<{ id: string }>();
+const openedAt = Date.now();
+
+const { data: job, error, reread, attempts, isDeleted, update } = useJob(props.id);
+const { data: files, error: filesError } = useReading(() => filesOf(props.id));
+
+const isMissing = computed(() => isDeleted.value || [400, 404].includes(error.value?.status ?? 0));
+const media = computed(() => job.value && files.value && mediaOf(job.value, files.value.folder));
+const pages = computed(() => (job.value ? pagesOf(job.value) : []));
+const age = computed(() => job.value && ago(job.value.createdAt, now.value));
+const isFresh = computed(
+  () => !job.value?.finishedAt || Date.parse(job.value.finishedAt) > openedAt - FRESH_MS,
+);
+
+useTitle(() => {
+  if (!job.value) return "Job";
+  return (isFinal(job.value) ? "" : `${Math.floor(job.value.progress)}% `) + nameOf(job.value);
+});
+</script>
+
+<template>
+  <div v-if="isMissing || !job" class="card">
+    <h1 class="unseen">Job</h1>
+    <EmptyState v-if="isMissing" :icon="SearchX" title="No such job">
+      It was deleted, it has expired, or it belongs to another key.
+      <template #action><RouterLink class="button" to="/jobs">Show all jobs</RouterLink></template>
+    </EmptyState>
+    <NotYet v-else what="the job" :error="error" @retry="reread" />
+  </div>
+
+  <div v-else class="stack">
+    <div class="spread">
+      <div class="heading">
+        <h1>
+          <bdi>{{ nameOf(job) }}</bdi>
+        </h1>
+        <p class="line muted">
+          <span role="status"><StatusBadge :status="job.status" /></span>
+          {{ summaryOf(job) }} · {{ age }}
+        </p>
+      </div>
+      <JobActions :job="job" :files="files" :can-play="!!media" @changed="update" />
+    </div>
+
+    <StaleNotice :error="error ?? filesError" @retry="reread" />
+    <JobFailure v-if="job.failureCode" :job="job" :attempts="attempts.data.value ?? []" />
+    <JobProgress v-else-if="!isFinal(job)" :job="job" />
+    <NoticeBox v-else-if="job.status === 'CANCELLED'" tone="plain">
+      This job was cancelled. Retry runs it again, with no need to upload again.
+    </NoticeBox>
+    <NoticeBox v-else-if="job.resultsRemovedAt" tone="plain">
+      Its files reached the end of their retention on {{ moment(job.resultsRemovedAt) }}. Upload the
+      source again to make new ones.
+    </NoticeBox>
+
+    <div v-if="media" class="stage">
+      <VideoPlayer class="card" :media="media" :autoplay="isFresh" :is-growing="!isFinal(job)" />
+      <JobDetails :job="job" />
+    </div>
+    <PageViewer v-if="pages.length && files" :pages="pages" :folder="files.folder" />
+    <div v-if="job.result && files" class="pair">
+      <JobSource :job="job" />
+      <JobOutputs :job="job" :files="files" />
+    </div>
+    <TaskTimeline
+      v-if="job.startedAt"
+      :attempts="attempts.data.value"
+      :error="attempts.error.value"
+      @retry="attempts.reread"
+    />
+    <WebhookList v-if="job.webhookUrl" :job="job" />
+    <JobDetails v-if="!media" :job="job" />
+  </div>
+</template>
+
+<style scoped>
+.heading {
+  display: grid;
+  flex: 1 1 18rem;
+  gap: 0.4rem;
+}
+
+.stage {
+  display: grid;
+  grid-template-columns: 1fr 21rem;
+  align-items: start;
+  gap: 1.25rem;
+
+  > .player {
+    overflow: hidden;
+    background: #0b0c10;
+  }
+
+  /* It keeps its place while the player's code loads. */
+  > :not(.player) {
+    grid-column: -2;
+    align-self: stretch;
+  }
+}
+
+@media (width < 60rem) {
+  .stage {
+    grid-template-columns: 1fr;
+  }
+}
+</style>

@@ -1,0 +1,81 @@
+<script setup lang="ts">
+import { TriangleAlert, WandSparkles } from "@lucide/vue";
+import { computed } from "vue";
+import { resultOf } from "../api/results";
+import type { Job } from "../api/types";
+import { bytes, dotted, duration } from "../format";
+import FactList from "../parts/FactList.vue";
+import { pictureLine, soundLine } from "./tracks";
+
+const props = defineProps<{ job: Job }>();
+const result = computed(() => resultOf(props.job));
+
+const facts = computed(() => {
+  const {
+    container,
+    format,
+    video,
+    audio,
+    durationSeconds,
+    bytes: size,
+  } = result.value.source ?? {};
+  return {
+    File: props.job.filename,
+    Format: container ?? format,
+    Size: size && bytes(size),
+    Length: durationSeconds && duration(durationSeconds),
+    Pages: props.job.totalPages,
+    Blocks: props.job.totalBlocks,
+    Video:
+      video?.codec &&
+      dotted(pictureLine(video), video.variableFrameRate && "variable rate", video.pixelFormat),
+    Audio: audio?.codec && soundLine(audio),
+  };
+});
+
+const remarks = computed(() => {
+  const said = (remark: unknown) => String((remark as { message?: string })?.message ?? remark);
+  const { warnings = [], corrections = [] } = result.value;
+  return [
+    { title: "Warnings", tone: "warn", icon: TriangleAlert, lines: [warnings].flat().map(said) },
+    {
+      title: "Corrections",
+      tone: "accent",
+      icon: WandSparkles,
+      lines: [corrections].flat().map(said),
+    },
+  ].filter(({ lines }) => lines.length);
+});
+</script>
+
+<template>
+  <section v-if="job.filename || result.source || remarks.length" class="card panel">
+    <h2>Source</h2>
+    <FactList :facts="facts" />
+    <div v-for="{ title, tone, icon, lines } in remarks" :key="title" class="tight remarks">
+      <h3>{{ title }}</h3>
+      <ul :data-tone="tone">
+        <li v-for="line in lines" :key="line"><component :is="icon" />{{ line }}</li>
+      </ul>
+    </div>
+  </section>
+</template>
+
+<style scoped>
+.remarks {
+  gap: 0.25rem;
+  padding-top: 0.875rem;
+  border-top: 1px solid var(--line);
+}
+
+li {
+  display: flex;
+  gap: 0.5rem;
+  padding-block: 0.2rem;
+
+  .lucide {
+    margin-top: 0.17em;
+    color: var(--ink);
+  }
+}
+</style>

@@ -1,0 +1,57 @@
+import { ref, watch } from "vue";
+import { api, ofJob, unwrap } from "../api/client";
+import { newer, onChanges } from "../api/live";
+import { useReading } from "../api/reading";
+import { outputOf, resultOf } from "../api/results";
+import type { Job } from "../api/types";
+import { isFinal } from "../jobs/wording";
+import type { Media } from "../player/media";
+
+/** A job and its attempts, kept live. */
+export function useJob(id: string) {
+  const job = useReading(() => unwrap(api.GET("/api/jobs/{id}", ofJob(id))), {
+    every: 10,
+    merge: newer,
+  });
+  const attempts = useReading(() => unwrap(api.GET("/api/jobs/{id}/attempts", ofJob(id))));
+  const isDeleted = ref(false);
+
+  function update(heard: Job) {
+    job.data.value = newer(job.data.value, heard);
+  }
+
+  onChanges((changes) => {
+    const heard = changes.get(id);
+    if (heard) update(heard);
+    isDeleted.value ||= heard === null;
+  });
+
+  // Each task that starts or ends changes the job. Progress alone does not.
+  watch(job.data, (now, before) => {
+    if (!now || now.updatedAt === before?.updatedAt) return;
+    if (!isFinal(now)) attempts.soon();
+    else if (before) void attempts.reread();
+  });
+
+  return { ...job, attempts, isDeleted, update };
+}
+
+/** What there is to play, if anything: the stream, else a video, else a sound. */
+export function mediaOf(job: Job, folder: string): Media | undefined {
+  const stream = job.playbackUrl?.replace(/^.*?\/files\//, "");
+  const path = stream?.endsWith(".m3u8") ? stream : outputOf(job, "video", "audio")?.path;
+  if (!path || job.resultsRemovedAt) return undefined;
+  return {
+    folder,
+    path,
+    poster: outputOf(job, "poster")?.path,
+    storyboard: outputOf(job, "sprites")?.path,
+    subtitles: resultOf(job)
+      .outputs.filter((output) => output.kind === "subtitles")
+      .map(({ path, title, language }) => ({
+        path,
+        language,
+        label: title ?? language ?? "Subtitles",
+      })),
+  };
+}

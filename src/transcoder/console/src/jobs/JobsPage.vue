@@ -1,0 +1,154 @@
+<script setup lang="ts">
+import { ChevronLeft, ChevronRight, Inbox, Plus, SearchX, X } from "@lucide/vue";
+import { computed } from "vue";
+import { useRoute, useRouter } from "vue-router";
+import { api, unwrap } from "../api/client";
+import { useReading } from "../api/reading";
+import type { Status } from "../api/types";
+import { number } from "../format";
+import EmptyState from "../parts/EmptyState.vue";
+import NotYet from "../parts/NotYet.vue";
+import StaleNotice from "../parts/StaleNotice.vue";
+import { useTitle } from "../title";
+import JobRow from "./JobRow.vue";
+import { useJobList, type Filter } from "./list";
+import { STATUSES } from "./wording";
+
+const SIZE = 25;
+const JOB_ID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+
+const route = useRoute();
+const router = useRouter();
+const asked = (name: string) => [route.query[name]].flat()[0] || undefined;
+
+const filter = computed<Filter>(() => ({
+  status: (Object.keys(STATUSES) as Status[]).find((status) => status === asked("status")),
+  jobType: asked("jobType"),
+  externalId: asked("externalId"),
+  failureCode: asked("failureCode"),
+}));
+const page = computed(() => Math.max(1, Math.floor(Number(asked("page"))) || 1));
+const isNarrowed = computed(() => page.value > 1 || Object.values(filter.value).some(Boolean));
+
+const { data, error, reread } = useJobList(
+  () => filter.value,
+  () => page.value - 1,
+  SIZE,
+);
+const { data: types } = useReading(() => unwrap(api.GET("/api/job-types")), { every: 600 });
+
+useTitle(() => "Jobs");
+
+const filtered = (change: Filter) => ({ query: { ...filter.value, ...change } });
+const typed = (event: Event) => (event.target as HTMLInputElement).value.trim() || undefined;
+
+function turnTo(wanted: number) {
+  void router.push({ query: { ...filter.value, page: wanted > 1 ? wanted : undefined } });
+}
+
+const externalId = computed({
+  get: () => filter.value.externalId ?? "",
+  set: (id) => router.push(filtered({ externalId: id || undefined })),
+});
+</script>
+
+<template>
+  <div class="stack">
+    <div class="spread">
+      <h1>Jobs</h1>
+      <RouterLink class="button primary" to="/"><Plus />New job</RouterLink>
+    </div>
+
+    <div class="spread">
+      <nav class="tabs" aria-label="Status">
+        <RouterLink
+          v-for="({ name }, status) in { '': { name: 'All' }, ...STATUSES }"
+          :key="status"
+          :to="filtered({ status: status || undefined })"
+          :class="{ current: status === (filter.status ?? '') }"
+          :aria-current="status === (filter.status ?? '')"
+        >
+          {{ name }}
+        </RouterLink>
+      </nav>
+      <div class="line narrowing">
+        <RouterLink
+          v-if="filter.failureCode"
+          class="button"
+          :to="filtered({ failureCode: undefined })"
+        >
+          <span class="unseen">Remove the filter</span><code>{{ filter.failureCode }}</code
+          ><X />
+        </RouterLink>
+        <select
+          class="field"
+          aria-label="Job type"
+          :value="filter.jobType ?? ''"
+          @change="router.push(filtered({ jobType: typed($event) }))"
+        >
+          <option value="">All types</option>
+          <option v-for="{ name } in types" :key="name" :value="name">{{ name }}</option>
+        </select>
+        <input
+          v-model.lazy.trim="externalId"
+          class="field"
+          type="search"
+          aria-label="External id"
+          placeholder="External id"
+        />
+      </div>
+    </div>
+
+    <StaleNotice v-if="data" :error="error" @retry="reread" />
+    <div class="card list">
+      <NotYet v-if="!data" what="the jobs" :error="error" @retry="reread" />
+      <ul v-else-if="data.items.length" class="rows" aria-label="Jobs">
+        <JobRow v-for="job in data.items" :key="job.id" :job="job" />
+      </ul>
+      <EmptyState v-else-if="isNarrowed" :icon="SearchX" title="No jobs here">
+        None matches these filters{{ page > 1 ? " on this page" : "" }}.
+        <template #action>
+          <RouterLink v-if="JOB_ID.test(externalId)" class="button" :to="`/jobs/${externalId}`">
+            Open the job with this id
+          </RouterLink>
+          <RouterLink v-else class="button" to="/jobs">Show all jobs</RouterLink>
+        </template>
+      </EmptyState>
+      <EmptyState v-else :icon="Inbox" title="No jobs yet">
+        Drop a video anywhere on this page to start the first.
+      </EmptyState>
+    </div>
+
+    <nav v-if="data?.items.length" class="spread" aria-label="Paging">
+      <p class="muted figures">
+        {{ number(data.page * SIZE + 1) }}–{{ number(data.page * SIZE + data.items.length) }} of
+        {{ data.totalIsEstimate ? "about" : "" }} {{ number(data.total) }}
+      </p>
+      <div v-if="page > 1 || data.nextCursor" class="line">
+        <button class="button" :disabled="page === 1" @click="turnTo(page - 1)">
+          <ChevronLeft />Newer
+        </button>
+        <button class="button" :disabled="!data.nextCursor" @click="turnTo(page + 1)">
+          Older<ChevronRight />
+        </button>
+      </div>
+    </nav>
+  </div>
+</template>
+
+<style scoped>
+.list {
+  overflow: hidden;
+}
+
+input {
+  flex: 1 1 10rem;
+  width: 10rem;
+}
+
+@media (width < 40rem) {
+  .narrowing {
+    width: 100%;
+  }
+}
+</style>

@@ -1,0 +1,59 @@
+import { watch } from "vue";
+import { api, unwrap } from "../api/client";
+import { newer, onChanges } from "../api/live";
+import { useReading } from "../api/reading";
+import type { Job, Status } from "../api/types";
+
+export interface Filter {
+  status?: Status;
+  jobType?: string;
+  externalId?: string;
+  failureCode?: string;
+}
+
+/** One page of jobs, kept live. Events change rows in place; the service says which rows. */
+export function useJobList(filter: () => Filter, page: () => number, size: number) {
+  const query = () => ({ ...filter(), page: page(), size });
+  const subject = () => JSON.stringify(query());
+  // Events that came while the page was being read, perhaps about rows that we did not have yet.
+  const overtaking = new Map<string, Job>();
+
+  async function read() {
+    overtaking.clear();
+    const found = await unwrap(api.GET("/api/jobs", { params: { query: query() } }));
+    return { ...found, items: found.items.map((job) => newer(overtaking.get(job.id), job)) };
+  }
+
+  const list = useReading(read, { every: 15, subject });
+  watch(subject, () => (list.data.value = undefined));
+
+  const matches = (job: Job) =>
+    Object.entries(filter()).every(
+      ([name, value]) => !value || job[name as keyof Filter] === value,
+    );
+
+  function belongs(job: Job, shown: Job[]) {
+    const isAfter = (other?: Job) =>
+      other && Date.parse(job.createdAt) >= Date.parse(other.createdAt);
+    const isAbove = page() > 0 && isAfter(shown[0]);
+    return matches(job) && !isAbove && (shown.length < size || isAfter(shown.at(-1)));
+  }
+
+  onChanges((changes) => {
+    const known = list.data.value;
+    const shown = known?.items ?? [];
+    for (const [id, job] of changes) {
+      if (job) overtaking.set(id, job);
+      const isShown = shown.some((other) => other.id === id);
+      if (isShown ? !job || !matches(job) : job && belongs(job, shown)) list.soon();
+    }
+    if (!known || !shown.some((job) => changes.has(job.id))) return;
+    const items = shown.flatMap((job) => {
+      const heard = changes.get(job.id);
+      return heard === null ? [] : heard ? newer(job, heard) : job;
+    });
+    list.data.value = { ...known, items };
+  });
+
+  return list;
+}

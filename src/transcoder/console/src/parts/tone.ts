@@ -1,0 +1,2 @@
+/** `styles/tokens.css` gives each its colours. */
+export type Tone = "plain" | "accent" | "good" | "warn" | "bad";

@@ -1,0 +1,95 @@
+/** Feeds a video element, through hls.js if it is given a stream. */
+
+import type Hls from "hls.js";
+import { reactive, watch, type Ref } from "vue";
+import { isStream, type Media } from "./media";
+
+export const AUTOMATIC = -1;
+
+export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media: () => Media) {
+  const stream = reactive({
+    qualities: [] as string[],
+    chosen: AUTOMATIC,
+    playing: AUTOMATIC,
+    sounds: [] as string[],
+    problem: "",
+    tries: 0,
+  });
+  let hls: Hls | undefined;
+  let place = { time: 0, wasPlaying: false };
+
+  // A stream that has grown subtitles since it was opened has a new master playlist.
+  const subject = () => [media().folder, media().path, media().subtitles.length].join();
+
+  watch([element, subject, () => stream.tries], async ([video], _, onCleanup) => {
+    if (!video) return;
+    let isCurrent = true;
+    onCleanup(() => {
+      isCurrent = false;
+      if (video.readyState) place = { time: video.currentTime, wasPlaying: !video.paused };
+      hls?.destroy();
+      hls = undefined;
+      video.removeAttribute("src");
+      video.load();
+    });
+    stream.problem = "";
+    video.autoplay ||= place.wasPlaying;
+    try {
+      const library = isStream(media()) ? (await import("hls.js")).default : undefined;
+      if (!isCurrent) return;
+      if (library?.isSupported()) return attach(library, video);
+    } catch {
+      stream.problem = "The player could not be loaded. Reload the page.";
+      return;
+    }
+    video.src = media().folder + media().path; // Where hls.js cannot run, HLS is native.
+    video.currentTime = place.time;
+  });
+
+  function attach(library: typeof Hls, video: HTMLVideoElement) {
+    const { Events, ErrorTypes } = library;
+    const engine = new library({
+      startPosition: place.time, // A playlist that is still growing would start at its end.
+      enableWorker: false, // fMP4 needs no transmuxing, and the page's policy allows no worker.
+      backBufferLength: 120,
+    });
+    let hasRecovered = false;
+    engine.on(Events.MANIFEST_PARSED, (_, { levels }) => {
+      stream.qualities = levels.map(({ width, height }) => `${Math.min(width, height)}p`);
+      stream.chosen = AUTOMATIC;
+    });
+    engine.on(Events.AUDIO_TRACKS_UPDATED, (_, { audioTracks }) => {
+      stream.sounds = audioTracks.map((track) => track.name);
+    });
+    engine.on(Events.LEVEL_SWITCHED, (_, { level }) => (stream.playing = level));
+    engine.on(Events.ERROR, (_, { fatal, type }) => {
+      if (!fatal) return;
+      if (type === ErrorTypes.NETWORK_ERROR) {
+        stream.problem = "The stream could not be loaded. Its link may have expired.";
+      } else if (hasRecovered) {
+        stream.problem = "This browser cannot play the stream.";
+      } else {
+        hasRecovered = true;
+        engine.recoverMediaError();
+      }
+    });
+    engine.loadSource(media().folder + media().path);
+    engine.attachMedia(video);
+    hls = engine;
+  }
+
+  function chooseQuality(level: number) {
+    stream.chosen = level;
+    if (hls) hls[level === AUTOMATIC ? "nextLevel" : "currentLevel"] = level;
+  }
+
+  function chooseSound(track: number) {
+    if (hls) hls.audioTrack = track;
+  }
+
+  function noteError() {
+    if (!hls) stream.problem = "The file could not be loaded, or this browser cannot play it.";
+  }
+
+  return { stream, chooseQuality, chooseSound, noteError };
+}

@@ -1,0 +1,22 @@
+/** `api/console.py` serves the page at each of these paths. */
+
+import { createRouter, createWebHistory } from "vue-router";
+import JobsPage from "./jobs/JobsPage.vue";
+import JobPage from "./job/JobPage.vue";
+import OperationsPage from "./operations/OperationsPage.vue";
+import UploadPage from "./upload/UploadPage.vue";
+
+export const router = createRouter({
+  history: createWebHistory(),
+  routes: [
+    { path: "/", component: UploadPage },
+    { path: "/jobs", component: JobsPage },
+    { path: "/jobs/:id", component: JobPage, props: true },
+    { path: "/operations", component: OperationsPage },
+  ],
+  scrollBehavior: (to, from, saved) =>
+    saved ??
+    (to.path !== from.path || (to.path === "/jobs" && to.query.page !== from.query.page)
+      ? { top: 0 }
+      : false),
+});
