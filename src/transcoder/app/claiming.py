@@ -1,9 +1,11 @@
 """Taking a task. The claim is the distributed lock."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from uuid import UUID, uuid4
 
+from transcoder.app.patience import patiently
 from transcoder.app.ports import Database, Work
+from transcoder.domain.errors import DatabaseUnavailable
 from transcoder.domain.jobs import Priority
 from transcoder.domain.news import Place
 from transcoder.domain.policy import Policy
@@ -14,19 +16,41 @@ async def claim_from_job(
     db: Database, policy: Policy, claimant: Claimant, job_id: UUID
 ) -> Claim | NoClaim:
     """For an id from the queue, which goes back if the job has more to do."""
-    async with db.unit_of_work() as work:
-        return await _claim(work, policy, claimant, job_id)
+    return await _commit(db, policy, lambda work: _claim(work, policy, claimant, job_id))
 
 
 async def claim_oldest(
     db: Database, policy: Policy, claimant: Claimant, order: Sequence[Priority]
 ) -> Claim | NoClaim:
     """For when the queue gave nothing that this worker can do."""
-    async with db.unit_of_work() as work:
+
+    async def claim(work: Work) -> Claim | NoClaim:
         job_id = await work.tasks.lock_next_job(order, claimant.capabilities)
         if job_id is None:
             return NoClaim.NOTHING_READY
         return await _claim(work, policy, claimant, job_id)
+
+    return await _commit(db, policy, claim)
+
+
+async def _commit(
+    db: Database, policy: Policy, claim: Callable[[Work], Awaitable[Claim | NoClaim]]
+) -> Claim | NoClaim:
+    found: Claim | NoClaim = NoClaim.NOTHING_READY
+    try:
+        async with db.unit_of_work() as work:
+            found = await claim(work)
+    except DatabaseUnavailable:
+        # The commit may have gone through unheard. Nobody would run the task, and it would be
+        # charged with a crash when its lease ran out.
+        if not (isinstance(found, Claim) and await patiently(_is_held, db, policy, found)):
+            raise
+    return found
+
+
+async def _is_held(db: Database, policy: Policy, claim: Claim) -> bool:
+    async with db.autocommit() as work:
+        return bool(await work.tasks.renew([claim.attempt_id], policy.lease_seconds))
 
 
 async def _claim(work: Work, policy: Policy, claimant: Claimant, job_id: UUID) -> Claim | NoClaim:

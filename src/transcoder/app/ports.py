@@ -298,8 +298,8 @@ class Database(Protocol):
 
 
 class Queue(Protocol):
-    async def pop(self, order: Sequence[Priority]) -> Ticket | None:
-        """Waits a short while. Cancelling it may lose an id: use `interrupt`."""
+    async def pop(self, order: Sequence[Priority], seconds: float) -> Ticket | None:
+        """Waits for 2 s at most. Cancelling it may lose an id: use `interrupt`."""
 
     async def interrupt(self) -> None: ...
 

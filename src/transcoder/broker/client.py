@@ -26,6 +26,7 @@ def open_client(url: str, *, blocks_for: float = 0) -> Redis:
         # Once, for a pooled connection that a restart has closed.
         retry=Retry(NoBackoff(), 1, (ConnectionError,)),
         decode_responses=True,
+        encoding_errors="replace",
     )
     return Redis.from_pool(pool)
 

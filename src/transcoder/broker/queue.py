@@ -44,10 +44,10 @@ class RedisQueue:
         self._guarded = guarded
         self._doorbell = f"transcode:wake:{uuid4()}"
 
-    async def pop(self, order: Sequence[Priority]) -> Ticket | None:
+    async def pop(self, order: Sequence[Priority], seconds: float) -> Ticket | None:
         names = [self._doorbell, *(_LISTS[priority] for priority in order)]
         with self._guarded():
-            popped: Any = await self._blocking.brpop(names, POP_SECONDS)
+            popped: Any = await self._blocking.brpop(names, min(seconds, POP_SECONDS))
         try:
             return Ticket(UUID(popped[1]), _PRIORITIES[popped[0]]) if popped else None
         except ValueError:  # The doorbell, or something that is not ours.

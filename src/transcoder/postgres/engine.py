@@ -30,6 +30,9 @@ _OUTAGES = (
     asyncpg.InsufficientResourcesError,
     asyncpg.IdleInTransactionSessionTimeoutError,
     asyncpg.ReadOnlySQLTransactionError,  # A standby, during a failover.
+    asyncpg.PostgresSystemError,  # Its disk.
+    asyncpg.TransactionRollbackError,  # A deadlock, as with a migration.
+    asyncpg.InvalidCachedStatementError,  # A migration has changed a table under us.
 )
 
 

@@ -18,6 +18,8 @@ from transcoder.postgres.engine import (
 from transcoder.postgres.tables import Jobs
 
 _JOB = columns_of(Job)
+# Not `IS NULL`: on old statistics, the planner would scan a whole partial index to find one id.
+_KEPT = "num_nulls(deleted_at) = 1"
 _COUNTED_UP_TO = 20_000
 
 
@@ -51,7 +53,7 @@ class JobRepository:
 
     async def lock(self, job_id: UUID) -> Job | None:
         return await fetch_one(
-            Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND deleted_at IS NULL FOR UPDATE", job_id
+            Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_KEPT} FOR UPDATE", job_id
         )
 
     async def by_idempotency_key(self, key: str, owner_id: UUID | None) -> Job | None:
@@ -65,7 +67,7 @@ class JobRepository:
 
     async def get(self, job_ids: Sequence[UUID]) -> list[Job]:
         return await fetch_all(
-            Job, f"SELECT {_JOB} FROM jobs WHERE id = ANY($1) AND deleted_at IS NULL", job_ids
+            Job, f"SELECT {_JOB} FROM jobs WHERE id = ANY($1) AND {_KEPT}", job_ids
         )
 
     async def request_and_plan(self, job_id: UUID) -> tuple[bytes, bytes]:

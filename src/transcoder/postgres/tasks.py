@@ -50,8 +50,11 @@ class TaskRepository:
 
     async def due(self, job_id: UUID, capabilities: Sequence[str]) -> list[Due]:
         rows = await fetch(
-            f"""SELECT id, needs <@ $2 AS capable, crashes FROM tasks
-            WHERE job_id = $1 AND {_DUE} ORDER BY capable DESC, stage, seq LIMIT 2""",
+            # Only ready tasks have a `run_at`. Saying so would tempt the planner to scan all of
+            # `tasks_ready`, which its statistics often take to be empty.
+            """SELECT id, needs <@ $2 AS capable, crashes FROM tasks
+            WHERE job_id = $1 AND run_at <= clock_timestamp()
+            ORDER BY capable DESC, stage, seq LIMIT 2""",
             job_id,
             capabilities,
         )
@@ -77,7 +80,7 @@ class TaskRepository:
             Task,
             f"""UPDATE tasks SET state = 'running', run_at = NULL, attempt_id = $2,
                 lease_until = clock_timestamp() + make_interval(secs => $3)
-            WHERE id = $1 AND state = 'ready' RETURNING {_TASK}""",
+            WHERE id = $1 AND run_at IS NOT NULL RETURNING {_TASK}""",
             task_id,
             attempt_id,
             lease,

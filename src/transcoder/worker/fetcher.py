@@ -1,9 +1,10 @@
 """Finding the next task. Redis says where to look, and Postgres decides."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import anyio
+from loguru import logger
 
 from transcoder.app.claiming import claim_from_job, claim_oldest
 from transcoder.app.services import Services
@@ -12,6 +13,7 @@ from transcoder.domain.jobs import Priority
 from transcoder.domain.news import News, Place, Ticket
 from transcoder.domain.tasks import Claim, Claimant, NoClaim
 
+_WAIT_SECONDS = 2.0
 _PAUSE_SECONDS = 0.5
 
 _USUAL_ORDER = (Priority.HIGH, Priority.NORMAL, Priority.LOW)
@@ -43,7 +45,7 @@ class Fetcher:
         self._nudged = anyio.Event()
         found: Claim | NoClaim = NoClaim.NOTHING_READY
         must_pause = True
-        with suppress(DatabaseUnavailable):  # Upkeep puts back an id that is lost here.
+        with _surviving():  # Upkeep puts back an id that is lost here.
             if self._claimant() is not None:
                 found, must_pause = await self._search()
         if isinstance(found, Claim):
@@ -54,24 +56,36 @@ class Fetcher:
         return found
 
     async def fetch_from_postgres(self) -> Claim | NoClaim:
-        services, order = self._services, priority_order(self._turn)
-        with suppress(DatabaseUnavailable):
-            if claimant := self._claimant():
-                return await claim_oldest(services.db, services.policy, claimant, order)
+        with _surviving():
+            return await self._oldest(priority_order(self._turn))
         return NoClaim.NOTHING_READY
 
     async def _search(self) -> tuple[Claim | NoClaim, bool]:
         """Also says whether to pause, since trying again at once would spin."""
-        try:
-            ticket = await self._services.broker.queue.pop(priority_order(self._turn))
-        except BrokerUnavailable:
-            return await self.fetch_from_postgres(), True
-        if ticket is None:
-            return await self.fetch_from_postgres(), False
-        found = await self._redeem(ticket)
-        if found is NoClaim.NOT_CAPABLE:
-            return await self.fetch_from_postgres(), True
-        return found, False
+        order, seconds = priority_order(self._turn), _WAIT_SECONDS
+        while order:
+            try:
+                ticket = await self._services.broker.queue.pop(order, seconds)
+            except BrokerUnavailable:
+                return await self._oldest(order), True
+            if ticket is None:
+                return await self._oldest(order), False
+            found = await self._redeem(ticket)
+            if found is not NoClaim.NOT_CAPABLE:
+                return found, False
+            # That list may have nothing but others' work at its front, so Postgres stands in for
+            # it. The lists behind it keep their turns.
+            behind = order.index(ticket.priority) + 1
+            found = await self._oldest(order[:behind])
+            if found is not NoClaim.NOTHING_READY:
+                return found, True
+            order, seconds = order[behind:], _PAUSE_SECONDS
+        return NoClaim.NOTHING_READY, True
+
+    async def _oldest(self, order: Sequence[Priority]) -> Claim | NoClaim:
+        if claimant := self._claimant():
+            return await claim_oldest(self._services.db, self._services.policy, claimant, order)
+        return NoClaim.NOTHING_READY
 
     async def _redeem(self, ticket: Ticket) -> Claim | NoClaim:
         services = self._services
@@ -79,3 +93,14 @@ class Fetcher:
             return await claim_from_job(services.db, services.policy, claimant, ticket.job_id)
         await services.broker.announce(News(queued=[(ticket, Place.FRONT)]))
         return NoClaim.NOTHING_READY
+
+
+@contextmanager
+def _surviving() -> Iterator[None]:
+    """A claim that goes wrong must not end the process, and with it the tasks that are running."""
+    try:
+        yield
+    except DatabaseUnavailable:
+        pass
+    except Exception:
+        logger.exception("Could not claim a task")

@@ -1,5 +1,6 @@
 """Whether this worker should take work, and whether a failure was its own fault."""
 
+import errno
 from collections.abc import Awaitable, Callable
 
 import anyio
@@ -7,10 +8,12 @@ from loguru import logger
 
 from transcoder.app.services import Services
 from transcoder.app.store import is_our_store, try_writing
-from transcoder.domain.errors import DatabaseUnavailable, StorageUnavailable
+from transcoder.domain.errors import DatabaseUnavailable, StorageFull, StorageUnavailable
 from transcoder.domain.workers import HEARTBEAT_SECONDS
 from transcoder.worker.scratch import Scratch
 
+DISK_FULL = "The worker's disk is full."
+STORAGE_FULL = "The storage is full."
 _RETEST_SECONDS = 1
 _TEST_SECONDS = 20
 _FOREIGN_STORAGE = (
@@ -34,48 +37,73 @@ class Fitness:
         self._schema_problem = schema_problem
         self._changed = changed
         self.problem: str | None = "The worker is starting."
+        self._unfit_since = anyio.current_time()
+        self._cured: tuple[float, str] | None = (
+            None  # When the last problem ended, and what it was.
+        )
+
+    @property
+    def unfit_seconds(self) -> float:
+        return anyio.current_time() - self._unfit_since if self.problem else 0
+
+    def problem_since(self, moment: float) -> str | None:
+        """A full disk is no longer full once the first task to fail has cleared its files away."""
+        return self.problem or (self._cured[1] if self._cured and self._cured[0] > moment else None)
 
     async def watch(self) -> None:
         """Writes to storage only while in doubt: a healthy worker's tasks test that anyway."""
         while True:
             await anyio.sleep(_RETEST_SECONDS if self.problem else HEARTBEAT_SECONDS)
-            await self.test(with_storage=self.problem is not None)
+            await self.test(with_writing=self.problem is not None)
 
-    async def test(self, *, with_storage: bool = True) -> str | None:
-        problem: str | None = "The worker's self-test got no answer from its disk or its storage."
+    async def test(self, *, with_writing: bool = True) -> None:
+        problem: str | None = "The worker's self-test got no answer from its disk or its servers."
         try:
             with anyio.move_on_after(_TEST_SECONDS):
-                problem = await self._disk_problem() or await self._schema_problem()
-                if with_storage:
-                    problem = problem or await self._storage_problem()
+                problem = (
+                    await self._disk_problem()
+                    or await self._schema_problem()
+                    or await self._storage_problem(with_writing)
+                )
         except DatabaseUnavailable:
-            return self.problem  # No verdict. Nothing can be claimed meanwhile anyway.
-        if problem or with_storage:
+            return  # No verdict. Nothing can be claimed meanwhile anyway.
+        except Exception as error:
+            problem = f"The worker's self-test failed: {error!r}."
+        if problem or with_writing:
             self._conclude(problem)
-        return self.problem
 
     async def _disk_problem(self) -> str | None:
         try:
             if await self._scratch.free_bytes() < max(self._min_free_bytes, 1):
-                return "The worker's disk is full."
+                return DISK_FULL
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                return DISK_FULL
             return f"The worker cannot write to its scratch directory: {error.strerror}."
         return None
 
-    async def _storage_problem(self) -> str | None:
+    async def _storage_problem(self, with_writing: bool) -> str | None:
         try:
             if not await is_our_store(self._services.db, self._services.storage):
                 return _FOREIGN_STORAGE
-            await try_writing(self._services.storage)
+            if with_writing:
+                await try_writing(self._services.storage)
+        except StorageFull:
+            return STORAGE_FULL
         except StorageUnavailable as error:
             return str(error)
         return None
 
     def _conclude(self, problem: str | None) -> None:
-        if problem != self.problem:
-            if problem:
-                logger.error("Taking no work. {}", problem)
-            else:
-                logger.info("Ready for work")
-            self.problem = problem
-            self._changed()
+        if problem == self.problem:
+            return
+        if problem is None:
+            logger.info("Ready for work")
+        else:
+            logger.error("Taking no work. {}", problem)
+        if self.problem is None:
+            self._unfit_since = anyio.current_time()
+        else:
+            self._cured = anyio.current_time(), self.problem
+        self.problem = problem
+        self._changed()

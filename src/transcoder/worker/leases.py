@@ -1,17 +1,22 @@
 """Keeping hold of running tasks, and stopping those that are no longer ours."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from uuid import UUID
 
 import anyio
+from loguru import logger
 
 from transcoder.app.ports import Database
 from transcoder.domain.errors import DatabaseUnavailable
+from transcoder.domain.jobs import Failure
 from transcoder.domain.policy import Policy
 from transcoder.domain.tasks import Claim
+
+STOPPED = Failure("worker_stopped", "The worker was shut down.")
+_SOON_SECONDS = 0.5
 
 
 @dataclass
@@ -19,6 +24,11 @@ class Lease:
     claim: Claim
     work: anyio.CancelScope = field(default_factory=anyio.CancelScope)  # Cancelled to stop it.
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    why: Failure = STOPPED  # What the attempt's record says, if it is stopped while still ours.
+
+    def hand_back(self, why: Failure) -> None:
+        self.why = why
+        self.work.cancel()
 
 
 class Leases:
@@ -52,13 +62,20 @@ class Leases:
         self._hurry.set()
 
     async def keep_renewing(self) -> None:
+        usual = pause = self._policy.renewal_seconds
+        soon = min(usual, _SOON_SECONDS)
         while True:
-            with anyio.move_on_after(self._policy.renewal_seconds):
+            with anyio.move_on_after(pause):
                 await self._hurry.wait()
+            # Word of a cancel can overtake the claim that it is about, so we look twice.
+            pause = soon if self._hurry.is_set() else usual
             self._hurry = anyio.Event()
-            # While Postgres is away we work on: nobody else can take the tasks either.
-            with suppress(DatabaseUnavailable):
+            try:
                 await self._renew()
+            except DatabaseUnavailable:  # We work on: nobody else can take the tasks either.
+                pause = soon
+            except Exception:
+                logger.exception("Could not renew the leases")
 
     async def _renew(self) -> None:
         if not (leases := dict(self.held)):

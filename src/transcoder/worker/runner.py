@@ -30,14 +30,13 @@ from transcoder.domain.sources import Received
 from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, Claim
 from transcoder.domain.work import Outcome, Part
 from transcoder.worker.abilities import Abilities
-from transcoder.worker.fitness import Fitness
-from transcoder.worker.leases import Lease
+from transcoder.worker.fitness import DISK_FULL, STORAGE_FULL, Fitness
+from transcoder.worker.leases import STOPPED, Lease
 from transcoder.worker.reporter import Reporter
 from transcoder.worker.scratch import Scratch
 
 # A task that makes a healthy worker sick this often is itself the cause, and pays from then on.
 _MOST_EXCUSES = 5
-_STOPPED = Failure("worker_stopped", "The worker was shut down.")
 
 
 class Runner:
@@ -55,7 +54,8 @@ class Runner:
         reporter = Reporter(self._services, claim)
         logger.info("Started {}", claim.task.label)
         # What the task made, a fault to charge it with, or a reason to hand it back.
-        ending: Outcome | Received | Fault | Failure = _STOPPED
+        ending: Outcome | Received | Fault | Failure | None = None
+        started = anyio.current_time()
         async with AsyncExitStack() as stack:
             with lease.work:
                 try:
@@ -64,9 +64,9 @@ class Runner:
                     ending = await self._perform(claim, reporter, scratch, threads)
                 except Exception as error:
                     # Before the scratch files go, or a full disk would no longer show.
-                    ending = await self._judge(claim, reporter, error)
+                    ending = await self._judge(claim, reporter, error, started)
         try:
-            await self._record(claim, reporter, ending)
+            await self._record(claim, reporter, lease.why if ending is None else ending)
         except Superseded:
             logger.info("Dropped {}: it is no longer ours", claim.task.label)
             await patiently(self._go_quiet, claim)
@@ -104,11 +104,17 @@ class Runner:
             reporter.trace.saved_files = context.has_saved
         return outcome
 
-    async def _judge(self, claim: Claim, reporter: Reporter, error: Exception) -> Fault | Failure:
+    async def _judge(
+        self, claim: Claim, reporter: Reporter, error: Exception, started: float
+    ) -> Fault | Failure:
         error = _first_of(error)
         if isinstance(error, Superseded):
-            return _STOPPED
-        excuse = await self._fitness.test() or _outage(error)
+            return STOPPED
+        await self._fitness.test()
+        problem = self._fitness.problem_since(started)
+        if problem not in (None, DISK_FULL, STORAGE_FULL):  # No task can have caused it.
+            return Failure("worker_unfit", f"{problem}")
+        excuse = problem or _outage(error)
         if excuse is None:
             return _as_fault(error, reporter)
         self._excuses[claim.task.id] += 1
@@ -160,7 +166,7 @@ def _first_of(error: Exception) -> Exception:
 
 def _outage(error: Exception) -> str | None:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return "The worker's disk is full."
+        return DISK_FULL
     return str(error) if isinstance(error, Unavailable) else None
 
 

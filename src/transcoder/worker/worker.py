@@ -17,7 +17,8 @@ from loguru import logger
 from transcoder.app.ports import Database
 from transcoder.app.services import Services
 from transcoder.domain.errors import BrokerUnavailable
-from transcoder.domain.tasks import Claim, Claimant, NoClaim
+from transcoder.domain.jobs import Failure
+from transcoder.domain.tasks import Claim, Claimant, NoClaim, type_capability
 from transcoder.domain.workers import HEARTBEAT_SECONDS, RunningTask, Worker
 from transcoder.worker.abilities import Abilities
 from transcoder.worker.fetcher import Fetcher
@@ -162,7 +163,20 @@ class Slots:
             watchers.start_soon(self._fitness.watch)
             while True:
                 await anyio.sleep(self._services.policy.lease_seconds)
+                with suppress(BrokerUnavailable):
+                    await self._give_way()
                 await self._scratch.remove_abandoned()
+
+    async def _give_way(self) -> None:
+        """Tasks wait out an outage, and would wait for ever on one that is this worker's alone."""
+        patience = 2 * self._services.policy.lease_seconds
+        if not self._leases.held or self._fitness.unfit_seconds < patience:
+            return
+        workers = await self._services.broker.heartbeats.alive()
+        offered = {name for worker in workers if worker.healthy for name in worker.capabilities}
+        for lease in self._leases.held.values():
+            if self._fitness.problem and type_capability(lease.claim.job.job_type) in offered:
+                lease.hand_back(Failure("worker_unfit", self._fitness.problem))
 
     async def _drain(self, hurry: anyio.Event, slots: anyio.CancelScope) -> None:
         self._is_stopping = True

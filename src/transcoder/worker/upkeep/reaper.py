@@ -10,7 +10,7 @@ from transcoder.app.failing import reap
 from transcoder.app.services import Services
 from transcoder.domain.errors import Superseded
 
-_LONGEST_GAP_SECONDS = 4  # Between passes. A longer one means that Postgres, or we, stood still.
+_USUAL_GAP_SECONDS = 2  # Passes are a second apart.
 
 
 class Reaper:
@@ -28,7 +28,9 @@ class Reaper:
             server = await work.facts.server_started_at()
             expired = await work.tasks.expired()
         now = anyio.current_time()
-        if server != before or now - self._last_contact > _LONGEST_GAP_SECONDS:
+        # Postgres, or we, stood still. For less than a renewal, that cannot have cost a lease.
+        has_stalled = now - self._last_contact > max(policy.renewal_seconds, _USUAL_GAP_SECONDS)
+        if server != before or has_stalled:
             self._in_contact_since = now
         self._server, self._last_contact = server, now
         if now - self._in_contact_since < policy.lease_seconds:
