@@ -1,0 +1,198 @@
+"""Sends short jobs through three workers while killing workers, Redis and Postgres at random.
+
+    python -m benchmarks.chaos [--jobs 500] [--seed 1]
+
+The seed fixes the jobs, the victims and the pauses between kills. What each kill interrupts
+depends on the machine. Exits 1 if the promise was broken.
+"""
+
+import argparse
+import hashlib
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass, field
+from io import StringIO
+from pathlib import Path
+
+from tests.support import backstage
+from tests.support.clips import count_frames, make_clip, run_ffmpeg
+from tests.support.service import Cluster, until
+
+WORKERS, SLOTS, RATE = 3, 2, 10
+WHOLE_SECONDS, CHUNKED_SECONDS = 1, 2
+SETTINGS = {
+    "chunk_seconds": 1,
+    "lease_seconds": 4,
+    "stray_sweep_seconds": 10,
+    "max_crashes": 10,  # At 3, an unlucky job would rightly be taken for one that kills workers.
+}
+STUCK_SECONDS = 120  # With the killing over, no job ends for this long.
+
+_TWO_RESULTS = """SELECT DISTINCT job_id FROM attempts WHERE outcome = 'succeeded'
+    GROUP BY job_id, stage, seq HAVING count(*) > 1"""
+_STALE_FILES = """SELECT DISTINCT files.job_id FROM files JOIN attempts USING (job_id)
+    WHERE strpos(key, attempts.id::text) > 0 AND outcome IS DISTINCT FROM 'succeeded'"""
+
+
+@dataclass
+class Report:
+    seconds: float = 0
+    jobs: int = 0
+    chunked: int = 0
+    kills: Counter = field(default_factory=Counter)
+    attempts: dict = field(default_factory=dict)
+    breaches: dict = field(default_factory=dict)  # Each kind, with its cases. All must be empty.
+
+
+def run(folder, jobs, seed, mean_pause):
+    report, started = Report(), time.monotonic()
+    with Cluster(folder, **SETTINGS) as cluster, ThreadPoolExecutor(1) as client:
+        api = cluster.serve(0)
+        workers = [cluster.worker(SLOTS, wait=False) for _ in range(WORKERS)]
+        for worker in workers:
+            worker.wait_for_log("Ready for work")
+        submitting = client.submit(_submit, api, folder, jobs, random.Random(seed))
+
+        chance, progress = random.Random(seed), _Progress(api)
+        for victim in _victims(chance):
+            time.sleep(chance.uniform(0, 2 * mean_pause))
+            # The last jobs are left in peace, or each kill of Postgres would put the reaper off.
+            is_over = submitting.done() and progress.unfinished() <= WORKERS * SLOTS
+            if (is_over and len(report.kills) == 3) or progress.has_stalled():
+                break
+            report.kills[victim] += 1
+            if victim == "worker":
+                at = chance.randrange(WORKERS)
+                workers[at].kill()
+                workers[at] = cluster.worker(SLOTS, wait=False)
+            else:
+                getattr(backstage, f"kill_{victim}")(api, cluster)
+
+        accepted = submitting.result()
+        while progress.unfinished() and not progress.has_stalled():
+            time.sleep(0.5)
+        report.seconds = time.monotonic() - started
+        _audit(cluster, api, accepted, report)
+        ended = [process for process in (api, *workers) if process.popen.poll() is not None]
+        report.breaches["processes that died unasked"] = [process.log for process in ended]
+    return report
+
+
+def _victims(chance):
+    while True:
+        yield from chance.sample(["worker", "worker", "redis", "postgres"], 4)
+
+
+def _submit(api, folder, count, chance):
+    """The seconds of each accepted job, by id. As a client would, it repeats what got a 503."""
+    clips = {
+        seconds: make_clip(folder / f"{seconds}.mp4", seconds, "64x36", RATE, options="-g 5")
+        for seconds in (WHOLE_SECONDS, CHUNKED_SECONDS)
+    }
+    accepted = {}
+    for number in range(count):
+        seconds = CHUNKED_SECONDS if number % 5 == 0 else WHOLE_SECONDS
+        fields = {
+            "priority": chance.choice(["high", "normal", "normal", "low"]),
+            "headers": {"Idempotency-Key": f"chaos-{number}"},
+        }
+        while (reply := api.post_job(clips[seconds], **fields)).status_code == 503:
+            time.sleep(0.1)
+        assert reply.is_success, reply.text
+        accepted[reply.json()["data"]["id"]] = seconds
+    return accepted
+
+
+class _Progress:
+    def __init__(self, api):
+        self._api = api
+        self._count, self._changed_at = None, time.monotonic()
+
+    def unfinished(self):
+        count = sum(map(self._total, ("QUEUED", "PROCESSING", "QUEUED")))
+        if count != self._count:
+            self._count, self._changed_at = count, time.monotonic()
+        return count
+
+    def has_stalled(self):
+        return bool(self._count) and time.monotonic() - self._changed_at > STUCK_SECONDS
+
+    def _total(self, status):
+        def ask():
+            reply = self._api.http.get("/api/jobs", params={"status": status, "size": 1})
+            return reply.is_success and reply.json()["data"]
+
+        return until(ask, "Postgres")["total"]
+
+
+def _audit(cluster, api, accepted, report):
+    def column(query):
+        return [str(row[0]) for row in backstage.sql(cluster, query)]
+
+    def jobs_where(test):
+        return column(f"SELECT id FROM jobs WHERE {test}")
+
+    def orphans():
+        return sorted(cluster.stored() - backstage.needed_keys(cluster))
+
+    backstage.wait_until_healthy(api)
+    with suppress(AssertionError):
+        until(lambda: not orphans(), timeout=60)
+    completed, verdicts = set(jobs_where("status = 'COMPLETED'")), {}
+    report.jobs = len(accepted)
+    report.chunked = len(column("SELECT DISTINCT job_id FROM tasks WHERE kind = 'chunk'"))
+    report.attempts = dict(Counter(column("SELECT outcome FROM attempts")))
+    report.breaches = {
+        "lost": sorted(accepted.keys() - set(jobs_where("true"))),
+        "stuck": jobs_where("finished_at IS NULL"),
+        "ended without a result": jobs_where("finished_at IS NOT NULL AND result IS NULL"),
+        "charged a retry": jobs_where("retry_count > 0"),
+        "with two results": column(_TWO_RESULTS) + column(_STALE_FILES),
+        "outputs that do not decode": [
+            job_id
+            for job_id, seconds in accepted.items()
+            if job_id in completed
+            and _frames(api, job_id, cluster.folder, verdicts) != seconds * RATE
+        ],
+        "files missing": sorted(backstage.needed_keys(cluster) - cluster.stored()),
+        "orphans": orphans(),
+    }
+
+
+def _frames(api, job_id, folder, verdicts):
+    """Outputs with the same bytes are decoded once."""
+    with suppress(AssertionError):
+        output = api.download({"id": job_id}, folder / "output.mp4")
+        digest = hashlib.sha256(output.read_bytes()).digest()
+        if digest not in verdicts:
+            run_ffmpeg("-xerror -i", output, "-f null -")
+            verdicts[digest] = count_frames(output)
+        return verdicts[digest]
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--jobs", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--pause", type=float, default=3, help="mean seconds between kills")
+    parser.add_argument("--keep", type=Path, help="a new directory for the logs and the data")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary, redirect_stdout(StringIO()):
+        folder = (options.keep or Path(temporary)).absolute()
+        report = run(folder, options.jobs, options.seed, options.pause)
+    print(f"{report.jobs} jobs, {report.chunked} of them chunked, in {report.seconds:.0f} s")
+    print("Kills:", dict(report.kills))
+    print("Attempts:", report.attempts)
+    for kind, cases in report.breaches.items():
+        print(f"{len(cases):5} {kind}", *cases[:3])
+    return any(report.breaches.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

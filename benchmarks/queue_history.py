@@ -1,0 +1,98 @@
+"""What claiming and listing cost with a short history and with a long one."""
+
+import asyncio
+import statistics
+import time
+from collections import defaultdict
+from contextlib import AsyncExitStack
+from types import SimpleNamespace
+
+from benchmarks.queue_job import NOTHING
+from tests.support import backstage
+from transcoder.app.claiming import claim_from_job, claim_oldest
+from transcoder.app.finishing import finish_task
+from transcoder.app.submitting import submit_job
+from transcoder.app.views import list_jobs
+from transcoder.broker import broker as redis
+from transcoder.domain.access import OPERATOR
+from transcoder.domain.jobs import JobFilter, Priority, Status
+from transcoder.domain.policy import Policy
+from transcoder.domain.submissions import Submission
+from transcoder.domain.tasks import Claimant, Trace
+from transcoder.domain.work import Result
+from transcoder.postgres import database
+
+_ROUNDS, _WARM_UP = 200, 20
+_CLAIMANT = Claimant("benchmark", ("type:nothing",), is_idle=True)
+_LISTS = {
+    "list the first page": JobFilter(),
+    "list completed jobs": JobFilter(status=Status.COMPLETED),
+    "list the dead letters": JobFilter(status=Status.DEAD_LETTER),
+}
+
+_FILL = """
+WITH job AS (
+    INSERT INTO jobs (id, job_type, payload, request, priority, max_retries, status, phase,
+        progress, result, started_at, finished_at)
+    SELECT gen_random_uuid(), 'nothing', '{}', '{}', 'normal', 3, 'COMPLETED', 'completed',
+        100, '{"outputs": []}', now(), now()
+    FROM generate_series(1, $1) RETURNING id
+), task AS (
+    INSERT INTO tasks (job_id, stage, seq, kind, phase, params, needs, weight, priority, queued_at,
+        state, result)
+    SELECT id, 0, 0, 'start', 'processing', 'null', '{type:nothing}', 1, 'normal', now(),
+        'done', 'null'
+    FROM job
+)
+INSERT INTO attempts (id, job_id, stage, seq, kind, worker_id, finished_at, outcome, has_files)
+SELECT gen_random_uuid(), id, 0, 0, 'start', 'benchmark', now(), 'succeeded', false FROM job
+"""
+
+
+def fill(cluster, count):
+    """Finished jobs, each with its task and its attempt, in the state that autovacuum leaves."""
+    for done in range(0, count, 100_000):
+        backstage.sql(cluster, _FILL, min(100_000, count - done))
+    backstage.sql(cluster, "VACUUM ANALYZE")
+    backstage.sql(cluster, "CHECKPOINT")
+
+
+def compare(*clusters):
+    """The median seconds of each operation on each cluster. They take turns, to share any noise."""
+    samples = asyncio.run(_sample(clusters))
+    return {
+        name: [statistics.median(taken[name][_WARM_UP:]) for taken in samples]
+        for name in samples[0]
+    }
+
+
+async def _sample(clusters):
+    async with AsyncExitStack() as stack:
+        sides = []
+        for cluster in clusters:
+            broker = await stack.enter_async_context(redis.connect(cluster.data.redis_url))
+            db = await stack.enter_async_context(database.connect(cluster.data.database_url))
+            sides.append((db, broker, defaultdict(list)))
+        for _ in range(_ROUNDS + _WARM_UP):
+            for side in sides:
+                await _one_round(*side)
+    return [taken for _, _, taken in sides]
+
+
+async def _one_round(db, broker, taken):
+    async def timed(name, operation):
+        started = time.perf_counter()
+        value = await operation
+        taken[name].append(time.perf_counter() - started)
+        return value
+
+    services = SimpleNamespace(db=db, types={"nothing": NOTHING})
+    for _ in range(2):
+        job = (await submit_job(services, OPERATOR, Submission(job_type="nothing"))).job
+    for claim in (
+        await timed("claim by id", claim_from_job(db, Policy(), _CLAIMANT, job.id)),
+        await timed("claim without Redis", claim_oldest(db, Policy(), _CLAIMANT, list(Priority))),
+    ):
+        await finish_task(db, NOTHING, claim, Result(), Trace())
+    for name, wanted in _LISTS.items():
+        await timed(name, list_jobs(db, broker, wanted, 0, 20, None))

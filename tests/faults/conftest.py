@@ -1,0 +1,56 @@
+"""One `serve` without slots is shared. Each test brings its own workers, and leaves no job."""
+
+import pytest
+
+from tests.faults.fleet import KEY, SHORT_LEASE, Fleet
+from tests.support import namespaces
+from tests.support.clips import make_clip
+from tests.support.service import Cluster
+from tests.support.throttle import Throttle
+
+
+@pytest.fixture(scope="session")
+def hub(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("hub")) as cluster:
+        yield cluster, cluster.serve(0, api_key=KEY, lease_seconds=SHORT_LEASE)
+
+
+@pytest.fixture
+def fleet(hub, tmp_path):
+    fleet = Fleet(tmp_path, *hub)
+    with fleet:
+        yield fleet
+    fleet.clear()
+
+
+@pytest.fixture
+def api(fleet):
+    return fleet.api
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """A scripted job with this as its `wait_for` runs until the test makes the file."""
+    return tmp_path / "gate"
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    return make_clip(tmp_path_factory.mktemp("clip") / "clip.mp4", seconds=4, size="96x54")
+
+
+@pytest.fixture(scope="session")
+def shared_throttle(tmp_path_factory):
+    return Throttle(tmp_path_factory.mktemp("throttle"))
+
+
+@pytest.fixture
+def throttle(shared_throttle):
+    shared_throttle.release()
+    return shared_throttle
+
+
+@pytest.fixture
+def needs_namespaces():
+    if not namespaces.are_available():
+        pytest.skip("Mount and network namespaces need Linux and root.")

@@ -1,0 +1,94 @@
+import errno
+from contextlib import contextmanager
+
+import pytest
+
+from tests.faults.fleet import SHORT_LEASE
+from tests.support import backstage, namespaces
+from tests.support.service import free_port, until
+
+
+@contextmanager
+def moved_away(path):
+    away = path.rename(path.with_name("away"))
+    try:
+        yield
+    finally:
+        away.rename(path)
+
+
+def fill(path):
+    with path.open("wb", buffering=0) as file, pytest.raises(OSError) as stopped:  # noqa: PT011, PT012
+        while True:
+            file.write(bytes(1 << 20))
+    assert stopped.value.errno == errno.ENOSPC
+
+
+@pytest.mark.usefixtures("needs_namespaces")
+def test_a_worker_with_a_full_disk_hands_back_and_returns_by_itself(fleet, api, clip, throttle):
+    throttle.hold()
+    port, scratch = free_port(), fleet.data.scratch
+    disk = namespaces.own_disk(scratch, "32m")
+    worker = fleet.worker(wrapper=disk, ffmpeg=throttle.path, health_port=port)
+    job = api.submit(clip)
+    throttle.wait_until_held()
+    filler = namespaces.as_seen_by(worker, scratch / "filler")
+
+    fill(filler)
+    throttle.release()
+
+    fleet.wait_for_problem(worker, "disk is full")
+    api.wait(job, lambda job: job["waitingFor"] == "worker")
+    assert fleet.outcomes(job, "encode") == ["handed_back"]
+    assert backstage.health(port)["http"] == 503
+
+    filler.unlink()
+
+    fleet.completes_once(job)
+    fleet.assert_plays(job)
+    assert backstage.health(port)["http"] == 200
+
+
+def test_a_finished_encode_waits_for_storage_to_come_back(fleet, api, clip, throttle, tmp_path):
+    throttle.hold()
+    mount = tmp_path / "mount"
+    mount.symlink_to(fleet.data.storage)
+    worker = fleet.worker(storage_url=mount, ffmpeg=throttle.path)
+    job = api.submit(clip)
+    throttle.wait_until_held()
+
+    with moved_away(mount):
+        throttle.release()
+        fleet.wait_for_problem(worker, "storage")
+
+    fleet.completes_once(job)
+    fleet.assert_plays(job)
+
+
+def test_the_service_says_that_its_storage_is_away_and_loses_nothing(fleet, api):
+    worker = fleet.worker()
+
+    with moved_away(fleet.data.storage):
+        job = fleet.script()
+        fleet.wait_for_problem(worker, "storage")
+        state = backstage.health(api.port)
+        assert (state["http"], state["storage"]) == (503, "down")
+
+    fleet.completes_once(job)
+
+
+def test_a_worker_that_alone_has_lost_its_storage_gives_its_task_away(fleet, api, tmp_path):
+    mount = tmp_path / "mount"
+    mount.symlink_to(fleet.data.storage)
+    fleet.worker(storage_url=mount, lease_seconds=SHORT_LEASE)
+    job = fleet.script(parts=2, wait_for=tmp_path / "{name}")
+    fleet.wait_until_saved(job)
+
+    mount.unlink()
+    for name in ("part0.txt", "part1.txt"):
+        (tmp_path / name).touch()
+    until(lambda: "succeeded" in fleet.outcomes(job, "part"), "the first part")
+    fleet.worker()
+
+    fleet.completes_once(job)
+    assert fleet.outcomes(job, "part") == ["succeeded", "handed_back", "succeeded"]

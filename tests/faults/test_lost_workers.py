@@ -1,0 +1,100 @@
+import signal
+
+from tests.faults.fleet import SHORT_LEASE, submit_script
+from tests.support.service import FINAL, is_alive, until
+from tests.support.throttle import slowed_encoder
+
+
+def test_an_encode_outlives_its_worker_and_ffmpeg_does_not(fleet, api, clip, throttle):
+    throttle.slow_down()
+    doomed = fleet.worker(ffmpeg=throttle.path, lease_seconds=SHORT_LEASE)
+    job = api.submit(clip)
+    slowed_encoder(doomed)
+    children = doomed.descendants()
+
+    doomed.kill()
+
+    until(lambda: not any(map(is_alive, children)), "the dead worker's children to end", 30)
+    fleet.worker()
+    fleet.completes_once(job)
+    fleet.assert_plays(job)
+    assert fleet.outcomes(job, "encode") == ["lost", "succeeded"]
+    until(lambda: not list(fleet.data.scratch.glob("worker-*/*")), "its scratch files to go")
+
+
+def test_a_kill_between_writing_and_publishing_leaves_one_result(fleet, api, gate):
+    doomed = fleet.worker(lease_seconds=SHORT_LEASE)
+    job = fleet.script(wait_for=gate)
+    fleet.wait_until_saved(job)
+    unpublished = fleet.files_of(job)
+
+    doomed.kill()
+
+    assert api.http.get(f"/api/jobs/{job['id']}/files/out.txt").is_client_error
+    gate.touch()
+    fleet.worker()
+    fleet.completes_once(job)
+    assert fleet.outcomes(job) == ["lost", "succeeded"]
+    assert not unpublished & fleet.files_of(job)
+
+
+def test_a_frozen_worker_cannot_publish_over_its_replacement(fleet, api, gate):
+    sleeper = fleet.worker(lease_seconds=SHORT_LEASE)
+    job = fleet.script(wait_for=gate)
+    fleet.wait_until_saved(job)
+    sleeper.send(signal.SIGSTOP)
+    gate.touch()
+    replacement = fleet.worker()
+    result = api.complete(job)["result"]
+
+    sleeper.send(signal.SIGCONT)
+
+    sleeper.wait_for_log("no longer ours")
+    stale, fresh = api.attempts(job)
+    assert (stale["outcome"], fresh["outcome"]) == ("lost", "succeeded")
+    assert fleet.completes_once(job)["result"] == result
+    assert result["attempt"] == fresh["id"]
+    replacement.stop()
+    api.complete(fleet.script())  # The sleeper is none the worse.
+
+
+def test_an_input_that_kills_its_worker_is_dead_lettered_and_its_neighbour_is_not(fleet, api, gate):
+    worker = fleet.worker(2, lease_seconds=SHORT_LEASE)
+    neighbour = fleet.script(wait_for=gate)
+    fleet.wait_until_saved(neighbour)
+    poison = fleet.script(crash=True)
+
+    def supervise():
+        nonlocal worker
+        if worker.popen.poll() is not None:
+            worker = fleet.worker(2, lease_seconds=SHORT_LEASE, wait=False)
+        # The neighbour stays in harm's way until it has been given a worker to itself.
+        is_alone = fleet.outcomes(neighbour) == ["lost", "lost", None]
+        if is_alone or api.job(poison)["status"] in FINAL:
+            gate.touch()
+        return all(api.job(job)["status"] in FINAL for job in (poison, neighbour))
+
+    until(supervise, "both jobs to end")
+
+    dead = api.job(poison)
+    assert (dead["status"], dead["failureCode"]) == ("DEAD_LETTER", "worker_lost")
+    assert fleet.outcomes(poison) == ["lost"] * 3
+    fleet.completes_once(neighbour)
+
+
+def test_a_killed_serve_takes_up_where_it_left_off(cluster, tmp_path):
+    first = cluster.serve(1, lease_seconds=SHORT_LEASE)
+    (tmp_path / "part0.txt").touch()
+    job = submit_script(first, parts=2, wait_for=tmp_path / "{name}")
+    until(lambda: any(key.endswith("part1.txt") for key in cluster.stored()), "the second part")
+    servers = first.descendants()
+
+    first.kill()
+
+    until(lambda: not any(map(is_alive, servers)), "the private servers to end")
+    (tmp_path / "part1.txt").touch()
+    second = cluster.serve(1, lease_seconds=SHORT_LEASE)
+    assert second.complete(job)["retryCount"] == 0
+    parts = [each for each in second.attempts(job) if each["task"]["kind"] == "part"]
+    runs = [(each["task"]["seq"], each["outcome"]) for each in parts]
+    assert runs == [(0, "succeeded"), (1, "lost"), (1, "succeeded")]

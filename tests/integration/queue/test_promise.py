@@ -1,0 +1,337 @@
+"""No order of transitions breaks the promise: one final state, one result, nothing left over.
+
+The machine plays every worker, the stale ones too, and keeps its own account of who may write.
+"""
+
+import tempfile
+from collections import Counter
+from contextlib import ExitStack, nullcontext
+from functools import wraps
+from pathlib import Path
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
+
+from tests.integration.queue.desk import IDLE, SAVED, open_desk
+from transcoder.app import jobs
+from transcoder.app.claiming import claim_oldest
+from transcoder.app.failing import hand_back
+from transcoder.app.finishing import replan_job
+from transcoder.app.sweeping import sweep
+from transcoder.domain.access import OPERATOR
+from transcoder.domain.errors import JobFailed, Refused, Superseded
+from transcoder.domain.jobs import Failure, Priority, Status
+from transcoder.domain.tasks import Claim
+
+# Counted from the newest, and wrapping around, so that every choice names something.
+which = st.integers(0, 5)
+requests = st.tuples(st.integers(0, 3), st.integers(0, 2), st.sampled_from(Priority))
+
+_END_ALL_WAITS = "UPDATE attempts SET quiet_at = NULL, sweep_at = now() WHERE sweep_at IS NOT NULL"
+_IMPOSSIBLE = {
+    "an unfinished job has nothing ready or running": """
+        SELECT id FROM jobs WHERE finished_at IS NULL AND NOT EXISTS (
+            SELECT FROM tasks WHERE job_id = jobs.id AND state IN ('ready', 'running'))""",
+    "a finished job has work left": """
+        SELECT job_id FROM tasks JOIN jobs ON jobs.id = job_id
+        WHERE finished_at IS NOT NULL AND state NOT IN ('done', 'stopped')""",
+    "a task is out before an earlier stage is done": """
+        SELECT late.id FROM tasks AS late JOIN tasks AS early USING (job_id)
+        WHERE early.stage < late.stage AND early.state <> 'done'
+            AND late.state IN ('ready', 'running', 'done')""",
+    "a file of an attempt that did not succeed is published": """
+        SELECT files.job_id FROM files JOIN attempts ON strpos(key, attempts.id::text) > 0
+        WHERE outcome IS DISTINCT FROM 'succeeded'""",
+    "a failed or cancelled job has files": """
+        SELECT job_id FROM files JOIN jobs ON jobs.id = job_id
+        WHERE status IN ('FAILED', 'CANCELLED')""",
+}
+
+
+def on_the_loop(method):
+    @wraps(method)
+    def run(self, *arguments, **named):
+        return self.portal.call(lambda: method(self, *arguments, **named))
+
+    return run
+
+
+class Queue(RuleBasedStateMachine):
+    def __init__(self, portal, servers, seen):
+        super().__init__()
+        self.portal, self.seen, self.stack = portal, seen, ExitStack()
+        self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
+        opening = portal.wrap_async_context_manager(open_desk(servers, self.folder))
+        self.desk = self.stack.enter_context(opening)
+        self.db = self.desk.db
+        self.jobs, self.claims = [], []
+        self.holders = {}  # The claims that may still write, by attempt.
+        self.expired = set()
+        self.failures, self.crashes = Counter(), Counter()  # By task.
+        self.endings = {}  # By job: its status, and the attempt that made its result.
+        self.deleted = set()
+
+    @initialize(request=requests)
+    def begin(self, request):
+        self.submit(request=request)
+        self.take_oldest(count=1)
+
+    @rule(request=requests)
+    @on_the_loop
+    async def submit(self, request):
+        parts, retries, priority = request
+        self.jobs.append(await self.desk.submit(parts, max_retries=retries, priority=priority))
+
+    @rule(n=which)
+    @on_the_loop
+    async def take_by_id(self, n):
+        self.hold(await self.desk.claim(pick(self.jobs, n).id))
+
+    @rule(count=st.integers(1, 3))
+    @on_the_loop
+    async def take_oldest(self, count):
+        for _ in range(count):
+            await self.take()
+
+    @rule(n=which, go_on=st.booleans())
+    @on_the_loop
+    async def finish(self, n, go_on):
+        claim = await self.some_claim(n)
+        await self.succeed(claim)
+        if go_on:
+            self.hold(await self.desk.claim(claim.job.id))
+
+    @rule(n=which)
+    @on_the_loop
+    async def fail(self, n):
+        claim = await self.some_claim(n)
+        await self.desk.write(claim)
+        if await self.report(claim, self.desk.fail(claim)):
+            self.failures[claim.task.id] += 1
+            if self.failures[claim.task.id] > claim.job.max_retries:
+                self.end(claim.job.id, Status.DEAD_LETTER)
+
+    @rule(n=which)
+    @on_the_loop
+    async def refuse(self, n):
+        claim = await self.some_claim(n)
+        if await self.report(claim, self.desk.fail(claim, JobFailed("bad", "Bad input."))):
+            self.end(claim.job.id, Status.FAILED)
+
+    @rule(n=which)
+    @on_the_loop
+    async def give_back(self, n):
+        claim = await self.some_claim(n)
+        await self.report(claim, hand_back(self.db, claim, Failure("stop", "Stopped."), SAVED))
+
+    @rule(n=which)
+    @on_the_loop
+    async def fall_silent(self, n):
+        claim = await self.some_claim(n)
+        await self.desk.expire(claim)
+        self.expired.add(claim.attempt_id)
+
+    @rule(n=which)
+    @on_the_loop
+    async def renew(self, n):
+        attempt_id = (await self.some_claim(n)).attempt_id
+        async with self.db.autocommit() as work:
+            assert await work.tasks.renew([attempt_id], 600) == {attempt_id} & self.holders.keys()
+        self.expired.discard(attempt_id)
+
+    @rule(n=which)
+    @on_the_loop
+    async def reap(self, n):
+        await self.try_reaping(await self.some_claim(n))
+
+    @rule(n=which, times=st.sampled_from([3, 1, 2]))
+    @on_the_loop
+    async def crash(self, n, times):
+        claim = await self.some_claim(n)
+        for _ in range(times):
+            if isinstance(claim, Claim):
+                await self.desk.write(claim)
+                await self.desk.expire(claim)
+                self.expired.add(claim.attempt_id)
+                await self.try_reaping(claim)
+                self.hold(claim := await self.desk.claim(claim.job.id))
+
+    @rule()
+    @on_the_loop
+    async def let_time_pass(self):
+        await self.desk.skip_delays()
+
+    @rule()
+    @on_the_loop
+    async def sweep(self):
+        await sweep(self.db, self.desk.services.storage)
+
+    @rule(n=which)
+    @on_the_loop
+    async def replan(self, n):
+        if (job_id := pick(self.jobs, n).id) not in self.endings:
+            async with self.db.unit_of_work() as work:
+                await replan_job(work, await work.jobs.lock(job_id), None)
+            self.halt(job_id)
+
+    @rule(n=which)
+    @on_the_loop
+    async def cancel(self, n):
+        job_id = pick(self.jobs, n).id
+        with refused_unless(job_id not in self.endings):
+            await jobs.cancel_job(self.db, OPERATOR, job_id)
+            self.end(job_id, Status.CANCELLED)
+
+    @rule(n=which)
+    @on_the_loop
+    async def retry(self, n):
+        job_id = pick(self.jobs, n).id
+        status, _ = self.endings.get(job_id, (Status.COMPLETED, None))
+        with refused_unless(status is not Status.COMPLETED and job_id not in self.deleted):
+            await jobs.retry_job(self.db, OPERATOR, job_id)
+            del self.endings[job_id]
+            for claim in self.claims:
+                if claim.job.id == job_id:
+                    del self.failures[claim.task.id], self.crashes[claim.task.id]
+
+    @rule(n=which)
+    @on_the_loop
+    async def delete(self, n):
+        job_id = pick(self.jobs, n).id
+        with refused_unless(job_id not in self.deleted):
+            await jobs.delete_job(self.db, OPERATOR, job_id)
+            self.deleted.add(job_id)
+            self.end(job_id, Status.CANCELLED)
+
+    @invariant()
+    def the_promise_holds(self):
+        self.portal.call(self.check)
+
+    def teardown(self):
+        with self.stack:
+            self.portal.call(self.run_dry)
+
+    async def check(self):
+        sql = self.desk.sql
+        for what, query in _IMPOSSIBLE.items():
+            assert not await sql(query), what
+        rows = await sql("SELECT * FROM jobs WHERE deleted_at IS NULL")
+        assert {row["id"] for row in rows} == {job.id for job in self.jobs} - self.deleted
+        for row in rows:
+            ending = (row["status"], (row["result"] or {}).get("attempt"))
+            assert self.endings.get(row["id"]) == (ending if row["finished_at"] else None)
+        running = await sql("SELECT id FROM attempts WHERE outcome IS NULL")
+        holding = await sql("SELECT attempt_id FROM tasks WHERE state = 'running'")
+        assert {row[0] for row in running} == {row[0] for row in holding} == self.holders.keys()
+        assert await self.published() <= self.stored()
+
+    async def run_dry(self):
+        """From wherever it stands, honest workers bring every job to its end."""
+        await self.desk.skip_delays()
+        while self.holders or await self.take():
+            await self.succeed(next(iter(self.holders.values())))
+        await self.check()
+        assert self.endings.keys() == {job.id for job in self.jobs}
+        for job in self.jobs:
+            if job.id not in self.deleted and self.endings[job.id][0] is Status.DEAD_LETTER:
+                await jobs.delete_job(self.db, OPERATOR, job.id)  # It keeps its parts until then.
+        await self.desk.sql(_END_ALL_WAITS)
+        while await sweep(self.db, self.desk.services.storage):
+            pass
+        # A worker that writes after its job's rows have gone is the stray sweeper's business.
+        left = {key for key in self.stored() if not any(str(j) in key for j in self.deleted)}
+        assert left == await self.published()
+
+    async def some_claim(self, n):
+        """Mostly one that holds its task, since a stale one can do nothing."""
+        if n < 4 and (self.holders or await self.take()):
+            return pick(list(self.holders.values()), n)
+        return pick(self.claims, n)
+
+    async def take(self):
+        return self.hold(await claim_oldest(self.db, self.desk.policy, IDLE, list(Priority)))
+
+    def hold(self, claim):
+        if not isinstance(claim, Claim):
+            return False
+        assert claim.job.id not in self.endings
+        assert claim.task.id not in {other.task.id for other in self.holders.values()}
+        assert claim.task.failures == self.failures[claim.task.id]
+        if claim.task.kind == "join":
+            assert len(claim.parts) == claim.job.payload["parts"]
+        self.claims.append(claim)
+        self.holders[claim.attempt_id] = claim
+        return True
+
+    async def succeed(self, claim):
+        finishing = self.desk.finish(claim, [await self.desk.write(claim)])
+        is_last = claim.task.kind == "join" or not claim.job.payload["parts"]
+        if await self.report(claim, finishing) and is_last:
+            self.end(claim.job.id, Status.COMPLETED, str(claim.attempt_id))
+
+    async def report(self, claim, transition):
+        """It goes through if, and only if, the claim still holds its task."""
+        may_write = self.holders.pop(claim.attempt_id, None) is not None
+        with nullcontext() if may_write else pytest.raises(Superseded):
+            await transition
+        if not may_write:
+            self.seen["refused"] += 1
+            async with self.db.autocommit() as work:
+                await work.attempts.went_quiet(claim.attempt_id)
+        return may_write
+
+    async def try_reaping(self, claim):
+        if claim.attempt_id in self.expired:
+            if await self.report(claim, self.desk.reap(claim)):
+                self.crashes[claim.task.id] += 1
+                if self.crashes[claim.task.id] == 3:
+                    self.seen["poisoned"] += 1
+                    self.end(claim.job.id, Status.DEAD_LETTER)
+        else:
+            with pytest.raises(Superseded):
+                await self.desk.reap(claim)
+
+    def end(self, job_id, status, attempt=None):
+        self.seen[status] += 1
+        self.endings[job_id] = (status, attempt)
+        self.halt(job_id)
+
+    def halt(self, job_id):
+        self.holders = {key: c for key, c in self.holders.items() if c.job.id != job_id}
+
+    async def published(self):
+        query = """SELECT key FROM files JOIN jobs ON jobs.id = job_id
+            WHERE key IS NOT NULL AND deleted_at IS NULL"""
+        return {row["key"] for row in await self.desk.sql(query)}
+
+    def stored(self):
+        return {path.relative_to(self.folder).as_posix() for path in self.folder.rglob("out")}
+
+
+def pick(items, n):
+    return items[-1 - n % len(items)]
+
+
+def refused_unless(is_allowed):
+    return nullcontext() if is_allowed else pytest.raises(Refused)
+
+
+def test_no_order_of_transitions_breaks_the_promise(servers):
+    seen = Counter()
+    with start_blocking_portal() as portal:
+        run_state_machine_as_test(
+            lambda: Queue(portal, servers, seen),
+            settings=settings(max_examples=40, stateful_step_count=40),
+        )
+
+    finals = [status for status in Status if status.is_final]
+    assert all(seen[what] for what in (*finals, "refused", "poisoned")), seen

@@ -1,0 +1,141 @@
+"""Transitions that meet in the database."""
+
+import asyncio
+import random
+from contextlib import asynccontextmanager, suppress
+
+import anyio
+import pytest
+
+from tests.integration.queue.desk import IDLE
+from transcoder.app.claiming import claim_from_job, claim_oldest
+from transcoder.app.jobs import cancel_job
+from transcoder.domain.access import OPERATOR
+from transcoder.domain.errors import DatabaseUnavailable, Refused, Superseded
+from transcoder.domain.jobs import Priority, Status
+from transcoder.domain.tasks import Claim
+from transcoder.postgres.database import connect
+from transcoder.postgres.engine import fetch
+
+ROUNDS = 20
+
+
+async def race(*transitions):
+    """The errors, in order, with None for each that went through."""
+    ends = await asyncio.gather(*transitions, return_exceptions=True)
+    return [type(end) if isinstance(end, Exception) else None for end in ends]
+
+
+async def test_a_task_has_one_holder_however_many_ask(desk):
+    for _ in range(ROUNDS):
+        job = await desk.submit()
+        by_age = [claim_oldest(desk.db, desk.policy, IDLE, list(Priority)) for _ in range(2)]
+
+        found = await asyncio.gather(desk.claim(job.id), *by_age, desk.claim(job.id))
+
+        assert sum(isinstance(each, Claim) for each in found) == 1
+
+
+async def test_the_last_parts_finishing_together_release_the_next_stage(desk):
+    for _ in range(ROUNDS):
+        job = await desk.submit(parts=3)
+        await desk.finish(await desk.claim(job.id))
+        parts = [await desk.claim(job.id) for _ in range(3)]
+
+        assert await race(*map(desk.finish, parts)) == [None] * 3
+
+        join = await desk.claim(job.id)
+        assert (join.task.kind, len(join.parts)) == ("join", 3)
+
+
+async def test_cancel_and_finish_have_one_winner(desk):
+    for _ in range(ROUNDS):
+        claim = await desk.claim((await desk.submit()).id)
+
+        errors = await race(cancel_job(desk.db, OPERATOR, claim.job.id), desk.finish(claim))
+
+        assert ((await desk.job(claim.job.id)).status, errors) in [
+            (Status.CANCELLED, [None, Superseded]),
+            (Status.COMPLETED, [Refused, None]),
+        ]
+
+
+async def test_two_reapers_and_a_late_finish_have_one_winner(desk):
+    for _ in range(ROUNDS):
+        claim = await desk.claim((await desk.submit()).id)
+        await desk.expire(claim)
+
+        errors = await race(desk.reap(claim), desk.finish(claim), desk.reap(claim))
+
+        assert (errors.count(None), errors.count(Superseded)) == (1, 2)
+
+
+@pytest.mark.parametrize("commits", [True, False])
+async def test_a_claim_whose_commit_goes_unheard_is_kept_if_it_went_through(desk, commits):
+    class CutOff:
+        autocommit = desk.db.autocommit
+
+        @asynccontextmanager
+        async def unit_of_work(self):
+            async with desk.db.unit_of_work() as work:
+                yield work
+                if not commits:
+                    raise DatabaseUnavailable
+            raise DatabaseUnavailable
+
+    job, found = await desk.submit(), None
+
+    with suppress(DatabaseUnavailable):
+        found = await claim_from_job(CutOff(), desk.policy, IDLE, job.id)
+
+    assert isinstance(found, Claim) is commits
+    assert isinstance(await desk.claim(job.id), Claim) is not commits
+
+
+async def test_a_locked_task_costs_no_other_its_lease(desk):
+    locked, other = [await desk.claim((await desk.submit()).id) for _ in range(2)]
+    await desk.expire(other)
+    attempts = {locked.attempt_id, other.attempt_id}
+
+    async with desk.db.unit_of_work() as holder:
+        await holder.tasks.hold(locked.attempt_id)
+        async with desk.db.autocommit() as work:
+            assert await work.tasks.renew(list(attempts), 15) == attempts
+            assert await work.tasks.expired() == []
+
+
+async def test_cancelled_transactions_leak_no_connection_and_no_lock(desk, servers):
+    job, chance = await desk.submit(), random.Random(1)
+    async with connect(servers.database_url, size=2) as db:
+
+        async def interrupted():
+            with anyio.move_on_after(chance.uniform(0, 0.02)):
+                async with db.unit_of_work() as work:
+                    await work.jobs.lock(job.id)
+                    await fetch("SELECT pg_sleep(0.002)")
+
+        for _ in range(40):
+            await asyncio.gather(*(interrupted() for _ in range(3)))
+
+        with anyio.fail_after(10):
+            async with db.unit_of_work() as work, db.unit_of_work():
+                assert await work.jobs.lock(job.id)
+
+
+async def test_a_transaction_that_freezes_lets_go_of_its_job(desk, servers):
+    job = await desk.submit()
+    async with connect(servers.database_url, frozen_seconds=0.5) as db:
+
+        async def freeze():
+            async with db.unit_of_work() as work:
+                await work.jobs.lock(job.id)
+                assert isinstance(await desk.claim(job.id), Claim)
+
+        with pytest.raises(DatabaseUnavailable):
+            await freeze()
+
+
+@pytest.mark.parametrize("code", ["deadlock_detected", "serialization_failure", "io_error"])
+async def test_an_error_that_is_worth_another_try_counts_as_an_outage(desk, code):
+    with pytest.raises(DatabaseUnavailable):
+        await desk.sql(f"DO $$ BEGIN RAISE {code}; END $$")
