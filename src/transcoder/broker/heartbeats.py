@@ -8,11 +8,22 @@ from transcoder.domain.workers import GONE_AFTER_SECONDS, Worker
 
 _IDS = "transcode:workers"
 
+# One round trip, since every look at a waiting job asks.
+_ALIVE = """
+local statuses = {}
+for _, id in ipairs(redis.call('SMEMBERS', KEYS[1])) do
+    local status = redis.call('HGET', ARGV[1] .. id, 'status')
+    if status then table.insert(statuses, status) else redis.call('SREM', KEYS[1], id) end
+end
+return statuses
+"""
+
 
 class RedisHeartbeats:
     def __init__(self, client: Redis, guarded: Breaker) -> None:
         self._client = client
         self._guarded = guarded
+        self._alive = client.register_script(_ALIVE)
 
     async def beat(self, worker: Worker) -> None:
         pipeline = self._client.pipeline()
@@ -28,14 +39,9 @@ class RedisHeartbeats:
 
     async def alive(self) -> list[Worker]:
         with self._guarded():
-            ids = sorted(map(str, await self._client.smembers(_IDS)))
-            pipeline = self._client.pipeline(transaction=False)
-            for worker_id in ids:
-                pipeline.hget(_key(worker_id), "status")
-            found = dict(zip(ids, await pipeline.execute(), strict=True))
-            if gone := [worker_id for worker_id, status in found.items() if status is None]:
-                await self._client.srem(_IDS, *gone)
-        return [msgspec.json.decode(status, type=Worker) for status in found.values() if status]
+            statuses = await self._alive([_IDS], [_key("")])
+        workers = [msgspec.json.decode(status, type=Worker) for status in statuses]
+        return sorted(workers, key=lambda worker: worker.id)
 
 
 def _key(worker_id: str) -> str:
