@@ -42,7 +42,10 @@ def measure_picture(
         last = max(tally.last_dts + delay, times[-1])
         if tally.pts and len(tally.dts) < tally.count:
             times = sorted({*times, min(times[0], *tally.pts)})
-    else:
+    else:  # A raw stream has only the durations that its codec states.
+        if tally.seconds:
+            mean = Fraction(tally.count / tally.seconds)
+            guess = next((rate for rate in _USUAL if abs(rate / mean - 1) < 3e-4), _tidy(mean))
         times = [float(n / guess) for n in range(min(tally.count, 100))]
         last = float((tally.count - 1) / guess)
     run = [time for time in times if time < sampled_until] or times[:1]

@@ -12,6 +12,7 @@ from transcoder.media.header import Json, number, read_header
 from transcoder.media.log import Sign
 from transcoder.media.process import Runner
 from transcoder.media.reading import Reader
+from transcoder.media.sound import AAC_FRAME
 from transcoder.media.source import AudioTrack, Header, Size, VideoTrack
 from transcoder.media.timeline import Grid
 
@@ -115,6 +116,9 @@ def _check_sound(track: AudioTrack, expected: ExpectedSound) -> None:
         found == (expected.codec, expected.channels, expected.sample_rate),
         "its sound is {} with {} channels at {} Hz".format(*found),
     )
+    if track.codec == "aac" and track.stated_packets:  # Squeezed timestamps can hide extra sound.
+        stored = track.stated_packets * AAC_FRAME / track.sample_rate
+        require(abs(stored - expected.seconds) <= 2 * _SLACK_SECONDS, "its sound is not continuous")
 
 
 def _frames(report: Json, kind: str) -> list[Json]:

@@ -9,7 +9,8 @@ from transcoder.media.reading import Reader
 from transcoder.media.source import Shape
 
 _ENTRIES = (
-    "packet=flags:frame=best_effort_timestamp_time,width,height,sample_aspect_ratio,channels"
+    "packet=flags:frame=best_effort_timestamp_time,width,height,sample_aspect_ratio,"
+    "channels,nb_samples"
 )
 _MOST_SHAPES = 16
 
@@ -18,6 +19,7 @@ _MOST_SHAPES = 16
 class Decoded:
     packets: int = 0
     frames: int = 0
+    samples: int = 0
     first: float = math.inf
     last: float = -math.inf
     shapes: set[Shape] = field(default_factory=set)
@@ -32,6 +34,7 @@ class Decoded:
             return
         fields = fields_of(line)
         self.frames += 1
+        self.samples += int(number(fields.get("nb_samples")) or 0)
         self.layouts.add(fields.get("channels", ""))
         if (time := number(fields.get("best_effort_timestamp_time"))) is not None:
             self.first, self.last = min(self.first, time), max(self.last, time)

@@ -21,9 +21,9 @@ SHORTEST_SIDE: dict[Codec, int] = {"h264": 2, "hevc": 16, "vp9": 2, "av1": 64}
 
 # For each speed: x264's preset, its rate factor, and what is changed in the preset.
 X264: dict[Speed, tuple[str, float, str]] = {
-    "fast": ("superfast", 23, "mbtree=1:rc-lookahead=10"),
-    "balanced": ("veryfast", 21.5, "rc-lookahead=20"),
-    "small": ("slow", 24, ""),
+    "fast": ("superfast", 22.5, "aq-strength=0.7:mbtree=1:rc-lookahead=10:weightp=0"),
+    "balanced": ("veryfast", 22, "aq-strength=0.7:rc-lookahead=20:b-adapt=0:weightp=0:me=dia"),
+    "small": ("slow", 25, "aq-strength=0.7"),
 }
 _X265: dict[Speed, str] = {"fast": "ultrafast", "balanced": "veryfast", "small": "medium"}
 _VP9: dict[Speed, tuple[str, str]] = {

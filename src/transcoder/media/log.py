@@ -7,6 +7,7 @@ from enum import Enum
 _ADDRESS = re.compile(r"(https?://)(?:[^/@\s']*@)?([^/?\s']*)[^\s']*")
 _ERROR = re.compile(r"\[(error|fatal|panic)\]")
 _NETWORK = re.compile(r"\[(https?|tcp|tls) @|Server returned|Connection (refused|reset|timed out)")
+_LOST = re.compile(r"Error while decoding stream|Error submitting packet|Decoding error")
 _TAIL_LINES = 40
 _LINE_LENGTH = 400
 
@@ -15,6 +16,7 @@ class Sign(Enum):
     """Something that a run reveals only in its log."""
 
     RESIZED = re.compile(r"Changing video frame properties|Reconfiguring filter graph .* video")
+    REMIXED = re.compile(r"Changing audio frame properties")
     GUESSED_LENGTH = re.compile(r"Estimating duration from bitrate")
     CUT_OFF = re.compile(r"ended prematurely|partial file|Truncating packet")
     CORRUPT = re.compile(r"corrupt decoded frame|error while decoding|Invalid NAL|tex damaged")
@@ -30,6 +32,7 @@ class Log:
 
     def __init__(self) -> None:
         self.errors = 0
+        self.lost_packets = 0  # Unlike errors, only of tracks that FFmpeg was asked to decode.
         self.signs: set[Sign] = set()
         self.lost_connection = False
         self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
@@ -38,6 +41,7 @@ class Log:
         line = redact(line)[:_LINE_LENGTH]
         self._tail.append(line)
         self.signs.update(sign for sign in Sign if sign.value.search(line))
+        self.lost_packets += bool(_LOST.search(line))
         if "Will reconnect" in line:
             self.lost_connection = False  # If this try fails too, another error follows.
         elif _NETWORK.search(line):

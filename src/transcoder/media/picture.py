@@ -11,6 +11,7 @@ from transcoder.media.source import Colour, Picture, Size, VideoTrack
 from transcoder.media.timeline import Grid
 
 TONE_TABLE = "tones.cube"  # Expected in the working directory when HDR is mapped.
+SCALER = "flags=lanczos"  # Keeps more detail than the default for the same time: see the sweep.
 
 # A decoder may lose a last frame or two. More than this is damage, and must fail the count.
 _FORGIVEN_SECONDS = 1
@@ -89,7 +90,7 @@ def graph(cut: Cut, taps: Sequence[Tap], accelerator: Accelerator | None = None)
             if tap.every > 1:
                 filters.append(f"select='not(mod(pts,{tap.every}))'")
             if at:
-                filters.append(f"scale={tap.size.width}:{tap.size.height},setsar=1")
+                filters.append(f"scale={tap.size.width}:{tap.size.height}:{SCALER},setsar=1")
             else:
                 filters += _develop(track, tap, accelerator)
             if tap is group[-1]:
@@ -152,10 +153,10 @@ def _develop(track: VideoTrack, tap: Tap, accelerator: Accelerator | None) -> It
 
     through_rgb = mapped or track.alpha
     if through_rgb:
-        yield f"scale={sides}" + ("" if is_rgb(track) else f":{read}")
+        yield f"scale={sides}:{SCALER}" + ("" if is_rgb(track) else f":{read}")
         yield "format=" + ("gbrap" if track.alpha else "gbrp10le")
     else:
-        yield f"scale={sides}:{write}" + ("" if is_rgb(track) else f":{read}")
+        yield f"scale={sides}:{SCALER}:{write}" + ("" if is_rgb(track) else f":{read}")
         yield f"format={pixels}"
     if boxed:
         yield f"pad={size.width}:{size.height}:-1:-1:eval=frame"

@@ -15,6 +15,7 @@ from transcoder.media.cadence import measure_picture, measure_sound
 from transcoder.media.header import read_header, with_frames
 from transcoder.media.log import Log, Sign
 from transcoder.media.packets import Scan
+from transcoder.media.promises import promised_seconds
 from transcoder.media.reading import Reader
 from transcoder.media.source import Header, Source, Track, VideoTrack
 from transcoder.media.together import together
@@ -58,7 +59,8 @@ class Probe:
     reader: Reader
     toolchain: Toolchain
     limits: Limits
-    bytes: int
+    head: bytes  # The file's first bytes.
+    size: int
     allow_partial: bool = False
     scan_all: bool = False
     trust_clock: bool = True  # Whether a long broadcast may be judged by its two ends.
@@ -123,7 +125,7 @@ class Probe:
         streamed = header.container in STREAMED
         if streamed and not (self.trust_clock and choice.video):
             return None
-        if streamed and (self.bytes <= _SCAN_BYTES or seconds > self.limits.seconds):
+        if streamed and (self.size <= _SCAN_BYTES or seconds > self.limits.seconds):
             return None
         end, scan = _stated_end(header), Scan(_horizon(header))
         intervals = f"%+{_HEAD_SECONDS},{end - _TAIL_SECONDS:.3f}%"
@@ -140,7 +142,7 @@ class Probe:
             return None
         if streamed:  # A reset of its clock shows as a length that its bit rate cannot explain.
             expected = sum(tally.bytes for tally in tallies) / (_HEAD_SECONDS + _TAIL_SECONDS)
-            if any(tally.jumps > 1 for tally in tallies) or expected * seconds > 3 * self.bytes:
+            if any(tally.jumps > 1 for tally in tallies) or expected * seconds > 3 * self.size:
                 return None
         return _Survey(scan, False, finished.log)
 
@@ -193,7 +195,7 @@ class Probe:
         tallies = [tracks[track.index] for track in _chosen(choice)]
         source = Source(
             container=header.container,
-            bytes=self.bytes,
+            bytes=self.size,
             picture=picture,
             sounds=tuple(
                 measure_sound(track, tracks[track.index], header.container)
@@ -214,12 +216,14 @@ class Probe:
 
     def _judge_length(self, header: Header, survey: _Survey) -> tuple[str, ...]:
         """Refuse a file that holds clearly less than it promises, or warn if that is allowed."""
-        if header.container in STREAMED or not header.seconds:
-            return ()
+        held = max(survey.scan.end - header.start, 0)
         promised = _stated_end(header) - header.start
+        if header.container in ("wav", "aiff", "asf"):
+            promised = max(promised, promised_seconds(self.head, self.size, held))
+        if header.container in STREAMED or not promised:
+            return ()
         if header.container == "avi":  # FFmpeg shortens its length to match the file's size.
             promised = max([promised, *map(_counted_seconds, header.videos)])
-        held = max(survey.scan.end - header.start, 0)
         if survey.scan.end == -math.inf and any(t.count for t in survey.scan.tracks.values()):
             return ()
         cut_off = Sign.CUT_OFF in survey.log.signs

@@ -29,8 +29,9 @@ _LONGEST_LINE = 1 << 20
 class RunFailed(AttemptFailed):
     """FFmpeg gave up or crashed. The input may be why."""
 
-    def __init__(self) -> None:
+    def __init__(self, log: Log) -> None:
         super().__init__("encoder_failed", "The encoder stopped with an error.")
+        self.log = log
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,17 @@ class Runner:
         `patience` stretches the watchdog for work that reports nothing for a while.
         """
         command = [
-            *(str(self.ffmpeg_path), "-nostdin", "-y", "-hide_banner", "-v", "level+warning"),
-            *("-nostats", "-stats_period", "0.2", "-progress", "pipe:1", *arguments),
+            *(
+                str(self.ffmpeg_path),
+                "-nostdin",
+                "-y",
+                "-hide_banner",
+                "-v",
+                "repeat+level+warning",
+            ),
+            *("-nostats", "-stats_period", "0.2", "-progress", "pipe:1"),
+            # Its own limit counts packets, and turns down files that play. We judge damage.
+            *("-max_error_rate", "1", *arguments),
         ]
         shown = shlex.join(map(redact, command))
         progress, log, failed = Progress(), Log(), True
@@ -86,7 +96,7 @@ class Runner:
             if main or failed:
                 self.record(shown, str(log))
         if failed:
-            raise RunFailed
+            raise RunFailed(log)
         return log
 
     async def ffprobe(self, arguments: Sequence[str], take: Callable[[str], None]) -> Finished:
@@ -97,7 +107,7 @@ class Runner:
             return True
 
         log = Log()
-        command = [str(self.ffprobe_path), "-hide_banner", "-v", "level+warning", *arguments]
+        command = [str(self.ffprobe_path), "-hide_banner", "-v", "repeat+level+warning", *arguments]
         return Finished(await self.run(command, read, log), log)
 
     async def run(

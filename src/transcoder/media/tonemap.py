@@ -15,7 +15,7 @@ Rgb = tuple[float, float, float]
 _POINTS = 33
 _REFERENCE_WHITE = 203  # Nits, from ITU-R BT.2408.
 _USUAL_PEAK = 1000
-_KNEE = 0.45  # Up to this share of white, light is kept as it is. That covers faces.
+_KNEE = 0.3  # Up to this share of white, light is kept as it is.
 _DISPLAY_GAMMA = 2.4
 _TO_BT709 = {
     "bt2020": ((1.6605, -0.5876, -0.0728), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1187)),
@@ -47,8 +47,11 @@ def _table(hdr: Hdr, primaries: str, peak: float) -> str:
 def _to_sdr(light: Rgb, hdr: Hdr, primaries: str, peak: float) -> Rgb:
     r, g, b = light
     gain = 1 / _REFERENCE_WHITE
-    if hdr == "hlg":  # The system gamma of a 1000-nit display, from ITU-R BT.2100.
-        gain *= _USUAL_PEAK * (0.2627 * r + 0.6780 * g + 0.0593 * b) ** 0.2
+    if hdr == "hlg":
+        # BT.2100's system gamma of 1.2 for 1000 nits. Half of it goes on each channel rather than
+        # on luminance, for the richer colour that people expect of SDR.
+        gain *= _USUAL_PEAK * (0.2627 * r + 0.6780 * g + 0.0593 * b) ** 0.1
+        r, g, b = r**1.1, g**1.1, b**1.1
     if matrix := _TO_BT709.get(primaries):
         r, g, b = (x * r + y * g + z * b for x, y, z in matrix)
     r, g, b = max(r * gain, 0), max(g * gain, 0), max(b * gain, 0)

@@ -35,12 +35,13 @@ async def assemble(bench: Bench, recipe: Recipe, records: Records) -> Result:
     if any(chunk.damaged for chunk in chunks):
         warnings.append("Some video frames are damaged. They were patched or left out.")
     if any(run.damaged for run in runs) or (mixes and mixes.damaged):
-        warnings.append("Some of the file is damaged. Any lost sound was filled with silence.")
+        warnings.append("Some audio frames are damaged. They were left out, keeping the time.")
     return Result(
         outputs=sorted(outputs, key=lambda out: recipe.names.index(out.name.partition(".")[0])),
         files=files,
         details=details(recipe, warnings),
         playback_path=hls.path if hls else None,
+        media_seconds=recipe.timeline.seconds,
     )
 
 

@@ -4,9 +4,12 @@ import dataclasses
 
 from msgspec.structs import replace
 
+from transcoder.app.context import Context
+from transcoder.app.patience import patiently
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.frames import UNTAGGED
+from transcoder.jobtypes.transcode.payload import TranscodePayload
 from transcoder.jobtypes.transcode.recipe import Lessons
 from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.media import sound
@@ -14,6 +17,7 @@ from transcoder.media.decoding import decode
 from transcoder.media.header import with_shapes
 from transcoder.media.probe import Limits, Probe
 from transcoder.media.process import RunFailed
+from transcoder.media.promises import HEAD_BYTES
 from transcoder.media.source import Source
 
 
@@ -29,7 +33,8 @@ async def examine(bench: Bench, settings: Settings, lessons: Lessons) -> tuple[B
             tracks=settings.max_tracks,
             probe_seconds=settings.probe_seconds,
         ),
-        bytes=bench.context.input.bytes,
+        head=await patiently(_head, bench.context),
+        size=bench.context.input.bytes,
         allow_partial=payload.allow_partial,
         scan_all=lessons.scan_all,
         # Chunks prove a broadcast's clock as they go, which takes chunks over the whole of it.
@@ -44,6 +49,11 @@ async def examine(bench: Bench, settings: Settings, lessons: Lessons) -> tuple[B
         probe.limit_pixels(track)
         source = replace(source, picture=replace(source.picture, track=track))
     return bench, source
+
+
+async def _head(context: Context[TranscodePayload]) -> bytes:
+    end = min(HEAD_BYTES, context.input.bytes)
+    return b"".join([block async for block in context.storage.read(context.input.key, 0, end)])
 
 
 async def _mended(bench: Bench, probe: Probe, source: Source) -> tuple[Bench, Source]:

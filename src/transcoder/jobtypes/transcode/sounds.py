@@ -21,8 +21,8 @@ from transcoder.jobtypes.transcode.segments import Track, check_ends, publish_se
 from transcoder.media import boxes, fragments
 from transcoder.media import sound as sounds
 from transcoder.media.checks import ExpectedSound, OutputInvalid, check_media, require
-from transcoder.media.decoding import decode
-from transcoder.media.log import Log, Progress
+from transcoder.media.decoding import Decoded, decode
+from transcoder.media.log import Log, Progress, Sign
 from transcoder.media.picture import clock_options
 from transcoder.media.process import RunFailed
 from transcoder.media.sound import AAC_FRAME, FORMATS, Mix
@@ -35,6 +35,7 @@ _SEEK_MARGIN = 10
 _STEADY_START = 100  # Where the sound starts in its steadied copy, which cannot hold times below 0.
 _SILENCE = -69  # LUFS.
 _LOUDNESS_PASSES = 4
+_FEW_ERRORS = 10
 
 Outputs = Sequence[tuple[Mix, range, Sequence[str]]]
 
@@ -54,8 +55,9 @@ async def encode_mixes(bench: Bench, recipe: Recipe, params: None = None) -> Par
         log = await _render(bench, recipe, outputs, _watch(bench, seconds))
         for mix, path in zip(recipe.mixes, paths, strict=True):
             await check_media(bench.runner, path, None, expected(mix, seconds))
+    damaged = await _review(bench, recipe, [0], log)
     files = [await bench.keep(path) for path in paths]
-    return Part(Mixes(files=tuple(files), damaged=_damaged(recipe, log)))
+    return Part(Mixes(files=tuple(files), damaged=damaged))
 
 
 def expected(mix: Mix, seconds: float) -> ExpectedSound:
@@ -85,18 +87,20 @@ async def encode_segments(bench: Bench, recipe: Recipe, run: SegmentRun) -> Part
         for mix, span, path in zip(ladder.mixes, spans, paths, strict=True)
     ]
     length = float(ladder.time(run.stop) - ladder.time(run.first))
-    async with _diagnosed(bench, recipe, [mix.sound for mix in ladder.mixes]):
+    numbers = [mix.sound for mix in ladder.mixes]
+    async with _diagnosed(bench, recipe, numbers):
         log = await _render(bench, recipe, outputs, _watch(bench, length))
         tracks = [
             await run_sync(_read_track, *each) for each in zip(paths, spans, cuts, strict=True)
         ]
+    damaged = await _review(bench, recipe, numbers, log)
     files: list[Publication] = []
     pieces: list[Piece] = []
     for mix, track, each in zip(ladder.mixes, tracks, cuts, strict=True):
         await check_ends(bench, track, each, ends=run.stop == ladder.segments)
         folder = f"{ladder.name}/{ladder.sound_folder(mix)}"
         pieces.append(await publish_segments(bench, track, each, run.first, folder, "audio", files))
-    return Part(SoundRun(run=run, pieces=tuple(pieces), damaged=_damaged(recipe, log)), files)
+    return Part(SoundRun(run=run, pieces=tuple(pieces), damaged=damaged), files)
 
 
 def _read_track(path: Path, encoded: range, cuts: Sequence[int]) -> Track:
@@ -193,7 +197,9 @@ async def _render(
         recipe.lessons.one_task or source.jumps
     ):
         seek = origin - _SEEK_MARGIN if origin - _SEEK_MARGIN > source.span.start else None
-    arguments = reader.input(*clock_options(origin, seek), "-vn", "-sn", *reader.pixel_guard)
+    # Filters that were rebuilt for a new layout or rate would lose count, so a change is an error.
+    options = ("-vn", "-sn", "-reinit_filter", "0", *reader.pixel_guard)
+    arguments = reader.input(*clock_options(origin, seek), *options)
     for mix, samples, output in outputs:
         filters = sounds.filters(
             used[mix.sound],
@@ -208,7 +214,10 @@ async def _render(
         arguments += [*UNTAGGED, *output]
     skipped = max(samples.start / mix.sample_rate for mix, samples, _ in outputs)
     skipped += 0 if seek else max(0, recipe.timeline.origin - source.span.start)
-    return await bench.runner.ffmpeg(arguments, watch=watch, patience=max(1, skipped / 120))
+    log = await bench.runner.ffmpeg(arguments, watch=watch, patience=max(1, skipped / 120))
+    if Sign.REMIXED in log.signs:
+        raise RunFailed(log)
+    return log
 
 
 async def _steadied(
@@ -230,9 +239,26 @@ async def _steadied(
     return path, shift
 
 
-def _damaged(recipe: Recipe, log: Log) -> bool:
-    """Opening a capture that starts between keyframes draws complaints about its picture."""
-    return log.shows_damage and recipe.source.container != "mpegts"
+async def _review(bench: Bench, recipe: Recipe, numbers: Sequence[int], log: Log) -> bool:
+    """Whether a good run met damage. Too much of it fails the job: the rest would be silence."""
+    if log.lost_packets > _FEW_ERRORS:
+        await _refuse_if_damaged(bench, recipe, numbers)
+    return log.lost_packets > 0
+
+
+async def _refuse_if_damaged(bench: Bench, recipe: Recipe, numbers: Sequence[int]) -> list[Decoded]:
+    found = []
+    for sound in (recipe.source.sounds[number] for number in numbers):
+        decoded = await decode(bench.source, sound.track.index, None, None)
+        heard = (
+            decoded.samples / sound.track.sample_rate / max(sound.span.end - sound.span.start, 0.1)
+        )
+        short = decoded.first <= decoded.last < sound.span.end - 1.2
+        lost = decoded.mostly_lost and heard < 0.45
+        if decoded.crashed or lost or (short and decoded.complained):
+            raise JobFailed("input_damaged", "The sound is too badly damaged to be decoded.")
+        found.append(decoded)
+    return found
 
 
 @asynccontextmanager
@@ -240,18 +266,9 @@ async def _diagnosed(bench: Bench, recipe: Recipe, numbers: Sequence[int]) -> As
     try:
         yield
     except (RunFailed, OutputInvalid) as error:
-        changes = isinstance(error, OutputInvalid)
-        for number in numbers:
-            sound = recipe.source.sounds[number]
-            decoded = await decode(bench.source, sound.track.index, None, None)
-            changes |= len(decoded.layouts) > 1 or decoded.complained
-            short = decoded.first <= decoded.last < sound.span.end - 1.2
-            if decoded.mostly_lost or (short and decoded.complained):
-                raise JobFailed(
-                    "input_damaged", "The sound is too badly damaged to be decoded."
-                ) from None
-        # A change of layout or rate in mid-stream restarts FFmpeg's filters, which then lose
-        # count. ffprobe does not show a frame's rate, so any wrong length gets this cure once.
+        found = await _refuse_if_damaged(bench, recipe, numbers)
+        remixed = isinstance(error, RunFailed) and Sign.REMIXED in error.log.signs
+        changes = remixed or any(len(each.layouts) > 1 or each.complained for each in found)
         if changes and not recipe.lessons.steady_sound:
             raise Rethink(recipe.lessons, steady_sound=True) from None
         raise

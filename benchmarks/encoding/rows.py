@@ -1,0 +1,207 @@
+"""One function for each comparison. Each runs both sides once, in turn, and returns its figures."""
+
+import os
+import shutil
+import statistics
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.encoding import measures
+from benchmarks.encoding.measures import looped, stock_arguments, timed, timed_ffmpeg
+from tests.support import hls
+from tests.support.clips import stream
+from tests.support.service import FINAL, Cluster
+from transcoder.media import encoders, picture
+from transcoder.media.colour import BT709
+from transcoder.media.source import Light, Ratio, Size
+
+TWO_MINUTES = 120
+RUNGS = (360, 720, 1080)
+FOLLOWED_WAITS = 75  # A long job is followed for this many times its wait, then cancelled.
+
+SHAKA_INPUT = """
+inputs:
+  - {{name: "{0}", media_type: video}}
+  - {{name: "{0}", media_type: audio}}
+"""
+SHAKA_PIPELINE = """
+streaming_mode: vod
+resolutions: [360p, 720p, 1080p]
+channel_layouts: [stereo]
+audio_codecs: [aac]
+video_codecs: [h264]
+manifest_format: [hls]
+segment_size: 4
+segment_per_file: false
+"""
+
+
+@dataclass
+class Lab:
+    source: Path
+    folder: Path
+    scores: dict = field(default_factory=dict)
+
+    @contextmanager
+    def cluster(self):
+        with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
+            yield cluster
+
+    @contextmanager
+    def service(self):
+        with self.cluster() as cluster:
+            yield cluster.serve(len(os.sched_getaffinity(0)))
+
+    def vmaf(self, name, output):
+        """Scored once: a repeat encodes the same picture."""
+        if name not in self.scores:
+            self.scores[name] = measures.vmaf(output, self.source)
+        return self.scores[name]
+
+
+def run_job(service, source, **fields):
+    """Seconds from the start of the upload to COMPLETED, and the job."""
+    start = time.perf_counter()
+    job = service.complete(service.submit(source, **fields))
+    return time.perf_counter() - start, job
+
+
+def default(lab):
+    theirs, ours = lab.folder / "stock.mp4", lab.folder / "ours.mp4"
+    stock, _ = timed_ffmpeg(*stock_arguments(lab.source, theirs))
+    with lab.service() as service:
+        seconds, job = run_job(service, lab.source)
+        service.download(job, ours)
+    return {
+        "times as fast": stock / seconds,
+        "bytes": ours.stat().st_size / theirs.stat().st_size,
+        "VMAF change": lab.vmaf("ours", ours) - lab.vmaf("stock", theirs),
+        "our VMAF": lab.vmaf("ours", ours),
+        "our seconds": seconds,
+    }
+
+
+def overhead(lab):
+    source = looped(lab.source, TWO_MINUTES, lab.folder)
+    with lab.service() as service:
+        seconds, job = run_job(service, source)
+    (output,) = job["result"]["outputs"]
+    size = Size(output["video"]["width"], output["video"]["height"])
+    rate = Ratio(*map(int, stream(source, "video")["r_frame_rate"].split("/")))
+    encoding = encoders.Encoding(codec="h264", encoder="libx264", keyframe_interval=240)
+    threads = len(os.sched_getaffinity(0))
+    bare, _ = timed_ffmpeg(
+        *("-i", source, "-vf", f"scale={size.width}:{size.height}:{picture.SCALER}"),
+        *encoders.arguments(encoding, size, rate, BT709, Light(), threads),
+        *("-c:a", output["audio"]["encoder"], "-movflags", "+faststart", lab.folder / "bare.mp4"),
+    )
+    return {"time": seconds / bare, "our seconds": seconds}
+
+
+def copy(lab):
+    fitting = lab.folder / "fitting.mp4"
+    if not fitting.exists():
+        source = looped(lab.source, TWO_MINUTES, lab.folder)
+        timed_ffmpeg("-i", source, "-vf", "scale=-2:720", "-preset", "veryfast", fitting)
+    stock, _ = timed_ffmpeg(*stock_arguments(fitting, lab.folder / "stock.mp4"))
+    with lab.service() as service:
+        seconds, _ = run_job(service, fitting)
+    return {"times as fast": stock / seconds, "our seconds": seconds}
+
+
+def ladder(lab):
+    theirs, ours = lab.folder / "shaka", lab.folder / "ladder"
+    shutil.rmtree(theirs, ignore_errors=True)
+    (lab.folder / "input.yaml").write_text(SHAKA_INPUT.format(lab.source))
+    (lab.folder / "pipeline.yaml").write_text(SHAKA_PIPELINE)
+    shaka, _ = timed(
+        *("shaka-streamer", "-i", "input.yaml", "-p", "pipeline.yaml", "-o", theirs), cwd=lab.folder
+    )
+    with lab.service() as service:
+        seconds, job = run_job(service, lab.source, payload={"outputs": [{"kind": "hls"}]})
+        (output,) = job["result"]["outputs"]
+        rungs = [_download_rung(service, job, rung["path"], ours) for rung in output["renditions"]]
+    their_rungs = [next(theirs.glob(f"video_{height}p*.mp4")) for height in RUNGS]
+    scores = [
+        statistics.fmean(lab.vmaf((side, at), rung) for at, rung in enumerate(files))
+        for side, files in (("ours", rungs), ("shaka", their_rungs))
+    ]
+    return {
+        "times as fast": shaka / seconds,
+        "bytes": output["totalBytes"] / sum(file.stat().st_size for file in theirs.glob("*.mp4")),
+        "VMAF change": scores[0] - scores[1],
+        "our VMAF": scores[0],
+        "our seconds": seconds,
+    }
+
+
+def _download_rung(service, job, path, folder):
+    playlist = folder / path
+    playlist.parent.mkdir(parents=True, exist_ok=True)
+    service.download(job, playlist, path)
+    for name in ("init.mp4", *(name for name, _ in hls.segments(playlist.read_text()))):
+        service.download(job, playlist.with_name(name), str(Path(path).with_name(name)))
+    return hls.joined(playlist)
+
+
+def playable(lab):
+    """The share is of the time for which the job was followed, so the true one is smaller."""
+
+    def wait_for(source, follow):
+        with lab.service() as service:
+            job = service.submit(source, preset="stream")
+            start = time.perf_counter()
+            service.wait(job, lambda job: job["playable"])
+            wait = time.perf_counter() - start
+            if follow:
+                end = start + FOLLOWED_WAITS * wait
+                job = service.wait(job, lambda j: j["status"] in FINAL or time.perf_counter() > end)
+            return wait, time.perf_counter() - start, job["progress"]
+
+    short, _, _ = wait_for(lab.source, follow=False)
+    wait, followed, progress = wait_for(
+        looped(lab.source, 600, lab.folder), "share" not in lab.scores
+    )
+    lab.scores.setdefault("share", (followed, progress))
+    followed, progress = lab.scores["share"]
+    return {
+        "wait against the short input's": wait / short,
+        "percent of the job, at most": 100 * wait / followed,
+        "percent done by then": progress,
+        "our seconds": wait,
+    }
+
+
+def workers(lab):
+    source, cores = looped(lab.source, TWO_MINUTES, lab.folder), sorted(os.sched_getaffinity(0))
+
+    def seconds_on(count):
+        with lab.cluster() as cluster:
+            service = cluster.serve(0)
+            for core in cores[:count]:
+                cluster.worker(1, wrapper=("taskset", "-c", str(core)))
+            return run_job(service, source)[0]
+
+    one, two = seconds_on(1), seconds_on(2)
+    return {"times as fast": one / two, "our seconds": two}
+
+
+def length(lab):
+    def cost(source):
+        with lab.service() as service, measures.peak_memory(service) as peak:
+            return run_job(service, source)[0], peak[0]
+
+    seconds = float(stream(lab.source, "video")["duration"])
+    short, long = cost(lab.source), cost(looped(lab.source, 10 * seconds, lab.folder))
+    return {
+        "time": long[0] / short[0],
+        "peak memory": long[1] / short[1],
+        "our megabytes": long[1] / 1e6,
+        "our seconds": long[0],
+    }
+
+
+ROWS = {row.__name__: row for row in (default, overhead, copy, ladder, playable, workers, length)}

@@ -1,0 +1,115 @@
+"""A sound file and a run that goes wrong: nothing is published, and the file is not blamed."""
+
+import shlex
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.support.clips import count_frames, make_clip
+from tests.support.wrappers import wrapper
+from transcoder.domain.errors import AttemptFailed, StorageUnavailable
+from transcoder.storage.local import LocalStorage
+
+STOP_EARLY = "args[-1:-1] = ['-t', '1']"
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    return make_clip(tmp_path_factory.mktemp("clip") / "in.mkv", 4)
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (f"if 'libx264' in args: {STOP_EARLY}", "output_invalid"),
+        (f"if 'aac' in args: {STOP_EARLY}", "output_invalid"),
+        (f"if 'copy' in args: {STOP_EARLY}", "output_invalid"),
+        (f"if '-i' in args: {STOP_EARLY}", "output_invalid"),
+        ("if '-i' in args: sys.exit(0)", "output_invalid"),
+        ("if '-i' in args: sys.exit('Out of luck')", "encoder_failed"),
+        ("if '-i' in args: os.kill(os.getpid(), signal.SIGSEGV)", "encoder_failed"),
+        ("if '-i' in args: os.kill(os.getpid(), signal.SIGKILL)", "encoder_failed"),
+    ],
+)
+async def test_a_bad_run_fails_the_attempt_not_the_job(driver, tmp_path, clip, body, code):
+    with pytest.raises(AttemptFailed) as caught:
+        await driver(program=wrapper(tmp_path / "ffmpeg", body)).run(clip)
+    assert caught.value.code == code
+
+
+async def test_a_run_that_talks_without_advancing_is_ended(driver, tmp_path, clip):
+    body = "while 'libx264' in args: print('frame=1', flush=True); time.sleep(0.05)"
+    with pytest.raises(AttemptFailed) as caught:
+        await driver(program=wrapper(tmp_path / "ffmpeg", body), stall_seconds=2).run(clip)
+    assert caught.value.code == "encoder_stalled"
+
+
+async def test_a_slow_run_that_advances_is_left_alone(driver, tmp_path, clip):
+    body = (
+        "for n in range(20 * ('libx264' in args)): print(f'frame={n}', flush=True); time.sleep(0.2)"
+    )
+    slow = driver(program=wrapper(tmp_path / "ffmpeg", body), stall_seconds=3)
+    run = await slow.run(clip)
+    assert count_frames(run.file()) == 100
+    assert run.progress == sorted(run.progress)
+    assert len(set(run.progress)) > 10
+
+
+async def test_ffmpeg_sees_none_of_our_secrets(driver, tmp_path, clip, monkeypatch):
+    monkeypatch.setenv("TRANSCODER_API_KEY", "hunter2")
+    body = "print(*os.environ, sep='\\n', file=sys.stderr)"
+    run = await driver(program=wrapper(tmp_path / "ffmpeg", body)).run(clip)
+    command, log = run.commands[-1]
+    assert "libx264" in shlex.split(command)
+    assert "PATH" in log.split()
+    assert "TRANSCODER" not in log
+
+
+@pytest.fixture
+def remote():
+    """Storage that hands out signed addresses of a server which may stop in mid-reply."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            data = (Remote.root / self.path[1:].partition("?")[0]).read_bytes()
+            start = int(self.headers["Range"].removeprefix("bytes=").partition("-")[0])
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {start}-{len(data) - 1}/{len(data)}")
+            self.send_header("Content-Length", str(len(data) - start))
+            self.end_headers()
+            self.wfile.write(data[start : int(len(data) * Remote.share)])
+
+        def log_message(self, *arguments):
+            pass
+
+    class Remote(LocalStorage):
+        share = 1
+
+        def __init__(self, root):
+            super().__init__(root)
+            Remote.root = root
+
+        async def locate(self, key):
+            return f"http://127.0.0.1:{server.server_port}/{key}?signature=hunter2"
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *arguments: None  # FFmpeg hangs up whenever it seeks.
+        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
+        thread.start()
+        yield Remote
+        server.shutdown()
+        thread.join()
+
+
+async def test_a_signed_address_is_read_and_never_recorded(driver, clip, remote):
+    run = await driver(storage=remote, chunk_seconds=2).run(clip)
+    assert (count_frames(run.file()), run.tasks.count("chunk")) == (100, 2)
+    assert "http://127.0.0.1" in str(run.commands)
+    assert "hunter2" not in str(run.commands)
+
+
+async def test_a_read_that_is_cut_off_is_not_the_files_fault(driver, clip, remote):
+    remote.share = 0.5
+    with pytest.raises(StorageUnavailable):
+        await driver(storage=remote).run(clip)
