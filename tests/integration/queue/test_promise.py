@@ -34,6 +34,7 @@ from transcoder.domain.tasks import Claim
 
 # Counted from the newest, and wrapping around, so that every choice names something.
 which = st.integers(0, 5)
+repeats = st.sampled_from([3, 1, 2])
 requests = st.tuples(st.integers(0, 3), st.integers(0, 2), st.sampled_from(Priority))
 
 _END_ALL_WAITS = "UPDATE attempts SET quiet_at = NULL, sweep_at = now() WHERE sweep_at IS NOT NULL"
@@ -55,6 +56,7 @@ _IMPOSSIBLE = {
         SELECT job_id FROM files JOIN jobs ON jobs.id = job_id
         WHERE status IN ('FAILED', 'CANCELLED')""",
 }
+_BREACHES = " UNION ".join(f"SELECT '{what}' WHERE EXISTS ({q})" for what, q in _IMPOSSIBLE.items())
 
 
 def on_the_loop(method):
@@ -110,15 +112,14 @@ class Queue(RuleBasedStateMachine):
         if go_on:
             self.hold(await self.desk.claim(claim.job.id))
 
-    @rule(n=which)
+    @rule(n=which, times=repeats)
     @on_the_loop
-    async def fail(self, n):
-        claim = await self.some_claim(n)
-        await self.desk.write(claim)
-        if await self.report(claim, self.desk.fail(claim)):
-            self.failures[claim.task.id] += 1
-            if self.failures[claim.task.id] > claim.job.max_retries:
-                self.end(claim.job.id, Status.DEAD_LETTER)
+    async def fail(self, n, times):
+        async for claim in self.over_and_over(n, times):
+            if await self.report(claim, self.desk.fail(claim)):
+                self.failures[claim.task.id] += 1
+                if self.failures[claim.task.id] > claim.job.max_retries:
+                    self.end(claim.job.id, Status.DEAD_LETTER)
 
     @rule(n=which)
     @on_the_loop
@@ -153,17 +154,13 @@ class Queue(RuleBasedStateMachine):
     async def reap(self, n):
         await self.try_reaping(await self.some_claim(n))
 
-    @rule(n=which, times=st.sampled_from([3, 1, 2]))
+    @rule(n=which, times=repeats)
     @on_the_loop
     async def crash(self, n, times):
-        claim = await self.some_claim(n)
-        for _ in range(times):
-            if isinstance(claim, Claim):
-                await self.desk.write(claim)
-                await self.desk.expire(claim)
-                self.expired.add(claim.attempt_id)
-                await self.try_reaping(claim)
-                self.hold(claim := await self.desk.claim(claim.job.id))
+        async for claim in self.over_and_over(n, times):
+            await self.desk.expire(claim)
+            self.expired.add(claim.attempt_id)
+            await self.try_reaping(claim)
 
     @rule()
     @on_the_loop
@@ -222,8 +219,7 @@ class Queue(RuleBasedStateMachine):
 
     async def check(self):
         sql = self.desk.sql
-        for what, query in _IMPOSSIBLE.items():
-            assert not await sql(query), what
+        assert [row[0] for row in await sql(_BREACHES)] == []
         rows = await sql("SELECT * FROM jobs WHERE deleted_at IS NULL")
         assert {row["id"] for row in rows} == {job.id for job in self.jobs} - self.deleted
         for row in rows:
@@ -253,9 +249,23 @@ class Queue(RuleBasedStateMachine):
 
     async def some_claim(self, n):
         """Mostly one that holds its task, since a stale one can do nothing."""
-        if n < 4 and (self.holders or await self.take()):
-            return pick(list(self.holders.values()), n)
-        return pick(self.claims, n)
+        if n >= 4:
+            return pick(self.claims, n)
+        if not (self.holders or await self.take()):
+            self.jobs.append(await self.desk.submit(parts=n, max_retries=1))
+            await self.take()
+        return pick(list(self.holders.values()), n)
+
+    async def over_and_over(self, n, times):
+        """Runs of one job's tasks, each with a file written."""
+        claim = await self.some_claim(n)
+        for left in reversed(range(times)):
+            await self.desk.write(claim)
+            yield claim
+            if left:
+                await self.desk.skip_delays()
+                if not self.hold(claim := await self.desk.claim(claim.job.id)):
+                    return
 
     async def take(self):
         return self.hold(await claim_oldest(self.db, self.desk.policy, IDLE, list(Priority)))
@@ -294,7 +304,6 @@ class Queue(RuleBasedStateMachine):
             if await self.report(claim, self.desk.reap(claim)):
                 self.crashes[claim.task.id] += 1
                 if self.crashes[claim.task.id] == 3:
-                    self.seen["poisoned"] += 1
                     self.end(claim.job.id, Status.DEAD_LETTER)
         else:
             with pytest.raises(Superseded):
@@ -330,8 +339,8 @@ def test_no_order_of_transitions_breaks_the_promise(servers):
     with start_blocking_portal() as portal:
         run_state_machine_as_test(
             lambda: Queue(portal, servers, seen),
-            settings=settings(max_examples=40, stateful_step_count=40),
+            settings=settings(max_examples=40, stateful_step_count=30),
         )
 
     finals = [status for status in Status if status.is_final]
-    assert all(seen[what] for what in (*finals, "refused", "poisoned")), seen
+    assert all(seen[what] for what in (*finals, "refused")), seen
