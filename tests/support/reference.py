@@ -65,7 +65,7 @@ def main():
     SETTINGS_PAGE.write_text(
         SETTINGS_PAGE.read_text().split(MARKER)[0] + MARKER + settings_tables()
     )
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), quiet=True) as cluster:
         schema = served_schema(cluster)
     if SCHEMA.exists() and (
         broken := list(breaking_changes(json.loads(SCHEMA.read_text()), schema))

@@ -191,7 +191,8 @@ class Service(Process):
 class Cluster:
     """Keyword arguments are settings. Those in `settings` go to every process."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, *, quiet=False, **settings):
+        self._quiet = quiet
         self.folder = folder
         self.data = DataDir(folder / "data")
         self.port = free_port()
@@ -217,8 +218,8 @@ class Cluster:
                     process.kill()
             if isinstance(process, Service):
                 process.http.close()
-            # pytest shows this only for a test that failed.
-            print(f"--- {process.log_path.name}\n{process.log[-6000:]}")
+            if not self._quiet:  # pytest shows this only for a test that failed.
+                print(f"--- {process.log_path.name}\n{process.log[-6000:]}")
 
     def environment(self, **settings):
         return os.environ | variables(self.settings | settings)

@@ -142,7 +142,13 @@ def _as_refusal(request: Request[Any, Any, Any], error: BaseException) -> Refuse
 def _invalid_parameters(error: ValidationException) -> str:
     if not isinstance(error.extra, list):
         return error.detail
-    return " ".join(f"`{item.get('key')}`: {item.get('message')}." for item in error.extra)
+    return " ".join(f"`{_as_sent(item['key'])}`: {item['message']}." for item in error.extra)
+
+
+def _as_sent(argument: str) -> str:
+    """Litestar names the handler's argument, not the parameter."""
+    first, *others = argument.split("_")
+    return first + "".join(map(str.title, others))
 
 
 def _own_headers(error: Exception) -> Mapping[str, str]:

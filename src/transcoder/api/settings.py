@@ -26,11 +26,8 @@ class ApiSettings(Struct, frozen=True, kw_only=True):
         Meta(description="Origins whose pages may call the API, with commas between, or `*`."),
     ] = ()
     public_url: Annotated[
-        str | None,
-        Meta(
-            pattern="^https?://[^/?#]+",
-            description="The address that clients use, if a proxy hides it from the service.",
-        ),
+        Annotated[str, Meta(pattern="^https?://[!-~]+$")] | None,
+        Meta(description="The address that clients use, if a proxy hides it from the service."),
     ] = None
     max_link_seconds: Annotated[
         int, Meta(gt=0, description="The longest life of a signed link or an upload URL.")

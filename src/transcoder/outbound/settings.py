@@ -2,6 +2,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+_DIGIT = "[A-Za-z0-9+/]"
+_Secret = Annotated[str, Meta(pattern=f"^whsec_({_DIGIT}{{4}})+({_DIGIT}{{2,3}}={{0,2}})?$")]
+
 
 class OutboundSettings(Struct, frozen=True, kw_only=True):
     download_seconds: Annotated[
@@ -14,11 +17,8 @@ class OutboundSettings(Struct, frozen=True, kw_only=True):
         int, Meta(ge=0, description="How many redirects an input's URL may take.")
     ] = 10
     webhook_secret: Annotated[
-        str | None,
-        Meta(
-            pattern="^whsec_(?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}(?:==)?|[A-Za-z0-9+/]{3}=?)?$",
-            description="`whsec_` and base64. If unset, one is generated and stored.",
-        ),
+        _Secret | None,
+        Meta(description="`whsec_` and base64. If unset, one is generated and stored."),
     ] = None
     webhook_timeout_seconds: Annotated[
         float, Meta(gt=0, description="How long a webhook's receiver has to answer.")

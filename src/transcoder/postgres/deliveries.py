@@ -61,6 +61,6 @@ class DeliveryRepository:
     async def forget_settled(self, job_id: UUID) -> None:
         await fetch(
             """DELETE FROM deliveries WHERE job_id = $1 AND state <> 'pending'
-                AND NOT EXISTS (SELECT FROM jobs WHERE id = $1 AND deleted_at IS NULL)""",
+                AND (SELECT deleted_at IS NULL FROM jobs WHERE id = $1) IS NOT TRUE""",
             job_id,
         )

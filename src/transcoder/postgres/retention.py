@@ -23,8 +23,8 @@ class RetentionRepository:
         )
 
     async def is_old_job(self, seconds: float | None, job_id: UUID) -> bool:
-        is_old = f"SELECT id FROM jobs WHERE id = $2 AND ({_PAST_TTL} OR {_PAST_KEEPING})"
-        return bool(await fetch_column(is_old, seconds, job_id))
+        is_old = f"SELECT {_PAST_TTL} OR {_PAST_KEEPING} FROM jobs WHERE id = $2"
+        return any(await fetch_column(is_old, seconds, job_id))
 
     async def old_results(self, seconds: float, limit: int) -> list[UUID]:
         return await fetch_column(

@@ -1,0 +1,115 @@
+"""The code in the manual runs as it is printed."""
+
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from tests.acceptance.console.visitor import CONSOLE, Visitor, chromium, find_chromium
+from tests.support.clips import count_frames, make_clip
+from tests.support.service import ROOT, Process, free_port, until
+
+LIBRARIES = [
+    CONSOLE / "node_modules" / path
+    for path in ("tus-js-client/dist/tus.min.js", "hls.js/dist/hls.min.js")
+]
+NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
+PAGE = "<input type=file><video muted autoplay></video>"
+
+
+def code(page, language):
+    (block,) = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    return block
+
+
+def start(cluster, name, command, **settings):
+    process = Process(command, cluster.environment(**settings), cluster.folder / f"{name}.log")
+    cluster.processes.append(process)
+    return process
+
+
+def answers(url):
+    with suppress(httpx.TransportError):
+        return httpx.get(url)
+
+
+def start_proxy(cluster, service):
+    port = free_port()
+    server = code("integration.md", "nginx").replace("listen 8080", f"listen 127.0.0.1:{port}")
+    server = server.replace("http://127.0.0.1:8000", service.url)
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
+    (cluster.folder / "nginx.conf").write_text(
+        "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}"
+        f" http {{ access_log off; {paths} {server} }}"
+    )
+    start(cluster, "nginx", [NGINX, "-e", "stderr", "-p", cluster.folder, "-c", "nginx.conf"])
+    until(lambda: answers(f"http://127.0.0.1:{port}/healthz"), "nginx")
+    return f"http://127.0.0.1:{port}"
+
+
+@pytest.mark.skipif(
+    not (NGINX and find_chromium() and all(path.exists() for path in LIBRARIES)),
+    reason="needs nginx, Chromium, and scripts/console run",
+)
+def test_the_integration_guide_uploads_hears_and_plays_through_a_proxy(cluster):
+    service = cluster.serve(allow_private_urls=True)
+    key = cluster.run("keys", "create", "my-app").stdout.strip()
+    secret = cluster.run("keys", "webhook-secret").stdout.strip()
+    proxy, port = start_proxy(cluster, service), free_port()
+    app = f"http://localhost:{port}"
+    (cluster.folder / "app.py").write_text(code("integration.md", "python"))
+    command = [sys.executable, "-m", "uvicorn", "app:app", "--port", str(port)]
+    start(cluster, "app", command, url=proxy, api_key=key, webhook_secret=secret, APP_URL=app)
+    until(lambda: answers(app), "the application")
+    clip = make_clip(cluster.folder / "talk.mov", size="160x90")
+
+    with chromium() as browser:
+        visitor = Visitor(browser, app)
+        page = visitor.open("/videos/none")  # Any page of the application's origin.
+        page.set_content(PAGE)
+        for library in LIBRARIES:
+            page.add_script_tag(path=library)
+        page.add_script_tag(content=code("integration.md", "js"))
+        page.set_input_files("input", clip)
+        page.evaluate(
+            "async () => play(await upload(document.querySelector('input').files[0]),"
+            " document.querySelector('video'))"
+        )
+        page.wait_for_function("document.querySelector('video').ended")
+
+        assert page.evaluate("document.querySelector('video').videoWidth") == 160
+    assert any(request.url.startswith(f"{proxy}/api/links/") for request in visitor.requests)
+    assert httpx.post(f"{app}/hooks/transcoder", json={}).status_code == 401
+
+
+def test_the_clients_example_saves_a_result(service, cluster, small_clip):
+    shutil.copy(small_clip, cluster.folder / "talk.mov")
+    command = [sys.executable, "-c", code("client.md", "python")]
+
+    example = start(cluster, "example", command, url=service.url)
+
+    assert example.popen.wait() == 0
+    assert "completed 100" in example.log
+    assert count_frames(cluster.folder / "talk.mp4") == count_frames(small_clip)
+
+
+def test_every_link_and_file_that_the_manual_names_exists():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, _, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)(#([^)]*))?\)", page.read_text()
+        ):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                slugs = [
+                    re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+                ]
+                assert anchor in slugs, (page.name, path, anchor)
+    for path in re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text()):
+        assert (ROOT / "src/transcoder" / path).exists(), path
