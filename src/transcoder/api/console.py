@@ -30,9 +30,10 @@ _OWN_FILES = (
     "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self';"
     " connect-src 'self'; base-uri 'none'; form-action 'none'"
 )
-# With Trusted Types the browser itself refuses to turn a string into markup. hls.js needs blob:.
+# With Trusted Types the browser itself refuses to turn a string into markup. hls.js plays from
+# blob: URLs, and starts each subtitle track as an empty data: URL.
 _PLAYER = (
-    f"{_OWN_FILES}; img-src 'self'; media-src 'self' blob:;"
+    f"{_OWN_FILES}; img-src 'self'; media-src 'self' blob: data:;"
     " require-trusted-types-for 'script'; trusted-types vue"
 )
 _CONSOLE = f"{_PLAYER}; frame-ancestors 'none'"

@@ -21,7 +21,8 @@ export const bitRate = (amount: number) => scaled(amount, "bit/s");
 
 export function duration(seconds: number): string {
   const total = Math.round(seconds);
-  if (total < 60) return `${Math.max(0, seconds < 10 ? Number(seconds.toFixed(1)) : total)} s`;
+  if (seconds < 0.9995) return `${Math.max(0, Math.round(1000 * seconds))} ms`;
+  if (total < 60) return `${seconds < 10 ? Number(seconds.toFixed(1)) : total} s`;
   const both = (large: number, unit: string, small: number, part: string) =>
     `${Math.floor(large)} ${unit}${small >= 1 ? ` ${Math.floor(small)} ${part}` : ""}`;
   if (total < 3600) return both(total / 60, "min", total % 60, "s");

@@ -36,7 +36,8 @@ export function reconnectNow() {
 export function newer(known: Job | undefined, heard: Job): Job {
   if (known?.id !== heard.id) return heard;
   const lead = Date.parse(heard.updatedAt) - Date.parse(known.updatedAt);
-  return lead > 0 || (lead === 0 && heard.progress >= known.progress) ? heard : known;
+  if (lead !== 0) return lead > 0 ? heard : known;
+  return heard.progress < known.progress ? { ...heard, progress: known.progress } : heard;
 }
 
 /** A hidden tab lets go, since a browser has only six connections to a host for all its tabs. */

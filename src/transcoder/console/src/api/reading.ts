@@ -44,7 +44,7 @@ export function useReading<T>(read: () => Promise<T>, options: Options<T> = {}) 
     if (Date.now() + ms >= dueAt) return;
     clearTimeout(timer);
     dueAt = Date.now() + ms;
-    // A tab that is shown again reconnects, and that brings a reading.
+
     timer = window.setTimeout(() => isVisible.value && reread(), ms);
   }
 
@@ -55,6 +55,7 @@ export function useReading<T>(read: () => Promise<T>, options: Options<T> = {}) 
   }
 
   watch([connections, options.subject ?? (() => null)], reread, { immediate: true });
+  watch(isVisible, (isShown) => isShown && reread());
   onScopeDispose(() => {
     turn++;
     clearTimeout(timer);

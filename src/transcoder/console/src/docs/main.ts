@@ -1,5 +1,6 @@
 /** `/docs`: Swagger UI, from our own files. */
 
+import "@fontsource-variable/inter/wght.css";
 import "swagger-ui-dist/swagger-ui.css";
 import "./legible.css";
 import SwaggerUI from "swagger-ui-dist/swagger-ui-es-bundle.js";
@@ -7,6 +8,20 @@ import SwaggerUI from "swagger-ui-dist/swagger-ui-es-bundle.js";
 SwaggerUI({
   url: "/openapi.json",
   dom_id: "#app",
-  deepLinking: true,
   validatorUrl: null, // By default it sends the schema's address to another host.
+  syntaxHighlight: { theme: "tomorrow-night" },
 });
+
+// Swagger UI leaves its fields without names, and its examples out of the keyboard's reach.
+new MutationObserver(() => {
+  for (const field of document.querySelectorAll("tr :is(select, input):not([aria-label])")) {
+    const { paramName, propertyName } = field.closest("tr")?.dataset ?? {};
+    field.ariaLabel = paramName ?? propertyName ?? "Example";
+  }
+  for (const field of document.querySelectorAll(":is(select, textarea):not([aria-label])")) {
+    field.ariaLabel = field.matches("select") ? "Example" : "Request body";
+  }
+  for (const example of document.querySelectorAll<HTMLElement>("pre.microlight")) {
+    example.tabIndex = 0;
+  }
+}).observe(document.body, { childList: true, subtree: true });

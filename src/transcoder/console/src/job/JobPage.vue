@@ -3,8 +3,8 @@ import { SearchX } from "@lucide/vue";
 import { computed, defineAsyncComponent } from "vue";
 import { filesOf } from "../api/files";
 import { useReading } from "../api/reading";
-import { ago, moment } from "../format";
 import { now } from "../clock";
+import { ago, moment } from "../format";
 import StatusBadge from "../jobs/StatusBadge.vue";
 import { isFinal, nameOf, summaryOf } from "../jobs/wording";
 import EmptyState from "../parts/EmptyState.vue";
@@ -73,7 +73,7 @@ useTitle(() => {
 
     <StaleNotice :error="error ?? filesError" @retry="reread" />
     <JobFailure v-if="job.failureCode" :job="job" :attempts="attempts.data.value ?? []" />
-    <JobProgress v-else-if="!isFinal(job)" :job="job" />
+    <JobProgress v-else-if="!isFinal(job) && !media" :job="job" />
     <NoticeBox v-else-if="job.status === 'CANCELLED'" tone="plain">
       This job was cancelled. Retry runs it again, with no need to upload again.
     </NoticeBox>
@@ -84,7 +84,9 @@ useTitle(() => {
 
     <div v-if="media" class="stage">
       <VideoPlayer class="card" :media="media" :autoplay="isFresh" :is-growing="!isFinal(job)" />
-      <JobDetails :job="job" />
+      <div class="side">
+        <JobProgress v-if="!isFinal(job)" :job="job" /><JobDetails :job="job" />
+      </div>
     </div>
     <PageViewer v-if="pages.length && files" :pages="pages" :folder="files.folder" />
     <div v-if="job.result && files" class="pair">
@@ -107,23 +109,29 @@ useTitle(() => {
   display: grid;
   flex: 1 1 18rem;
   gap: 0.4rem;
+  margin-bottom: 0.25rem;
 }
 
 .stage {
   display: grid;
   grid-template-columns: 1fr 21rem;
-  align-items: start;
   gap: 1.25rem;
 
   > .player {
+    align-self: start;
     overflow: hidden;
     background: #0b0c10;
   }
+}
 
-  /* It keeps its place while the player's code loads. */
-  > :not(.player) {
-    grid-column: -2;
-    align-self: stretch;
+.side {
+  display: flex;
+  flex-direction: column;
+  grid-column: -2; /* It keeps its place while the player's code loads. */
+  gap: 1.25rem;
+
+  > :last-child {
+    flex: 1;
   }
 }
 

@@ -19,7 +19,7 @@ const advice = computed(() => {
 
 <template>
   <section class="card panel" aria-label="Progress">
-    <div class="spread figures">
+    <div class="figures">
       <strong>{{ activityOf(job, now) }}</strong>
       <span>{{ Math.floor(job.progress) }}%</span>
     </div>
@@ -29,6 +29,16 @@ const advice = computed(() => {
 </template>
 
 <style scoped>
+div.figures {
+  display: flex;
+  justify-content: space-between;
+  gap: 1rem;
+}
+
+span {
+  flex: none;
+}
+
 section {
   gap: 0.5rem;
   padding-block: 0.875rem 1rem;

@@ -105,13 +105,18 @@ a {
 
 @media (width < 48rem) {
   .job {
-    grid-template: "picture what status" "picture doing doing" / 4rem 1fr auto;
+    grid-template: "picture what what" "picture doing status" / 4rem 1fr auto;
     align-items: start;
     column-gap: 0.75rem;
     padding-inline: 0.75rem;
   }
 
   .picture {
+    margin-top: 0.2rem;
+  }
+
+  .doing,
+  .status {
     margin-top: 0.2rem;
   }
 }

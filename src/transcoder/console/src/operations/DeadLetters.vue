@@ -44,7 +44,7 @@ async function retry(failureCode?: string) {
             >
               <strong>{{ cause.failureCode }}</strong>
             </RouterLink>
-            <span class="muted small">the last {{ ago(cause.lastFailedAt, now) }}</span>
+            <span class="muted small">last failed {{ ago(cause.lastFailedAt, now) }}</span>
           </p>
           <p class="muted small">{{ cause.failureReason }}</p>
         </div>
@@ -53,7 +53,7 @@ async function retry(failureCode?: string) {
         </button>
       </li>
     </ul>
-    <EmptyState v-else :icon="CircleCheck" title="None">
+    <EmptyState v-else :icon="CircleCheck" title="No dead letters">
       A job that uses up its retries waits here for you.
     </EmptyState>
   </section>

@@ -56,6 +56,11 @@ useTitle(() => "Operations");
         </RouterLink>
       </nav>
 
+      <div class="pair">
+        <HeldUp />
+        <DeadLetters :causes="stats.deadLetters" @retried="reread" />
+      </div>
+
       <section class="tight">
         <div class="spread">
           <h2>History</h2>
@@ -96,10 +101,6 @@ useTitle(() => "Operations");
         </div>
       </section>
 
-      <div class="pair">
-        <HeldUp />
-        <DeadLetters :causes="stats.deadLetters" @retried="reread" />
-      </div>
       <WorkerList />
       <section v-if="running?.items.length" class="tight">
         <div class="spread">

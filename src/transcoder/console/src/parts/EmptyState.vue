@@ -21,6 +21,10 @@ defineProps<{ icon: Component; title: string }>();
   padding: 2.25rem 1rem;
   text-align: center;
 
+  .panel > & {
+    padding-block: 0 0.5rem;
+  }
+
   > .lucide {
     margin-bottom: 0.4rem;
     color: var(--muted);
@@ -35,5 +39,6 @@ defineProps<{ icon: Component; title: string }>();
 
 p {
   max-width: 28rem;
+  text-wrap: balance;
 }
 </style>

@@ -52,6 +52,9 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
       startPosition: place.time, // A playlist that is still growing would start at its end.
       enableWorker: false, // fMP4 needs no transmuxing, and the page's policy allows no worker.
       backBufferLength: 120,
+      // The default would show the first seconds, and so all of a short clip, at the lowest rung.
+      abrEwmaDefaultEstimate: 5_000_000,
+      testBandwidth: false,
     });
     let hasRecovered = false;
     engine.on(Events.MANIFEST_PARSED, (_, { levels }) => {

@@ -38,10 +38,10 @@ const chosen = computed(() =>
 </script>
 
 <template>
-  <fieldset class="tight">
-    <legend><h2>What to make</h2></legend>
-    <NotYet v-if="!options" what="the presets" :error="error" @retry="reread" />
-    <div class="line">
+  <section>
+    <h2 id="choice">What to make</h2>
+    <NotYet v-if="!options && error" what="the presets" :error="error" @retry="reread" />
+    <div class="line" role="radiogroup" aria-labelledby="choice">
       <label v-for="option in options" :key="option.label" class="button">
         <input
           type="radio"
@@ -60,18 +60,13 @@ const chosen = computed(() =>
       Languages
       <input v-model="choice.languages" class="field" placeholder="eng, deu" spellcheck="false" />
     </label>
-  </fieldset>
+  </section>
 </template>
 
 <style scoped>
-fieldset {
-  padding: 0;
-  border: 0;
-}
-
-legend {
-  margin-bottom: 0.75rem;
-  padding: 0;
+/* Room for what is being loaded, so that nothing moves when it comes. */
+[role="radiogroup"]:empty {
+  min-height: 5rem;
 }
 
 p {

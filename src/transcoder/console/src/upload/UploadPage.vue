@@ -62,13 +62,7 @@ async function submitUrl() {
   <div class="stack">
     <h1>Upload</h1>
     <div class="form">
-      <section class="card panel">
-        <ChoicePicker />
-        <div class="tight">
-          <h2>The same with curl</h2>
-          <CodeBlock :text="command" label="the curl command" />
-        </div>
-      </section>
+      <ChoicePicker class="card panel" />
 
       <section class="card panel source">
         <div class="zone" @click="picker?.click()">
@@ -90,6 +84,11 @@ async function submitUrl() {
           <button class="button" :disabled="isSubmitting">Fetch</button>
         </form>
         <NoticeBox v-if="problem" tone="bad" role="alert">{{ problem }}</NoticeBox>
+      </section>
+
+      <section class="card panel">
+        <h2>The same with curl</h2>
+        <CodeBlock :text="command" label="the curl command" />
       </section>
 
       <ul
@@ -137,6 +136,7 @@ async function submitUrl() {
 
 .source {
   display: flex;
+  grid-row: span 2;
   flex-direction: column;
 }
 
