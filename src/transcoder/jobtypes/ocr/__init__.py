@@ -13,7 +13,7 @@ __all__ = ["Settings", "job_type"]
 
 def job_type(settings: Settings, host: "Host") -> "JobType[OcrPayload]":
     """Starts no process, and looks for Tesseract only when a page needs it."""
-    # Imported here: the process that reads a page passes through this file, once for every page.
+    # Imported here: each process that reads pages passes through this file as it starts.
     from transcoder.app.jobtype import JobType
     from transcoder.jobtypes.ocr.payload import OcrPayload
     from transcoder.jobtypes.ocr.pipeline import Pipeline, preview

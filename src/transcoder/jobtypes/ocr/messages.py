@@ -1,7 +1,7 @@
 """What the worker and a reader process say to each other, as one line of JSON each.
 
 The worker sends an order. The reader asks for any number of `Recognise`, each answered with an
-empty line, and ends with its answer or a `Refusal`. Files are in the reader's working directory.
+empty line, and ends with its answer or a `Refusal`. It then waits for another order.
 """
 
 from msgspec import Struct
@@ -25,6 +25,7 @@ class Survey(Struct, frozen=True, tag=True):
 class ReadPage(Struct, frozen=True, tag=True):
     source: str
     settings: Settings
+    folder: str  # For the page's files, and for those that Tesseract reads and writes.
     number: int
     filename: str
     force_ocr: bool

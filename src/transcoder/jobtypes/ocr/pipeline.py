@@ -27,7 +27,7 @@ from transcoder.jobtypes.ocr.copies import Copies
 from transcoder.jobtypes.ocr.messages import PageRead, ReadPage, Survey, Surveyed
 from transcoder.jobtypes.ocr.pages import Method, Page, figure_path, metadata_path, picture_path
 from transcoder.jobtypes.ocr.payload import OcrPayload
-from transcoder.jobtypes.ocr.reading import ask_reader
+from transcoder.jobtypes.ocr.reading import Readers
 from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.jobtypes.ocr.tesseract import Tesseract
 
@@ -56,6 +56,7 @@ class Pipeline:
     def __init__(self, settings: Settings, host: Host) -> None:
         self._settings = settings
         self._tesseract = Tesseract(settings, host)
+        self._readers = Readers(settings, self._tesseract)
         self._copies = Copies()
         self.steps: Mapping[str, Callable[[Context[OcrPayload]], Awaitable[Outcome]]] = {
             "page": self._read_page,
@@ -67,7 +68,7 @@ class Pipeline:
         languages = payload.languages or self._settings.ocr_languages
         async with self._copies.of_input(context) as source:
             order = Survey(str(source), self._settings, payload.pages)
-            found = await ask_reader(context, order, Surveyed, self._tesseract, languages)
+            found = await self._readers.ask(context, order, Surveyed, languages)
         # A PDF may turn out to need no Tesseract, and then none is installed.
         if found.format != "pdf" or payload.force_ocr or payload.languages:
             await self._tesseract.prepare(languages)
@@ -81,12 +82,13 @@ class Pipeline:
             order = ReadPage(
                 str(source),
                 self._settings,
+                str(context.scratch.absolute()),
                 number,
                 context.filename or _NAMELESS,
                 context.payload.force_ocr,
                 is_vertical=any(language.endswith("_vert") for language in languages),
             )
-            read = await ask_reader(context, order, PageRead, self._tesseract, languages)
+            read = await self._readers.ask(context, order, PageRead, languages)
         metadata = await _save(context, metadata_path(number))
         files = [Publication(metadata_path(number), "application/json", metadata)]
         for path in (picture_path(number), *(figure_path(number, at) for at in read.figures)):

@@ -1,4 +1,4 @@
-"""Running a reader: the process that opens a document, so that the service never does."""
+"""Readers: the processes that open documents, so that the service never does."""
 
 import asyncio
 import os
@@ -6,16 +6,20 @@ import shlex
 import signal
 import socket
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, TypeVar
 
 import anyio
 import msgspec
+from anyio.to_thread import run_sync
 
 from transcoder.app.context import Context
 from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
 from transcoder.jobtypes.ocr.messages import OUT_OF_MEMORY, Order, Recognise, Refusal, Reply, Survey
+from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.jobtypes.ocr.tesseract import Tesseract, clean_environment
 from transcoder.media.children import child
 
@@ -24,52 +28,118 @@ T = TypeVar("T")
 _COMMAND = (sys.executable, "-P", "-m", "transcoder.jobtypes.ocr.reader")
 _LONGEST_LINE = 16 << 20
 _LOG_BYTES = 8000
+_IDLE_SECONDS = 2
+_MOST_ORDERS = 10  # Whatever a library leaks goes with its process.
 
 
-async def ask_reader(
-    context: Context[Any],
-    order: Order,
-    answer: type[T],
-    tesseract: Tesseract,
-    languages: Sequence[str],
-) -> T:
-    settings = order.settings
-    seconds = settings.ocr_open_seconds if isinstance(order, Survey) else settings.ocr_page_seconds
-    with anyio.move_on_after(seconds) as clock:
-        async with _reader(context, settings.ocr_memory_bytes) as reader:
-            reply = await reader.exchange(msgspec.json.encode(order))
-            while isinstance(reply, Recognise):
-                # An install on first use is not the page's doing, so the clock stops for it.
-                left, clock.deadline = clock.deadline - anyio.current_time(), float("inf")
-                program = await tesseract.prepare(languages)
-                clock.deadline = anyio.current_time() + left
-                await tesseract.recognise(context, program, languages, reply.segmentation)
-                reply = await reader.exchange(b"")
-            if isinstance(reply, answer):
-                return reply
-            if isinstance(reply, Refusal):
-                raise JobFailed(reply.code, reply.reason)
-            status, log = await reader.ending()
-            context.record(shlex.join(_COMMAND), log)
-            raise _death(order, status)
-    raise AttemptFailed("ocr_timed_out", f"{_subject(order)} took over {seconds:g} s to read.")
+class Readers:
+    """Starting one costs a tenth of a page, so each waits a moment for its document's next page.
+
+    None is ever given a second document, so what a bad file does to it harms no other job.
+    """
+
+    def __init__(self, settings: Settings, tesseract: Tesseract) -> None:
+        self._settings = settings
+        self._tesseract = tesseract
+        self._idle: list[_Reader] = []
+        self._retirements: set[asyncio.Task[None]] = set()
+
+    async def ask(
+        self, context: Context[Any], order: Order, answer: type[T], languages: Sequence[str]
+    ) -> T:
+        settings, is_survey = self._settings, isinstance(order, Survey)
+        seconds = settings.ocr_open_seconds if is_survey else settings.ocr_page_seconds
+        with anyio.move_on_after(seconds) as clock:
+            async with self._reader(order.source, context.scratch) as reader:
+                reply = await reader.exchange(msgspec.json.encode(order))
+                while isinstance(reply, Recognise):
+                    # An install on first use is not the page's doing, so the clock stops for it.
+                    left, clock.deadline = clock.deadline - anyio.current_time(), float("inf")
+                    program = await self._tesseract.prepare(languages)
+                    clock.deadline = anyio.current_time() + left
+                    await self._tesseract.recognise(context, program, languages, reply.segmentation)
+                    reply = await reader.exchange(b"")
+                if isinstance(reply, answer):
+                    return reply
+                if isinstance(reply, Refusal):
+                    raise JobFailed(reply.code, reply.reason)
+                status, log = await reader.ending()
+                context.record(shlex.join(_COMMAND), log)
+                raise _death(order, status)
+        raise AttemptFailed("ocr_timed_out", f"{_subject(order)} took over {seconds:g} s to read.")
+
+    @asynccontextmanager
+    async def _reader(self, source: str, scratch: Path) -> AsyncIterator["_Reader"]:
+        reader = next((each for each in self._idle if each.can_read(source)), None)
+        if reader is None:
+            reader = await _Reader.start(source, scratch, self._settings.ocr_memory_bytes)
+        else:
+            self._idle.remove(reader)
+        reader.orders += 1
+        try:
+            yield reader
+        except BaseException:
+            await reader.aclose()
+            raise
+        self._idle.append(reader)
+        retirement = asyncio.create_task(self._retire(reader, reader.orders))
+        self._retirements.add(retirement)
+        retirement.add_done_callback(self._retirements.discard)
+        await asyncio.sleep(0)  # A task that is cancelled before it starts runs no `finally`.
+
+    async def _retire(self, reader: "_Reader", orders: int) -> None:
+        try:
+            await asyncio.sleep(_IDLE_SECONDS if orders < _MOST_ORDERS else 0)
+        finally:
+            if reader.orders == orders:
+                self._idle.remove(reader)
+                await reader.aclose()
 
 
 class _Reader:
-    def __init__(
-        self,
-        process: asyncio.subprocess.Process,
-        incoming: asyncio.StreamReader,
-        outgoing: asyncio.StreamWriter,
-        log: anyio.Path,
-    ) -> None:
-        self._process = process
-        self._incoming = incoming
-        self._outgoing = outgoing
-        self._log = log
+    """Its standard output is a socket, which it both reads and writes."""
+
+    _process: asyncio.subprocess.Process
+    _incoming: asyncio.StreamReader
+    _outgoing: asyncio.StreamWriter
+    _log: IO[bytes]
+
+    def __init__(self, source: str) -> None:
+        self.orders = 0
+        self._source = source
+        self._resources = AsyncExitStack()
+
+    @classmethod
+    async def start(cls, source: str, scratch: Path, memory_limit: int) -> "_Reader":
+        self = cls(source)
+        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        ours, theirs = socket.socketpair()
+        async with AsyncExitStack() as stack:
+            with ours, theirs:
+                self._log = stack.enter_context(await run_sync(_nameless_file, scratch))
+                self._process = await stack.enter_async_context(
+                    child(
+                        _COMMAND,
+                        env=clean_environment() | {"PYTHONPATH": path},
+                        cwd=scratch,
+                        stdout=theirs.fileno(),
+                        stderr=self._log.fileno(),
+                        memory_limit=memory_limit,
+                    )
+                )
+                self._incoming, self._outgoing = await asyncio.open_unix_connection(
+                    sock=ours.dup(), limit=_LONGEST_LINE
+                )
+            stack.callback(self._outgoing.transport.abort)
+            self._resources = stack.pop_all()
+        return self
+
+    def can_read(self, source: str) -> bool:
+        is_alive = self._process.returncode is None
+        return is_alive and source == self._source and self.orders < _MOST_ORDERS
 
     async def exchange(self, message: bytes) -> Reply | None:
-        """None if the reader has died."""
+        """None if it has died."""
         with suppress(ConnectionError):
             self._outgoing.write(message + b"\n")
             if (line := await self._incoming.readline()).endswith(b"\n"):
@@ -78,35 +148,17 @@ class _Reader:
         return None
 
     async def ending(self) -> tuple[int, str]:
+        """Its exit status, and the end of its log."""
         status = await self._process.wait()
-        async with await self._log.open("rb") as log:
-            await log.seek(max(0, await log.seek(0, os.SEEK_END) - _LOG_BYTES))
-            return status, (await log.read()).decode(errors="replace")
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_BYTES))
+        return status, (await run_sync(self._log.read)).decode(errors="replace")
+
+    async def aclose(self) -> None:
+        await self._resources.aclose()
 
 
-@asynccontextmanager
-async def _reader(context: Context[Any], memory_limit: int) -> AsyncIterator[_Reader]:
-    """Its standard output is a socket, which it both reads and writes."""
-    env = clean_environment() | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    log = anyio.Path(context.scratch, "reader.log")
-    ours, theirs = socket.socketpair()
-    with ours, theirs, (await log.open("wb")).wrapped as errors:
-        async with child(
-            _COMMAND,
-            env=env,
-            cwd=context.scratch,
-            stdout=theirs.fileno(),
-            stderr=errors.fileno(),
-            memory_limit=memory_limit,
-        ) as process:
-            theirs.close()
-            incoming, outgoing = await asyncio.open_unix_connection(
-                sock=ours.dup(), limit=_LONGEST_LINE
-            )
-            try:
-                yield _Reader(process, incoming, outgoing, log)
-            finally:
-                outgoing.transport.abort()
+def _nameless_file(folder: Path) -> IO[bytes]:
+    return tempfile.TemporaryFile(dir=folder)
 
 
 def _death(order: Order, status: int) -> Fault:

@@ -1,8 +1,10 @@
-"""Carries out one order from the worker. See `messages.py`."""
+"""Carries out orders from the worker. See `messages.py`."""
 
 import errno
 import os
 import socket
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -35,25 +37,29 @@ def _main() -> None:
         if not incoming.readline():
             raise SystemExit(1)
 
-    order: Order = msgspec.json.decode(incoming.readline(), type=Order)
-    try:
-        document = open_document(Path(order.source), order.settings)
-        if isinstance(order, ReadPage):
-            from transcoder.jobtypes.ocr.reader.page import read_page
+    for line in incoming:
+        try:
+            say(_carry_out(msgspec.json.decode(line, type=Order), run_tesseract))
+        except JobFailed as refusal:
+            say(Refusal(refusal.code, refusal.reason))
+        except (MemoryError, OSError) as error:
+            if isinstance(error, OSError) and error.errno != errno.ENOMEM:
+                raise
+            raise SystemExit(OUT_OF_MEMORY) from None
 
-            say(read_page(document, order, run_tesseract))
-        else:
-            count = document.page_count()
-            chosen = chosen_pages(order.pages, count, order.settings.ocr_max_pages)
-            for number in chosen:
-                document.check(number)
-            say(Surveyed(document.format, count, chosen))
-    except JobFailed as refusal:
-        say(Refusal(refusal.code, refusal.reason))
-    except (MemoryError, OSError) as error:
-        if isinstance(error, OSError) and error.errno != errno.ENOMEM:
-            raise
-        raise SystemExit(OUT_OF_MEMORY) from None
+
+def _carry_out(order: Order, run_tesseract: Callable[[int], None]) -> Reply:
+    with closing(open_document(Path(order.source), order.settings)) as document:
+        if isinstance(order, ReadPage):
+            from transcoder.jobtypes.ocr.reader.page import read_page  # A survey needs none of it.
+
+            os.chdir(order.folder)
+            return read_page(document, order, run_tesseract)
+        count = document.page_count()
+        chosen = chosen_pages(order.pages, count, order.settings.ocr_max_pages)
+        for number in chosen:
+            document.check(number)
+        return Surveyed(document.format, count, chosen)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ _PICTURES = {
 
 
 def open_document(path: Path, settings: Settings) -> "Pdf | Pictures":
-    """Each kind imports only its own library, because every page pays for the import."""
+    """Each kind imports only its own library, which is a large part of a short job."""
     with path.open("rb") as file:
         start = file.read(1024)
     for format, signature in _PICTURES.items():

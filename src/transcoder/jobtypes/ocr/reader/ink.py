@@ -3,34 +3,31 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageDraw
 
-from transcoder.jobtypes.ocr.reader import masks
+from transcoder.jobtypes.ocr.reader import light, masks
 from transcoder.jobtypes.ocr.reader.words import Box, Word, around
 
 _RULE_REACH = 12  # Pixels of the small picture: a rule is at least twice as long, about 8 mm.
 _SURE = 60
+_DARK = 135
 
 
 class Ink:
     def __init__(self, grey: Image.Image) -> None:
         self.grey = grey
         self._small, self._factor = masks.reduced(grey)
-        self._strokes = masks.strokes(self._small)
+        self.strokes = masks.strokes(self._small)
 
     @cached_property
     def extent(self) -> Box | None:
-        box = self._strokes.getbbox()
+        box = self.strokes.getbbox()
         return Box(*box).grown(8, 8).scaled(self._factor) if box else None
 
-    def unread(self, words: Iterable[Word] = ()) -> list[Box]:
+    def unread(self, words: Sequence[Word] = ()) -> list[Box]:
         """Patches that may be text and are not these words, each about as high as small letters."""
-        rest = self._without(self._strokes, words)
-        rest = ImageChops.subtract(rest, masks.spread(self._lines(rest), 1, 1))
-        bands = masks.above(masks.blurred(rest, 4, 0), 0.3 * 255)
-        tallest = max(50, min(rest.size) if min(rest.size) < 300 else 0)
-        boxes = masks.components(masks.spread(bands, 2, 0))
-        return [box.scaled(self._factor) for box in boxes if 3 <= box.height <= tallest]
+        dark, pale = self._without(self.strokes, words), self._without(self._pale_strokes, words)
+        return self._bands(dark) + (self._bands(pale) if pale.getbbox() else [])
 
     def lines_of_text(self, patches: Iterable[Box]) -> list[Box]:
         """The patches that are long, and striped along their middle as letters are."""
@@ -38,11 +35,19 @@ class Ink:
         for patch in patches:
             if patch.width >= 3 * patch.height:
                 row = self._crop(patch._replace(top=patch.y, bottom=patch.y + 1))
-                dark, light = masks.quantile(row, 0), masks.quantile(row, 1)
-                stripes = masks.run_count(masks.below(row, (dark + light) / 2))
-                if light - dark > 40 and stripes > 0.7 * patch.width / patch.height:
+                dark, pale = masks.quantile(row, 0), masks.quantile(row, 1)
+                stripes = masks.run_count(masks.below(row, (dark + pale) / 2))
+                if pale - dark > 40 and stripes > 0.7 * patch.width / patch.height:
                     lines.append(patch)
         return lines
+
+    def text_height(self, line: Box) -> int:
+        """From the top of a line's tall letters to the foot of those that descend: about an em."""
+        start = line._replace(right=min(line.right, line.left + 20 * line.height))
+        strip = self._crop(start.grown(0, line.height))
+        ink = masks.below(strip, (masks.quantile(strip, 0.01) + masks.quantile(strip, 0.9)) / 2)
+        rows, middle = bytes(ink.getprojection()[1]), strip.height // 2
+        return len(rows[:middle].rpartition(b"\0")[2] + rows[middle:].partition(b"\0")[0])
 
     def rules(self, words: Iterable[Word]) -> list[Box]:
         """Horizontal ones."""
@@ -52,6 +57,14 @@ class Ink:
         boxes = masks.components(joined)
         return [box.scaled(self._factor) for box in boxes if box.width > 4 * _RULE_REACH]
 
+    @cached_property
+    def legible(self) -> Image.Image:
+        """The page as Tesseract should see it."""
+        grey = self.grey.copy()
+        self._erase_grids(grey)
+        self._invert_panels(grey)
+        return grey
+
     def figures(self, words: Sequence[Word], em: float) -> list[Box]:
         rest = self._without(self._marked, words)
         if rest.getbbox() is None:
@@ -59,7 +72,7 @@ class Ink:
         em = em / self._factor if em else max(rest.size) / 80
         reach = min(max(1, round(0.6 * em)), 12)
         least = min(3 * em, max(rest.size) / 20)
-        art = ImageChops.subtract(rest, self._lines(rest))
+        art = ImageChops.subtract(rest, masks.spread(self._lines(rest, thickness=2), 1, 1))
         found = []
         for patch in masks.components(masks.spread(rest, reach, reach)):
             box = patch.grown(1 - reach, 1 - reach)
@@ -93,6 +106,50 @@ class Ink:
         paper = masks.quantile(self._small, 0.9)
         return masks.below(self._small, paper - 22)
 
+    @cached_property
+    def _pale_strokes(self) -> Image.Image:
+        """Light text on a dark panel."""
+        ground = masks.blurred(self._small, 6, 6)
+        lighter = masks.above(ImageChops.subtract(self._small, ground), 30)
+        return ImageChops.darker(lighter, masks.below(ground, _DARK))
+
+    def _bands(self, rest: Image.Image) -> list[Box]:
+        rest = ImageChops.subtract(rest, masks.spread(self._lines(rest), 1, 1))
+        bands = masks.above(masks.blurred(rest, 4, 0), 0.3 * 255)
+        tallest = max(50, min(rest.size) if min(rest.size) < 300 else 0)
+        boxes = masks.components(masks.spread(bands, 2, 0))
+        return [box.scaled(self._factor) for box in boxes if 3 <= box.height <= tallest]
+
+    def _erase_grids(self, grey: Image.Image) -> None:
+        """A table's upright rules would be read as letters."""
+        thin = ImageChops.subtract(self._marked, masks.opened(self._marked, 2, 0))
+        plumb = masks.opened(masks.spread(thin, 0, 2), 0, _RULE_REACH + 2)
+        if plumb.getbbox() is None:
+            return
+        rules, plumb = self.rules(()), masks.spread(plumb, 1, 0)
+        paper = masks.quantile(self._small, 0.9)
+        for box in masks.components(plumb):
+            area = box.scaled(self._factor)
+            if sum(map(area.grown(self._factor, self._factor).meets, rules)) > 1:
+                edges = area.pixels(grey.size)
+                size = edges[2] - edges[0], edges[3] - edges[1]
+                grey.paste(paper, edges, plumb.crop(box).resize(size, Image.Resampling.NEAREST))
+
+    def _invert_panels(self, grey: Image.Image) -> None:
+        """A banner, or a table's head, with light text on it would be taken for a picture."""
+        if self._pale_strokes.getbbox() is None:
+            return
+        lines = self.lines_of_text(self._bands(self._pale_strokes))
+        dark = masks.below(self._small, _DARK)
+        for box in masks.components(dark) if lines else ():
+            area = box.scaled(self._factor)
+            held = sum(line.area for line in lines if area.holds(line) and line.area < area.area)
+            if held > 0.02 * area.area and box.height > 8 and masks.share(dark, box) > 0.7:
+                inner = area.grown(-self._factor, -self._factor).pixels(grey.size)
+                patch = light.dark_on_white(grey.crop(inner))
+                grey.paste(255, area.grown(self._factor, self._factor).pixels(grey.size))
+                grey.paste(patch, inner)
+
     def _is_figure(self, box: Box, art: Image.Image, words: Sequence[Word]) -> bool:
         """Not a frame, a table's grid, or the shading behind text."""
         area = box.scaled(self._factor)
@@ -102,21 +159,23 @@ class Ink:
         covered = sum(word.box.area for word in inside) / area.area
         if covered > 0.1 or box.area > 0.7 * art.width * art.height:
             return False
-        detail = ImageChops.darker(art, self._strokes)
+        detail = ImageChops.darker(art, self.strokes)
         # Straight edges and corners are what a shaded table has too.
         for x, y in ((_RULE_REACH, 0), (0, _RULE_REACH)) if covered > 0.04 else ():
             detail = ImageChops.subtract(detail, masks.opened(detail, x, y))
         return masks.share(detail, box.grown(-8, -8)) > 0.01
 
-    def _lines(self, mask: Image.Image) -> Image.Image:
-        thin = ImageChops.subtract(mask, masks.opened(mask, 1, 1))
+    def _lines(self, mask: Image.Image, thickness: int = 1) -> Image.Image:
+        thin = ImageChops.subtract(mask, masks.opened(mask, thickness, thickness))
         level, plumb = masks.opened(thin, _RULE_REACH, 0), masks.opened(thin, 0, _RULE_REACH // 2)
         return ImageChops.lighter(level, plumb)
 
     def _without(self, mask: Image.Image, words: Iterable[Word], margin: int = 1) -> Image.Image:
-        mask = mask.copy()
-        for word in words:
-            mask.paste(0, word.box.scaled(1 / self._factor).grown(margin, margin).pixels(mask.size))
+        mask, factor = mask.copy(), self._factor
+        draw = ImageDraw.Draw(mask)
+        for left, top, right, bottom in (word.box for word in words):
+            first = left // factor - margin, top // factor - margin
+            draw.rectangle((*first, right // factor + margin, bottom // factor + margin), 0)
         return mask
 
     def _crop(self, box: Box) -> Image.Image:

@@ -21,6 +21,7 @@ from transcoder.jobtypes.ocr.reader.words import (
 )
 
 _BULLETS = re.compile("[•◦▪▫■□●○‣\u2043∙·►▸➢]")
+_WORDS_OF_A_TEXT = 15  # Fewer, in a figure, are its labels.
 _MARGIN = 0.09  # The share of a page's height in which running heads and feet stand.
 
 
@@ -45,10 +46,17 @@ def lay_out(words: Sequence[Word], ink: Ink) -> list[Found]:
     typography = Typography([piece for piece in pieces if isinstance(piece, list)], em, ink)
     vocabulary = {word.text.casefold().strip('.,;:()"') for word in words}
 
+    def text_over(figure: Figure) -> Iterator[Found]:
+        for piece in columns.arrange(word for word in figure.words if not word.is_turned):
+            yield from blocks(piece)
+        yield from _turned_blocks([word for word in figure.words if word.is_turned])
+
     def blocks(piece: Piece) -> Iterator[Found]:
         if isinstance(piece, Figure):
             yield Found("image", piece.place)
-            if piece.words:
+            if sum(word.text.isalpha() for word in piece.words) >= _WORDS_OF_A_TEXT:
+                yield from text_over(piece)
+            elif piece.words:
                 yield _text_block("paragraph", _any_lines(piece.words))
         elif isinstance(piece, Table):
             rows = [[text_of(lines_of(cell), vocabulary) for cell in row] for row in piece.rows]

@@ -9,7 +9,7 @@ _CELLS = 90
 
 
 def dark_on_light(grey: Image.Image) -> Image.Image:
-    return ImageOps.invert(grey) if _is_light_on_dark(masks.reduced(grey)[0]) else grey
+    return ImageOps.invert(grey) if _is_light_on_dark(grey) else grey
 
 
 def evened(grey: Image.Image) -> Image.Image:
@@ -21,6 +21,19 @@ def evened(grey: Image.Image) -> Image.Image:
     return grey if _is_even(paper) else _divided(grey, masks.blurred(paper, 1, 1))
 
 
+def despeckled(grey: Image.Image) -> Image.Image:
+    """Without a fax's lone black pixels, if it has many, and is fine enough to spare them."""
+    if min(grey.size) < 1500:
+        return grey
+    sample = grey.crop((grey.width // 4, grey.height // 2, grey.width // 2, grey.height // 2 + 300))
+    lone = ImageChops.darker(
+        masks.below(sample, 100), masks.above(masks.blurred(sample, 1, 1), 215)
+    )
+    if lone.histogram()[255] < sample.width * sample.height / 3000:
+        return grey
+    return ImageChops.lighter(grey, masks.above(masks.blurred(grey, 1, 1), 185))
+
+
 def is_grey(picture: Image.Image) -> bool:
     red, green, blue = picture.reduce(max(1, max(picture.size) // 400)).split()
     return not any(
@@ -28,10 +41,11 @@ def is_grey(picture: Image.Image) -> bool:
     )
 
 
-def _is_light_on_dark(small: Image.Image) -> bool:
+def _is_light_on_dark(grey: Image.Image) -> bool:
     """Ink is the rare extreme. A dark median alone may be the desk around a receipt."""
-    if masks.quantile(small, 0.5) >= 128:
+    if masks.quantile(masks.sampled(grey), 0.5) >= 128:
         return False
+    small, _ = masks.reduced(grey)
     counts = ImageChops.subtract(small, masks.blurred(small, 8, 8), offset=128).histogram()
     return sum(count * (value - 128) ** 3 for value, count in enumerate(counts)) > 0
 
@@ -56,3 +70,11 @@ def _divided(grey: Image.Image, paper: Image.Image) -> Image.Image:
         )
         result.paste(quotient.convert("L"), strip)
     return result
+
+
+def dark_on_white(patch: Image.Image) -> Image.Image:
+    """For a small part of a page, with one shade of paper and one of ink."""
+    darkest, paper, lightest = (masks.quantile(patch, at) for at in (0.01, 0.5, 0.99))
+    ink = darkest if paper - darkest >= lightest - paper else lightest
+    contrast = ink - paper if abs(ink - paper) > 24 else -255
+    return patch.point([255 - 255 * min(max((v - paper) / contrast, 0), 1) for v in range(256)])

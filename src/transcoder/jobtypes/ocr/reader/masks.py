@@ -1,12 +1,13 @@
 """Operations on small black-and-white pictures, in mode L, where 255 is ink."""
 
+import math
 import re
 
 from PIL import Image, ImageChops, ImageFilter
 
 from transcoder.jobtypes.ocr.reader.words import Box, around
 
-_RUN = re.compile(rb"[^\0]+")
+_RUN = re.compile(rb"\xff\xff*")  # With a literal first, the search skips ahead quickly.
 _WORKING_SIDE = 850  # About 75 dpi for a page, where a line of text is a solid band.
 
 
@@ -15,12 +16,17 @@ def reduced(grey: Image.Image) -> tuple[Image.Image, int]:
     return grey.reduce(factor), factor
 
 
+def sampled(picture: Image.Image) -> Image.Image:
+    """Enough of its pixels for a histogram."""
+    return picture.resize((128, 128), Image.Resampling.NEAREST)
+
+
 def above(grey: Image.Image, level: float) -> Image.Image:
-    return grey.point([255 * (value > level) for value in range(256)])
+    return grey.point(_step(math.floor(level) + 1, 0, 255))
 
 
 def below(grey: Image.Image, level: float) -> Image.Image:
-    return grey.point([255 * (value < level) for value in range(256)])
+    return grey.point(_step(math.ceil(level), 255, 0))
 
 
 def blurred(grey: Image.Image, x: int, y: int) -> Image.Image:
@@ -33,6 +39,8 @@ def strokes(small: Image.Image) -> Image.Image:
 
 
 def spread(mask: Image.Image, x: int, y: int) -> Image.Image:
+    if mask.getbbox() is None:  # Most masks are empty on most pages, and this is quick to see.
+        return mask
     if x and y:
         return spread(spread(mask, x, 0), 0, y)
     return above(blurred(mask, x, y), 0)
@@ -40,7 +48,7 @@ def spread(mask: Image.Image, x: int, y: int) -> Image.Image:
 
 def opened(mask: Image.Image, x: int, y: int) -> Image.Image:
     """Only what can hold a rectangle that reaches this far from its centre."""
-    return spread(above(blurred(mask, x, y), 254), x, y)
+    return spread(above(blurred(mask, x, y), 254), x, y) if mask.getbbox() else mask
 
 
 def share(mask: Image.Image, box: Box) -> float:
@@ -66,7 +74,7 @@ def components(mask: Image.Image) -> list[Box]:
     """The box of each connected patch of ink."""
     data, width = mask.tobytes(), mask.width
     parents: list[int] = []
-    runs: list[Box] = []
+    runs: list[tuple[int, int, int, int]] = []
 
     def root(run: int) -> int:
         while parents[run] != run:
@@ -77,18 +85,24 @@ def components(mask: Image.Image) -> list[Box]:
     first_above = 0
     for y in range(mask.height):
         first, neighbour = len(runs), first_above
-        for match in _RUN.finditer(data[y * width : (y + 1) * width]):
+        row = data[y * width : (y + 1) * width]
+        for match in _RUN.finditer(row.rstrip(b"\0")):
             left, right = match.span()
             parents.append(len(runs))
-            runs.append(Box(left, y, right, y + 1))
-            while neighbour < first and runs[neighbour].right < left:
+            runs.append((left, y, right, y + 1))
+            while neighbour < first and runs[neighbour][2] < left:
                 neighbour += 1
             for other in range(neighbour, first):
-                if runs[other].left > right:
+                if runs[other][0] > right:
                     break
                 parents[root(len(runs) - 1)] = root(other)
         first_above = first
-    patches: dict[int, list[Box]] = {}
+    patches: dict[int, list[tuple[int, int, int, int]]] = {}
     for index, run in enumerate(runs):
         patches.setdefault(root(index), []).append(run)
     return [around(patch) for patch in patches.values()]
+
+
+def _step(at: int, before: int, after: int) -> list[int]:
+    at = min(max(at, 0), 256)
+    return [before] * at + [after] * (256 - at)

@@ -1,7 +1,8 @@
 """Lines as paragraphs, headings and list items."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from statistics import median
 
@@ -33,8 +34,11 @@ class Typography:
         )
         usual = pitches[len(pitches) // 3] if pitches else 0
         self._widest_pitch = 1.25 * usual if 0.9 < usual < 2.6 else 1.7
-        self._weights = {line: ink.weight(line.words) / line.size for line in lines}
-        self._usual_weight = median([self._weights[k] for k in lines for _ in k.words] or [1])
+        self._weight: Callable[[Line], float] = cache(
+            lambda line: ink.weight(line.words) / line.size
+        )
+        longest = sorted(lines, key=lambda line: len(line.text))[len(lines) // 2 :][-7:]
+        self._usual_weight = median(map(self._weight, longest)) if longest else 1
         # A title page has no body to compare with, so its lines are compared with the page.
         page = max(ink.grey.size)
         is_page = min(ink.grey.size) > page / 2
@@ -92,7 +96,7 @@ class Typography:
         is_item = bool(MARKER.match(lines[0].text))
         if MARKER.match(line.text) and (line.text[0] == BULLET or is_item or has_ended or has_room):
             return False
-        if self._is_bold(last) and not self._is_bold(line) and has_room:
+        if has_room and self._is_bold(last) and not self._is_bold(line):
             return False
         is_centred = abs(line.place.x - last.place.x) < em / 2 and abs(indent) > em / 2
         if self._is_large(last) or (is_centred and not has_ended):
@@ -107,7 +111,7 @@ class Typography:
         return line.size >= _LEVELS[-1][0] * self._em
 
     def _is_bold(self, line: Line) -> bool:
-        return self._weights[line] > _BOLD * self._usual_weight
+        return self._weight(line) > _BOLD * self._usual_weight
 
 
 def _are_alike(one: float, other: float) -> bool:

@@ -48,18 +48,22 @@ class Pdf:
         for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
             across, down = image.get_px_size()
             check_size(number, across, down, self._settings)
-        layer = TextLayer(page)
+        layer, is_grey = TextLayer(page), _is_a_grey_scan(page)
         bitmap = page.render(
             # PDFium rounds the size up, and would resample a scan to one pixel more than it has.
             scale * (1 - 1e-7),
             rotation=layer.rotation,
             rev_byteorder=True,
             prefer_bgrx=True,
+            grayscale=is_grey,
         )
-        picture = bitmap.to_pil().convert("RGB")
+        picture = bitmap.to_pil().convert("L" if is_grey else "RGB")
         bitmap.close()
         words = layer.words(picture.size) if with_text else []
         return Sheet(picture, words, layer.rotation, layer.is_hidden, bool(_scale_of_scan(page)))
+
+    def close(self) -> None:
+        self._pdf.close()
 
     def _scale(self, number: int) -> float:
         """Pixels to a point."""
@@ -100,6 +104,15 @@ def _scale_of_scan(page: pdfium.PdfPage) -> float | None:
             across, down = image.get_px_size()
             scales.append(float((across * down / area) ** 0.5))
     return max(scales, default=None)
+
+
+def _is_a_grey_scan(page: pdfium.PdfPage) -> bool:
+    """It can then be drawn with a quarter of the bytes."""
+    return not raw.FPDFPage_GetAnnotCount(page) and all(
+        each.type == raw.FPDF_PAGEOBJ_IMAGE
+        and each.get_metadata().colorspace == raw.FPDF_COLORSPACE_DEVICEGRAY
+        for each in page.get_objects(max_depth=1)
+    )
 
 
 def _damaged(number: int) -> JobFailed:

@@ -70,6 +70,9 @@ class Pictures:
             picture = picture.resize(size if picture.size == was else size[::-1])
         return Sheet(picture)
 
+    def close(self) -> None:
+        self._image.close()
+
     def _page_frames(self) -> Iterator[int]:
         """Only a TIFF has pages. Other formats' frames are an animation, or a depth map."""
         yield 0

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
 from transcoder.jobtypes.ocr.messages import HOCR, SHEET
-from transcoder.jobtypes.ocr.reader import hocr, masks
+from transcoder.jobtypes.ocr.reader import hocr, light, masks
 from transcoder.jobtypes.ocr.reader.tilt import turned
 from transcoder.jobtypes.ocr.reader.words import Box, Word, around, confidence
 
@@ -30,8 +30,10 @@ class Recogniser:
         zoom = min(zoom, _LONGEST_SIDE / max(grey.size))
         if zoom != 1:
             size = max(1, round(grey.width * zoom)), max(1, round(grey.height * zoom))
-            grey = grey.resize(size, Image.Resampling.BICUBIC)
-        paper = masks.quantile(grey.reduce(4), 0.7)
+            grey = grey.resize(
+                size, Image.Resampling.BICUBIC if zoom > 1 else Image.Resampling.HAMMING
+            )
+        paper = masks.quantile(masks.sampled(grey), 0.7)
         (words,) = self._recognise([ImageOps.expand(grey, _BORDER, paper)], segmentation)
         for word in words:
             word.box = word.box.moved(-_BORDER, -_BORDER).scaled(1 / zoom)
@@ -53,7 +55,7 @@ class Recogniser:
         sheet = Image.new("L", grey.size, 255)
         for patch in patches:
             edges = patch.pixels(grey.size)
-            sheet.paste(_dark_on_white(grey.crop(edges)), edges)
+            sheet.paste(light.dark_on_white(grey.crop(edges)), edges)
         for word in known:
             sheet.paste(255, word.box.grown(2, 2).pixels(grey.size))
         return self.read_area(sheet, around(patches), BLOCK, zoom)
@@ -84,7 +86,8 @@ class Recogniser:
         """Uncompressed, and with no resolution: Tesseract then estimates one from the text."""
         for sheet in sheets:
             sheet.info = {}
-        sheets[0].save(SHEET, "TIFF", save_all=len(sheets) > 1, append_images=sheets[1:])
+        format = TiffImagePlugin.TiffImageFile.format  # Not imported, Pillow would load all it has.
+        sheets[0].save(SHEET, format, save_all=len(sheets) > 1, append_images=sheets[1:])
         self._run_tesseract(segmentation)
         return hocr.parse(Path(HOCR).read_bytes(), self._line_ids)
 
@@ -101,7 +104,7 @@ def legibility(words: Sequence[Word]) -> float:
 def _stacked(grey: Image.Image, strips: Sequence[Box], longest: int | None) -> Image.Image:
     rows = []
     for strip in strips:
-        row = _dark_on_white(grey.crop(strip.pixels(grey.size)))
+        row = light.dark_on_white(grey.crop(strip.pixels(grey.size)))
         height = _STRIP_HEIGHT if row.height < 3 * row.width else row.height
         length = min(max(1, row.width * height // row.height), _LONGEST_SIDE)
         row = row.resize((length, height))
@@ -112,10 +115,3 @@ def _stacked(grey: Image.Image, strips: Sequence[Box], longest: int | None) -> I
     for number, row in enumerate(rows):
         sheet.paste(row, (_BORDER, _BORDER + number * pitch))
     return sheet
-
-
-def _dark_on_white(patch: Image.Image) -> Image.Image:
-    darkest, paper, lightest = (masks.quantile(patch, at) for at in (0.01, 0.5, 0.99))
-    ink = darkest if paper - darkest >= lightest - paper else lightest
-    contrast = ink - paper if abs(ink - paper) > 24 else -255
-    return patch.point([255 - 255 * min(max((v - paper) / contrast, 0), 1) for v in range(256)])

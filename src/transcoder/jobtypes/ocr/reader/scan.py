@@ -15,8 +15,8 @@ from transcoder.jobtypes.ocr.reader.words import Box, Word, by_line, confidence,
 DOUBTFUL = 65  # Tesseract's mean confidence. A clean page has over 90, and an inverted one 40.
 
 _LEAST_SKEW = 1.0  # Degrees. Tesseract follows less by itself, and resampling costs sharpness.
-_SMALL_EM = 22  # Pixels. Smaller text is read better when it is enlarged.
-_GOOD_EM = 36
+_SMALL_EM = 22  # Pixels.
+_GOOD_EM = 30
 _MOST_ZOOMED_PIXELS = 50e6
 _SAMPLE_LINES = 3
 
@@ -31,13 +31,15 @@ class Reading:
 
 
 def read_scan(picture: Image, recogniser: Recogniser, *, is_vertical: bool) -> Reading:
-    grey = light.evened(light.dark_on_light(picture.convert("L")))
-    skew, is_sideways = tilt.measure(grey)
+    grey = picture if picture.mode == "L" else picture.convert("L")
+    grey = light.despeckled(light.evened(light.dark_on_light(grey)))
+    ink = Ink(grey)
+    skew, is_sideways = tilt.measure(ink.strokes)
     if abs(skew) >= _LEAST_SKEW:
-        picture, grey = tilt.levelled(picture, skew), tilt.levelled(grey, skew)
+        is_as_drawn, grey = grey is picture, tilt.levelled(grey, skew)
+        picture, ink = grey if is_as_drawn else tilt.levelled(picture, skew), Ink(grey)
     else:
         skew = 0
-    ink = Ink(grey)
     lines = ink.lines_of_text(ink.unread())
     # Asking which way is up costs a run of Tesseract, so a page must give cause for it.
     has_asked = not is_vertical and (is_sideways or tilt.hangs_down(grey, lines[:20]))
@@ -71,8 +73,7 @@ def overlooked(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[
     if not wanted:
         return []
     grown = [patch.grown(patch.height, 0.7 * patch.height) for patch in wanted]
-    zoom = _zoom(ink.grey, 1.7 * median(patch.height for patch in wanted))
-    found = recogniser.read_patches(ink.grey, grown, words, zoom)
+    found = recogniser.read_patches(ink.legible, grown, words, _zoom(ink, wanted))
     return [
         word
         for line in by_line(found)
@@ -90,8 +91,9 @@ def _read_turned(
         lines = ink.lines_of_text(ink.unread())
     if ink.extent is None:
         return ink, []
-    zoom = _zoom(ink.grey, 1.7 * median(line.height for line in lines)) if lines else 1
-    words = recogniser.read_area(ink.grey, ink.extent, PAGE, zoom)
+    words = recogniser.read_area(ink.legible, ink.extent, PAGE, _zoom(ink, lines))
+    if (em := usual_size(words)) > 4 * _GOOD_EM and len(words) < 20:  # It confuses the cases.
+        words = recogniser.read_area(ink.grey, ink.extent, PAGE, 1.5 * _GOOD_EM / em) or words
     if not words and not lines:  # A word or two, perhaps very large.
         zoom = min(1, 600 / max(ink.extent.width, ink.extent.height))
         words = recogniser.read_area(ink.grey, ink.extent, BLOCK, zoom)
@@ -99,10 +101,16 @@ def _read_turned(
     return ink, words
 
 
-def _zoom(grey: Image, em: float) -> float:
-    if em >= _SMALL_EM:
+def _zoom(ink: Ink, lines: Sequence[Box]) -> float:
+    """Small text is read better when enlarged. Large text is read as well, and faster, reduced."""
+    heights = sorted(filter(None, map(ink.text_height, lines[:: len(lines) // 30 + 1])))
+    if not heights:
         return 1
-    return max(1, min(_GOOD_EM / em, 4, math.sqrt(_MOST_ZOOMED_PIXELS / grey.width / grey.height)))
+    if (usual := median(heights)) < _SMALL_EM:
+        most = math.sqrt(_MOST_ZOOMED_PIXELS / ink.grey.width / ink.grey.height)
+        return max(1, min(_GOOD_EM / usual, 4, most))
+    zoom = max(_GOOD_EM / usual, _SMALL_EM / heights[len(heights) // 10])
+    return zoom if zoom < 0.9 and len(lines) > 3 else 1
 
 
 def _reads_well(words: Sequence[Word]) -> bool:

@@ -22,9 +22,8 @@ class Tilt(NamedTuple):
     is_sideways: bool
 
 
-def measure(grey: Image.Image) -> Tilt:
+def measure(ink: Image.Image) -> Tilt:
     """Lines of text give the sharpest profile when they are seen end on."""
-    ink = masks.strokes(masks.reduced(grey)[0])
     if (box := ink.getbbox()) is None:
         return Tilt(0, is_sideways=False)
     ink = ink.crop(box)
@@ -51,7 +50,7 @@ def turned(picture: Image.Image, clockwise: int) -> Image.Image:
 
 def levelled(picture: Image.Image, degrees: float) -> Image.Image:
     """A slight skew keeps the page's size: its corners are only margin."""
-    bands = picture.reduce(max(1, max(picture.size) // 100)).split()
+    bands = masks.sampled(picture).split()
     fill = tuple(masks.quantile(band, 0.6) for band in bands)
     return picture.rotate(
         degrees, Image.Resampling.BILINEAR, expand=abs(degrees) > 3, fillcolor=fill

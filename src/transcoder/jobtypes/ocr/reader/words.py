@@ -63,7 +63,7 @@ class Box(NamedTuple):
         return left, top, right, min(max(int(self.bottom + 0.999), top + 1), height)
 
 
-def around(boxes: Iterable[Box]) -> Box:
+def around(boxes: Iterable[tuple[float, float, float, float]]) -> Box:
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
 
@@ -97,7 +97,10 @@ def place_on(baseline: float, left: float, right: float, size: float) -> Box:
 
 def usual_size(words: Iterable[Word]) -> float:
     """The median over characters, or 0 if there are none."""
-    sizes = sorted(word.size for word in words for _ in word.text)
+    sizes: list[float] = []
+    for word in words:
+        sizes += [word.size] * len(word.text)
+    sizes.sort()
     return sizes[len(sizes) // 2] if sizes else 0
 
 
