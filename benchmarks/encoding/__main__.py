@@ -7,8 +7,6 @@ INPUT is about 25 s of 1080p with sound. Longer inputs are made by repeating it.
 """
 
 import argparse
-import contextlib
-import io
 import statistics
 import tempfile
 from pathlib import Path
@@ -30,8 +28,7 @@ def main():
         folder.mkdir(exist_ok=True)
         for name in options.rows:
             lab = Lab(options.input.absolute(), folder)
-            with contextlib.redirect_stdout(io.StringIO()):  # The services' logs.
-                runs = [ROWS[name](lab) for _ in range(options.repeats)]
+            runs = [ROWS[name](lab) for _ in range(options.repeats)]
             print(f"{name} (median of {len(runs)})")
             for figure in runs[0]:
                 values = [run[figure] for run in runs]

@@ -4,8 +4,6 @@ python -m benchmarks.encoding.fuzz [--files 300] [--seed 1]
 """
 
 import argparse
-import contextlib
-import io
 import random
 import sys
 import tempfile
@@ -72,8 +70,7 @@ def main():
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
-        contextlib.redirect_stdout(io.StringIO()),  # The service's log.
-        Cluster(Path(folder)) as cluster,
+        Cluster(Path(folder), quiet=True) as cluster,
     ):
         service = cluster.serve(retry_delay=0.1)
         outcomes, faults = run(service, Path(folder), options.files, options.seed)

@@ -56,7 +56,8 @@ def _scorer():
 def vmaf(output: Path, source: Path):
     """The default model, with the output scaled to the source's size and frames paired by index."""
     size = "{width}:{height}".format(**stream(source, "video"))
-    by_index = "settb=1/30,setpts=N,format=yuv420p"
+    # Newer FFmpegs would convert one side's colours if only the other had tags.
+    by_index = "setparams=colorspace=bt709:range=tv,settb=1/30,setpts=N,format=yuv420p"
     graph = f"[0:v]{by_index},scale={size}:flags=bicubic[a];[1:v]{by_index}[b];"
     graph += f"[a][b]libvmaf=n_subsample={VMAF_EVERY}:n_threads=2"
     command = [_scorer(), "-i", output, "-i", source, "-lavfi", graph, "-an", "-f", "null", "-"]

@@ -47,7 +47,7 @@ class Lab:
 
     @contextmanager
     def cluster(self):
-        with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
+        with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), quiet=True) as cluster:
             yield cluster
 
     @contextmanager

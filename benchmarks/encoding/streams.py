@@ -3,8 +3,6 @@
 python -m benchmarks.encoding.streams FILE...
 """
 
-import contextlib
-import io
 import sys
 import tempfile
 from pathlib import Path
@@ -33,8 +31,7 @@ def main(files):
     played = 0
     with (
         tempfile.TemporaryDirectory() as folder,
-        contextlib.redirect_stdout(io.StringIO()),  # The service's log.
-        Cluster(Path(folder)) as cluster,
+        Cluster(Path(folder), quiet=True) as cluster,
     ):
         service = cluster.serve()
         for file in files:
@@ -44,7 +41,7 @@ def main(files):
             heights = (
                 [] if found else [r["height"] for r in job["result"]["outputs"][0]["renditions"]]
             )
-            print(f"{Path(file).name}: {'; '.join(found) or heights}", file=sys.stderr)
+            print(f"{Path(file).name}: {'; '.join(found) or heights}", flush=True)
     print(f"{played} of {len(files)} streams play to their end")
     return played != len(files)
 

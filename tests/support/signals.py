@@ -94,7 +94,9 @@ def worst_click(path):
 def colours(path, columns, rows=1, at=0):
     """The mean RGB of the middle of each cell of a grid over one frame, row by row."""
     scale = f"scale=flags=accurate_rnd,format=rgb24,scale={3 * columns}:{3 * rows}:flags=area"
-    data = run_ffmpeg(f"-ss {at} -i" if at else "-i", Path(path), f"-frames:v 1 -vf {scale} -f rawvideo -")
+    data = run_ffmpeg(
+        f"-ss {at} -i" if at else "-i", Path(path), f"-frames:v 1 -vf {scale} -f rawvideo -"
+    )
     middles = (
         3 * ((3 * y + 1) * 3 * columns + 3 * x + 1) for y in range(rows) for x in range(columns)
     )
