@@ -36,5 +36,5 @@ class ConsoleHook(BuildHookInterface):
         self._scratch = tempfile.TemporaryDirectory(prefix="transcoder-console-")
         folder = Path(self._scratch.name, "console")
         console.copy_sources(folder)
-        console.build(folder, with_tools=False)
+        console.build(folder)
         return folder

@@ -34,8 +34,8 @@ def copy_sources(to: Path) -> None:
         Path(folder).chmod(0o755)  # The original may be read-only.
 
 
-def build(folder: Path, scripts: Sequence[str] = (), *, with_tools: bool = True) -> None:
-    """`with_tools` also installs what lints and tests the console."""
+def build(folder: Path, scripts: Sequence[str] = ()) -> None:
+    """Only `scripts` need the packages that lint and test the console."""
     with (folder / "package.json").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if is_built(folder) and not scripts:
@@ -43,7 +43,7 @@ def build(folder: Path, scripts: Sequence[str] = (), *, with_tools: bool = True)
         print("Building the console.", file=sys.stderr)
         fingerprint = _fingerprint(folder)
         path = _path_with_node(folder)
-        _install_packages(folder, path, with_tools)
+        _install_packages(folder, path, with_tools=bool(scripts))
         for script in (*scripts, *(() if is_built(folder) else ("build",))):
             _npm(folder, path, "run", script)
         (folder / _BUILT_FROM).write_text(fingerprint)
@@ -103,10 +103,11 @@ def _has_good_node() -> bool:
     return is_recent and shutil.which("npm") is not None
 
 
-def _install_packages(folder: Path, path: str, with_tools: bool) -> None:
+def _install_packages(folder: Path, path: str, *, with_tools: bool) -> None:
     stamp = folder / "node_modules" / ".installed-from"
-    wanted = hashlib.sha256((folder / "package-lock.json").read_bytes()).hexdigest()
-    if _read(stamp) != wanted:
+    whole = hashlib.sha256((folder / "package-lock.json").read_bytes()).hexdigest()
+    wanted = whole if with_tools else f"{whole} without tools"
+    if _read(stamp) not in (whole, wanted):
         _npm(
             folder, path, "ci", "--ignore-scripts", "--include=dev" if with_tools else "--omit=dev"
         )

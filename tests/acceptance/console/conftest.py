@@ -3,12 +3,13 @@ import sys
 
 import pytest
 
-from tests.acceptance.console.visitor import CONSOLE, Visitor, chromium, find_chromium
+from tests.acceptance.console.visitor import AXE, CONSOLE, Visitor, chromium, find_chromium
 
 
 @pytest.fixture(scope="session")
 def built_console():
-    subprocess.run([sys.executable, CONSOLE / "build.py"], check=True)
+    scripts = [] if AXE.exists() else ["types"]  # Any script has the tools installed first.
+    subprocess.run([sys.executable, CONSOLE / "build.py", *scripts], check=True)
 
 
 @pytest.fixture(scope="module")  # No longer: Playwright's loop would break other modules' asyncio.

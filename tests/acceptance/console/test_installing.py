@@ -59,7 +59,7 @@ def test_a_wheel_made_from_the_sdist_without_node_serves_the_console(checkout, c
     site = tmp_path / "site"
     with zipfile.ZipFile(next(out.glob("*.whl"))) as wheel:
         wheel.extractall(site)
-    assert os.listdir(site / "transcoder" / "console") == ["dist"]
+    assert [path.name for path in site.glob("transcoder/console/*")] == ["dist"]
     (site / "transcoder" / "console" / "dist" / "assets" / "proof.js").write_text("from the wheel")
     service = cluster.serve(0, PYTHONPATH=site)
     assert service.http.get("/assets/proof.js").text == "from the wheel"

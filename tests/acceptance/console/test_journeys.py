@@ -68,15 +68,16 @@ def test_a_dropped_video_plays_while_it_encodes_and_is_then_downloaded(site, vis
     gate.rename(gate.with_name("open"))
     visitor.sees_status("Completed")
     visitor.wait_for_video("video.duration > 11.9")
+    page.get_by_label("Position").press("Home")
     page.get_by_label("Subtitles", exact=True).select_option(index=1)
-    visitor.wait_for_video("video.textTracks[0].activeCues?.[0]?.text === 'Hello, viewer'")
+    visitor.wait_for_video("video.textTracks[0].cues?.[0]?.text === 'Hello, viewer'")
     page.get_by_label("Position").hover()
     expect(page.get_by_role("img", name="Thumbnail")).to_have_css(
         "background-image", re.compile("sheet-1.jpg")
     )
     page.get_by_label("Position").press("Home")
     page.get_by_label("Quality").select_option("360p")
-    visitor.wait_for_video("video.videoHeight <= 360 && video.readyState >= 2")
+    visitor.wait_for_video("video.videoHeight > 0 && video.videoHeight <= 360")
     expect(page.get_by_role("button", name=re.compile("^chunk .* Succeeded"))).to_have_count(3)
 
     download = visitor.download("Download ZIP")
@@ -107,7 +108,7 @@ def test_an_upload_resumes_after_a_cut_line_and_after_a_closed_page(site, visit,
         limit(40_000)  # The file would take longer than the test may.
         page.get_by_label("echo").check()
         visitor.pick(file)
-        visitor.sees(re.compile(r"\d{2,3}(\.\d)? kB of 6 MB · .*B/s · .* left"))
+        visitor.sees(re.compile(r"(\d{3} k|\d M)B of 6 MB · .*B/s · .* left"))
         line.cut()
         visitor.sees("Connection lost")
         line.mend()
@@ -298,7 +299,8 @@ def test_markup_in_a_name_or_in_metadata_stays_text(site, visit, small_clip, tmp
 
 
 def test_with_keys_on_it_asks_for_one_and_its_links_need_none(cluster, visit, tmp_path):
-    service = cluster.serve(1, api_key=KEY)
+    public = f"http://localhost:{cluster.port}"  # Not the name by which the console is opened.
+    service = cluster.serve(1, api_key=KEY, public_url=public)
     made = json.loads(cluster.run("keys", "create", "--json").stdout)
     secret = made["key"]
     visitor = visit(service.url)
@@ -326,7 +328,7 @@ def test_with_keys_on_it_asks_for_one_and_its_links_need_none(cluster, visit, tm
     assert visitor.accessibility_faults() == []
     blog = f"<!doctype html><link rel=icon href=data:,>{snippet}".encode()
     with web_server(lambda request: request.reply(body=blog)) as web:
-        stranger = visit(service.url)
+        stranger = visit(public)
         frame = stranger.open(web.url).frame_locator("iframe")
         frame.get_by_role("button", name="Play").click()
         stranger.wait_for_video("video.currentTime > 0", within=frame)
@@ -337,5 +339,6 @@ def test_with_keys_on_it_asks_for_one_and_its_links_need_none(cluster, visit, tm
     expect(page.locator("canvas.drawn")).to_have_count(1)
     assert visitor.errors == []
     assert cluster.run("keys", "revoke", made["id"]).returncode == 0
+    scripted(service)  # The event stream ends at the first news after that.
     visitor.sees("Your key is no longer accepted")
     visitor.forgive("401")

@@ -45,7 +45,13 @@ def test_the_figures_follow_each_job_and_keep_to_the_callers_own(cluster):
     add(cluster, "PROCESSING", 10, 5)
 
     stats = service.call("GET", "/api/stats?minutes=3600")
-    assert counts(stats) == dict(COMPLETED=4, CANCELLED=1, DEAD_LETTER=3, QUEUED=1, PROCESSING=1)
+    assert counts(stats) == {
+        "QUEUED": 1,
+        "PROCESSING": 1,
+        "COMPLETED": 4,
+        "DEAD_LETTER": 3,
+        "CANCELLED": 1,
+    }
     steps = stats["history"]["steps"]
     assert (len(steps), stats["history"]["stepSeconds"]) == (60, 3600)
     assert runs(steps, "waiting") == [3, 0, 1, 0, 3, 0, 2, 1]

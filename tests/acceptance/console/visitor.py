@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.service import PATIENCE, ROOT, until
 
 CONSOLE = ROOT / "src" / "transcoder" / "console"
+AXE = CONSOLE / "node_modules" / "axe-core" / "axe.min.js"
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 360, "height": 740}
 
@@ -112,7 +113,7 @@ class Visitor:
 
     def accessibility_faults(self):
         if not self.page.evaluate("'axe' in window"):
-            self.page.evaluate((CONSOLE / "node_modules" / "axe-core" / "axe.min.js").read_text())
+            self.page.evaluate(AXE.read_text())
         report = self.page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")
         return [
             f"{fault['id']}: {node['html'][:200]}: {node['failureSummary']}"

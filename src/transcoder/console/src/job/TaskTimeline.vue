@@ -88,7 +88,7 @@ async function move(by: number) {
               v-for="bar in worker.bars"
               :key="bar.attempt.id"
               :data-tone="outcomeOf(bar).tone"
-              :style="{ ...placed(bar), '--lane': bar.lane }"
+              :style="{ ...placed(bar), '--lane': bar.lane, zIndex: bar.width < 0.005 ? 1 : 0 }"
               :title="describe(bar)"
               :aria-label="describe(bar)"
               :aria-pressed="bar === chosen"

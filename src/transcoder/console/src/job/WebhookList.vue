@@ -19,7 +19,7 @@ function history({ attempts, nextAttemptAt }: Awaited<ReturnType<typeof read>>[n
   const last = attempts.at(-1);
   return dotted(
     count(attempts.length, "try", "tries"),
-    last && (last.error ?? `answered ${last.statusCode}`),
+    last && (last.error?.replace(/\.$/, "") ?? `answered ${last.statusCode}`),
     nextAttemptAt && `next on ${moment(nextAttemptAt)}`,
   );
 }

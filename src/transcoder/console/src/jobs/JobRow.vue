@@ -119,5 +119,9 @@ a {
   .status {
     margin-top: 0.2rem;
   }
+
+  .doing p {
+    white-space: normal;
+  }
 }
 </style>

@@ -1,7 +1,7 @@
 /** Small pictures for the list. A video without a poster gives one of its own frames. */
 
 const WIDTH = 160;
-const PATIENCE_MS = 10_000;
+const PATIENCE_MS = 30_000;
 const MOST_KEPT = 300;
 
 const kept = new Map<string, ImageBitmap>();

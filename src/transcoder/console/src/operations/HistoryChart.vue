@@ -144,6 +144,8 @@ i {
 
   .level & {
     margin: 0;
+    background: color-mix(in srgb, var(--fill) 35%, var(--surface));
+    box-shadow: inset 0 2px var(--fill);
   }
 }
 

@@ -187,6 +187,11 @@ async function submitUrl() {
   }
 }
 
+:deep(pre) {
+  white-space: pre;
+  scrollbar-width: thin;
+}
+
 .latest {
   overflow: hidden;
 }

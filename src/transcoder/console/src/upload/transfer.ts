@@ -1,8 +1,9 @@
 /** One file on its way to becoming a job. */
 
-import { DetailedError, Upload } from "tus-js-client";
+import { defaultOptions, DetailedError, Upload, type HttpStack } from "tus-js-client";
 import { shallowReactive } from "vue";
 import { api, messageOf, refusal, unwrap } from "../api/client";
+import { pathOf } from "../api/files";
 import { askForKey, authorization } from "../api/key";
 import type { Job } from "../api/types";
 import { payloadOf, type Choice } from "./choice";
@@ -16,6 +17,12 @@ const CHUNK_BYTES = 32 * 1024 * 1024;
 const RETRY_DELAYS_MS = [500, 1000, 2000, ...Array<number>(60).fill(5000)];
 const WORTH_RETRYING = [0, 408, 409, 423, 429, 500, 502, 503, 504];
 const SPEED_WINDOW_MS = 5000;
+
+// An upload's Location may call the service by another name than this page may connect to.
+const sameOrigin: HttpStack = {
+  createRequest: (method, url) => defaultOptions.httpStack.createRequest(method, pathOf(url)),
+  getName: () => "same origin",
+};
 
 export function submit(choice: Choice, input: Input, idempotencyKey?: string): Promise<Job> {
   // The schema names the built-in job types, and a service may have more.
@@ -37,6 +44,7 @@ export function createTransfer(file: File, choice: Choice, accepted: (job: Job) 
 
   const upload = new Upload(file, {
     endpoint: "/api/uploads",
+    httpStack: sameOrigin,
     chunkSize: CHUNK_BYTES,
     retryDelays: RETRY_DELAYS_MS,
     metadata: { filename: file.name },
