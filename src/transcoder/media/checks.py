@@ -18,6 +18,7 @@ from transcoder.media.timeline import Grid
 
 _SLACK_SECONDS = 0.1  # An audio codec pads its last frame.
 _EDGE_SECONDS = 0.1
+_COPY_DECODED_SECONDS = 15  # No decoder has seen a copied picture. A short one is cheap to try.
 _INTERLEAVE_SECONDS = 1.1  # One track may be read this far before the other starts.
 _FRAMES = "frame=media_type,best_effort_timestamp_time,width,height"
 
@@ -54,7 +55,7 @@ async def check_media(
     picture: ExpectedPicture | None,
     sound: ExpectedSound | None,
     *,
-    decode_all: bool = False,
+    copied: bool = False,
 ) -> tuple[str, ...]:
     """Return the names of the checks passed, or raise `OutputInvalid`."""
     require(await anyio.Path(path).is_file(), "no file was written")
@@ -62,11 +63,12 @@ async def check_media(
     frame = float(picture.grid.time(1)) if picture else 0
     opening, last = _INTERLEAVE_SECONDS + 5 * frame, min(ends) - _EDGE_SECONDS - frame
     edges = ("-read_intervals", f"%+{opening:.3f},{last:.3f}%")
+    whole = last < 2 * opening or (copied and last < _COPY_DECODED_SECONDS)
     reader = Reader(runner, str(path))
     report, finished = await reader.report(
         *("-show_format", "-show_streams", "-show_entries", _FRAMES),
         *("-skip_loop_filter", "all", "-threads", "2"),
-        *(() if decode_all or last < 2 * opening else edges),
+        *(() if whole else edges),
     )
     require(finished.status == 0 and report, "it cannot be opened")
     header = read_header(report, ())
@@ -86,7 +88,10 @@ async def check_media(
     if sound:
         _check_sound(header.audios[0], sound)
         _check_edges(report, "audio", sound.seconds, 2 * _SLACK_SECONDS)
-    require(not finished.log.shows_damage, "it does not decode cleanly")
+    # A seek into a copied open group of pictures draws complaints that mean nothing.
+    log = finished.log
+    damaged = Sign.CORRUPT in log.signs if copied and not whole else log.shows_damage
+    require(not damaged, "it does not decode cleanly")
     return ("streams", *(("size", "frames") if picture else ()), "duration", "decodes")
 
 

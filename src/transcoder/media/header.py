@@ -42,8 +42,18 @@ def read_header(report: Json, decodable: Collection[str]) -> Header:
     streams = _objects(report.get("streams"))
     tags = _tags(format)
 
+    programs = {
+        _count(stream.get("index")): at
+        for at, program in enumerate(_objects(report.get("programs")))
+        for stream in _objects(program.get("streams"))
+    }
+
     def of_kind(kind: str) -> list[Json]:
-        return [stream for stream in streams if stream.get("codec_type") == kind]
+        return [
+            {**stream, "program": programs.get(_count(stream.get("index")))}
+            for stream in streams
+            if stream.get("codec_type") == kind
+        ]
 
     seconds = number(format.get("duration"))
     return Header(
@@ -117,6 +127,7 @@ def _common(stream: Json, decodable: Collection[str]) -> dict[str, Any]:
         "codec": codec if codec not in _UNTAGGED else re.sub(r"[^\w\[\]-]", "", tag) or "unknown",
         "profile": _text(stream, "profile"),
         "language": language if spoken else None,
+        "program": _count(stream.get("program")),
         "default": _marked(stream, "default"),
         "decodable": codec in decodable,
         "encrypted": tag in _ENCRYPTED_TAGS

@@ -64,6 +64,7 @@ class Tally:
     untimed: int = 0
     strays: int = 0
     jumps: int = 0
+    setbacks: int = 0  # The jumps that go backwards.
     encrypted: bool = False
     last: float = -math.inf
     end: float = -math.inf
@@ -88,6 +89,7 @@ class Tally:
         if packet.dts is not None:
             if self.last_dts is not None:
                 self.jumps += not -_SETBACK_SECONDS < packet.dts - self.last_dts < LEAP_SECONDS
+                self.setbacks += packet.dts - self.last_dts <= -_SETBACK_SECONDS
             self.last_dts = packet.dts
         if time is not None and time >= self.last:
             self.last, self.end = time, time + packet.seconds

@@ -1,5 +1,6 @@
 """Probes an input once: its header, then its packets and a few frames."""
 
+import dataclasses
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -33,6 +34,7 @@ _HEAD_SECONDS = 12
 _TAIL_SECONDS = 4
 _RESIZABLE = ("h264", "hevc", "vp8", "vp9", "av1", "mpeg2video")
 _LEAST_CONFIDENCE = 25
+_HEADER_ENTRIES = ("-show_format", "-show_streams", "-show_programs")
 _FRAME_ENTRIES = (
     "frame=width,height,pix_fmt,sample_aspect_ratio,interlaced_frame,color_range,color_space,"
     "color_primaries,color_transfer"
@@ -67,6 +69,10 @@ class Probe:
 
     async def run(self) -> Source:
         header = await self._header()
+        if _has_unread_track(header) and not self.reader.deep:
+            deeper = dataclasses.replace(self, reader=dataclasses.replace(self.reader, deep=True))
+            if await deeper._header() != header:
+                return await deeper.run()
         empty: list[int] = []
         while True:
             choice = choose(header, empty)
@@ -87,7 +93,7 @@ class Probe:
 
     async def _header(self) -> Header:
         async with self._in_time():
-            report, finished = await self.reader.report("-show_format", "-show_streams")
+            report, finished = await self.reader.report(*_HEADER_ENTRIES)
         header, signs = read_header(report, self.toolchain.codecs), finished.log.signs
         if Sign.TOO_MANY_TRACKS in signs or header.tracks > self.limits.tracks:
             raise _too_large(f"The file has more than {self.limits.tracks} tracks.")
@@ -193,6 +199,8 @@ class Probe:
                 rate = round(8 * tally.bytes / tally.seconds)
                 picture = replace(picture, track=replace(video, bit_rate=rate))
         tallies = [tracks[track.index] for track in _chosen(choice)]
+        if header.container not in STREAMED and any(tally.setbacks for tally in tallies):
+            warnings += ("The file's clock runs backwards. What repeats a time was left out.",)
         source = Source(
             container=header.container,
             bytes=self.size,
@@ -205,7 +213,8 @@ class Probe:
             scanned=survey.whole,
             jumps=survey.whole
             and header.container in STREAMED
-            and all(tally.jumps for tally in tallies[:2]),
+            and all(0 < tally.jumps < tally.count / 4 for tally in tallies[:2]),
+            late_tracks=self.reader.deep,
             strays=any(tally.strays for tally in tallies),
             private_tags=header.private_tags,
             warnings=warnings,
@@ -261,6 +270,12 @@ class Probe:
 
 def _chosen(choice: Choice) -> list[Track]:
     return [track for track in (choice.video, *choice.audios) if track]
+
+
+def _has_unread_track(header: Header) -> bool:
+    blank = [track for track in header.videos if not track.shape.size.area]
+    mute = [track for track in header.audios if not track.channels]
+    return header.container in STREAMED and any(track.decodable for track in (*blank, *mute))
 
 
 def _has_other_use(header: Header, pixels: int) -> bool:

@@ -7,6 +7,7 @@ import shlex
 import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import anyio
@@ -24,6 +25,8 @@ _OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 _CAUGHT_SIGNAL = 255  # FFmpeg's status after it has handled SIGTERM or SIGINT.
 _CANNOT_START = (126, 127)
 _LONGEST_LINE = 1 << 20
+_TICK_SECONDS = 0.25
+_PROBE_QUIET_SECONDS = 60  # ffprobe reports no progress, and writes its findings in blocks.
 
 
 class RunFailed(AttemptFailed):
@@ -108,7 +111,8 @@ class Runner:
 
         log = Log()
         command = [str(self.ffprobe_path), "-hide_banner", "-v", "repeat+level+warning", *arguments]
-        return Finished(await self.run(command, read, log), log)
+        patience = max(1, _PROBE_QUIET_SECONDS / self.stall_seconds)
+        return Finished(await self.run(command, read, log, patience), log)
 
     async def run(
         self, command: Sequence[str], read: Callable[[str], bool], log: Log, patience: float = 1
@@ -125,17 +129,28 @@ class Runner:
         ) as process:
             assert process.stdout is not None
             assert process.stderr is not None
-            status = None
+            status, quiet = None, 0.0
 
             def on_output(line: str) -> None:
+                nonlocal quiet
                 if read(line):
-                    watchdog.deadline = anyio.current_time() + quiet_limit
+                    quiet = 0
 
-            with anyio.CancelScope(deadline=anyio.current_time() + quiet_limit) as watchdog:
+            async def watch() -> None:
+                # Ticks rather than a deadline: time in which this whole host was frozen is free.
+                nonlocal quiet
+                while quiet < quiet_limit:
+                    await anyio.sleep(_TICK_SECONDS)
+                    quiet += _TICK_SECONDS
+                watchdog.cancel_scope.cancel()
+
+            async with anyio.create_task_group() as watchdog:
+                watchdog.start_soon(watch)
                 async with anyio.create_task_group() as pipes:
                     pipes.start_soon(_drain, process.stderr, log.add)
                     pipes.start_soon(_drain, process.stdout, on_output)
                 status = await process.wait()
+                watchdog.cancel_scope.cancel()
         await _raise_if_unread(command, log, failed=status != 0)
         if status is None:
             seconds = math.ceil(quiet_limit)
@@ -161,10 +176,10 @@ async def _drain(pipe: asyncio.StreamReader, take: Callable[[str], None]) -> Non
 
 async def _raise_if_unread(command: Sequence[str], log: Log, failed: bool) -> None:
     """FFmpeg exits 0 when a read is cut off, and a demuxer may call bad data an I/O error."""
-    if log.lost_connection:
+    inputs = [word for option, word in pairwise(command) if option == "-i"]
+    if log.lost_connection and any(each.startswith("http") for each in inputs):
         raise StorageUnavailable("FFmpeg could not read the input from storage.")
     if Sign.IO_ERROR in log.signs or (failed and Sign.GONE in log.signs):
-        inputs = [command[at + 1] for at, word in enumerate(command[:-1]) if word == "-i"]
         try:
             for path in inputs:
                 if path.startswith("/"):

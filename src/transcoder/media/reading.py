@@ -17,6 +17,7 @@ FORMATS = ",".join(
         *("aiff", "caf", "au", "amr", "ape", "wv", "tta", "tak", "mpc", "mpc8", "dsf", "voc"),
     )
 )
+_DEEP = ("-analyzeduration", "120M", "-probesize", "256M")  # Microseconds, and bytes.
 _LONGEST_REPORT = 200_000  # Lines.
 
 
@@ -27,6 +28,7 @@ class Reader:
     max_pixels: int = 1 << 27
     max_tracks: int = 1000
     formats: str = FORMATS
+    deep: bool = False  # Read on until every track has shown its format.
 
     def input(self, *options: str) -> list[str]:
         """The arguments that open it, for FFmpeg and ffprobe alike."""
@@ -39,7 +41,7 @@ class Reader:
             ]
         return [
             *(*access, "-format_whitelist", self.formats, "-max_streams", str(self.max_tracks)),
-            *(*options, "-i", self.location),
+            *(*(_DEEP if self.deep else ()), *options, "-i", self.location),
         ]
 
     @property

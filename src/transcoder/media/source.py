@@ -76,6 +76,7 @@ class Track(Struct, frozen=True, kw_only=True):
     codec: str
     profile: str = ""
     language: str | None = None
+    program: int = 0  # A broadcast may carry several, each on its own clock.
     default: bool = False
     decodable: bool = True
     encrypted: bool = False
@@ -175,6 +176,7 @@ class Source(Struct, frozen=True, kw_only=True):
     subtitles: tuple[SubtitleTrack, ...] = ()
     scanned: bool = True  # Every packet was seen, not just a sample.
     jumps: bool = False  # Its clock is reset or leaps ahead.
+    late_tracks: bool = False  # One begins past what FFmpeg reads when it opens a file.
     strays: bool = False  # Some packets are timed far outside the file's length.
     private_tags: bool = False
     warnings: tuple[str, ...] = ()

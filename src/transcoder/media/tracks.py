@@ -40,8 +40,10 @@ def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
         moving,
         key=lambda track: (not _usable(track), not track.default, -track.shape.size.area),
     )
+    program = (*videos, *audible)[0].program
     audios = sorted(
-        audible, key=lambda track: (not _usable(track), track.secondary, not track.default)
+        (track for track in audible if track.program == program),
+        key=lambda track: (not _usable(track), track.secondary, not track.default),
     )
     for track in (*videos[:1], *audios[:1]):
         _refuse_if_unusable(track)
@@ -54,7 +56,7 @@ def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
     warnings += [
         f"Audio track {track.index} was left out"
         + ("." if _usable(track) else f": {track.codec} cannot be decoded.")
-        for track in audios
+        for track in audible
         if track not in chosen
     ]
     warnings += [

@@ -110,3 +110,17 @@ async def test_sound_with_no_decoder_gives_way_to_a_track_that_has_one(transcode
     assert [each["codec_type"] for each in probe(run.file())["streams"]] == ["video", "audio"]
     assert pitch(run.file()) == pytest.approx(440, abs=4)
     assert "zzzz cannot be decoded" in run.result["warnings"][0]
+
+
+async def test_a_broadcasts_sound_comes_from_the_pictures_own_program(transcode, tmp_path):
+    run_ffmpeg(
+        "-f lavfi -i sine=f=300:d=1 -f lavfi -i sine=f=700:d=1 -f lavfi -i testsrc=s=64x64:d=1",
+        "-map 0 -map 1 -map 2 -program st=0 -program st=1:st=2",
+        tmp_path / "in.ts",
+    )
+    assert pitch((await transcode(tmp_path / "in.ts")).file()) == pytest.approx(700, abs=4)
+
+
+async def test_sound_that_starts_long_into_a_broadcast_is_found(transcode, tmp_path):
+    clip = numbered(tmp_path / "in.ts", 25, 5, audio="atrim=start=21", options=f"{H264} -c:a aac")
+    assert beeps((await transcode(clip)).file()) == pytest.approx([22, 24], abs=0.05)

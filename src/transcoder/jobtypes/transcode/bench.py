@@ -16,6 +16,7 @@ from transcoder.jobtypes.transcode.payload import TranscodePayload
 from transcoder.media.hardware import Accelerator
 from transcoder.media.process import Runner
 from transcoder.media.reading import Reader
+from transcoder.media.source import Source
 from transcoder.media.toolchain import Toolchain
 
 
@@ -37,6 +38,10 @@ class Bench:
 
     def with_runner(self, runner: Runner) -> Self:
         return replace(self, source=replace(self.source, runner=runner))
+
+    def reading(self, source: Source) -> Self:
+        """Opens the input as the probe found that it must be opened."""
+        return replace(self, source=replace(self.source, deep=source.late_tracks))
 
     def path(self, suffix: str) -> Path:
         """A new name in the scratch directory."""

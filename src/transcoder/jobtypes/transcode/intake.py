@@ -24,8 +24,10 @@ from transcoder.media.source import Source
 async def examine(bench: Bench, settings: Settings, lessons: Lessons) -> tuple[Bench, Source]:
     """The source, and a bench that reads it. One that `jumps` is read from this task's copy."""
     payload = bench.context.payload
+    # While a file opens, its own time limit must come before the watchdog's.
+    patient = max(settings.stall_seconds, 2 * settings.probe_seconds)
     probe = Probe(
-        reader=bench.source,
+        reader=bench.with_runner(dataclasses.replace(bench.runner, stall_seconds=patient)).source,
         toolchain=bench.toolchain,
         limits=Limits(
             pixels=settings.max_pixels,
@@ -42,6 +44,7 @@ async def examine(bench: Bench, settings: Settings, lessons: Lessons) -> tuple[B
         and any(wish.kind in ("video", "hls") for wish in payload.outputs or ()),
     )
     source = await probe.run()
+    bench = bench.reading(source)
     if source.jumps:
         bench, source = await _mended(bench, probe, source)
     if source.picture and lessons.shapes:

@@ -21,7 +21,6 @@ from transcoder.media.process import RunFailed
 from transcoder.media.sound import Mix, mix_for
 from transcoder.media.source import VideoTrack
 
-_DECODED_WHOLE_SECONDS = 15  # No decoder has seen a copied track. A short one is cheap to try.
 _BYTES_PER_PATIENCE = 500 << 20  # Moving the index to the front reports no progress.
 
 
@@ -50,7 +49,7 @@ async def assemble_movie(
             path,
             picture,
             sounds.expected(mix, seconds) if mix else None,
-            decode_all=movie.copies_picture and seconds <= _DECODED_WHOLE_SECONDS,
+            copied=movie.copies_picture,
         )
     except (RunFailed, OutputInvalid):
         if copies:

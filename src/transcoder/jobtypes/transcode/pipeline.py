@@ -76,7 +76,8 @@ class Pipeline:
         return await with_gains(bench, recipe)
 
     async def _run_step(self, kind: str, context: Context[TranscodePayload]) -> Outcome:
-        bench, recipe = await self.studio.bench(context), context.records.plan(Recipe)
+        recipe = context.records.plan(Recipe)
+        bench = (await self.studio.bench(context)).reading(recipe.source)
         try:
             if kind == "encode":
                 if recipe.source.jumps:  # The mended copy was the planning task's own.

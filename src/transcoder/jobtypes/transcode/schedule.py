@@ -14,6 +14,7 @@ from transcoder.media.source import Ratio
 _DECODE_COST, _ENCODE_COST = 1.5e-9, 9e-9  # For each pixel.
 _SOUND_COST = 0.015  # For each second.
 _START_COST = 0.1
+_WORTH_HALVING = 20  # Seconds. Two encoders side by side then beat one with more threads.
 _SOUND_GROWTH = 4
 
 
@@ -68,6 +69,8 @@ def _even(recipe: Recipe, chunk_seconds: float) -> list[Fraction]:
     """The starts of chunks of one length. An even number of them keeps workers level."""
     grid = recipe.timeline.grid
     count = round(grid.seconds / chunk_seconds)
+    if count == 1 and grid.seconds >= _WORTH_HALVING:
+        count = 2
     count = min(count + count % 2 if count > 1 else 1, grid.frames)
     return [grid.time(grid.frames * n // count) for n in range(count)]
 
