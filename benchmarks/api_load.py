@@ -11,8 +11,6 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
-import httpx
-
 from tests.support.clips import make_clip, run_ffmpeg
 from tests.support.service import Cluster, until
 
@@ -48,24 +46,26 @@ async def upload(port):
         for sent in range(10**9 // len(block) - 1):
             writer.write(block)
             await writer.drain()
-            await asyncio.sleep(started + sent / 20 - time.monotonic())
+            await asyncio.sleep(max(0.001, started + sent / 20 - time.monotonic()))
     finally:
         writer.close()
     raise AssertionError(await reader.read())
 
 
-async def latencies(url, jobs, seconds):
+async def latencies(port, jobs, seconds):
     """Requests leave on schedule whether or not earlier ones are answered."""
-    async with httpx.AsyncClient(base_url=url, timeout=30) as client:
 
-        async def ask(job, at):
-            await asyncio.sleep(at - time.monotonic())
-            reply = await client.get(f"/api/jobs/{job['id']}")
-            return time.monotonic() - at, reply.status_code != 200
+    async def ask(job, at):
+        await asyncio.sleep(at - time.monotonic())
+        head = f"GET /api/jobs/{job['id']} HTTP/1.1\r\nConnection: close"
+        reader, writer = await request(port, head)
+        reply = await reader.read()
+        writer.close()
+        return time.monotonic() - at, not reply.startswith(b"HTTP/1.1 200")
 
-        start = time.monotonic()
-        asked = enumerate(islice(cycle(jobs), seconds * REQUEST_RATE))
-        answers = await asyncio.gather(*(ask(job, start + n / REQUEST_RATE) for n, job in asked))
+    start = time.monotonic() + 0.1
+    asked = enumerate(islice(cycle(jobs), seconds * REQUEST_RATE))
+    answers = await asyncio.gather(*(ask(job, start + n / REQUEST_RATE) for n, job in asked))
     cuts = statistics.quantiles([1000 * took for took, _ in answers], n=100)
     return cuts[49], cuts[98], sum(failed for _, failed in answers)
 
@@ -80,7 +80,7 @@ async def under_load(service, jobs, seconds):
         ]
         while len(heard) < STREAMS:
             await asyncio.sleep(0.1)
-        measured = await latencies(service.url, jobs, seconds)
+        measured = await latencies(service.port, jobs, seconds)
         for task in tasks:
             task.cancel()
     return measured, sum(heard)
@@ -96,10 +96,10 @@ def main():
     seconds = parser.parse_args().seconds
     with tempfile.TemporaryDirectory() as name, Cluster(Path(name), quiet=True) as cluster:
         second = make_clip(cluster.folder / "second.mp4", seconds=1, size="1920x1080", rate=30)
-        run_ffmpeg("-stream_loop 299 -i", second, "-c copy", cluster.folder / "film.mp4")
+        run_ffmpeg("-stream_loop 119 -i", second, "-c copy", cluster.folder / "film.mp4")
         service = cluster.serve(SLOTS)
         done = service.complete(service.submit(second))
-        idle = asyncio.run(latencies(service.url, [done], seconds // 2))
+        idle = asyncio.run(latencies(service.port, [done], seconds // 2))
 
         first = service.submit(cluster.folder / "film.mp4")
         jobs = [first] + [
