@@ -7,7 +7,7 @@ from transcoder.cli.settings import Settings
 from transcoder.domain.addresses import Reach
 from transcoder.domain.policy import Policy
 from transcoder.domain.retention import Retention
-from transcoder.jobtypes import transcode
+from transcoder.jobtypes import ocr, transcode
 from transcoder.outbound.settings import OutboundSettings
 from transcoder.worker.settings import WorkerSettings
 
@@ -18,5 +18,6 @@ SETTINGS: dict[str, tuple[type[Struct], ...]] = {
     "The queue and its workers": (Policy, WorkerSettings),
     "Retention": (Retention,),
     "Video": (transcode.Settings,),
+    "OCR": (ocr.Settings,),
 }
 ALL_SETTINGS = [struct for group in SETTINGS.values() for struct in group]

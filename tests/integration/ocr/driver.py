@@ -83,7 +83,7 @@ class Driver:
                     filename=Path(source).name,
                     records=Records(shared, values),
                     raw_params=msgspec.json.encode(params),
-                    record=lambda command, log: log or run.commands.append(command),
+                    record=lambda command, log: run.commands.append((command, log)),
                 )
                 return await function(context)
 

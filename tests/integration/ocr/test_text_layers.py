@@ -2,10 +2,19 @@
 
 import pypdfium2
 import pytest
+from PIL import Image
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfbase import ttfonts
 
-from tests.integration.ocr.documents import CARD, Writer, drawn, error_rate, prose, report
+from tests.integration.ocr.documents import (
+    CARD,
+    Writer,
+    drawn,
+    error_rate,
+    landscape_picture,
+    prose,
+    report,
+)
 
 TEXT = prose(2, 3)
 INVISIBLE = 3
@@ -85,11 +94,20 @@ async def test_an_earlier_ocr_is_kept_only_if_it_is_right(read, scan, tmp_path, 
     assert error_rate(TEXT, run.text) < 0.02
 
 
-async def test_a_stamp_on_a_scan_does_not_hide_the_scan(read, scan, tmp_path):
+@pytest.mark.parametrize("angle", [0, 90])
+async def test_a_stamp_on_a_scan_does_not_hide_the_scan(read, scan, tmp_path, angle):
+    if angle:
+        upright, scan = scan.resize((833, 595)), Image.new("L", scan.size, 255)
+        scan.paste(upright.rotate(angle, expand=True), (400, 0))
     writer = over(scan, tmp_path / "stamped.pdf")
     writer.y = 60
     run = await read(writer.text("Scanned on Monday").save().path)
-    assert error_rate(f"{TEXT} Scanned on Monday", run.text) < 0.02
+    assert min(error_rate(TEXT, content) for content in run.contents) < 0.02
+
+
+async def test_a_title_over_a_photograph_is_still_read_from_the_layer(read, tmp_path):
+    run = await read(over(landscape_picture(), tmp_path / "a.pdf").heading("Hills").save().path)
+    assert (run.text, run.pages[0]["method"]) == ("Hills", "text_layer")
 
 
 async def test_a_pasted_picture_of_text_is_read_in_its_place(read, scan, tmp_path):

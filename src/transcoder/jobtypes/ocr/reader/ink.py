@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from PIL import Image, ImageChops, ImageDraw
+from PIL import Image, ImageChops, ImageDraw, ImageOps
 
-from transcoder.jobtypes.ocr.reader import light, masks
+from transcoder.jobtypes.ocr.reader import masks
 from transcoder.jobtypes.ocr.reader.words import Box, Word, around
 
 _RULE_REACH = 12  # Pixels of the small picture: a rule is at least twice as long, about 8 mm.
@@ -26,20 +26,15 @@ class Ink:
 
     def unread(self, words: Sequence[Word] = ()) -> list[Box]:
         """Patches that may be text and are not these words, each about as high as small letters."""
-        dark, pale = self._without(self.strokes, words), self._without(self._pale_strokes, words)
-        return self._bands(dark) + (self._bands(pale) if pale.getbbox() else [])
+        rest = self._without(self.strokes, words)
+        rest = ImageChops.subtract(rest, masks.spread(self._lines(rest), 1, 1))
+        bands = masks.above(masks.blurred(rest, 4, 0), 0.3 * 255)
+        tallest = max(50, min(rest.size) if min(rest.size) < 300 else 0)
+        boxes = masks.components(masks.spread(bands, 2, 0))
+        return [box.scaled(self._factor) for box in boxes if 3 <= box.height <= tallest]
 
     def lines_of_text(self, patches: Iterable[Box]) -> list[Box]:
-        """The patches that are long, and striped along their middle as letters are."""
-        lines = []
-        for patch in patches:
-            if patch.width >= 3 * patch.height:
-                row = self._crop(patch._replace(top=patch.y, bottom=patch.y + 1))
-                dark, pale = masks.quantile(row, 0), masks.quantile(row, 1)
-                stripes = masks.run_count(masks.below(row, (dark + pale) / 2))
-                if pale - dark > 40 and stripes > 0.7 * patch.width / patch.height:
-                    lines.append(patch)
-        return lines
+        return [patch for patch in patches if self._is_line_of_text(patch)]
 
     def text_height(self, line: Box) -> int:
         """From the top of a line's tall letters to the foot of those that descend: about an em."""
@@ -106,20 +101,6 @@ class Ink:
         paper = masks.quantile(self._small, 0.9)
         return masks.below(self._small, paper - 22)
 
-    @cached_property
-    def _pale_strokes(self) -> Image.Image:
-        """Light text on a dark panel."""
-        ground = masks.blurred(self._small, 6, 6)
-        lighter = masks.above(ImageChops.subtract(self._small, ground), 30)
-        return ImageChops.darker(lighter, masks.below(ground, _DARK))
-
-    def _bands(self, rest: Image.Image) -> list[Box]:
-        rest = ImageChops.subtract(rest, masks.spread(self._lines(rest), 1, 1))
-        bands = masks.above(masks.blurred(rest, 4, 0), 0.3 * 255)
-        tallest = max(50, min(rest.size) if min(rest.size) < 300 else 0)
-        boxes = masks.components(masks.spread(bands, 2, 0))
-        return [box.scaled(self._factor) for box in boxes if 3 <= box.height <= tallest]
-
     def _erase_grids(self, grey: Image.Image) -> None:
         """A table's upright rules would be read as letters."""
         thin = ImageChops.subtract(self._marked, masks.opened(self._marked, 2, 0))
@@ -137,18 +118,33 @@ class Ink:
 
     def _invert_panels(self, grey: Image.Image) -> None:
         """A banner, or a table's head, with light text on it would be taken for a picture."""
-        if self._pale_strokes.getbbox() is None:
-            return
-        lines = self.lines_of_text(self._bands(self._pale_strokes))
         dark = masks.below(self._small, _DARK)
-        for box in masks.components(dark) if lines else ():
-            area = box.scaled(self._factor)
-            held = sum(line.area for line in lines if area.holds(line) and line.area < area.area)
-            if held > 0.02 * area.area and box.height > 8 and masks.share(dark, box) > 0.7:
+        solid = masks.opened(dark, 2 * _RULE_REACH, 0)
+        for box in masks.components(dark) if solid.getbbox() else ():
+            if box.height > 8 and box.width > 4 * _RULE_REACH and masks.share(dark, box) > 0.65:
+                area = box.scaled(self._factor)
                 inner = area.grown(-self._factor, -self._factor).pixels(grey.size)
-                patch = light.dark_on_white(grey.crop(inner))
-                grey.paste(255, area.grown(self._factor, self._factor).pixels(grey.size))
-                grey.paste(patch, inner)
+                patch = grey.crop(inner)
+                counts, ground = patch.histogram(), masks.quantile(patch, 0.5)
+                is_plain = sum(counts[max(0, ground - 20) : ground + 20]) > 0.6 * sum(counts)
+                if is_plain and sum(counts[ground + 80 :]) > 0.005 * sum(counts):
+                    grey.paste(255, area.grown(self._factor, self._factor).pixels(grey.size))
+                    grey.paste(ImageOps.invert(ImageOps.autocontrast(patch, (50, 0))), inner)
+
+    def _is_line_of_text(self, patch: Box) -> bool:
+        """Long, striped along its middle as letters are, and on a plain ground as grass is not."""
+        if patch.width < 3 * patch.height:
+            return False
+        row = self._crop(patch._replace(top=patch.y, bottom=patch.y + 1))
+        dark, pale = masks.quantile(row, 0), masks.quantile(row, 1)
+        stripes = masks.run_count(masks.below(row, (dark + pale) / 2))
+        if pale - dark <= 40 or stripes <= 0.7 * patch.width / patch.height:
+            return False
+        area = patch.grown(0, 0.5 * patch.height)
+        counts = self._crop(area._replace(right=min(area.right, area.left + 400))).histogram()
+        reach = (pale - dark) // 4
+        plain = max(sum(counts[max(0, at - reach) : at + reach]) for at in (dark, pale))
+        return plain > 0.55 * sum(counts)
 
     def _is_figure(self, box: Box, art: Image.Image, words: Sequence[Word]) -> bool:
         """Not a frame, a table's grid, or the shading behind text."""

@@ -8,11 +8,11 @@ from PIL import Image, ImageChops, ImageFilter
 from transcoder.jobtypes.ocr.reader.words import Box, around
 
 _RUN = re.compile(rb"\xff\xff*")  # With a literal first, the search skips ahead quickly.
-_WORKING_SIDE = 850  # About 75 dpi for a page, where a line of text is a solid band.
+_WORKING_SIDE = 750  # About 75 dpi for a page, where a line of text is a solid band.
 
 
 def reduced(grey: Image.Image) -> tuple[Image.Image, int]:
-    factor = max(1, round(max(grey.size) / _WORKING_SIDE))
+    factor = max(1, round(math.sqrt(grey.width * grey.height) / _WORKING_SIDE))
     return grey.reduce(factor), factor
 
 

@@ -21,8 +21,8 @@ from transcoder.jobtypes.ocr.pages import (
 from transcoder.jobtypes.ocr.reader import light
 from transcoder.jobtypes.ocr.reader.ink import Ink
 from transcoder.jobtypes.ocr.reader.layout import lay_out
-from transcoder.jobtypes.ocr.reader.recognition import Recogniser
-from transcoder.jobtypes.ocr.reader.scan import DOUBTFUL, Reading, overlooked, read_scan
+from transcoder.jobtypes.ocr.reader.recognition import Recogniser, legibility
+from transcoder.jobtypes.ocr.reader.scan import DOUBTFUL, LONG_LINE, Reading, overlooked, read_scan
 from transcoder.jobtypes.ocr.reader.soundness import cleaned, is_sound
 from transcoder.jobtypes.ocr.reader.words import Sheet, by_line, confidence, usual_size
 
@@ -40,11 +40,7 @@ def read_page(
     sheet = document.draw(order.number, with_text=not order.force_ocr)
     if sheet.picture.mode == "RGB" and light.is_grey(sheet.picture):
         sheet.picture = sheet.picture.getchannel("G")
-    recogniser = Recogniser(run_tesseract)
-    method, reading = _from_layer(sheet, recogniser) or (
-        "ocr",
-        read_scan(sheet.picture, recogniser, is_vertical=order.is_vertical),
-    )
+    method, reading = _read(sheet, Recogniser(run_tesseract), is_vertical=order.is_vertical)
     found = lay_out(reading.words, reading.ink)
 
     picture, shrink = reading.picture, min(1, _LONGEST_JPEG_SIDE / max(reading.picture.size))
@@ -96,23 +92,32 @@ def read_page(
     return PageRead(len(blocks), method, is_doubtful, figures)
 
 
+def _read(sheet: Sheet, recogniser: Recogniser, *, is_vertical: bool) -> tuple[Method, Reading]:
+    layer = _from_layer(sheet, recogniser)
+    if layer and not _may_be_a_stamped_scan(sheet):
+        return layer
+    scan = read_scan(sheet.picture, recogniser, is_vertical=is_vertical)
+    is_no_better = layer and legibility(scan.words) < 1.3 * legibility(layer[1].words)
+    return layer if layer and is_no_better else ("ocr", scan)
+
+
 def _from_layer(sheet: Sheet, recogniser: Recogniser) -> tuple[Method, Reading] | None:
     """None if the page is better read as a picture."""
-    if not sheet.words or _is_stamped_scan(sheet):
+    if not sheet.words:
         return None
     ink = Ink(light.dark_on_light(sheet.picture.convert("L")))
-    if not is_sound(sheet, ink.grey, recogniser):
+    if not is_sound(sheet, ink, recogniser):
         return None
     words = cleaned(sheet.words)
     em = usual_size(words)
-    missing = sum(line.width for line in ink.lines_of_text(ink.unread(words)))
-    if missing > sum(word.box.width for word in words):
+    missing = [line.width for line in ink.lines_of_text(ink.unread(words))]
+    if sum(missing) > sum(word.box.width for word in words) and max(missing) > LONG_LINE * em:
         return None
-    added = overlooked(ink, words, recogniser) if missing > 6 * em else []
+    added = overlooked(ink, words, recogniser) if max(missing, default=0) > LONG_LINE * em else []
     return "mixed" if added else "text_layer", Reading(sheet.picture, ink, words + added)
 
 
-def _is_stamped_scan(sheet: Sheet) -> bool:
+def _may_be_a_stamped_scan(sheet: Sheet) -> bool:
     """A line or two of text added to a scan, which may lie sideways or askew under it."""
     return sheet.is_a_picture and not sheet.has_hidden_text and len(by_line(sheet.words)) <= 5
 

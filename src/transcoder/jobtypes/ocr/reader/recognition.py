@@ -18,7 +18,7 @@ BLOCK = 6
 _BORDER = 24  # It misses text that touches the edge.
 _LONGEST_SIDE = 32_000  # Its coordinates have 16 bits.
 _STRIP_HEIGHT = 56
-_STRIP_LENGTH = 1600
+_STRIP_LENGTH = 1000
 
 
 class Recogniser:

@@ -13,6 +13,7 @@ from transcoder.jobtypes.ocr.reader.recognition import BLOCK, PAGE, Recogniser, 
 from transcoder.jobtypes.ocr.reader.words import Box, Word, by_line, confidence, usual_size
 
 DOUBTFUL = 65  # Tesseract's mean confidence. A clean page has over 90, and an inverted one 40.
+LONG_LINE = 4  # Ems. A photograph has shorter patches that look like text.
 
 _LEAST_SKEW = 1.0  # Degrees. Tesseract follows less by itself, and resampling costs sharpness.
 _SMALL_EM = 22  # Pixels.
@@ -60,16 +61,21 @@ def read_scan(picture: Image, recogniser: Recogniser, *, is_vertical: bool) -> R
 def overlooked(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[Word]:
     """Tesseract's layout passes over lone words, table cells, and text on a dark ground."""
     patches, em = ink.unread(words), usual_size(words)
-    wanted = ink.lines_of_text(patches)
-    if short := [p for p in patches if p not in wanted and 0.45 * em < p.height < 1.2 * em]:
-        figures, rows = ink.figures(words, em), [word.box for word in words]
-        wanted += [
-            patch
-            for patch in short
-            if any(row.top < patch.y < row.bottom for row in rows)
-            and not any(figure.holds(patch) for figure in figures)
-            and not ink.bullet_in(patch.grown(2, 0.2 * em), em)
-        ]
+    lines, rows = ink.lines_of_text(patches), [word.box for word in words]
+    cells = [
+        patch
+        for patch in patches
+        if patch not in lines
+        and 0.45 * em < patch.height < 1.2 * em
+        and any(row.top < patch.y < row.bottom for row in rows)
+        and not ink.bullet_in(patch.grown(2, 0.2 * em), em)
+    ]
+    figures = ink.figures(words, em) if words and (lines or cells) else []
+    wanted = [
+        patch
+        for patch in lines + cells
+        if patch.width > LONG_LINE * em or not any(figure.holds(patch) for figure in figures)
+    ]
     if not wanted:
         return []
     grown = [patch.grown(patch.height, 0.7 * patch.height) for patch in wanted]

@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from PIL.Image import Image
-
+from transcoder.jobtypes.ocr.reader.ink import Ink
 from transcoder.jobtypes.ocr.reader.recognition import Recogniser
 from transcoder.jobtypes.ocr.reader.words import UNKNOWN, Sheet, Word, around, by_line, confidence
 
@@ -16,20 +15,20 @@ _ODD_WORD = re.compile(r"[a-z][A-Z]|[A-Za-z][^\w\s'\u2019./-]+[A-Za-z]|[A-Za-z][
 _LINES_TO_CHECK = 4
 
 
-def is_sound(sheet: Sheet, grey: Image, recogniser: Recogniser) -> bool:
+def is_sound(sheet: Sheet, ink: Ink, recogniser: Recogniser) -> bool:
     """A layer that merely looks odd is kept, unless Tesseract clearly reads something else."""
     text = "".join(word.text for word in sheet.words if len(word.text) > 1)  # Not the bullets.
     if sum(map(_is_meaningless, text)) > 0.03 * len(text) or not cleaned(sheet.words):
         return False
-    if not sheet.has_hidden_text and _looks_like_language(sheet.words):
+    if ink.extent is None or (not sheet.has_hidden_text and _looks_like_language(sheet.words)):
         return True
     lines = by_line(word for word in sheet.words if not word.is_turned)
     lines = sorted(lines, key=len)[-_LINES_TO_CHECK:]
     boxes = [
         around(word.box for word in line).grown(line[0].size, line[0].size / 5) for line in lines
     ]
-    seen = recogniser.read_strips(grey, boxes)
-    if not seen:  # Then the layer does not lie over the page's text, if the page has any.
+    seen = recogniser.read_strips(ink.grey, boxes)
+    if not seen:  # Then the layer does not lie over the page's text.
         return not sheet.has_hidden_text
     claimed = _letters([word for line in lines for word in line])
     agreement = SequenceMatcher(None, claimed, _letters(seen), autojunk=False).ratio()
