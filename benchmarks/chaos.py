@@ -54,8 +54,7 @@ def run(folder, jobs, seed, mean_pause):
     with Cluster(folder, **SETTINGS) as cluster, ThreadPoolExecutor(1) as client:
         api = cluster.serve(0)
         workers = [cluster.worker(SLOTS, wait=False) for _ in range(WORKERS)]
-        for worker in workers:
-            worker.wait_for_log("Ready for work")
+        _wait_until_ready(workers)
         submitting = client.submit(_submit, api, folder, jobs, random.Random(seed))
 
         chance, progress = random.Random(seed), _Progress(api)
@@ -67,6 +66,7 @@ def run(folder, jobs, seed, mean_pause):
                 break
             report.kills[victim] += 1
             if victim == "worker":
+                _wait_until_ready(workers)  # Or a slow machine would do nothing but start them.
                 at = chance.randrange(WORKERS)
                 workers[at].kill()
                 workers[at] = cluster.worker(SLOTS, wait=False)
@@ -81,6 +81,11 @@ def run(folder, jobs, seed, mean_pause):
         ended = [process for process in (api, *workers) if process.popen.poll() is not None]
         report.breaches["processes that died unasked"] = [process.log for process in ended]
     return report
+
+
+def _wait_until_ready(workers):
+    for worker in workers:
+        worker.wait_for_log("Ready for work")
 
 
 def _victims(chance):

@@ -1,0 +1,105 @@
+"""Whether a failed run is charged to its task, or excused by the state of its worker."""
+
+import dataclasses
+import errno
+from functools import partial
+
+import anyio
+import pytest
+
+from tests.support.scripted import SCRIPTED
+from transcoder.app.jobs import cancel_job
+from transcoder.app.store import adopt_store
+from transcoder.domain.access import OPERATOR
+from transcoder.domain.errors import JobFailed
+from transcoder.domain.jobs import Status
+from transcoder.domain.policy import Policy
+from transcoder.postgres.migrate import schema_problem
+from transcoder.worker.abilities import Abilities
+from transcoder.worker.fitness import Fitness
+from transcoder.worker.leases import Lease, Leases
+from transcoder.worker.runner import Runner
+from transcoder.worker.scratch import Scratch
+
+
+class Slot:
+    def __init__(self, desk, scratch):
+        self._desk, self._types = desk, {}
+        services = dataclasses.replace(desk.services, types=self._types)
+        self.fitness = Fitness(services, scratch, 0, partial(schema_problem, desk.db), lambda: None)
+        abilities = Abilities(self._types, 1, lambda: None)
+        self._runner = Runner(services, scratch, self.fitness, abilities)
+
+    async def run(self, job, function):
+        """How the attempt ended."""
+        self._types["scripted"] = dataclasses.replace(SCRIPTED, start=function)
+        await self.fitness.test()
+        assert self.fitness.problem is None
+        claim = await self._desk.claim(job.id)
+        await self._runner.run(Lease(claim), lambda: 1)
+        async with self._desk.db.autocommit() as work:
+            return (await work.attempts.get(claim.attempt_id)).outcome
+
+
+@pytest.fixture
+async def slot(desk, tmp_path):
+    await adopt_store(desk.db, desk.services.storage)
+    scratch = Scratch(tmp_path / "scratch")
+    yield Slot(desk, scratch)
+    await scratch.aclose()
+
+
+async def test_a_task_that_fills_the_disk_every_time_pays_in_the_end(desk, slot):
+    async def fill(context):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    job = await desk.submit(max_retries=0)
+
+    assert [await slot.run(job, fill) for _ in range(6)] == 5 * ["handed_back"] + ["failed"]
+    ended = await desk.job(job.id)
+    assert (ended.status, ended.failure_code) == (Status.DEAD_LETTER, "worker_unfit")
+
+
+async def test_no_number_of_outages_costs_a_retry(desk, slot, tmp_path):
+    async def lose_storage(context):
+        (tmp_path / "store-id").rename(tmp_path / "away")
+        raise JobFailed("input_damaged", "It could not be read.")
+
+    job = await desk.submit(max_retries=0)
+
+    for _ in range(8):
+        assert await slot.run(job, lose_storage) == "handed_back"
+        (tmp_path / "away").rename(tmp_path / "store-id")
+
+
+async def test_an_outage_that_is_over_excuses_only_the_runs_that_met_it(desk, slot, tmp_path):
+    async def refuse(context):
+        raise JobFailed("input_damaged", "It could not be read.")
+
+    async def meet_an_outage(context):
+        (tmp_path / "store-id").rename(tmp_path / "away")
+        await slot.fitness.test()
+        (tmp_path / "away").rename(tmp_path / "store-id")
+        await refuse(context)
+
+    job = await desk.submit()
+
+    assert await slot.run(job, meet_an_outage) == "handed_back"
+    assert await slot.run(job, refuse) == "failed"
+
+
+async def test_a_cancel_that_overtakes_its_claim_still_stops_the_work_soon(desk):
+    leases = Leases(desk.db, Policy(lease_seconds=3000))
+    claim = await desk.claim((await desk.submit()).id)
+    await cancel_job(desk.db, OPERATOR, claim.job.id)
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(leases.keep_renewing)
+        leases.hurry()
+        for _ in range(10):  # The word is heard while no lease is held.
+            await anyio.lowlevel.checkpoint()
+        with anyio.fail_after(30), leases.hold(claim) as lease, lease.work:
+            await anyio.sleep_forever()
+        tasks.cancel_scope.cancel()
+
+    assert lease.work.cancelled_caught
