@@ -6,8 +6,8 @@ from contextlib import aclosing
 from transcoder.app.patience import patiently
 from transcoder.app.receiving import store
 from transcoder.app.services import Services
-from transcoder.domain.errors import JobFailed
-from transcoder.domain.keys import fetch_prefix
+from transcoder.domain.errors import FileMissing, JobFailed
+from transcoder.domain.keys import fetch_prefix, pieces_prefix
 from transcoder.domain.sources import Received, Source
 from transcoder.domain.tasks import Claim
 from transcoder.domain.work import StoredFile
@@ -16,15 +16,29 @@ from transcoder.domain.work import StoredFile
 async def fetch_source(services: Services, claim: Claim) -> Received:
     source = claim.source
     assert source is not None
-    if source.file is not None and source.sha256 is not None:  # Another job has fetched it.
-        return Received(source.file, source.sha256)
+    if received := _fetched_by_another_job(source):
+        return received
     chunks = services.download(source.url) if source.url else _joined(services, source)
     key = fetch_prefix(source.id, claim.attempt_id) + "original"
-    async with aclosing(chunks):
-        received = await store(services.storage, key, chunks)
+    try:
+        async with aclosing(chunks):
+            received = await store(services.storage, key, chunks)
+    except FileMissing:  # The pieces go as soon as any job has joined them.
+        if received := _fetched_by_another_job(await patiently(_reread, services, source)):
+            return received
+        raise
     if not received.file.bytes:
         raise JobFailed("empty_file", "The file at the input's URL is empty.")
     return received
+
+
+def _fetched_by_another_job(source: Source) -> Received | None:
+    return Received(source.file, source.sha256) if source.file and source.sha256 else None
+
+
+async def _reread(services: Services, source: Source) -> Source:
+    async with services.db.autocommit() as work:
+        return await work.sources.get(source.id) or source
 
 
 async def _joined(services: Services, source: Source) -> AsyncGenerator[bytes]:
@@ -32,7 +46,9 @@ async def _joined(services: Services, source: Source) -> AsyncGenerator[bytes]:
         async with services.db.autocommit() as work:
             return await work.uploads.pieces(source.id)
 
-    for piece in await patiently(pieces):
+    if not (found := await patiently(pieces)):
+        raise FileMissing(pieces_prefix(source.id))
+    for piece in found:
         async with aclosing(services.storage.read(piece.key)) as chunks:
             async for chunk in chunks:
                 yield chunk

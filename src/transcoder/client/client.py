@@ -81,6 +81,7 @@ class Client:
             webhookUrl=webhook_url,
             ttlSeconds=ttl_seconds,
         )
+        fields = msgspec.to_builtins(fields)  # A payload may name its input by a UUID.
         if source is None:
             return self._post_job(idempotency_key, json=fields)
         if isinstance(source, str) and "://" in source:

@@ -4,12 +4,18 @@ import base64
 import hashlib
 import random
 import time
+from types import SimpleNamespace
+from uuid import UUID, uuid4
 
 import httpx
 import pytest
 
 from tests.support.service import until
 from tests.support.web import begun_request, refusal, status_of
+from transcoder.app.fetching import fetch_source
+from transcoder.client import Client
+from transcoder.postgres.database import connect
+from transcoder.storage.local import LocalStorage
 
 TUS = {"Tus-Resumable": "1.0.0"}
 BYTES = TUS | {"Content-Type": "application/offset+octet-stream"}
@@ -68,6 +74,31 @@ def test_pieces_become_one_source_under_the_uploaded_name(service):
     assert stored_bytes(service, path) == CONTENT
     until(lambda: len(service.stored(f"sources/{path.split('/')[-1]}")) == 1, "the pieces to go")
     assert refusal(service.http.delete(path, headers=TUS)) == (409, "upload_in_use")
+
+
+async def test_a_job_that_is_overtaken_in_joining_an_upload_uses_the_joined_file(service):
+    path = create(service)
+    patch(service, path, 0, CONTENT[:1000])
+    patch(service, path, 1000, CONTENT[1000:])
+    async with connect(service.data.database_url, size=1) as db:
+        async with db.autocommit() as work:
+            unjoined = await work.sources.get(UUID(path.split("/")[-1]))
+        assert stored_bytes(service, path) == CONTENT
+
+        received = await fetch_source(
+            SimpleNamespace(db=db, storage=LocalStorage(service.data.storage)),
+            SimpleNamespace(source=unjoined, attempt_id=uuid4()),
+        )
+
+    assert (service.data.storage / received.file.key).read_bytes() == CONTENT
+
+
+def test_the_client_takes_ids_as_it_gives_them(service, small_clip):
+    with Client(service.url) as client:
+        first = client.submit(small_clip, job_type="echo", resumable=True)
+        second = client.submit(job_type="echo", payload={"input": {"jobId": first.id}})
+
+        assert client.wait(second).status == "COMPLETED"
 
 
 def test_the_first_request_may_bring_the_bytes(service):
