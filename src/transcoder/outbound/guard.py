@@ -15,6 +15,9 @@ from anyio.to_thread import run_sync
 
 from transcoder.domain.addresses import Reach
 
+# httpx lets a TLS error through as it is, once the handshake is over.
+CALL_ERRORS = (httpx.HTTPError, ssl.SSLError)
+
 
 class PrivateAddress(Exception):
     pass
@@ -30,7 +33,7 @@ async def guarded_client(reach: Reach, patience: httpx.Timeout) -> httpx.AsyncCl
     )
 
 
-def cause_of(error: httpx.HTTPError) -> str:
+def cause_of(error: Exception) -> str:
     """In our own words: the library's may quote a URL, or what a server sent."""
     match error:
         case httpx.TimeoutException():

@@ -1,5 +1,6 @@
 """One download over HTTP: its redirects, and resuming it when it is cut."""
 
+import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
@@ -8,12 +9,13 @@ import httpx
 
 from transcoder.domain.addresses import NAMES_A_PRIVATE_ADDRESS, Reach
 from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
-from transcoder.outbound.guard import PrivateAddress, cause_of, guarded_client
+from transcoder.outbound.guard import CALL_ERRORS, PrivateAddress, cause_of, guarded_client
 from transcoder.outbound.settings import OutboundSettings
 
 _UNREACHABLE = "input_unreachable"
 _FRUITLESS_RESUMES = 2
 _MAY_PASS = (408, 425, 429)
+_PACKINGS = re.compile("gzip|deflate|br|zstd")
 
 
 class Download:
@@ -42,7 +44,7 @@ class Download:
                         if self._is_whole(response):
                             return
                     cause = "the server sent only a part"
-                except httpx.HTTPError as error:
+                except CALL_ERRORS as error:
                     cause = cause_of(error)
                 fruitless = 0 if self._received > before else fruitless + 1
                 if self._validator is None or fruitless > _FRUITLESS_RESUMES:
@@ -84,6 +86,10 @@ class Download:
                 AttemptFailed if status >= 500 or status in _MAY_PASS else JobFailed
             )
             raise fault(_UNREACHABLE, f"The input's URL answered with status {status}.")
+        # Each read is unpacked whole, and anything past one gzip can make gigabytes of it.
+        packings = _PACKINGS.findall(headers.get("Content-Encoding", "").lower())
+        if packings not in ([], ["gzip"], ["deflate"]):
+            raise JobFailed(_UNREACHABLE, "The input's Content-Encoding is not plain gzip.")
         if headers.get("Content-Length", "").isdecimal():
             self._declared(int(headers["Content-Length"]))
         if headers.get("Content-Encoding", "identity") == "identity":

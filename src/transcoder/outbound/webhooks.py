@@ -8,7 +8,7 @@ from standardwebhooks import Webhook
 
 from transcoder.domain.addresses import NAMES_A_PRIVATE_ADDRESS, Reach
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt
-from transcoder.outbound.guard import PrivateAddress, cause_of, guarded_client
+from transcoder.outbound.guard import CALL_ERRORS, PrivateAddress, cause_of, guarded_client
 
 
 async def send_webhook(
@@ -36,6 +36,6 @@ async def send_webhook(
         error = f"The URL {NAMES_A_PRIVATE_ADDRESS}"
     except (httpx.InvalidURL, UnicodeError):
         error = "The URL is malformed."
-    except httpx.HTTPError as failure:
+    except CALL_ERRORS as failure:
         error = f"The receiver was not reached: {cause_of(failure)}."
     return DeliveryAttempt(at, round(anyio.current_time() - started, 3), status, error)

@@ -1,4 +1,6 @@
 import base64
+import gzip
+import os
 import random
 import shutil
 import ssl
@@ -65,6 +67,7 @@ def test_credentials_do_not_follow_a_redirect_to_another_origin(limited):
         ({"status": 404}, "input_unreachable"),
         ({"status": 302, "headers": {"Location": "/again"}}, "input_unreachable"),
         ({"status": 302, "headers": {"Location": "ftp://127.0.0.1/a"}}, "url_not_allowed"),
+        ({"body": b"x", "headers": {"Content-Encoding": "gzip, gzip"}}, "input_unreachable"),
         ({"length": 2_000_000}, "input_too_large"),
         ({"body": b""}, "empty_file"),
     ],
@@ -72,6 +75,12 @@ def test_credentials_do_not_follow_a_redirect_to_another_origin(limited):
 def test_what_cannot_get_better_fails_at_once(limited, reply, code):
     with web_server(lambda request: request.reply(**reply)) as origin:
         assert ending(fetch(limited, origin.url)) == ("FAILED", code, 0)
+
+
+def test_a_file_that_is_served_gzipped_is_unpacked(limited):
+    packed = {"body": gzip.compress(CONTENT), "headers": {"Content-Encoding": "gzip"}}
+    with web_server(lambda request: request.reply(**packed)) as origin:
+        assert downloaded(limited, fetch(limited, origin.url)) == CONTENT
 
 
 def test_a_body_of_unstated_length_is_held_to_the_limit(limited):
@@ -153,8 +162,11 @@ def test_by_default_no_call_goes_to_this_machine(cluster):
     assert origin.heard == []
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-def test_a_certificate_is_checked_against_the_name_not_the_address(cluster):
+@pytest.fixture
+def trusting(cluster):
+    """A service, and a server's TLS context for `localhost` that it trusts."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl to make a certificate")
     key, certificate = cluster.folder / "key.pem", cluster.folder / "certificate.pem"
     subprocess.run(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
@@ -166,8 +178,11 @@ def test_a_certificate_is_checked_against_the_name_not_the_address(cluster):
     )
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
-    service = cluster.serve(allow_private_urls=True, SSL_CERT_FILE=certificate)
+    return cluster.serve(allow_private_urls=True, SSL_CERT_FILE=certificate), tls
 
+
+def test_a_certificate_is_checked_against_the_name_not_the_address(trusting):
+    service, tls = trusting
     with web_server(lambda request: request.reply(body=CONTENT), tls=tls) as origin:
         by_name = fetch(service, f"https://localhost:{origin.server_port}/")
         by_address = fetch(service, f"https://127.0.0.1:{origin.server_port}/", maxRetries=0)
@@ -175,3 +190,19 @@ def test_a_certificate_is_checked_against_the_name_not_the_address(cluster):
     assert downloaded(service, by_name) == CONTENT
     assert origin.heard[0].headers["host"] == f"localhost:{origin.server_port}"
     assert "certificate" in by_address["failureReason"]
+
+
+def test_tls_that_breaks_after_its_handshake_counts_as_a_failed_try(trusting):
+    service, tls = trusting
+
+    def answer_in_the_clear(request):
+        os.write(request.connection.fileno(), b"HTTP/1.0 200 OK\r\n\r\n")
+
+    with web_server(answer_in_the_clear, tls=tls) as origin:
+        url = f"https://localhost:{origin.server_port}/"
+        job = fetch(service, url, maxRetries=0, webhookUrl=url)
+        webhooks = f"/api/jobs/{job['id']}/webhooks"
+        tries = until(lambda: service.call("GET", webhooks)[0]["attempts"])
+
+    assert job["failureCode"] == "input_unreachable"
+    assert "connection broke" in tries[0]["error"]
