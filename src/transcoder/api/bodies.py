@@ -55,7 +55,7 @@ def parse_json(text: bytes, what: str) -> Any:
     level = [value]
     for _ in range(_DEEPEST_JSON):
         level = [item for of in level if isinstance(of, dict | list) for item in _items(of)]
-    if level:
+    if any(isinstance(item, dict | list) for item in level):
         raise too_deep
     return value
 
@@ -67,11 +67,11 @@ def convert(value: Any, type: type[T], *, from_text: bool = False) -> T:
         raise Refused("invalid_request", str(error).replace("`$.", "`")) from None
 
 
-def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
+def refuse_unknown_parameters(request: Request, known: Collection[str] = ()) -> None:
     for name in request.query_params:
         if name not in known:
-            choices = ", ".join(known)
-            raise Refused("invalid_request", f"Unknown parameter {name!r}. Use any of: {choices}.")
+            advice = f"Use any of: {', '.join(known)}" if known else "Put fields in the body"
+            raise Refused("invalid_request", f"Unknown parameter {name!r}. {advice}.")
 
 
 async def require_room(api: Api, size: int) -> None:

@@ -42,14 +42,14 @@ async def read_form(request: Request, reception: Reception) -> tuple[Submission,
     async with aclosing(_events(request)) as events:
         async for part in events:
             assert isinstance(part, MultipartSegment)
-            name = part.name or ""
+            name = _header_text(part.name or "")
             _check_name(name, is_repeated=name in fields or (name == "file" and bool(upload)))
             if name == "file":
                 if part.filename is None:
                     raise Refused("invalid_request", "`file` is text. With curl: -F file=@PATH.")
                 content = _content(events, limit, input_too_large(limit))
                 upload = await reception.receive(
-                    request.user.id, display_name(part.filename), content
+                    request.user.id, display_name(_header_text(part.filename)), content
                 )
                 if not upload.received.file.bytes:
                     raise Refused("empty_file", "The `file` is empty.")
@@ -63,8 +63,9 @@ async def read_form(request: Request, reception: Reception) -> tuple[Submission,
 
 
 async def _events(request: Request) -> AsyncGenerator[Event]:
+    boundary = request.content_type[1].get("boundary", "")
     try:
-        with PushMultipartParser(request.content_type[1].get("boundary", "")) as parser:
+        with PushMultipartParser(boundary, header_charset="latin-1") as parser:
             async for chunk in body_chunks(request):
                 for event in parser.parse(chunk):
                     yield event
@@ -81,6 +82,14 @@ async def _content(events: AsyncIterator[Event], limit: int, past: Refused) -> A
         if limit < 0:
             raise past
         yield chunk
+
+
+def _header_text(latin: str) -> str:
+    """UTF-8 as a rule, but programs on Windows send a file's name in their own code page."""
+    try:
+        return latin.encode("latin-1").decode()
+    except UnicodeError:
+        return latin
 
 
 def _check_name(name: str, *, is_repeated: bool) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Literal
 
 import anyio
-from litestar import Response, get
+from litestar import Response, route
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import ResponseSpec
 from msgspec import Struct
@@ -45,7 +45,7 @@ def health_route(
 
     down = ResponseSpec(Health, description="It cannot do its work.", generate_examples=False)
 
-    @get("/healthz", opt=OPEN, responses={503: down})
+    @route("/healthz", http_method=["GET", "HEAD"], opt=OPEN, responses={503: down})
     async def get_health() -> Response[Health]:
         """Show the state of each part. Without Redis the service is slower, and loses nothing."""
         postgres, redis, storage = await _states(has_postgres, has_redis, has_storage)

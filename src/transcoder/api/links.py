@@ -11,7 +11,7 @@ from litestar.response import Stream
 from msgspec import Struct
 
 from transcoder.api.access import OPEN, READ
-from transcoder.api.bodies import json_body
+from transcoder.api.bodies import json_body, refuse_unknown_parameters
 from transcoder.api.downloads import FilePath, serve_published, serve_zip
 from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
@@ -33,6 +33,7 @@ class LinkRequest(Struct, rename="camel", forbid_unknown_fields=True):
 @post("/api/jobs/{id:str}/links", opt=READ | {"body": LinkRequest}, responses=errors(404, 413))
 async def create_link(request: Request, id: JobId) -> Envelope[Link]:
     """Make a base URL under which the job's published files need no key."""
+    refuse_unknown_parameters(request)
     api = api_of(request)
     expires = expiry(api, (await json_body(request, LinkRequest)).ttl_seconds)
     async with api.services.db.autocommit() as work:

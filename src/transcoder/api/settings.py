@@ -2,6 +2,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+# As a browser sends it: with a path, even a lone slash, it would never match.
+_Origin = Annotated[str, Meta(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/*]+)$")]
+
 
 class ApiSettings(Struct, frozen=True, kw_only=True):
     max_upload_bytes: Annotated[
@@ -22,8 +25,11 @@ class ApiSettings(Struct, frozen=True, kw_only=True):
         Meta(ge=0, description="An upload that would leave less free storage than this gets 507."),
     ] = 256_000_000
     cors_origins: Annotated[
-        tuple[str, ...],
-        Meta(description="Origins whose pages may call the API, with commas between, or `*`."),
+        tuple[_Origin, ...],
+        Meta(
+            description="Origins whose pages may call the API, like `https://app.example`, with"
+            " commas between, or `*`."
+        ),
     ] = ()
     public_url: Annotated[
         Annotated[str, Meta(pattern="^https?://[!-~]+$")] | None,

@@ -8,11 +8,11 @@ from litestar.params import HeaderParameter
 from loguru import logger
 
 from transcoder.api.access import SUBMIT
-from transcoder.api.bodies import json_body
+from transcoder.api.bodies import json_body, refuse_unknown_parameters, require_room
 from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
 from transcoder.api.forms import read_form
-from transcoder.api.state import Request, services_of
+from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.receiving import Reception
 from transcoder.app.submitting import Accepted, require_room_in_queue, submit_job
 from transcoder.app.views import describe_quietly
@@ -37,12 +37,15 @@ async def create_job(
     request: Request, idempotency_key: IdempotencyKey = None
 ) -> Response[Envelope[JobDocument]]:
     """Submit a job, as a multipart form with a `file`, or as JSON that names its input."""
+    refuse_unknown_parameters(request)
     services = services_of(request)
     match request.content_type[0].lower():
         case "multipart/form-data":
             accepted = await _from_form(request, idempotency_key)
         case "application/json":
             submission = await json_body(request, Submission)
+            if isinstance(named := submission.payload.get("input"), dict) and named.get("url"):
+                await require_room(api_of(request), 0)
             accepted = await submit_job(services, request.user, submission, None, idempotency_key)
         case _:
             raise Refused(

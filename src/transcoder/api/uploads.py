@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from transcoder.api import tus
 from transcoder.api.access import OPEN, SUBMIT
-from transcoder.api.bodies import input_too_large, json_body
+from transcoder.api.bodies import input_too_large, json_body, refuse_unknown_parameters
 from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
 from transcoder.api.links import expiry, public_url
@@ -81,6 +81,7 @@ async def terminate_upload(request: Request, id: UploadId) -> Response[None]:
 @post("/api/upload-urls", opt=SUBMIT | {"body": UploadUrlRequest}, responses=errors(413))
 async def mint_upload_url(request: Request) -> Envelope[UploadUrl]:
     """Make a short-lived URL to which a browser with no key can upload one file."""
+    refuse_unknown_parameters(request)
     api, wanted = api_of(request), await json_body(request, UploadUrlRequest)
     limit = api.settings.max_upload_bytes
     grant = _Grant(uuid4(), request.user.id, wanted.max_bytes or limit)

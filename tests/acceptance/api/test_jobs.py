@@ -99,4 +99,5 @@ def test_health_and_presets_describe_the_service(service):
     presets = {preset["name"] for preset in service.call("GET", "/api/presets")}
 
     assert {health[part] for part in ("status", "postgres", "redis", "storage")} == {"ok"}
+    assert service.http.head("/healthz").status_code == 200
     assert {"360p", "480p", "720p", "1080p", "2160p", "audio", "stream"} <= presets

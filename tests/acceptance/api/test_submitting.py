@@ -51,6 +51,7 @@ def leaves_nothing(strict):
         ({"content": b"{", "headers": JSON}, 400, "malformed_json", "JSON"),
         ({"content": b"[" * 100 + b"]" * 100, "headers": JSON}, 400, "malformed_json", "deep"),
         ({"content": b"file=a"}, 415, "unsupported_content_type", "multipart"),
+        ({"files": FILE, "params": {"preset": "stream"}}, 400, "invalid_request", "preset"),
         ({"json": {}}, 400, "missing_input", "payload.input"),
         ({"json": {"colour": 1}}, 400, "invalid_request", "colour"),
         ({"json": {"externalId": "a\0"}}, 400, "invalid_request", "externalId"),
@@ -83,6 +84,23 @@ def test_fields_may_follow_the_file(strict):
 
     assert (job["payload"], job["priority"], job["maxRetries"]) == ({"preset": "360p"}, "low", 1)
     assert strict.job(job)["metadata"] == {"a": "\0"}
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "cp1252"])
+def test_a_file_name_may_be_in_a_windows_code_page(strict, charset):
+    head = FILE_HEAD.replace(b'"a"', '"café à.mov"'.encode(charset))
+
+    job = strict.call("POST", "/api/jobs", 201, content=head + b"x" + FORM_END, headers=FORM)
+
+    assert job["filename"] == "café à.mov"
+
+
+def test_json_may_be_nested_64_deep_and_no_more(strict):
+    def status(depth):
+        metadata = '{"a":' * depth + "1" + "}" * depth
+        return strict.http.post("/api/jobs", files=FILE, data={"metadata": metadata}).status_code
+
+    assert (status(64), status(65)) == (201, 400)
 
 
 def test_a_file_of_exactly_the_limit_is_accepted(strict):
@@ -144,6 +162,8 @@ def test_low_disk_space_refuses_uploads_while_other_work_goes_on(cluster):
 
     assert refusal(service.http.post("/api/jobs", files=FILE)) == (507, "storage_full")
     assert refusal(service.http.post("/api/uploads", headers=tus)) == (507, "storage_full")
+    by_url = {"input": {"url": f"{service.url}/healthz"}}
+    assert refusal(service.post_job(payload=by_url)) == (507, "storage_full")
     service.complete(service.submit(jobType="scripted"))
 
 
