@@ -122,8 +122,9 @@ def attempts(job_id: UUID, as_json: bool, url: str | None) -> None:
 @jobs.command()
 @one_job
 @flag("--out", metavar="PATH", help="A file for the first output, or a directory or .zip for all.")
+@flags.as_json
 @flags.url
-def download(job_id: UUID, out: str | None, url: str | None) -> None:
+def download(job_id: UUID, out: str | None, as_json: bool, url: str | None) -> None:
     """Save a completed job's result."""
     from transcoder.cli.bars import Bar, bars
 
@@ -131,7 +132,7 @@ def download(job_id: UUID, out: str | None, url: str | None) -> None:
         job = client.job(job_id)
         out = out or default_target(job)
         save(client, job, out, Bar(progress, out).transfer("downloading"))
-    click.echo(printable(out))
+    return print_json({"id": job_id, "path": out}) if as_json else click.echo(printable(out))
 
 
 @jobs.command()

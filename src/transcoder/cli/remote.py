@@ -28,7 +28,8 @@ def connected(url: str | None) -> Iterator["Client"]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise click.ClickException(printable(f"{error.filename}: {error.strerror}.")) from None
+        where = f"{error.filename}: " if error.filename else ""
+        raise click.ClickException(printable(f"{where}{error.strerror or error}.")) from None
 
 
 def names_a_folder(out: str) -> bool:
@@ -44,11 +45,13 @@ def default_target(job: "Job") -> str:
 
 
 def save(client: "Client", job: "Job", out: str, on_bytes: Callable[[int, int], None]) -> None:
+    if job.result is None:
+        raise click.ClickException(f"The job is {job.status}, so it has no results.")
     if names_a_folder(out):
         client.download_all(job, out, on_bytes=on_bytes)
     elif out.lower().endswith(".zip"):
         client.download_zip(job, out, on_bytes=on_bytes)
-    elif job.playback_url and job.playback_url == (job.result or {})["outputs"][0]["url"]:
+    elif job.playback_url and job.playback_url == job.result["outputs"][0]["url"]:
         raise click.ClickException(
             f"A stream is many files: run `transcoder jobs download {job.id} --out DIRECTORY`."
         )

@@ -107,6 +107,8 @@ class Site:
                 # A private server's owner is installing, starting or restarting it.
                 if not (is_private and self.data.is_owned()) or anyio.current_time() > deadline:
                     cause = str(error.__cause__ or error).splitlines() or ["no answer"]
+                    if type(error.__cause__) is ValueError:  # It would quote part of the URL.
+                        cause = ["the URL is malformed, or its password is not percent-encoded"]
                     raise SetupError(
                         f"Cannot use {name} at {without_password(url)} ({cause[0].rstrip('.')}):"
                         f" start it, or correct {setting}."

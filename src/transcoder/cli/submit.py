@@ -23,6 +23,7 @@ def _json_object(context: click.Context, option: click.Parameter, text: str | No
         return None
     try:
         value = json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text)
+        json.dumps(value, allow_nan=False)  # Python reads NaN, which JSON lacks.
     except (OSError, ValueError) as error:
         raise click.BadParameter(str(error)) from None
     if not isinstance(value, dict):

@@ -28,7 +28,7 @@ def test_submit_saves_the_result_and_jobs_shows_and_deletes_it(run, small_clip, 
     listing = run("jobs", "list", "--external-id", tmp_path.name, "--json").stdout
     (job,) = json.loads(listing)["items"]
     assert "video.mp4" in run("jobs", "show", job["id"]).stdout
-    saved = run("jobs", "download", job["id"]).stdout.strip()
+    saved = json.loads(run("jobs", "download", job["id"], "--json").stdout)["path"]
     assert (tmp_path / saved).read_bytes() == (tmp_path / "out.mp4").read_bytes()
     assert run("jobs", "delete", job["id"]).returncode == 0
     assert "Job not found" in run("jobs", "show", job["id"]).stderr
@@ -66,6 +66,20 @@ def test_a_job_can_be_left_cancelled_and_retried(run):
     assert "healthy" in run("workers").stdout
 
 
+def test_a_job_that_is_playable_but_unfinished_has_nothing_to_download(run, service, tmp_path):
+    (tmp_path / "part0.txt").touch()
+    job = service.submit(
+        jobType="scripted", payload={"parts": 2, "wait_for": f"{tmp_path}/{{name}}"}
+    )
+    service.wait(job, lambda state: state["playable"])
+
+    done = run("jobs", "download", job["id"], "--out", "out.txt")
+    service.call("DELETE", f"/api/jobs/{job['id']}")
+
+    assert done.returncode == 1
+    assert "so it has no results" in done.stderr
+
+
 def test_a_terminal_gets_progress_bars_and_no_control_codes_from_a_name(
     service, small_clip, tmp_path
 ):
@@ -93,10 +107,11 @@ def test_a_terminal_gets_progress_bars_and_no_control_codes_from_a_name(
         (["submit", "a.mov", "--out", "a.mov"], "overwrite"),
         (["submit", "a.mov", "--preset", "9p"], "9p"),
         (["submit", "a.mov", "--payload", "{"], "--payload"),
+        (["submit", "a.mov", "--metadata", '{"a": NaN}'], "--metadata"),
         (["jobs", "show", "17"], "UUID"),
         (["jobs", "list", "--url", f"http://127.0.0.1:{free_port()}"], "transcoder serve"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_mistake_is_told_without_a_traceback(run, tmp_path, arguments, said):
     (tmp_path / "a.mov").write_text("a")

@@ -36,6 +36,8 @@ def test_a_worker_never_starts_a_database(cluster):
     [
         ("database_url", "postgresql://ann:hunter2@127.0.0.1:{port}/db"),
         ("database_url", "mysql://ann:hunter2@127.0.0.1:{port}/db"),
+        ("database_url", "postgresql://ann:hunter2/x@127.0.0.1:{port}/db"),
+        ("cors_origins", "https://app.example/"),
         ("redis_url", "redis://:hunter2@127.0.0.1:{port}"),
         ("redis_url", "127.0.0.1:{port}"),
         ("storage_url", "http://127.0.0.1:{port}"),
