@@ -9,12 +9,14 @@ from litestar.handlers import HTTPRouteHandler
 
 from transcoder.api import (
     catalogue,
+    console,
     downloads,
     events,
     jobs,
     jobtypes,
     links,
     metrics,
+    stats,
     storage,
     submit,
     uploads,
@@ -42,12 +44,12 @@ def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
         "Uploads": uploads.ROUTES,
         "Results": [*downloads.ROUTES, *links.ROUTES],
         "Webhooks": webhooks.ROUTES,
-        "Service": [*catalogue.ROUTES, *jobtypes.ROUTES, *metrics.ROUTES, health],
+        "Service": [*catalogue.ROUTES, *jobtypes.ROUTES, *metrics.ROUTES, stats.get_stats, health],
         "Worker storage": storage.ROUTES,
     }
     routers = [Router("/", route_handlers=group, tags=[tag]) for tag, group in groups.items()]
     return Litestar(
-        [*routers, schema_route(routers, api.services.types)],
+        [*routers, *console.ROUTES, schema_route(routers, api.services.types)],
         guards=[guard],
         exception_handlers={Exception: error_reply},
         state=State({"api": api}),

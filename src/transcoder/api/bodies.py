@@ -12,6 +12,7 @@ from transcoder.domain.errors import Refused
 T = TypeVar("T")
 
 _DEEPEST_JSON = 64
+_CHECK_ROOM_EVERY = 16 << 20
 
 
 async def body_chunks(request: Request) -> AsyncIterator[bytes]:
@@ -29,6 +30,17 @@ async def body_chunks(request: Request) -> AsyncIterator[bytes]:
             yield message["body"]
         if not message.get("more_body"):
             return
+
+
+async def upload_chunks(request: Request) -> AsyncIterator[bytes]:
+    """Looks at the free space now and then: other uploads are using it up too."""
+    unchecked = 0
+    async for chunk in body_chunks(request):
+        yield chunk
+        unchecked += len(chunk)
+        if unchecked >= _CHECK_ROOM_EVERY:
+            await require_room(api_of(request), 0)
+            unchecked = 0
 
 
 async def json_body(request: Request, type: type[T]) -> T:

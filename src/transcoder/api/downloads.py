@@ -5,15 +5,16 @@ from typing import Annotated
 from uuid import UUID
 
 import msgspec
+from anyio.to_thread import run_sync
 from litestar import route
 from litestar.params import PathParameter
 from litestar.response import Stream
 
 from transcoder.api.access import FILES
-from transcoder.api.archive import zipped
+from transcoder.api.archive import archive
 from transcoder.api.errors import errors
 from transcoder.api.jobs import JobId
-from transcoder.api.serving import attachment, primed, serve
+from transcoder.api.serving import attachment, serve, serve_body
 from transcoder.api.state import Request, services_of
 from transcoder.app.published import published_file, published_files
 from transcoder.domain.access import Caller
@@ -57,16 +58,14 @@ async def download(request: Request, id: JobId) -> Stream:
     """Download a completed job's first output."""
     job, file = await published_file(services_of(request).db, request.user, id, None)
     name = _stem(job) + PurePosixPath(file.path).suffix
-    headers = {"Content-Disposition": attachment(name), "Cache-Control": "private, no-cache"}
-    return await serve(request, file.content, file.content_type, headers)
+    return await serve(request, file.content, file.content_type, _saved_as(name))
 
 
 @route(
     "/api/jobs/{id:str}/download/zip",
     http_method=["GET", "HEAD"],
-    opt=FILES,
-    media_type="application/zip",
-    responses=errors(404, 409, 410),
+    opt=FILES | {"is_file": True},
+    responses=errors(404, 409, 410, 416),
 )
 async def download_zip(request: Request, id: JobId) -> Stream:
     """Download all of a completed job's files, and the job itself as `metadata.json`."""
@@ -79,12 +78,12 @@ async def serve_zip(request: Request, caller: Caller, job_id: UUID) -> Stream:
     if not any(file.path == "metadata.json" for file in files):
         metadata = msgspec.json.format(msgspec.json.encode(job_document(job))).decode()
         files.append(Publication("metadata.json", "application/json", metadata))
-    wanted = [] if request.method == "HEAD" else files
-    return Stream(
-        await primed(zipped(services.storage, wanted, job.updated_at)),
-        media_type="application/zip",
-        headers={"Content-Disposition": attachment(f"{_stem(job)}.zip")},
-    )
+    body = await run_sync(archive, services.storage, files, job.updated_at)
+    return await serve_body(request, body, "application/zip", _saved_as(f"{_stem(job)}.zip"))
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": attachment(name), "Cache-Control": "private, no-cache"}
 
 
 def _stem(job: Job) -> str:

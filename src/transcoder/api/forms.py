@@ -8,12 +8,12 @@ import msgspec
 from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
 from transcoder.api.bodies import (
-    body_chunks,
     convert,
     input_too_large,
     parse_json,
     require_room,
     text_too_large,
+    upload_chunks,
 )
 from transcoder.api.state import Request, api_of
 from transcoder.app.receiving import Reception, Upload
@@ -66,7 +66,7 @@ async def _events(request: Request) -> AsyncGenerator[Event]:
     boundary = request.content_type[1].get("boundary", "")
     try:
         with PushMultipartParser(boundary, header_charset="latin-1") as parser:
-            async for chunk in body_chunks(request):
+            async for chunk in upload_chunks(request):
                 for event in parser.parse(chunk):
                     yield event
     except MultipartError as error:

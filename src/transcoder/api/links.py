@@ -62,9 +62,8 @@ async def get_linked_file(request: Request, token: FromPath[str], path: FilePath
 @route(
     "/api/links/{token:str}",
     http_method=["GET", "HEAD"],
-    opt=OPEN,
-    media_type="application/zip",
-    responses=errors(404, 409, 410),
+    opt=OPEN | {"is_file": True},
+    responses=errors(404, 409, 410, 416),
 )
 async def get_linked_zip(request: Request, token: FromPath[str]) -> Stream:
     """Download all of a job's files through a signed link."""

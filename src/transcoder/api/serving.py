@@ -2,8 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
 from urllib.parse import quote
 
 from litestar.response import Stream
@@ -20,13 +22,26 @@ _POLICY = "default-src 'none'; img-src 'self'; media-src 'self'; style-src 'unsa
 _SAFETY = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": _POLICY}
 
 
+@dataclass(frozen=True)
+class Body:
+    size: int
+    identity: str  # Differs whenever the bytes do.
+    read: Callable[[int, int], AsyncGenerator[bytes]]
+
+
 async def serve(
     request: Request, content: StoredFile | str, content_type: str, headers: Mapping[str, str]
 ) -> Stream:
-    size = size_of(content)
-    # A key is never written twice, so it stands for the bytes.
-    identity = content if isinstance(content, str) else content.key
-    etag = f'"{hashlib.sha256(identity.encode()).hexdigest()[:32]}"'
+    reader = partial(read, services_of(request).storage, content)
+    body = Body(size_of(content), identity_of(content), reader)
+    return await serve_body(request, body, content_type, headers)
+
+
+async def serve_body(
+    request: Request, body: Body, content_type: str, headers: Mapping[str, str]
+) -> Stream:
+    size = body.size
+    etag = f'"{hashlib.sha256(body.identity.encode()).hexdigest()[:32]}"'
     headers = {**_SAFETY, **headers, "ETag": etag, "Accept-Ranges": "bytes"}
     if _names(request.headers.get("if-none-match", ""), etag):
         return Stream(_nothing(), status_code=304, media_type=content_type, headers=headers)
@@ -38,11 +53,8 @@ async def serve(
         status, (start, end) = 206, wanted
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
     headers["Content-Length"] = str(end - start)
-    if request.method == "HEAD":
-        body = _nothing()
-    else:
-        body = await primed(read(services_of(request).storage, content, start, end))
-    return Stream(body, status_code=status, media_type=content_type, headers=headers)
+    chunks = _nothing() if request.method == "HEAD" else await _primed(body.read(start, end))
+    return Stream(chunks, status_code=status, media_type=content_type, headers=headers)
 
 
 def byte_range(header: str, size: int) -> tuple[int, int] | None:
@@ -67,6 +79,11 @@ def size_of(content: StoredFile | str) -> int:
     return len(content.encode()) if isinstance(content, str) else content.bytes
 
 
+def identity_of(content: StoredFile | str) -> str:
+    """A key is never written twice, so it stands for the bytes."""
+    return content if isinstance(content, str) else content.key
+
+
 async def read(
     storage: Storage, content: StoredFile | str, start: int = 0, end: int | None = None
 ) -> AsyncGenerator[bytes]:
@@ -78,7 +95,7 @@ async def read(
             yield chunk
 
 
-async def primed(chunks: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
+async def _primed(chunks: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
     """Reads the first chunk now, while an error can still become a status."""
     first = await anext(chunks, b"")
 

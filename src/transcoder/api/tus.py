@@ -7,7 +7,7 @@ from uuid import UUID
 
 from litestar import Response
 
-from transcoder.api.bodies import body_chunks, input_too_large, require_room
+from transcoder.api.bodies import input_too_large, require_room, upload_chunks
 from transcoder.api.errors import RefusedWith
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app import resuming
@@ -114,7 +114,7 @@ async def _append(
         api.services.db,
         api.services.storage,
         upload,
-        body_chunks(request),
+        upload_chunks(request),
         checksum=checksum,
         expires_in=api.settings.upload_expiry_seconds,
     )

@@ -137,13 +137,13 @@ def download(job_id: UUID, out: str | None, as_json: bool, url: str | None) -> N
 
 @jobs.command()
 @one_job
-@flag("--ttl-seconds", type=click.IntRange(1), help="How long it works.  [default: 3600]")
+@flag("--link-seconds", type=click.IntRange(1), help="How long it works.  [default: 3600]")
 @flags.as_json
 @flags.url
-def link(job_id: UUID, ttl_seconds: int | None, as_json: bool, url: str | None) -> None:
+def link(job_id: UUID, link_seconds: int | None, as_json: bool, url: str | None) -> None:
     """Print a signed base URL under which the job's files need no key."""
     with connected(url) as client:
-        made = client.link(job_id, ttl_seconds=ttl_seconds)
+        made = client.link(job_id, ttl_seconds=link_seconds)
     return print_json(made) if as_json else click.echo(made.base_url)
 
 

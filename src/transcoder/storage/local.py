@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import stat
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,6 +22,8 @@ from transcoder.storage.names import checked_key, checked_prefix
 
 _BATCH = 1 << 20
 _DELETE_TRIES = 100
+
+_ABANDONED_SECONDS = 24 * 3600
 
 
 class LocalStorage:
@@ -154,6 +157,7 @@ class LocalStorage:
             for entry in it:
                 key = prefix + entry.name
                 if not is_key(key):
+                    _remove_if_abandoned(entry)
                     continue
                 if entry.is_dir():
                     if (below := f"{key}/") > after or after.startswith(below):
@@ -180,6 +184,14 @@ class LocalStorage:
                 # Another process is removing it too, or still writing into it.
                 if error.errno not in (errno.ENOENT, errno.ENOTEMPTY) or not tries_left:
                     raise
+
+
+def _remove_if_abandoned(entry: os.DirEntry[str]) -> None:
+    """A crash leaves its draft behind. No listing shows it, so nothing else would remove it."""
+    with suppress(OSError):
+        is_draft = entry.name.startswith(".") and entry.name.endswith(".part")
+        if is_draft and entry.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+            Path(entry).unlink()
 
 
 def _draft_of(target: Path) -> Path:

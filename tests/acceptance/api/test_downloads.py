@@ -84,6 +84,18 @@ def test_the_zip_has_every_file_and_the_job(service, job):
     assert json.loads(archive.read("metadata.json")) == job
 
 
+def test_a_zip_download_can_be_resumed(service, job):
+    url = f"/api/jobs/{job['id']}/download/zip"
+    whole = service.http.get(url)
+
+    rest = service.http.get(
+        url, headers={"Range": "bytes=1500000-", "If-Range": whole.headers["ETag"]}
+    )
+
+    assert (rest.status_code, rest.content) == (206, whole.content[1_500_000:])
+    assert service.http.head(url).headers["Content-Length"] == str(len(whole.content))
+
+
 def test_files_are_409_until_the_job_is_playable_or_completed(service, tmp_path):
     gate = str(tmp_path / "{name}")
     job = service.submit(jobType="scripted", payload={"parts": 2, "wait_for": gate})

@@ -1,3 +1,4 @@
+import os
 import uuid
 
 from tests.support.service import until
@@ -82,6 +83,10 @@ def test_stray_files_go_and_nothing_else_does(cluster, small_clip, tmp_path):
     ):
         (cluster.data.storage / key).parent.mkdir(parents=True, exist_ok=True)
         (cluster.data.storage / key).write_text("stray")
+
+    draft = (cluster.data.storage / published).with_name(".crashed.part")
+    draft.touch()
+    os.utime(draft, (0, 0))
 
     until(lambda: service.stored() <= needed)
     assert service.stored() == needed

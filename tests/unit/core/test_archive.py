@@ -1,7 +1,13 @@
+import asyncio
+import io
 import zipfile
 from datetime import UTC, datetime
+from unittest.mock import patch
 
-from transcoder.api.archive import zipped
+from hypothesis import given
+from hypothesis import strategies as st
+
+from transcoder.api.archive import archive
 from transcoder.domain.work import Publication, StoredFile
 from transcoder.storage.local import LocalStorage
 
@@ -11,17 +17,34 @@ async def test_a_zip_goes_past_4_gb_in_small_chunks(tmp_path):
     with (tmp_path / "big").open("wb") as sparse:
         sparse.truncate(size)
     files = [Publication("big.mp4", "", StoredFile("big", size)), Publication("after.txt", "", "é")]
+    body = archive(LocalStorage(tmp_path), files, datetime.now(UTC))
     largest = 0
 
     with (tmp_path / "all.zip").open("wb") as out:
-        async for chunk in zipped(LocalStorage(tmp_path), files, datetime.now(UTC)):
+        async for chunk in body.read(0, 2 * size):
             largest = max(largest, len(chunk))
             if chunk == bytes(len(chunk)):  # Keeps the copy sparse too.
                 out.seek(len(chunk), 1)
             else:
                 out.write(chunk)
 
-    with zipfile.ZipFile(tmp_path / "all.zip") as archive:
-        assert archive.getinfo("big.mp4").file_size == size
-        assert archive.read("after.txt").decode() == "é"
+    with zipfile.ZipFile(tmp_path / "all.zip") as written:
+        assert written.getinfo("big.mp4").file_size == size
+        assert written.read("after.txt").decode() == "é"
+    assert (tmp_path / "all.zip").stat().st_size == body.size
     assert largest < 2 << 20
+
+
+@given(st.lists(st.integers(0, 400), max_size=6), st.integers(0, 3000), st.integers(1, 3000))
+def test_the_length_is_known_beforehand_and_any_range_is_a_slice(sizes, start, count):
+    files = [Publication(f"{n}/{size}.txt", "", "x" * size) for n, size in enumerate(sizes)]
+
+    async def read(start, end):
+        return b"".join([chunk async for chunk in body.read(start, end)])
+
+    with patch("zipfile.ZIP64_LIMIT", 200):  # Brings every ZIP64 case within reach.
+        body = archive(None, files, datetime.now(UTC))
+        whole, part = asyncio.run(read(0, 10**6)), asyncio.run(read(start, start + count))
+
+    assert (len(whole), part) == (body.size, whole[start : start + count])
+    assert [entry.file_size for entry in zipfile.ZipFile(io.BytesIO(whole)).infolist()] == sizes
