@@ -78,7 +78,9 @@ def speed(folder, rounds):
 
 
 def memory(folder, rounds):
-    card = documents.Writer(folder / "card.pdf", documents.CARD).text(documents.prose(0, 2)).save()
+    card = (
+        documents.Writer(folder / "card.pdf", (300, 90)).text("The harbour opens at nine.").save()
+    )
     (picture,) = documents.drawn(card.path)
     peaks = {}
     for pages in (20, 200):
@@ -105,7 +107,7 @@ def peak_memory(service, path):
                     if {"sheet.tif", "transcoder.jobtypes.ocr.reader"} & set(child.cmdline()):
                         sizes.append(child.memory_info().rss)
             own, whole = max(own, sizes[0]), max(whole, sum(sizes))
-            time.sleep(0.05)
+            time.sleep(0.1)
     assert status == "COMPLETED", service.job(job)
     return own, whole
 

@@ -42,7 +42,8 @@ class Typography:
         # A title page has no body to compare with, so its lines are compared with the page.
         page = max(ink.grey.size)
         is_page = min(ink.grey.size) > page / 2
-        if is_page and sum(len(line.words) for line in lines) < 25 and page / 45 < em < page / 12:
+        has_body = sum(len(k.words) for k in lines) >= 25 or any(k.text[-1] == "." for k in lines)
+        if is_page and not has_body and page / 45 < em < page / 12:
             self._em = min(page / 65, *(line.size for line in lines), em)
 
     def paragraphs(self, run: Sequence[Line]) -> Iterator[list[Line]]:
