@@ -18,10 +18,15 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
   let hls: Hls | undefined;
   let place = { time: 0, wasPlaying: false };
 
-  // A stream that has grown subtitles since it was opened has a new master playlist.
-  const subject = () => [media().folder, media().path, media().subtitles.length].join();
+  // Subtitles that were not ready when the stream was opened are in a newer master playlist.
+  watch(
+    () => media().subtitles.length,
+    (count) => hls && hls.allSubtitleTracks.length < count && stream.tries++,
+  );
 
-  watch([element, subject, () => stream.tries], async ([video], _, onCleanup) => {
+  // All getters: with a template ref among them, each news of the job would count as a change.
+  const address = () => media().folder + media().path;
+  watch([() => element.value, address, () => stream.tries], async ([video], _, onCleanup) => {
     if (!video) return;
     let isCurrent = true;
     onCleanup(() => {
@@ -42,7 +47,7 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
       stream.problem = "The player could not be loaded. Reload the page.";
       return;
     }
-    video.src = media().folder + media().path; // Where hls.js cannot run, HLS is native.
+    video.src = address(); // Where hls.js cannot run, HLS is native.
     video.currentTime = place.time;
   });
 
@@ -76,7 +81,7 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
         engine.recoverMediaError();
       }
     });
-    engine.loadSource(media().folder + media().path);
+    engine.loadSource(address());
     engine.attachMedia(video);
     hls = engine;
   }
