@@ -80,5 +80,5 @@ async def _claim(work: Work, policy: Policy, claimant: Claimant, job_id: UUID) -
         plan=plan,
         parts=await work.tasks.parts(job_id, below=task.stage) if is_step else [],
         done=(await work.tasks.tally(job_id))[0] if is_step else 0,
-        has_more=bool(others),
+        others_ready=first.count_within_reach - 1,
     )

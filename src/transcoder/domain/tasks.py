@@ -84,7 +84,7 @@ class Claim(Struct, frozen=True, kw_only=True):
     plan: bytes
     parts: list[tuple[str, bytes]]
     done: float  # The weight of the job's finished tasks.
-    has_more: bool  # Other tasks of the job are ready too.
+    others_ready: int  # How many more of the job's tasks this worker could start.
 
 
 class Due(Struct, frozen=True):
@@ -93,6 +93,7 @@ class Due(Struct, frozen=True):
     task_id: int
     is_within_reach: bool  # The worker that asks has all that it needs.
     crashes: int
+    count_within_reach: int  # Of all the job's tasks that could start now.
 
 
 class NoClaim(Enum):

@@ -52,8 +52,9 @@ class TaskRepository:
         rows = await fetch(
             # Only ready tasks have a `run_at`. Saying so would tempt the planner to scan all of
             # `tasks_ready`, which its statistics often take to be empty.
-            """SELECT id, needs <@ $2 AS capable, crashes FROM tasks
-            WHERE job_id = $1 AND run_at <= clock_timestamp()
+            """SELECT id, needs <@ $2 AS capable, crashes,
+                count(*) FILTER (WHERE needs <@ $2) OVER ()
+            FROM tasks WHERE job_id = $1 AND run_at <= clock_timestamp()
             ORDER BY capable DESC, stage, seq LIMIT 2""",
             job_id,
             capabilities,

@@ -138,15 +138,16 @@ class Slots:
             self._changed()
             if self._is_stopping:
                 lease.work.cancel()
+            # Counted now: later on, the job's other tasks would be counted as held too.
+            expected = min(self._count, len(self._leases.held) + claim.others_ready)
             try:
-                await self._runner.run(lease, partial(self._threads, claim))
+                await self._runner.run(lease, partial(self._threads, expected))
             except Exception:  # The lease will run out, so the task is not lost.
                 logger.exception("Could not record an attempt")
         self._changed()
 
-    def _threads(self, claim: Claim) -> int:
-        busy = self._count if claim.has_more else len(self._leases.held)
-        return math.ceil(self._cores / max(busy, 1))
+    def _threads(self, expected: int) -> int:
+        return math.ceil(self._cores / max(expected, len(self._leases.held)))
 
     def _claimant(self) -> Claimant | None:
         capabilities = self._abilities.capabilities

@@ -112,3 +112,10 @@ async def test_a_task_takes_its_last_chance_on_an_idle_worker(desk):
 
     assert await desk.claim(job.id, busy) is NoClaim.NOT_ALONE
     assert isinstance(await desk.claim(job.id), Claim)
+
+
+async def test_a_claim_says_how_many_more_tasks_will_share_the_cores(desk):
+    job = await desk.submit(parts=4)
+    await desk.finish(await desk.claim(job.id))
+
+    assert [(await desk.claim(job.id)).others_ready for _ in range(4)] == [3, 2, 1, 0]
