@@ -52,8 +52,8 @@ def measure_picture(
     whole = len(run) == len(times)
 
     own = _constant_rate(run, stated) if len(run) > 1 else guess if whole else None
-    if own and not whole and _changes_later(track, own):
-        own = None
+    if own and whole and tally.count > 1.2 * own * (last - run[0]) + 2 > 1.2 * len(run):
+        own, whole = None, False  # It speeds up after the packets whose times were kept.
     rate = own if own and own >= 1 else _covering_rate(run, stated, whole)
     if _comes_in_fields(track, rate, stated):
         rate /= 2
@@ -67,13 +67,29 @@ def measure_picture(
         average=(len(run) - 1) / (run[-1] - run[0])
         if len(run) > 1 and not (own and own >= 1)
         else 0,
+        frames=tally.count if sampled_until == math.inf else track.stated_packets,
         last_frame=last,
         first_keyframe=keyframes[0],
-        keyframe_gap=max(b - a for a, b in pairwise([*keyframes, run[-1]])),
+        keyframe_gap=max(
+            last - tally.last_keyframe, *(b - a for a, b in pairwise([*keyframes, run[-1]]))
+        ),
         timed=tally.untimed == 0,
         hidden_frames=tally.hidden > 0 or keyframes[0] > run[0],
     )
     return Picture(track, Span(run[0], max(end, last + 0.001)), cadence)
+
+
+def is_fair_sample(track: VideoTrack, tally: Tally, until: float) -> bool:
+    """Whether the frames before `until` can speak for the rest: brisk, and no slower than it."""
+    times = sorted(set(tally.pts or tally.dts))
+    head, later = [t for t in times if t < until], [t for t in times if t >= until]
+    if tally.setbacks or len(head) < 10 or len(later) < 10:
+        return False
+    step, later_step = (statistics.median(b - a for a, b in pairwise(run)) for run in (head, later))
+    overall = (
+        (track.stated_seconds or math.inf) / track.stated_packets if track.stated_packets else step
+    )
+    return step < 1 / 19 and min(later_step, overall) > 0.85 * step
 
 
 def measure_sound(track: AudioTrack, tally: Tally, container: str) -> Sound:
@@ -120,12 +136,6 @@ def _constant_rate(times: Sequence[float], stated: Sequence[Fraction]) -> Fracti
 def _tidy(rate: Fraction) -> Fraction:
     """Small enough terms to serve as a track's time scale."""
     return rate if rate.numerator <= 120_000 else rate.limit_denominator(1001) or Fraction(1, 1001)
-
-
-def _changes_later(track: VideoTrack, rate: Fraction) -> bool:
-    if not track.stated_packets or not track.stated_seconds:
-        return False
-    return track.stated_packets / track.stated_seconds > 1.2 * rate and rate < 24
 
 
 def _covering_rate(times: Sequence[float], stated: Sequence[Fraction], whole: bool) -> Fraction:

@@ -8,6 +8,7 @@ import anyio
 
 from transcoder.domain.errors import AttemptFailed
 from transcoder.media import packets
+from transcoder.media.decoding import decode
 from transcoder.media.header import Json, number, read_header
 from transcoder.media.log import Sign
 from transcoder.media.process import Runner
@@ -82,9 +83,12 @@ async def check_media(
     )
     if picture:
         await _check_picture(reader, header, header.videos[0], picture)
-        _check_edges(report, "video", picture.grid.seconds - frame, frame / 2 + 0.002)
+        slack = frame / 2 + (_SLACK_SECONDS if copied else 0)
+        _check_edges(report, "video", picture.grid.seconds - frame, slack)
         sizes = {(f.get("width"), f.get("height")) for f in _frames(report, "video")}
         require(sizes == {(picture.size.width, picture.size.height)}, "its size is not steady")
+    if picture and copied and not whole:
+        await _check_keyframes(reader, picture.size)
     if sound:
         _check_sound(header.audios[0], sound)
         _check_edges(report, "audio", sound.seconds, 2 * _SLACK_SECONDS)
@@ -113,6 +117,12 @@ async def _check_picture(
     require(
         frames == expected.grid.frames, f"it has {frames} frames instead of {expected.grid.frames}"
     )
+
+
+async def _check_keyframes(reader: Reader, size: Size) -> None:
+    """A size can change only at a keyframe."""
+    decoded = await decode(reader, 0, None, None, "-skip_frame", "nokey", "-threads", "2")
+    require({shape.size for shape in decoded.shapes} == {size}, "its size is not steady")
 
 
 def _check_sound(track: AudioTrack, expected: ExpectedSound) -> None:

@@ -33,6 +33,7 @@ _VP9: dict[Speed, tuple[str, str]] = {
 }
 _SVT: dict[Speed, str] = {"fast": "11", "balanced": "9", "small": "6"}
 _QUALITY_STEPS: dict[Quality, int] = {"low": 5, "standard": 0, "high": -3, "best": -6}
+_LADDER_STEP = -1.5  # A rung can aim higher than a file, since its ceiling bounds the cost.
 
 
 class Encoding(Struct, frozen=True, kw_only=True):
@@ -52,8 +53,8 @@ class Encoding(Struct, frozen=True, kw_only=True):
 
 
 def rung_cap(size: Size, rate: Ratio, codec: Codec, quality: Quality) -> int:
-    """A ceiling for hard scenes: 6 Mbit/s for H.264 at 1080p30. Easy ones stay far below."""
-    bits = 6e6 * (size.area / (1920 * 1080)) ** 0.78 * (max(float(rate), 15) / 30) ** 0.6
+    """A ceiling for hard scenes: 5 Mbit/s for H.264 at 1080p30. Easy ones stay far below."""
+    bits = 5e6 * (size.area / (1920 * 1080)) ** 0.78 * (max(float(rate), 15) / 30) ** 0.6
     bits *= 2 ** (-_QUALITY_STEPS[quality] / 6) * (1 if codec == "h264" else 0.65)
     return max(int(round(bits, -3)), 100_000)
 
@@ -88,6 +89,7 @@ def _x264(encoding: Encoding, threads: int) -> Iterator[str]:
     preset, factor, changes = X264[encoding.speed]
     # stitchable: every chunk gets the same headers, whatever it shows.
     params = ["stitchable=1", changes, "scenecut=0" if encoding.segmented else ""]
+    factor += _LADDER_STEP if encoding.segmented else 0
     yield from ("-preset", preset, "-crf", f"{factor + _QUALITY_STEPS[encoding.quality]:g}")
     yield from ("-x264-params", ":".join(filter(None, params)), *_cap(encoding))
     # x264's frame threads wait on each other, so it takes three to keep two cores busy.

@@ -72,6 +72,7 @@ class Tally:
     dts: list[float] = field(default_factory=list)
     keyframes: list[float] = field(default_factory=list)
     last_dts: float | None = None
+    last_keyframe: float = math.inf
 
     def add(self, packet: Packet, horizon: float) -> None:
         self.encrypted |= packet.encrypted
@@ -93,6 +94,8 @@ class Tally:
             self.last_dts = packet.dts
         if time is not None and time >= self.last:
             self.last, self.end = time, time + packet.seconds
+        if packet.key and time is not None:
+            self.last_keyframe = time
         if self.count <= _KEPT:
             if packet.pts is not None:
                 self.pts.append(packet.pts)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
 from transcoder.media import packets
-from transcoder.media.cadence import measure_picture, measure_sound
+from transcoder.media.cadence import is_fair_sample, measure_picture, measure_sound
 from transcoder.media.header import read_header, with_frames
 from transcoder.media.log import Log, Sign
 from transcoder.media.packets import Scan
@@ -34,6 +34,7 @@ _HEAD_SECONDS = 12
 _TAIL_SECONDS = 4
 _RESIZABLE = ("h264", "hevc", "vp8", "vp9", "av1", "mpeg2video")
 _LEAST_CONFIDENCE = 25
+_UNKNOWN_COUNT = 1 << 30  # What a writer that cannot seek back leaves in an AVI.
 _HEADER_ENTRIES = ("-show_format", "-show_streams", "-show_programs")
 _FRAME_ENTRIES = (
     "frame=width,height,pix_fmt,sample_aspect_ratio,interlaced_frame,color_range,color_space,"
@@ -103,10 +104,12 @@ class Probe:
             raise not_media()
         if Sign.ENCRYPTED in signs and (header.videos or header.audios):
             raise encrypted((*header.videos, *header.audios)[0])
-        if Sign.GUESSED_LENGTH in signs:
+        if Sign.GUESSED_LENGTH in signs or any(
+            track.stated_packets >= _UNKNOWN_COUNT for track in header.videos
+        ):
             return replace(header, seconds=None)
         if header.container not in STREAMED:
-            self._limit_length(header.seconds or 0)
+            self._limit_length(_shortest_reading(header))
         return header
 
     async def _look(self, header: Header, choice: Choice) -> tuple[_Survey, VideoTrack | None]:
@@ -134,7 +137,12 @@ class Probe:
         if streamed and (self.size <= _SCAN_BYTES or seconds > self.limits.seconds):
             return None
         end, scan = _stated_end(header), Scan(_horizon(header))
-        intervals = f"%+{_HEAD_SECONDS},{end - _TAIL_SECONDS:.3f}%"
+        # Matroska lists no frame count that would give away a busier middle.
+        middles = (1 / 3, 2 / 3) if header.container == "matroska" and seconds > 120 else ()
+        middle = "".join(
+            f"{header.start + share * (end - header.start):.3f}%+2," for share in middles
+        )
+        intervals = f"%+{_HEAD_SECONDS},{middle}{end - _TAIL_SECONDS:.3f}%"
         finished = await self.reader.listing(
             packets.ENTRIES, scan.add, "-read_intervals", intervals
         )
@@ -145,6 +153,8 @@ class Probe:
             return None
         head_end = header.start + _HEAD_SECONDS
         if any(not tally.dts or tally.dts[0] > head_end - 2 for tally in tallies):
+            return None
+        if choice.video and not is_fair_sample(choice.video, tallies[0], head_end - 1):
             return None
         if streamed:  # A reset of its clock shows as a length that its bit rate cannot explain.
             expected = sum(tally.bytes for tally in tallies) / (_HEAD_SECONDS + _TAIL_SECONDS)
@@ -199,7 +209,9 @@ class Probe:
                 rate = round(8 * tally.bytes / tally.seconds)
                 picture = replace(picture, track=replace(video, bit_rate=rate))
         tallies = [tracks[track.index] for track in _chosen(choice)]
-        if header.container not in STREAMED and any(tally.setbacks for tally in tallies):
+        resets = survey.whole and any(tally.setbacks for tally in tallies)
+        leaps = survey.whole and all(0 < tally.jumps < tally.count / 4 for tally in tallies[:2])
+        if resets and header.container not in STREAMED:
             warnings += ("The file's clock runs backwards. What repeats a time was left out.",)
         source = Source(
             container=header.container,
@@ -211,9 +223,7 @@ class Probe:
             ),
             subtitles=header.subtitles,
             scanned=survey.whole,
-            jumps=survey.whole
-            and header.container in STREAMED
-            and all(0 < tally.jumps < tally.count / 4 for tally in tallies[:2]),
+            jumps=header.container in STREAMED and (resets or leaps),
             late_tracks=self.reader.deep,
             strays=any(tally.strays for tally in tallies),
             private_tags=header.private_tags,
@@ -226,7 +236,7 @@ class Probe:
     def _judge_length(self, header: Header, survey: _Survey) -> tuple[str, ...]:
         """Refuse a file that holds clearly less than it promises, or warn if that is allowed."""
         held = max(survey.scan.end - header.start, 0)
-        promised = _stated_end(header) - header.start
+        promised = _shortest_reading(header)
         if header.container in ("wav", "aiff", "asf"):
             promised = max(promised, promised_seconds(self.head, self.size, held))
         if header.container in STREAMED or not promised:
@@ -289,6 +299,12 @@ def _stated_end(header: Header) -> float:
     seconds = header.seconds or 0
     from_zero = header.container in ("matroska", "nut", "asf") and header.start < seconds
     return seconds if from_zero else header.start + seconds
+
+
+def _shortest_reading(header: Header) -> float:
+    """A saved live stream starts late on its clock, and may state its end as its length."""
+    seconds = header.seconds or 0
+    return seconds - header.start if 0 < header.start < seconds else seconds
 
 
 def _counted_seconds(track: VideoTrack) -> float:

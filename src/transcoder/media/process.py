@@ -6,7 +6,7 @@ import os
 import shlex
 import signal
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -111,8 +111,11 @@ class Runner:
 
         log = Log()
         command = [str(self.ffprobe_path), "-hide_banner", "-v", "repeat+level+warning", *arguments]
-        patience = max(1, _PROBE_QUIET_SECONDS / self.stall_seconds)
-        return Finished(await self.run(command, read, log, patience), log)
+        # Probes and checks are brief, and whole tasks wait on them, so they are not niced.
+        prompt = replace(
+            self, niceness=0, stall_seconds=max(self.stall_seconds, _PROBE_QUIET_SECONDS)
+        )
+        return Finished(await prompt.run(command, read, log), log)
 
     async def run(
         self, command: Sequence[str], read: Callable[[str], bool], log: Log, patience: float = 1

@@ -8,7 +8,7 @@ from transcoder.media.reading import Reader
 from transcoder.media.source import Picture, Source
 
 _CUTTABLE = ("mov", "matroska", "mpegts", "flv")
-_LONGEST_KEYFRAME_GAP = 30
+_LONGEST_RUN_UP = 1000  # Frames that a chunk may have to decode before its own.
 _OVERLAP_SECONDS = 2
 
 
@@ -17,7 +17,8 @@ def can_cut(source: Source) -> bool:
     if source.container not in _CUTTABLE or source.jumps or source.strays or not source.picture:
         return False
     cadence = source.picture.cadence
-    return cadence.timed and (cadence.keyframe_gap <= _LONGEST_KEYFRAME_GAP or not cadence.constant)
+    run_up = cadence.keyframe_gap * (cadence.average or float(cadence.rate))
+    return cadence.timed and run_up <= _LONGEST_RUN_UP
 
 
 async def entry(reader: Reader, source: Source, time: float) -> float | None:

@@ -11,6 +11,7 @@ from transcoder.media.source import AudioTrack, Sound
 AudioCodec = Literal["aac", "mp3", "opus", "flac", "wav"]
 
 AAC_FRAME = 1024  # Samples.
+STEADY_CODEC = "pcm_f32le"  # Into integers, FFmpeg would turn a downmix down by 8 dB.
 _FORGIVEN_SECONDS = 1  # As for the picture: a longer shortfall is damage, and is not padded over.
 _CENTRED = ("FC", "BC", "TC", "TFC", "TBC", "BFC")
 _LEFT = re.compile(r".*L|FLC")
@@ -62,13 +63,22 @@ def mix_for(
 
 def encoder_arguments(mix: Mix) -> list[str]:
     rate = ["-b:a", str(mix.bit_rate)] if mix.bit_rate else []
-    return ["-c:a", FORMATS[mix.codec].encoder, *rate]
+    # The slower search pays only when bits are scarce.
+    roomy = mix.codec == "aac" and mix.bit_rate >= FORMATS["aac"].bits_per_channel * mix.channels
+    return ["-c:a", FORMATS[mix.codec].encoder, *rate, *(("-aac_coder", "fast") if roomy else ())]
 
 
 def steady(track: AudioTrack) -> str:
     """Brings any layout to one, and keeps no state: FFmpeg may rebuild it at each change."""
     layout = "mono" if track.channels == 1 else "stereo"
-    return f"aformat=sample_fmts=s16:sample_rates=48000:channel_layouts={layout}"
+    return f"aformat=sample_fmts=flt:sample_rates=48000:channel_layouts={layout}"
+
+
+def feed(track: AudioTrack) -> str:
+    """The start of a filter graph that reads the track."""
+    if track.partner is None:
+        return f"[0:{track.index}]"
+    return f"[0:{track.index}][0:{track.partner}]amerge,pan=stereo|c0=c0|c1=c1,"
 
 
 def filters(
@@ -94,7 +104,7 @@ def filters(
     yield f"aformat=channel_layouts={'mono' if track.channels == 1 else 'stereo'}"
     if gain is not None:
         yield f"aformat=sample_fmts=fltp,volume={gain:.2f}dB"
-    if gain is not None or track.channels > 2:
+    if gain is not None or track.channels > 2 or track.codec == STEADY_CODEC:
         # Catching the rare peak keeps speech at its level; scaling the whole mix would bury it.
         yield "alimiter=limit=0.87:level=0:latency=1"
     padding = samples.stop - round((end - _FORGIVEN_SECONDS) * sample_rate)

@@ -114,6 +114,7 @@ class AudioTrack(Track, frozen=True, kw_only=True):
     channels: int
     sample_rate: int
     layout: str = ""
+    partner: int | None = None  # The track that holds its right channel.
     secondary: bool = False  # A commentary or a description.
 
 
@@ -148,6 +149,7 @@ class Cadence(Struct, frozen=True, kw_only=True):
     rate: Ratio  # Their own if `constant`, else one that shows each of them close to its time.
     constant: bool = True
     average: float = 0  # Frames a second, where the rate is not their own.
+    frames: int = 0  # Or 0, if they were neither counted nor listed.
     last_frame: float
     first_keyframe: float
     keyframe_gap: float = 0

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
 from transcoder.media.source import AudioTrack, Header, Track, VideoTrack
@@ -34,7 +35,8 @@ def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
         track for track in header.videos if track.index not in empty and not _still(track, header)
     ]
     audible = [track for track in header.audios if track.index not in empty and not _mute(track)]
-    if not moving and not audible:
+    present = [*moving, *audible]
+    if not present:
         raise not_media()
     videos = sorted(
         moving,
@@ -47,6 +49,10 @@ def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
     )
     for track in (*videos[:1], *audios[:1]):
         _refuse_if_unusable(track)
+    if header.container in ("mxf", "mov") and len(audios) > 1 and _are_a_pair(*audios[:2]):
+        left, right, *rest = audios
+        audible = [track for track in audible if track not in (left, right)]
+        audios = [replace(left, channels=2, layout="stereo", partner=right.index), *rest]
     languages = {audios[0].language: audios[0]} if audios else {}
     for track in audios:
         if _usable(track) and track.language and not track.secondary:
@@ -62,7 +68,7 @@ def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
     warnings += [
         f"Track {track.index} was left out: it is a still picture or is empty."
         for track in (*header.videos, *header.audios)
-        if track not in moving and track not in audible
+        if track not in present
     ]
     return Choice(videos[0] if videos else None, chosen, tuple(warnings))
 
@@ -77,6 +83,16 @@ def is_cover(track: VideoTrack, header: Header) -> bool:
 
 def _still(track: VideoTrack, header: Header) -> bool:
     return track.picture_only or (track.stated_packets == 1 and is_cover(track, header))
+
+
+def _are_a_pair(left: AudioTrack, right: AudioTrack) -> bool:
+    """Cameras and editors store stereo as two uncompressed mono tracks."""
+    alike = (left.codec, left.sample_rate, left.language) == (
+        right.codec,
+        right.sample_rate,
+        right.language,
+    )
+    return alike and left.codec.startswith("pcm_") and left.channels == right.channels == 1
 
 
 def _mute(track: AudioTrack) -> bool:

@@ -90,15 +90,17 @@ async def test_chunks_before_and_after_the_picture_hold_its_ends(driver, tmp_pat
 @pytest.mark.usefixtures("sample_broadcasts")
 @pytest.mark.parametrize("chunk_seconds", [0, 10])
 async def test_a_clock_reset_that_sampling_missed_loses_nothing(driver, tmp_path, chunk_seconds):
-    parts = [numbered(tmp_path / f"{n}.ts", n, 10, audio=None).read_bytes() for n in (25, 40)]
+    parts = [numbered(tmp_path / f"{n}.ts", n, audio=None).read_bytes() for n in (25, 40)]
     (tmp_path / "in.ts").write_bytes(b"".join(parts))
     run = await driver(chunk_seconds=chunk_seconds).run(tmp_path / "in.ts")
-    assert frame_numbers(run.file()) == [*range(250), *range(400)]
+    assert frame_numbers(run.file()) == [*range(625), *range(1000)]
 
 
-async def test_an_input_that_cannot_be_entered_midway_takes_one_task(driver, tmp_path):
-    run = await driver(chunk_seconds=1).run(numbered(tmp_path / "in.h264", 4, audio=None))
-    assert run.tasks == ["start", "encode"]
+@pytest.mark.parametrize("name", ["in.h264", "in.mp4"], ids=["no timestamps", "one keyframe"])
+async def test_an_input_that_cannot_be_entered_midway_takes_one_task(driver, tmp_path, name):
+    clip = numbered(tmp_path / name, 45, audio=None, options=f"{H264} -g 9999")
+    run = await driver(chunk_seconds=10).run(clip, outputs=SMALL)
+    assert (run.tasks, run.result["warnings"]) == (["start", "encode"], ())
 
 
 @pytest.mark.parametrize(
@@ -122,8 +124,8 @@ def packets(path, kind):
 
 
 async def test_tracks_that_already_fit_are_copied_without_their_tags(transcode, tmp_path):
-    options = f"{H264} -b:v 200k -metadata location=+48.85+002.35/"
-    clip = make_clip(tmp_path / "in.mp4", 35, "160x90", options=f"{options} -b:v 100k")
+    options = f"{H264} -b:v 100k -metadata location=+48.85+002.35/"
+    clip = make_clip(tmp_path / "in.mp4", 35, "160x90", options=options)
     run = await transcode(clip)
     assert run.output()["video"]["encoder"] == run.output()["audio"]["encoder"] == "copy"
     assert all(packets(run.file(), kind)[:20] == packets(clip, kind)[:20] for kind in "va")
@@ -146,3 +148,9 @@ async def test_tracks_that_already_fit_are_copied_without_their_tags(transcode, 
 async def test_a_picture_that_breaks_a_rule_is_encoded(transcode, tmp_path, options, payload):
     run = await transcode(make_clip(tmp_path / "in.mp4", 1, options=f"{H264} {options}"), **payload)
     assert run.output()["video"]["encoder"] == "libx264"
+
+
+async def test_a_few_skipped_frames_do_not_stop_a_copy(transcode, tmp_path):
+    clip = numbered(tmp_path / "in.mp4", video="select='not(eq(n,40))'")
+    run = await transcode(clip)
+    assert (run.output()["video"]["encoder"], run.output()["video"]["frames"]) == ("copy", 124)

@@ -223,3 +223,8 @@ async def test_a_part_of_another_shape_is_boxed_not_stretched(transcode, tmp_pat
     assert size_of(run) == (320, 180)
     assert close(colours(run.file(), 3, at=0.5), [(255, 255, 255)] * 3)
     assert close(colours(run.file(), 3, at=1.5), [(0, 0, 0), (255, 255, 255), (0, 0, 0)])
+
+
+async def test_a_long_file_that_changes_size_in_the_middle_is_not_copied(transcode, tmp_path):
+    run = await transcode(resizing(tmp_path / "in.mp4", ("64x36", 8), ("128x72", 2), ("64x36", 8)))
+    assert {frame["width"] for frame in probe(run.file(), "-show_frames")["frames"]} == {128}

@@ -167,3 +167,29 @@ async def test_a_last_frame_that_lasts_keeps_its_time(transcode, tmp_path):
     run = await transcode(clip)
     assert seconds_of(run) == pytest.approx(2.2, abs=0.01)
     assert frame_numbers(run.file()) == [0, 1, *[2] * 20]
+
+
+@pytest.mark.parametrize(("name", "idle"), [("in.mkv", 12), ("in.mp4", 2)])
+async def test_a_long_file_that_speeds_up_later_loses_no_frame(transcode, tmp_path, name, idle):
+    slow_start = f"select='gte(t,13)+not(mod(n,{idle}))'"
+    clip = numbered(tmp_path / name, 32, 60, size="64x36", video=slow_start, audio=None)
+    assert frame_numbers((await transcode(clip)).file())[780:] == list(range(780, 1920))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("in.flv", "-output_ts_offset 100 -flvflags no_duration_filesize"),
+        ("in.mp4", "-output_ts_offset 100000 -movflags frag_keyframe+empty_moov+frag_discont"),
+        ("in.avi", "-seekable 0"),
+    ],
+)
+async def test_a_saved_live_stream_is_whole(transcode, tmp_path, name, options):
+    clip = numbered(tmp_path / name, 2, audio=None, options=f"{H264} -bf 0 {options}")
+    assert frame_numbers((await transcode(clip)).file()) == list(range(50))
+
+
+async def test_a_reset_that_only_one_track_spans_loses_nothing(transcode, tmp_path):
+    clip, silent = numbered(tmp_path / "in.ts", 2), numbered(tmp_path / "b.ts", 2, audio=None)
+    clip.write_bytes(clip.read_bytes() + silent.read_bytes())
+    assert frame_numbers((await transcode(clip)).file()) == [*range(50), *range(50)]

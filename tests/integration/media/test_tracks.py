@@ -66,6 +66,8 @@ async def test_sound_that_changes_its_form_keeps_its_time(transcode, tmp_path, l
     clip.write_bytes(part("a.ts", 0, 3, "-ac 2") + part("b.ts", 3, 7, later))
     run = await transcode(clip)
     assert beeps(run.file()) == pytest.approx([2, 4, 6], abs=0.05)
+    wave = samples(run.file())
+    assert max(wave[40_000:]) == pytest.approx(max(wave[:24_000]), rel=0.2)
 
 
 @pytest.mark.parametrize("name", ["in.mp3", "in.m4a"])
@@ -124,3 +126,14 @@ async def test_a_broadcasts_sound_comes_from_the_pictures_own_program(transcode,
 async def test_sound_that_starts_long_into_a_broadcast_is_found(transcode, tmp_path):
     clip = numbered(tmp_path / "in.ts", 25, 5, audio="atrim=start=21", options=f"{H264} -c:a aac")
     assert beeps((await transcode(clip)).file()) == pytest.approx([22, 24], abs=0.05)
+
+
+async def test_two_mono_tracks_of_a_camera_are_left_and_right(transcode, tmp_path):
+    run_ffmpeg(
+        "-f lavfi -i testsrc=d=1 -f lavfi -i anullsrc=r=48000:cl=mono:d=1",
+        "-f lavfi -i sine=d=1:r=48000,volume=4 -map 0 -map 1 -map 2",
+        tmp_path / "in.mxf",
+    )
+    run = await transcode(tmp_path / "in.mxf")
+    assert levels(run) == pytest.approx([0, 0.5], abs=0.06)
+    assert run.result["warnings"] == ()

@@ -4,13 +4,19 @@ from transcoder.jobtypes.transcode.recipe import Rendition
 from transcoder.media.colour import assumed, delivered
 from transcoder.media.encoders import rung_cap
 from transcoder.media.sound import AAC_FRAME, Mix
-from transcoder.media.source import Size, Source
-from transcoder.media.timeline import Timeline
+from transcoder.media.source import Picture, Ratio, Size, Source
+from transcoder.media.timeline import Grid, Timeline
 
 _PROFILES = ("Constrained Baseline", "Baseline", "Main", "High")
-_GENEROUS = 2  # Times a rung's ceiling. Past that, encoding saves the viewer too much to skip.
+_GENEROUS = 2.5  # Times a rung's ceiling. Past that, encoding saves the viewer too much to skip.
 _LONGEST_KEYFRAME_GAP = 10.5
 _MOST_SOUND_BITS = 330_000
+
+
+def own_grid(picture: Picture, planned: Grid) -> Grid:
+    """A copied picture's frames, at their average rate."""
+    frames = picture.cadence.frames or planned.frames
+    return Grid(Ratio.of(planned.rate.exact * frames / planned.frames), frames)
 
 
 def can_copy_picture(source: Source, timeline: Timeline, wanted: Rendition) -> bool:
@@ -18,7 +24,7 @@ def can_copy_picture(source: Source, timeline: Timeline, wanted: Rendition) -> b
         return False
     track, cadence, encoding = source.picture.track, source.picture.cadence, wanted.encoding
     sensible = _GENEROUS * rung_cap(wanted.size, wanted.grid.rate, "h264", encoding.quality)
-    own_frames = round((cadence.last_frame - source.picture.span.start) * cadence.rate.exact) + 1
+    own = own_grid(source.picture, wanted.grid)
     return all(
         (
             (track.codec, track.pixel_format) == (encoding.codec, "yuv420p"),
@@ -28,12 +34,13 @@ def can_copy_picture(source: Source, timeline: Timeline, wanted: Rendition) -> b
             track.shape.size == wanted.size and track.shape.pixel.exact == 1,
             not (track.rotation or track.mirrored or track.interlacing or track.other_shapes),
             track.crop == Size(0, 0) and assumed(track) == delivered(track),
-            cadence.constant and cadence.timed and not cadence.hidden_frames,
+            cadence.timed and not cadence.hidden_frames,
             cadence.keyframe_gap <= _LONGEST_KEYFRAME_GAP,
-            (cadence.rate, own_frames) == (wanted.grid.rate, wanted.grid.frames),
-            track.stated_packets in (0, own_frames),
+            cadence.rate == wanted.grid.rate and (cadence.constant or cadence.frames),
+            # Editors and phones skip a frame now and then, which no player minds.
+            0.98 * wanted.grid.frames <= own.frames <= wanted.grid.frames,
             abs(source.picture.span.start - timeline.origin) < 0.001,
-            abs(source.picture.span.end - timeline.origin - wanted.grid.seconds) < 0.02,
+            abs(source.picture.span.end - timeline.origin - wanted.grid.seconds) < 0.04,
         )
     )
 

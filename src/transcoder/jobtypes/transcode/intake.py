@@ -69,7 +69,7 @@ async def _mended(bench: Bench, probe: Probe, source: Source) -> tuple[Bench, So
         arguments += ["-map", f"0:{each.track.index}", f"-filter:a:{at}", sound.steady(each.track)]
         arguments += [f"-metadata:s:a:{at}", f"language={each.track.language or 'und'}"]
     try:
-        await bench.runner.ffmpeg([*arguments, "-c:a", "pcm_s16le", *UNTAGGED, str(path)])
+        await bench.runner.ffmpeg([*arguments, "-c:a", sound.STEADY_CODEC, *UNTAGGED, str(path)])
     except RunFailed:
         for part in (source.picture, *source.sounds):
             if part and (await decode(bench.source, part.track.index, None, None)).complained:

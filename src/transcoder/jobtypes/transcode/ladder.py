@@ -102,7 +102,7 @@ def _streams(recipe: Recipe, ladder: Ladder, records: Records) -> _Streams | Non
             Stream(
                 folder=str(rendition.folder),
                 codecs=boxes.codecs(header),
-                seconds=[float(ladder.time(n + 1) - ladder.time(n)) for n in range(ready)],
+                seconds=ladder.lengths(ready),
                 sizes=sizes[:ready],
                 cap=rendition.encoding.max_bit_rate or 0,
                 size=rendition.size,

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from transcoder.domain.work import Publication
 from transcoder.jobtypes.transcode import sounds
 from transcoder.jobtypes.transcode.bench import Bench
+from transcoder.jobtypes.transcode.copying import own_grid
 from transcoder.jobtypes.transcode.facts import picture_facts, sound_facts
 from transcoder.jobtypes.transcode.frames import UNTAGGED
 from transcoder.jobtypes.transcode.outputs import MovieOutput, PictureFacts
@@ -86,7 +87,7 @@ def _rendition(recipe: Recipe, movie: Movie) -> Rendition | None:
     if movie.copies_picture and recipe.source.picture:
         return Rendition(
             size=recipe.source.picture.track.shape.size,
-            grid=recipe.timeline.grid,
+            grid=own_grid(recipe.source.picture, recipe.timeline.grid),
             encoding=Encoding(codec="h264", encoder="copy", keyframe_interval=0),
         )
     return None if movie.rendition is None else recipe.renditions[movie.rendition]

@@ -76,10 +76,20 @@ class Ladder(Struct, frozen=True, kw_only=True):
     def time(self, segment: int) -> Fraction:
         return self.grid.time(self.boundary(segment))
 
+    def lengths(self, count: int) -> list[float]:
+        """Of the first `count` segments, in seconds."""
+        whole = [float(self.time(1))] * (count - 1)
+        return [*whole, float(self.time(count) - self.time(count - 1))]
+
     def sound_boundary(self, segment: int, mix: Mix, seconds: float) -> int:
         """The same, in AAC frames."""
-        if segment < self.segments:
-            return round(self.time(segment) * mix.sample_rate / AAC_FRAME)
+        if (
+            not segment
+            or segment * self.segment_frames < self.grid.frames - self.segment_frames / 4
+        ):
+            rate = self.grid.rate
+            samples = segment * self.segment_frames * rate.denominator * mix.sample_rate
+            return round(samples / (rate.numerator * AAC_FRAME))
         return math.ceil(seconds * mix.sample_rate / AAC_FRAME)
 
     def sound_folder(self, mix: Mix) -> str:

@@ -190,7 +190,14 @@ async def _render(
         path, shift = await _steadied(bench, recipe, list(used), end)
         reader, origin = dataclasses.replace(reader, location=str(path)), origin + shift
         for at, (number, sound) in enumerate(used.items()):
-            track = replace(sound.track, index=at, channels=min(sound.track.channels, 2), layout="")
+            track = replace(
+                sound.track,
+                index=at,
+                channels=min(sound.track.channels, 2),
+                layout="",
+                codec=sounds.STEADY_CODEC,
+                partner=None,
+            )
             span = Span(sound.span.start + shift, sound.span.end + shift)
             used[number] = replace(sound, track=track, span=span)
     elif source.container in ("mov", "matroska", "mpegts") and not (
@@ -200,7 +207,7 @@ async def _render(
     # Filters that were rebuilt for a new layout or rate would lose count, so a change is an error.
     options = ("-vn", "-sn", "-reinit_filter", "0", *reader.pixel_guard)
     arguments = reader.input(*clock_options(origin, seek), *options)
-    for mix, samples, output in outputs:
+    for at, (mix, samples, output) in enumerate(outputs):
         filters = sounds.filters(
             used[mix.sound],
             mix.sample_rate,
@@ -210,8 +217,8 @@ async def _render(
             gain=recipe.gains[mix.sound] if recipe.gains else None,
             strays=source.strays,
         )
-        arguments += ["-map", f"0:{used[mix.sound].track.index}", "-af", ",".join([*filters, then])]
-        arguments += [*UNTAGGED, *output]
+        chain = f"{sounds.feed(used[mix.sound].track)}{','.join([*filters, then])}[a{at}]"
+        arguments += ["-filter_complex", chain, "-map", f"[a{at}]", *UNTAGGED, *output]
     skipped = max(samples.start / mix.sample_rate for mix, samples, _ in outputs)
     skipped += 0 if seek else max(0, recipe.timeline.origin - source.span.start)
     log = await bench.runner.ffmpeg(arguments, watch=watch, patience=max(1, skipped / 120))
@@ -235,7 +242,7 @@ async def _steadied(
             f"-filter:a:{at}",
             f"{sounds.steady(track)},{limit}",
         ]
-    await bench.runner.ffmpeg([*arguments, "-c:a", "pcm_s16le", *UNTAGGED, str(path)])
+    await bench.runner.ffmpeg([*arguments, "-c:a", sounds.STEADY_CODEC, *UNTAGGED, str(path)])
     return path, shift
 
 
