@@ -58,10 +58,13 @@ def fill(cluster, count):
 
 
 def compare(*clusters):
-    """The median seconds of each operation on each cluster. They take turns, to share any noise."""
+    """The seconds of each operation on each cluster, which take turns.
+
+    It is the first decile: time spent waiting for a core would bring any ratio closer to 1.
+    """
     samples = asyncio.run(_sample(clusters))
     return {
-        name: [statistics.median(taken[name][_WARM_UP:]) for taken in samples]
+        name: [statistics.quantiles(taken[name][_WARM_UP:], n=10)[0] for taken in samples]
         for name in samples[0]
     }
 
