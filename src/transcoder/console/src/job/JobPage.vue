@@ -130,7 +130,7 @@ useTitle(() => {
   grid-column: -2; /* It keeps its place while the player's code loads. */
   gap: 1.25rem;
 
-  > :last-child {
+  > section:last-child {
     flex: 1;
   }
 }
