@@ -3,6 +3,7 @@
 The names in `__all__` keep working in every later release. The rest of the package may change.
 """
 
+import asyncio
 import inspect
 import mimetypes
 import re
@@ -190,7 +191,7 @@ def _strict(payload: type[P], takes_input: bool) -> type[P]:
 
 async def _start(function: Function[P], task: core.Context[P]) -> Plan | Result:
     context = Context(task)
-    value = await function(context)
+    value = await _call(function, context)
     if not isinstance(value, Plan):
         return _result(value, context)
     last = max((step.stage for step in value.steps), default=0)
@@ -202,12 +203,24 @@ async def _start(function: Function[P], task: core.Context[P]) -> Plan | Result:
 
 async def _step(function: Function[P], task: core.Context[P]) -> Outcome:
     context = Context(task)
-    value = await function(context)
+    value = await _call(function, context)
     if isinstance(value, Plan):
         raise TypeError("Only a job type's first function may return a Plan.")
     if task.params(_Order).is_last:
         return _result(value, context)
     return Part(_Made(value, tuple(context._published.values())))
+
+
+async def _call(function: Function[P], context: Context[P]) -> Any:
+    """Let through, either of these would stop the worker's other tasks too."""
+    try:
+        return await function(context)
+    except SystemExit as error:
+        raise RuntimeError("The job type tried to end the process.") from error
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("The job type awaited something that was cancelled.") from error
 
 
 def _result(value: Any, context: Context[Any]) -> Result:
