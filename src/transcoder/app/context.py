@@ -11,6 +11,7 @@ import msgspec
 
 from transcoder.app.patience import patiently
 from transcoder.app.ports import Storage
+from transcoder.domain.errors import StorageUnavailable
 from transcoder.domain.keys import attempt_prefix
 from transcoder.domain.work import StoredFile
 
@@ -49,6 +50,7 @@ class Context(Generic[P]):
     progress: Callable[[float], None] = lambda fraction: None
     # Takes a command and the end of its log, without secrets. The attempt keeps the last.
     record: Callable[[str, str], None] = lambda command, log: None
+    save_failed: Callable[[], None] = lambda: None  # Called before each wait for storage.
 
     has_saved: bool = field(default=False, init=False)
 
@@ -78,7 +80,14 @@ class Context(Generic[P]):
         """Store a finished file under this attempt. It must not be written to afterwards."""
         key = attempt_prefix(self.job_id, self.attempt_id) + name
         self.has_saved = True
-        return StoredFile(key, await patiently(self.storage.put, key, path))
+        return StoredFile(key, await patiently(self._put, key, path))
+
+    async def _put(self, key: str, path: Path) -> int:
+        try:
+            return await self.storage.put(key, path)
+        except StorageUnavailable:
+            self.save_failed()
+            raise
 
     async def _download(self, file: StoredFile, path: Path) -> None:
         async with await anyio.open_file(path, "wb") as copy:

@@ -6,8 +6,8 @@ class Fault(Exception):
 
     def __init__(self, code: str, reason: str) -> None:
         super().__init__(reason)
-        self.code = code
-        self.reason = reason
+        self.code = str(code)
+        self.reason = str(reason)  # A plug-in may give an exception, which could not be stored.
 
 
 class JobFailed(Fault):

@@ -192,6 +192,11 @@ class HttpStorage:
                 raise Superseded(key)
             case 507, _:
                 raise StorageFull(f"The storage behind {self._address} is full.")
+            case 413, _:  # No wait would end this.
+                raise StorageFull(
+                    f"{self._address} refused a file as too large: "
+                    "lift its proxy's limit on the size of a request."
+                )
             case 401 | 403, _:
                 raise StorageUnavailable(
                     f"The API at {self._address} refused this worker ({reason}): "

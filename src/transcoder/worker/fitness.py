@@ -38,9 +38,8 @@ class Fitness:
         self._changed = changed
         self.problem: str | None = "The worker is starting."
         self._unfit_since = anyio.current_time()
-        self._cured: tuple[float, str] | None = (
-            None  # When the last problem ended, and what it was.
-        )
+        self._cured: tuple[float, str] | None = None  # The last problem's end, and what it was.
+        self._is_in_doubt = False
 
     @property
     def unfit_seconds(self) -> float:
@@ -50,13 +49,19 @@ class Fitness:
         """A full disk is no longer full once the first task to fail has cleared its files away."""
         return self.problem or (self._cured[1] if self._cured and self._cured[0] > moment else None)
 
+    def doubt_storage(self) -> None:
+        """Storage that has turned read-only passes every test that does not write."""
+        self._is_in_doubt = True
+
     async def watch(self) -> None:
         """Writes to storage only while in doubt: a healthy worker's tasks test that anyway."""
         while True:
             await anyio.sleep(_RETEST_SECONDS if self.problem else HEARTBEAT_SECONDS)
-            await self.test(with_writing=self.problem is not None)
+            was_in_doubt, self._is_in_doubt = self._is_in_doubt, False
+            await self.test(with_writing=was_in_doubt or self.problem is not None)
 
-    async def test(self, *, with_writing: bool = True) -> None:
+    async def test(self, *, with_writing: bool = True) -> bool:
+        """Says whether the test could be made, which takes Postgres."""
         problem: str | None = "The worker's self-test got no answer from its disk or its servers."
         try:
             with anyio.move_on_after(_TEST_SECONDS):
@@ -66,11 +71,12 @@ class Fitness:
                     or await self._storage_problem(with_writing)
                 )
         except DatabaseUnavailable:
-            return  # No verdict. Nothing can be claimed meanwhile anyway.
+            return False  # No verdict. Nothing can be claimed meanwhile anyway.
         except Exception as error:
             problem = f"The worker's self-test failed: {error!r}."
         if problem or with_writing:
             self._conclude(problem)
+        return True
 
     async def _disk_problem(self) -> str | None:
         try:

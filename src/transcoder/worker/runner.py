@@ -93,6 +93,7 @@ class Runner:
             threads=threads,
             progress=reporter.progress,
             record=reporter.record,
+            save_failed=self._fitness.doubt_storage,
         )
         try:
             async with anyio.create_task_group() as reports:
@@ -110,7 +111,8 @@ class Runner:
         error = _first_of(error)
         if isinstance(error, Superseded):
             return STOPPED
-        await self._fitness.test()
+        if not await self._fitness.test():  # Storage may have gone with it, as on one host.
+            return Failure("worker_unfit", "Postgres was away when the task failed.")
         problem = self._fitness.problem_since(started)
         if problem not in (None, DISK_FULL, STORAGE_FULL):  # No task can have caused it.
             return Failure("worker_unfit", f"{problem}")

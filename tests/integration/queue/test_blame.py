@@ -2,7 +2,7 @@
 
 import dataclasses
 import errno
-from functools import partial
+import shutil
 
 import anyio
 import pytest
@@ -11,9 +11,10 @@ from tests.support.scripted import SCRIPTED
 from transcoder.app.jobs import cancel_job
 from transcoder.app.store import adopt_store
 from transcoder.domain.access import OPERATOR
-from transcoder.domain.errors import JobFailed
+from transcoder.domain.errors import AttemptFailed, DatabaseUnavailable, JobFailed
 from transcoder.domain.jobs import Status
 from transcoder.domain.policy import Policy
+from transcoder.domain.work import Result
 from transcoder.postgres.migrate import schema_problem
 from transcoder.worker.abilities import Abilities
 from transcoder.worker.fitness import Fitness
@@ -26,9 +27,15 @@ class Slot:
     def __init__(self, desk, scratch):
         self._desk, self._types = desk, {}
         services = dataclasses.replace(desk.services, types=self._types)
-        self.fitness = Fitness(services, scratch, 0, partial(schema_problem, desk.db), lambda: None)
+        self.is_postgres_away = False  # For its self-test alone.
+        self.fitness = Fitness(services, scratch, 0, self._schema_problem, lambda: None)
         abilities = Abilities(self._types, 1, lambda: None)
         self._runner = Runner(services, scratch, self.fitness, abilities)
+
+    async def _schema_problem(self):
+        if self.is_postgres_away:
+            raise DatabaseUnavailable
+        return await schema_problem(self._desk.db)
 
     async def run(self, job, function):
         """How the attempt ended."""
@@ -86,6 +93,52 @@ async def test_an_outage_that_is_over_excuses_only_the_runs_that_met_it(desk, sl
 
     assert await slot.run(job, meet_an_outage) == "handed_back"
     assert await slot.run(job, refuse) == "failed"
+
+
+async def test_a_failure_while_postgres_is_away_costs_no_retry(desk, slot):
+    async def lose_the_host(context):
+        slot.is_postgres_away = True
+        raise AttemptFailed("encoder_stalled", "Its input stopped coming.")
+
+    assert await slot.run(await desk.submit(max_retries=0), lose_the_host) == "handed_back"
+
+
+async def test_storage_that_turns_read_only_makes_the_worker_unfit(
+    desk, slot, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("transcoder.worker.fitness.HEARTBEAT_SECONDS", 0.05)
+    blocked = [tmp_path / "jobs", tmp_path / "probes"]  # As files, they stop root's writes too.
+
+    async def mend_once_noticed():
+        while slot.fitness.problem is None:
+            await anyio.sleep(0.01)
+        for path in blocked:
+            path.unlink()
+
+    async def save(context):
+        for path in blocked:
+            shutil.rmtree(path, ignore_errors=True)
+            path.touch()
+        (context.scratch / "out").touch()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(slot.fitness.watch)
+            tasks.start_soon(mend_once_noticed)
+            await context.save(context.scratch / "out", "out")
+            tasks.cancel_scope.cancel()
+        return Result()
+
+    with anyio.fail_after(30):
+        assert await slot.run(await desk.submit(), save) == "succeeded"
+
+
+async def test_a_failure_is_recorded_even_if_its_reason_is_not_text(desk, slot):
+    async def refuse(context):
+        raise JobFailed("not_text", ValueError("It is not UTF-8."))
+
+    job = await desk.submit()
+
+    assert await slot.run(job, refuse) == "failed"
+    assert (await desk.job(job.id)).failure_reason == "It is not UTF-8."
 
 
 async def test_a_cancel_that_overtakes_its_claim_still_stops_the_work_soon(desk):

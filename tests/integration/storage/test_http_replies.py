@@ -43,6 +43,12 @@ async def test_a_full_store_is_full():
             await storage.write("a", chunks(b"x"))
 
 
+async def test_a_file_too_large_for_a_proxy_is_not_waited_for():
+    async with answered_with(413, b"<h1>Too large</h1>") as storage:
+        with pytest.raises(StorageFull, match="proxy's limit"):
+            await storage.write("a", chunks(b"x"))
+
+
 @pytest.mark.parametrize("body", [b"<h1>Welcome</h1>", b'{"data": "welcome"}'])
 async def test_a_write_that_some_other_server_welcomes_has_not_happened(body):
     async with answered_with(200, body) as storage:
