@@ -74,7 +74,7 @@ def _workers(workers: Sequence[Worker]) -> Iterator[Metric]:
     counts = {("true",): healthy, ("false",): len(workers) - healthy}
     yield _gauge("workers", "Live workers.", ["healthy"], counts)
     busy = sum(len(worker.running) for worker in workers)
-    idle = sum(worker.slots - len(worker.running) for worker in workers if worker.healthy)
+    idle = sum(worker.slots - len(worker.running) for worker in workers if worker.taking_work)
     yield _gauge("slots", "Task slots.", ["state"], {("busy",): busy, ("idle",): idle})
 
 

@@ -1,8 +1,11 @@
 """Removing the files that no row needs. Every pass is safe to run twice, or to cut short."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from uuid import UUID
 
 from transcoder.app.ports import Database, Storage
+from transcoder.domain.errors import StorageUnavailable
 from transcoder.domain.keys import (
     attempt_prefix,
     fetch_prefix,
@@ -22,19 +25,32 @@ async def sweep(db: Database, storage: Storage) -> bool:
         attempts = await work.attempts.take_for_sweeping(_BATCH, _SWEEP_SECONDS)
         jobs = await work.jobs.deleted(_BATCH)
         sources = await work.sources.take_expired(_BATCH)
-    for attempt in attempts:
-        await (_sweep_fetch if attempt.stage == FETCH_STAGE else _sweep_attempt)(
-            db, storage, attempt
-        )
-    for job_id, is_quiet in jobs:
-        await storage.delete_prefix(job_prefix(job_id))
-        if is_quiet:
-            async with db.unit_of_work() as work:
-                await work.deliveries.forget_settled(job_id)
-                await work.jobs.purge(job_id)
-    for source_id in sources:
-        await remove_source(db, storage, source_id)
+    removals = [
+        *(partial(_sweeper_of(attempt), db, storage, attempt) for attempt in attempts),
+        *(partial(_remove_job, db, storage, job_id, is_quiet) for job_id, is_quiet in jobs),
+        *(partial(remove_source, db, storage, source_id) for source_id in sources),
+    ]
+    failure = None
+    for remove in removals:
+        try:
+            await remove()
+        except StorageUnavailable as error:  # One folder that will not go must not keep the rest.
+            failure = error
+    if failure is not None:
+        raise failure
     return _BATCH in (len(attempts), sum(is_quiet for _, is_quiet in jobs), len(sources))
+
+
+def _sweeper_of(attempt: Attempt) -> Callable[[Database, Storage, Attempt], Awaitable[None]]:
+    return _sweep_fetch if attempt.stage == FETCH_STAGE else _sweep_attempt
+
+
+async def _remove_job(db: Database, storage: Storage, job_id: UUID, is_quiet: bool) -> None:
+    await storage.delete_prefix(job_prefix(job_id))
+    if is_quiet:
+        async with db.unit_of_work() as work:
+            await work.deliveries.forget_settled(job_id)
+            await work.jobs.purge(job_id)
 
 
 async def remove_source(db: Database, storage: Storage, source_id: UUID) -> None:

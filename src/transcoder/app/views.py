@@ -80,7 +80,7 @@ def _waiting_for(waiting: Waiting, workers: Sequence[Worker] | None) -> str | No
         return "retry" if waiting.next_retry_at else None
     if workers is None:
         return "turn"
-    lacking = [set(waiting.needs).difference(w.capabilities) for w in workers if w.healthy]
+    lacking = [set(waiting.needs).difference(w.capabilities) for w in workers if w.taking_work]
     if not lacking:
         return "worker"
     nearest = min(lacking, key=len)

@@ -75,7 +75,7 @@ async def serve(
             timeout = process.outbound.webhook_timeout_seconds
             send = partial(send_webhook, services.reach, api.webhook_secret, timeout)
             background.start_soon(Courier(services, send, timeout).run)
-            app = create_api(api, slots.is_healthy if slots else None)
+            app = create_api(api, slots.takes_work if slots else None)
             await foreground.start(serve_http, app, listener, life.stop)
             if slots:
                 foreground.start_soon(slots.run, life.stop, life.hurry)
@@ -100,7 +100,7 @@ async def work(
             chores = queue_chores(services)
             background.start_soon(run_chores, services.broker, chores, slots.is_fit)
             if listener:
-                app = create_health_app(services, slots.is_healthy)
+                app = create_health_app(services, slots.takes_work)
                 await foreground.start(serve_http, app, listener, life.stop)
             logger.info("Started a worker with {} slots", process.slot_count)
             await slots.run(life.stop, life.hurry)

@@ -24,6 +24,7 @@ class Worker(Struct, frozen=True, kw_only=True, rename="camel"):
     running: list[RunningTask]
     capabilities: list[str]
     healthy: bool
+    taking_work: bool  # An unhealthy worker may still take the job types that it has left.
     problem: str | None
     started_at: datetime
     last_heartbeat_at: datetime

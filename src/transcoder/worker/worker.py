@@ -83,6 +83,7 @@ class Slots:
             ],
             capabilities=list(self._abilities.capabilities),
             healthy=problem is None,
+            taking_work=self.takes_work(),
             problem=problem,
             started_at=self._started_at,
             last_heartbeat_at=datetime.now(UTC),
@@ -91,8 +92,8 @@ class Slots:
     def is_fit(self) -> bool:
         return self._fitness.problem is None
 
-    def is_healthy(self) -> bool:
-        return self.is_fit() and self._abilities.problem is None
+    def takes_work(self) -> bool:
+        return self.is_fit() and bool(self._abilities.capabilities)
 
     async def run(self, stop: anyio.Event, hurry: anyio.Event) -> None:
         """Work until `stop`, then drain. `hurry` ends the drain early."""
@@ -174,7 +175,7 @@ class Slots:
         if not self._leases.held or self._fitness.unfit_seconds < patience:
             return
         workers = await self._services.broker.heartbeats.alive()
-        offered = {name for worker in workers if worker.healthy for name in worker.capabilities}
+        offered = {name for other in workers if other.taking_work for name in other.capabilities}
         for lease in self._leases.held.values():
             if self._fitness.problem and type_capability(lease.claim.job.job_type) in offered:
                 lease.hand_back(Failure("worker_unfit", self._fitness.problem))

@@ -62,6 +62,19 @@ def test_ended_jobs_go_unless_they_asked_for_longer(cluster, small_clip):
     assert service.job(lasting) == lasting
 
 
+def test_a_folder_that_will_not_go_keeps_no_other(cluster):
+    service = cluster.serve()
+    stuck, other = (service.complete(service.submit(jobType="scripted")) for _ in range(2))
+    folder = cluster.data.storage / "jobs" / stuck["id"]
+    folder.symlink_to(folder.rename(cluster.folder / "moved"))  # rmtree refuses a link.
+
+    for job in (stuck, other):
+        service.call("DELETE", f"/api/jobs/{job['id']}")
+
+    until(lambda: not service.stored(f"jobs/{other['id']}"))
+    service.wait_for_log("Could not remove")
+
+
 def test_stray_files_go_and_nothing_else_does(cluster, small_clip, tmp_path):
     service = cluster.serve(stray_sweep_seconds=0.2)
     done = service.complete(service.submit(small_clip, jobType="echo"))

@@ -30,7 +30,7 @@ class Replanner:
         if not unclaimed:
             return set()
         workers = await self._services.broker.heartbeats.alive()
-        offers = [set(worker.capabilities) for worker in workers if worker.healthy]
+        offers = [set(worker.capabilities) for worker in workers if worker.taking_work]
         return {
             job_id
             for job_id, step_needs, planner_needs in unclaimed
