@@ -13,14 +13,14 @@ from benchmarks.encoding import measures
 from benchmarks.encoding.measures import looped, stock_arguments, timed, timed_ffmpeg
 from tests.support import hls
 from tests.support.clips import stream
-from tests.support.service import FINAL, Cluster
+from tests.support.service import Cluster
 from transcoder.media import encoders, picture
 from transcoder.media.colour import BT709
 from transcoder.media.source import Light, Ratio, Size
 
 TWO_MINUTES = 120
 RUNGS = (360, 720, 1080)
-FOLLOWED_WAITS = 75  # A long job is followed for this many times its wait, then cancelled.
+FOLLOWED_PERCENT = 6
 
 SHAKA_INPUT = """
 inputs:
@@ -88,12 +88,14 @@ def overhead(lab):
     source = looped(lab.source, TWO_MINUTES, lab.folder)
     with lab.service() as service:
         seconds, job = run_job(service, source)
+        commands = str(service.attempts(job))
     (output,) = job["result"]["outputs"]
     size = Size(output["video"]["width"], output["video"]["height"])
     rate = Ratio(*map(int, stream(source, "video")["r_frame_rate"].split("/")))
     encoding = encoders.Encoding(codec="h264", encoder="libx264", keyframe_interval=240)
     threads = len(os.sched_getaffinity(0))
     bare, _ = timed_ffmpeg(
+        *("-skip_loop_filter", "noref" if "noref" in commands else "default"),
         *("-i", source, "-vf", f"scale={size.width}:{size.height}:{picture.SCALER}"),
         *encoders.arguments(encoding, size, rate, BT709, Light(), threads),
         *("-c:a", output["audio"]["encoder"], "-movflags", "+faststart", lab.folder / "bare.mp4"),
@@ -148,29 +150,25 @@ def _download_rung(service, job, path, folder):
 
 
 def playable(lab):
-    """The share is of the time for which the job was followed, so the true one is smaller."""
+    """The long job is followed once, for part of its way, and its time is projected from that."""
 
-    def wait_for(source, follow):
+    def wait_for(source, follow=False):
         with lab.service() as service:
             job = service.submit(source, preset="stream")
             start = time.perf_counter()
             service.wait(job, lambda job: job["playable"])
             wait = time.perf_counter() - start
             if follow:
-                end = start + FOLLOWED_WAITS * wait
-                job = service.wait(job, lambda j: j["status"] in FINAL or time.perf_counter() > end)
-            return wait, time.perf_counter() - start, job["progress"]
+                job = service.wait(job, lambda job: job["progress"] >= FOLLOWED_PERCENT)
+                lab.scores["whole"] = (time.perf_counter() - start) * 100 / job["progress"]
+            return wait
 
-    short, _, _ = wait_for(lab.source, follow=False)
-    wait, followed, progress = wait_for(
-        looped(lab.source, 600, lab.folder), "share" not in lab.scores
-    )
-    lab.scores.setdefault("share", (followed, progress))
-    followed, progress = lab.scores["share"]
+    short = wait_for(lab.source)
+    wait = wait_for(looped(lab.source, 600, lab.folder), follow="whole" not in lab.scores)
     return {
         "wait against the short input's": wait / short,
-        "percent of the job, at most": 100 * wait / followed,
-        "percent done by then": progress,
+        "percent of the projected job": 100 * wait / lab.scores["whole"],
+        "projected seconds": lab.scores["whole"],
         "our seconds": wait,
     }
 

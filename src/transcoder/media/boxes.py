@@ -60,6 +60,13 @@ def tidy_picture_header(header: bytes, delay: int, hdr: bool) -> bytes:
     return _tidy(header, _PICTURE_FIELDS, kept, delay)
 
 
+def unturned(movie: bytes) -> bytes:
+    """A one-track file whose index comes first, without the rotation that FFmpeg carried over."""
+    at = movie.find(b"tkhd") - 4
+    end = at + int.from_bytes(movie[at : at + 4])
+    return movie[: end - 44] + _IDENTITY + movie[end - 8 :] if at > 0 else movie
+
+
 def tidy_sound_header(header: bytes) -> bytes:
     return _tidy(header, _SOUND_FIELDS, (b"esds",), 0)
 

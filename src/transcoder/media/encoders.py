@@ -22,7 +22,11 @@ SHORTEST_SIDE: dict[Codec, int] = {"h264": 2, "hevc": 16, "vp9": 2, "av1": 64}
 # For each speed: x264's preset, its rate factor, and what is changed in the preset.
 X264: dict[Speed, tuple[str, float, str]] = {
     "fast": ("superfast", 22.5, "aq-strength=0.7:mbtree=1:rc-lookahead=10:weightp=0"),
-    "balanced": ("veryfast", 22, "aq-strength=0.7:rc-lookahead=20:b-adapt=0:weightp=0:me=dia"),
+    "balanced": (
+        "veryfast",
+        22,
+        "aq-strength=0.7:rc-lookahead=20:b-adapt=0:weightp=0:me=dia:partitions=i8x8,i4x4",
+    ),
     "small": ("slow", 25, "aq-strength=0.7"),
 }
 _X265: dict[Speed, str] = {"fast": "ultrafast", "balanced": "veryfast", "small": "medium"}
@@ -33,7 +37,6 @@ _VP9: dict[Speed, tuple[str, str]] = {
 }
 _SVT: dict[Speed, str] = {"fast": "11", "balanced": "9", "small": "6"}
 _QUALITY_STEPS: dict[Quality, int] = {"low": 5, "standard": 0, "high": -3, "best": -6}
-_LADDER_STEP = -1.5  # A rung can aim higher than a file, since its ceiling bounds the cost.
 
 
 class Encoding(Struct, frozen=True, kw_only=True):
@@ -89,7 +92,6 @@ def _x264(encoding: Encoding, threads: int) -> Iterator[str]:
     preset, factor, changes = X264[encoding.speed]
     # stitchable: every chunk gets the same headers, whatever it shows.
     params = ["stitchable=1", changes, "scenecut=0" if encoding.segmented else ""]
-    factor += _LADDER_STEP if encoding.segmented else 0
     yield from ("-preset", preset, "-crf", f"{factor + _QUALITY_STEPS[encoding.quality]:g}")
     yield from ("-x264-params", ":".join(filter(None, params)), *_cap(encoding))
     # x264's frame threads wait on each other, so it takes three to keep two cores busy.

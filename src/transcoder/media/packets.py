@@ -27,6 +27,11 @@ class Packet:
     encrypted: bool
 
 
+def listing_options(container: str) -> list[str]:
+    """An MP4's index says it all, so ffprobe need not decode frames to learn about the tracks."""
+    return ["-nofind_stream_info"] if container == "mov" else []
+
+
 def fields_of(line: str) -> dict[str, str]:
     """The values in a line of ffprobe's compact format."""
     return {key: value for key, _, value in (part.partition("=") for part in line.split("|"))}

@@ -15,6 +15,7 @@ SCALER = "flags=lanczos"  # Keeps more detail than the default for the same time
 
 # A decoder may lose a last frame or two. More than this is damage, and must fail the count.
 _FORGIVEN_SECONDS = 1
+_RICH_BITS_PER_PIXEL = 0.1
 _TURNS = {
     (0, True): "hflip",
     (90, False): "transpose=clock",
@@ -68,6 +69,15 @@ def decoder_options(track: VideoTrack, decoders: frozenset[str]) -> list[str]:
     if track.alpha and _ALPHA_DECODERS.get(track.codec) in decoders:
         options += ["-c:v", _ALPHA_DECODERS[track.codec]]  # FFmpeg's own ignores the alpha plane.
     return options
+
+
+def shortcut_options(picture: Picture, largest: Size) -> list[str]:
+    """Skip deblocking where it cannot show: in frames that no other is predicted from, of a
+    source with too many bits to be blocky, which is then scaled well down."""
+    track, area = picture.track, picture.track.shape.size.area
+    rich = track.bit_rate >= _RICH_BITS_PER_PIXEL * area * float(picture.cadence.rate)
+    unseen = track.codec == "h264" and rich and 2 * largest.area <= area
+    return ["-skip_loop_filter", "noref"] if unseen else []
 
 
 def graph(cut: Cut, taps: Sequence[Tap], accelerator: Accelerator | None = None) -> str:

@@ -144,7 +144,11 @@ class Probe:
         )
         intervals = f"%+{_HEAD_SECONDS},{middle}{end - _TAIL_SECONDS:.3f}%"
         finished = await self.reader.listing(
-            packets.ENTRIES, scan.add, "-read_intervals", intervals
+            packets.ENTRIES,
+            scan.add,
+            "-read_intervals",
+            intervals,
+            *packets.listing_options(header.container),
         )
         tallies = [scan.tracks[track.index] for track in _chosen(choice)]
         if finished.status or Sign.CUT_OFF in finished.log.signs or abs(scan.end - end) > 0.5:
@@ -164,7 +168,9 @@ class Probe:
 
     async def _scan(self, header: Header) -> _Survey:
         scan = Scan(_horizon(header))
-        finished = await self.reader.listing(packets.ENTRIES, scan.add)
+        finished = await self.reader.listing(
+            packets.ENTRIES, scan.add, *packets.listing_options(header.container)
+        )
         return _Survey(scan, True, finished.log)
 
     async def _decode_some(self, header: Header, track: VideoTrack) -> VideoTrack | None:

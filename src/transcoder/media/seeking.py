@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from transcoder.media import packets
 from transcoder.media.packets import Packet, Tally
 from transcoder.media.reading import Reader
-from transcoder.media.source import Picture, Source
+from transcoder.media.source import Source
 
 _CUTTABLE = ("mov", "matroska", "mpegts", "flv")
 _LONGEST_RUN_UP = 1000  # Frames that a chunk may have to decode before its own.
@@ -34,7 +34,7 @@ async def entry(reader: Reader, source: Source, time: float) -> float | None:
     unindexed = source.container == "mpegts"
     back = cadence.keyframe_gap + 0.5 if unindexed else 0.5
     while time - back > cadence.first_keyframe:
-        if keyframe := await _last_keyframe(reader, picture, time - back, time):
+        if keyframe := await _last_keyframe(reader, source, time - back, time):
             shown = keyframe.pts or 0
             # A transport stream is searched by decoding time, and lands on any packet.
             return (keyframe.dts or shown) - 0.05 if unindexed else shown + frame / 8
@@ -42,9 +42,8 @@ async def entry(reader: Reader, source: Source, time: float) -> float | None:
     return None
 
 
-async def _last_keyframe(
-    reader: Reader, picture: Picture, start: float, end: float
-) -> Packet | None:
+async def _last_keyframe(reader: Reader, source: Source, start: float, end: float) -> Packet | None:
+    assert source.picture is not None
     found = None
 
     def take(line: str) -> None:
@@ -57,7 +56,8 @@ async def _last_keyframe(
     await reader.listing(
         packets.ENTRIES,
         take,
-        *("-select_streams", str(picture.track.index), "-read_intervals", interval),
+        *("-select_streams", str(source.picture.track.index), "-read_intervals", interval),
+        *packets.listing_options(source.container),
     )
     return found
 

@@ -76,9 +76,7 @@ def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
 def is_cover(track: VideoTrack, header: Header) -> bool:
     """For a track of one frame. In a video codec, and alone, it is a slide show of one."""
     others = [other for other in header.videos if other != track and not other.picture_only]
-    return any(other.stated_packets != 1 for other in others) or (
-        track.codec in _IMAGE_CODECS and bool(header.audios)
-    )
+    return track.codec in _IMAGE_CODECS or any(other.stated_packets != 1 for other in others)
 
 
 def _still(track: VideoTrack, header: Header) -> bool:

@@ -48,7 +48,7 @@ async def test_a_file_that_is_not_media_is_unsupported(transcode, tmp_path, cont
     assert (await failure(transcode, tmp_path / "in.mp4")).code == "unsupported_media"
 
 
-@pytest.mark.parametrize("name", ["in.png", "in.jpg", "in.avif"])
+@pytest.mark.parametrize("name", ["in.png", "in.jpg", "in.avif", "in.gif"])
 async def test_a_still_image_is_unsupported(transcode, tmp_path, name):
     run_ffmpeg("-f lavfi -i testsrc=s=64x64 -frames:v 1", tmp_path / name)
     assert (await failure(transcode, tmp_path / name)).code == "unsupported_media"

@@ -5,6 +5,7 @@ import pytest
 from tests.support import hls
 from tests.support.clips import make_clip, probe, run_ffmpeg, stream
 from tests.support.signals import H264, frame_numbers, numbered, sync_errors, worst_click
+from tests.support.wrappers import wrapper
 from transcoder.media import probe as probing
 
 OPEN_GOP = f"{H264} -bf 3 -g 48 -x264-params open-gop=1:b-pyramid=normal"
@@ -154,3 +155,12 @@ async def test_a_few_skipped_frames_do_not_stop_a_copy(transcode, tmp_path):
     clip = numbered(tmp_path / "in.mp4", video="select='not(eq(n,40))'")
     run = await transcode(clip)
     assert (run.output()["video"]["encoder"], run.output()["video"]["frames"]) == ("copy", 124)
+
+
+async def test_a_chunk_that_decodes_badly_after_its_seek_gives_way_to_one_task(driver, tmp_path):
+    complain = (
+        "if '-ss' in args: print('[h264] [error] error while decoding MB 1 1', file=sys.stderr)"
+    )
+    quirky = driver(chunk_seconds=2, program=wrapper(tmp_path / "ffmpeg", complain))
+    run = await quirky.run(numbered(tmp_path / "in.mp4"), outputs=SMALL)
+    assert (run.tasks[-2:], run.result["warnings"]) == (["start", "encode"], ())

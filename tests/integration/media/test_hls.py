@@ -99,3 +99,9 @@ async def test_the_stream_grows_in_order_once_picture_and_sound_have_begun(drive
     assert len(hls.segments(before)) == 12
     assert count_frames(run.file()) == 300
     assert sync_errors(run.file(), 25) == pytest.approx([0] * 5, abs=0.005)
+
+
+async def test_a_starved_source_is_not_starved_further(transcode, tmp_path):
+    clip = make_clip(tmp_path / "in.mp4", 3, audio=False, options="-c:v libx264 -b:v 40k")
+    run = await transcode(clip, outputs=ladder())
+    assert run.output()["totalBytes"] > 1.3 * clip.stat().st_size

@@ -199,3 +199,10 @@ async def test_what_only_the_probe_reveals_has_its_own_code(
     with pytest.raises(JobFailed) as caught:
         await transcode(make_clip(tmp_path / "in.mp4", options=options), **payload)
     assert caught.value.code == code
+
+
+@pytest.mark.parametrize("codec", ["h264", "av1"])
+async def test_a_generous_ceiling_does_no_harm(transcode, clip, codec):
+    wish = {"kind": "video", "codec": codec, "maxBytes": 2 * 10**12, "maxBitrate": 500_000_000}
+    run = await transcode(clip, outputs=[wish], trim={"end": 0.4})
+    assert frame_numbers(run.file()) == list(range(10))

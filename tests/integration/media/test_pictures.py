@@ -91,10 +91,10 @@ async def test_rotation_and_mirroring_go_into_the_pixels(transcode, tmp_path, ma
     a, b, c, d = (value << 16 for value in matrix)
     struct.pack_into(">5i", data, data.index(b"tkhd") + 44, a, b, 0, c, d)
     clip.write_bytes(data)
-    run = await transcode(clip)
+    run = await transcode(clip, outputs=[{"kind": "video"}, {"kind": "preview", "format": "mp4"}])
     assert size_of(run) == ((72, 128) if b else (128, 72))
     assert "side_data_list" not in stream(run.file(), "video")
-    assert close(colours(run.file(), 2, 2), wanted)
+    assert all(close(colours(run.file(name), 2, 2), wanted) for name in ("video", "preview"))
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,12 @@ def test_a_ladder_leaves_out_rungs_above_the_source(size, rungs):
     assert caps == sorted(set(caps))
 
 
+def test_a_sheet_stays_small_enough_to_decode():
+    wish = {"kind": "sprites", "width": 640, "columns": 20, "rows": 20}
+    (board,) = planned(source((1080, 1920)), wish).storyboards
+    assert 0 < board.size.area * board.columns * board.rows <= 32_000_000
+
+
 def test_outputs_that_need_the_same_encode_share_it():
     wishes = ({"kind": "video", "codec": "av1", "container": each} for each in ("mp4", "webm"))
     recipe = planned(source(), *wishes, {"kind": "audio"})

@@ -134,6 +134,7 @@ async def _encode(
     total = max(1, len(cut.frames(leading.grid)) / leading.every)
     log = await render(
         bench,
+        recipe,
         cut,
         outputs,
         threads=threads,

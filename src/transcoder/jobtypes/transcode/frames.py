@@ -37,6 +37,7 @@ async def cut_of(bench: Bench, recipe: Recipe, start: Fraction, end: Fraction) -
 
 async def render(
     bench: Bench,
+    recipe: Recipe,
     cut: Cut,
     outputs: Sequence[tuple[Tap, Sequence[str]]],
     *,
@@ -51,11 +52,13 @@ async def render(
         draft = anyio.Path(bench.path(".cube"))
         await draft.write_text(await run_sync(table_for, track))
         await draft.replace(draft.with_name(pictures.TONE_TABLE))  # Another run may be reading it.
+    largest = max((tap.size for tap in taps), key=lambda size: size.area)
     arguments = [
         *(*before, "-filter_complex_threads", str(threads)),
         *bench.source.input(
             *pictures.clock_options(cut.origin, cut.seek),
             *pictures.decoder_options(track, bench.toolchain.decoders),
+            *pictures.shortcut_options(cut.picture, largest),
             *(accelerator.decoder_options() if accelerator else ()),
             *("-threads", str(min(threads, 16)), *bench.source.pixel_guard),
         ),
@@ -66,7 +69,11 @@ async def render(
     # Nothing is reported while the frames before the cut, or between thumbnails, are decoded.
     entered = cut.picture.span.start if cut.seek is None else cut.seek
     unseen = cut.origin + cut.start - entered + min(float(t.grid.time(t.every)) for t in taps)
-    return await bench.runner.ffmpeg(arguments, watch=watch, patience=max(1, unseen / 30))
+    log = await bench.runner.ffmpeg(arguments, watch=watch, patience=max(1, unseen / 30))
+    if cut.seek is not None and Sign.CORRUPT in log.signs:
+        # Some streams decode rightly only from their start, which tells of their encoder's quirks.
+        raise Rethink(recipe.lessons, one_task=True)
+    return log
 
 
 @asynccontextmanager

@@ -10,7 +10,7 @@ from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.frames import cut_of, diagnosed, render
 from transcoder.jobtypes.transcode.outputs import ImageOutput
 from transcoder.jobtypes.transcode.recipe import Glimpse, Recipe
-from transcoder.media import encoders
+from transcoder.media import boxes, encoders
 from transcoder.media.checks import ExpectedPicture, check_image, check_media, require
 from transcoder.media.colour import delivered
 from transcoder.media.encoders import Encoding
@@ -39,6 +39,9 @@ async def make_glimpse(bench: Bench, recipe: Recipe, at: int) -> Part:
         first = glimpse.first
         await _draw(bench, recipe, glimpse, first, path)
     if glimpse.format == "mp4":
+        clip = anyio.Path(path)
+        require(await clip.exists(), "no file was written")
+        await clip.write_bytes(boxes.unturned(await clip.read_bytes()))
         grid = Grid(glimpse.grid.rate, glimpse.frames)
         picture = ExpectedPicture(codec="h264", size=glimpse.size, grid=grid)
         checks = await check_media(bench.runner, path, picture, None)
@@ -69,7 +72,9 @@ async def _draw_representative(bench: Bench, recipe: Recipe, glimpse: Glimpse, p
     samples, every = bench.path(".gray"), max(1, grid.frames // _SEARCHED)
     cut = await cut_of(bench, recipe, grid.time(0), grid.time(grid.frames))
     async with diagnosed(bench, recipe, cut):
-        await render(bench, cut, [_sample(grid, samples, every)], threads=bench.context.threads())
+        await render(
+            bench, recipe, cut, [_sample(grid, samples, every)], threads=bench.context.threads()
+        )
         scores = await _scores(samples)
     first = every * scores.index(max(scores))
     await _draw(bench, recipe, glimpse, first, path)
@@ -84,7 +89,11 @@ async def _draw(bench: Bench, recipe: Recipe, glimpse: Glimpse, first: int, path
     cut = await cut_of(bench, recipe, grid.time(first), grid.time(first + glimpse.frames))
     async with diagnosed(bench, recipe, cut):
         await render(
-            bench, cut, [(tap, [*arguments, str(path)]), _sample(grid, samples)], threads=threads
+            bench,
+            recipe,
+            cut,
+            [(tap, [*arguments, str(path)]), _sample(grid, samples)],
+            threads=threads,
         )
         scores = await _scores(samples)
         require(len(scores) == glimpse.frames, f"it has {len(scores)} of {glimpse.frames} frames")

@@ -34,6 +34,7 @@ TEXT_SUBTITLES = (
 )
 _KEYFRAME_SECONDS = 8
 _MOST_THUMBNAILS = 10_000
+_LARGEST_SHEET = 32_000_000  # Pixels. Browsers and decoders refuse much more.
 _PREVIEW_RATES = {"webp": 15, "gif": 12.5, "mp4": 30}
 _MOST_SQUEEZES = 4
 _LEAST_BITS_PER_PIXEL = 0.002  # Under this an encoder cannot hold its rate, let alone a picture.
@@ -154,7 +155,9 @@ class _Draft:
             least = max(_LEAST_BITS_PER_PIXEL * size.area * float(grid.rate), 4000)
             if budget is not None and budget < least:
                 raise self._too_small(name, wish.max_bytes)
-            caps = [cap for cap in (budget, wish.max_bitrate) if cap]
+            # Encoders refuse a huge ceiling, so it is brought down to one just out of reach.
+            unreached = min(20 * rung_cap(size, grid.rate, wish.codec, wish.quality), 1e8)
+            caps = [min(cap, int(unreached)) for cap in (budget, wish.max_bitrate) if cap]
             encoding = replace(
                 self._encoding(wish, wish.keep_hdr and bool(track.hdr)),
                 max_bit_rate=min(caps, default=None),
@@ -278,8 +281,9 @@ class _Draft:
         width, height = displayed(track)
         tallest = min(math.ceil(wish.width * height / width) + 2, 2 * wish.width)
         size = fit(track, Size(wish.width, tallest))
+        rows = min(wish.rows, _LARGEST_SHEET // (size.area * wish.columns))
         self.storyboards.append(
-            Storyboard(name=name, size=size, every=every, columns=wish.columns, rows=wish.rows)
+            Storyboard(name=name, size=size, every=every, columns=wish.columns, rows=rows)
         )
 
     def _subtitles(self, name: str) -> None:
