@@ -25,7 +25,7 @@ async def sweep(db: Database, storage: Storage) -> bool:
         attempts = await work.attempts.take_for_sweeping(_BATCH, _SWEEP_SECONDS)
         jobs = await work.jobs.deleted(_BATCH)
         sources = await work.sources.take_expired(_BATCH)
-    removals = [
+    removals: list[Callable[[], Awaitable[None]]] = [
         *(partial(_sweeper_of(attempt), db, storage, attempt) for attempt in attempts),
         *(partial(_remove_job, db, storage, job_id, is_quiet) for job_id, is_quiet in jobs),
         *(partial(remove_source, db, storage, source_id) for source_id in sources),
