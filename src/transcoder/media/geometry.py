@@ -29,7 +29,7 @@ def fit(track: VideoTrack, frame: Size) -> Size:
     scale = min(frame.width / width, frame.height / height, 1)
 
     def even(side: Fraction, limit: int) -> int:
-        return max(2, min(2 * round(side * scale / 2), 2 * math.floor(min(side, limit) / 2)))
+        return max(2, min(2 * round(side * scale / 2), 2 * (min(math.floor(side), limit) // 2)))
 
     return Size(even(width, frame.width), even(height, frame.height))
 

@@ -85,10 +85,10 @@ async def find(
             ):
                 found.encoders[codec] = encoder
         # The device's scaler refuses software frames, so a silent fallback cannot pass this.
-        trial = ("-vf", found.download(Size(320, 180), "yuv420p"), "-f", "null", "-")
+        scaling = ("-vf", found.download(Size(320, 180), "yuv420p"), "-f", "null", "-")
         if can_try_decoding and scaler in toolchain.filters:
             found = replace(
-                found, decodes=await works(*found.decoder_options(), "-i", clip, *trial)
+                found, decodes=await works(*found.decoder_options(), "-i", clip, *scaling)
             )
         if found.decodes or found.encoders:
             return found

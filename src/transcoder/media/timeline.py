@@ -67,7 +67,7 @@ def lay_out(source: Source, start: float = 0, end: float | None = None) -> Timel
             "trim_out_of_range",
             f"The trim starts at {start:g} s, but the file ends at {length:.2f} s.",
         )
-    if end is not None and end > length + max(_HOLD_SECONDS, 1 / rate):
+    if end is not None and end > length + max(_HOLD_SECONDS, float(1 / rate)):
         raise JobFailed(
             "trim_out_of_range", f"The trim ends at {end:g} s, but the file ends at {length:.2f} s."
         )
