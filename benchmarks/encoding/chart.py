@@ -19,7 +19,7 @@ def draw(rows):
         return round(LEFT + WIDTH * math.log(float(ratio)) / math.log(most), 1)
 
     height = TOP + STEP * len(rows)
-    yield f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 {height}" role="img"'
+    yield f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{height}" role="img"'
     yield '  font-family="system-ui, sans-serif" font-size="14" fill="#1f2328">'
     yield f'<title>Measured speed-ups</title><rect width="640" height="{height}" fill="#fff"/>'
     yield f'<text x="{LEFT}" y="28" font-weight="600">Times as fast (log scale from 1x; '

@@ -26,7 +26,7 @@ def box(track: VideoTrack, resolution: int) -> Size:
 def fit(track: VideoTrack, frame: Size) -> Size:
     """Even sides that fit `frame`, keep the picture's shape, and never enlarge it."""
     width, height = displayed(track)
-    scale = min(frame.width / width, frame.height / height, 1)
+    scale = min(frame.width / width, frame.height / height, Fraction(1))
 
     def even(side: Fraction, limit: int) -> int:
         return max(2, min(2 * round(side * scale / 2), 2 * (min(math.floor(side), limit) // 2)))
