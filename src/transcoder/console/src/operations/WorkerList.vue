@@ -50,7 +50,9 @@ function summary(worker: Worker) {
         </div>
         <div class="small">
           <p>{{ having(worker, "hardware:") || "No video hardware in use" }}</p>
-          <p class="muted">Takes {{ having(worker, "type:") || "no jobs" }}</p>
+          <p class="muted">
+            Takes {{ (worker.takingWork && having(worker, "type:")) || "no jobs" }}
+          </p>
         </div>
         <div class="small figures">
           <p>{{ worker.running.length }} of {{ count(worker.slots, "slot") }} busy</p>
