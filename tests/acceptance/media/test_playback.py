@@ -57,7 +57,7 @@ def test_it_plays_switches_rung_seeks_and_shows_subtitles(service, open_player, 
     page.wait_for_function("video.textTracks[0].activeCues?.[0]?.text == 'The end'")
     page.wait_for_function("video.ended")
     assert page.evaluate("video.duration") == pytest.approx(16, abs=0.25)
-    assert page.evaluate("errors") == []
+    assert set(page.evaluate("errors")) <= {"aborted"}  # hls.js drops its own loads on a switch.
 
 
 def test_it_plays_with_sound_while_the_job_still_runs(cluster, open_player, tmp_path):
