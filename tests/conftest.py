@@ -45,10 +45,18 @@ def pytest_sessionfinish(session):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    """A data directory to copy, which is quicker than making one for each test."""
+    with Cluster(tmp_path_factory.mktemp("migrated")) as cluster:
+        assert cluster.run("migrate").returncode == 0
+    return cluster.data.path
+
+
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, migrated):
     """Starts real `transcoder` processes on a new data directory, and ends them."""
-    with Cluster(tmp_path) as cluster:
+    with Cluster(tmp_path, template=migrated) as cluster:
         yield cluster
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ FINAL = {"COMPLETED", "FAILED", "DEAD_LETTER", "CANCELLED"}
 PATIENCE = 120
 ROOT = Path(__file__).parents[2]
 COMMAND = (sys.executable, "-m", "transcoder")
+_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading certificates for each client is slow.
 
 
 def until(condition, what="a condition", timeout=PATIENCE):
@@ -26,7 +28,7 @@ def until(condition, what="a condition", timeout=PATIENCE):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.03)
+        time.sleep(0.05)
     return value
 
 
@@ -124,7 +126,9 @@ class Service(Process):
         self.url = f"http://127.0.0.1:{port}"
         self.key = env.get("TRANSCODER_API_KEY")
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE)
+        self.http = httpx.Client(
+            base_url=self.url, headers=headers, timeout=PATIENCE, verify=_NO_TLS
+        )
 
     def call(self, method, path, expect=200, **request):
         reply = self.http.request(method, path, **request)
@@ -191,7 +195,8 @@ class Service(Process):
 class Cluster:
     """Keyword arguments are settings. Those in `settings` go to every process."""
 
-    def __init__(self, folder, *, quiet=False, **settings):
+    def __init__(self, folder, *, quiet=False, template=None, **settings):
+        self._template = template
         self._quiet = quiet
         self.folder = folder
         self.data = DataDir(folder / "data")
@@ -227,6 +232,8 @@ class Cluster:
     def serve(self, workers=2, *, port=None, wait=True, wrapper=(), **settings):
         """After a stop, another comes up at the same address."""
         port = port or self.port
+        if self._template and not self.data.path.exists() and "database_url" not in settings:
+            subprocess.run(["cp", "-Rp", self._template, self.data.path], check=True)
         command = [*wrapper, *COMMAND, "serve", "--workers", str(workers), "--port", str(port)]
         service = Service(command, self.environment(**settings), self._log("serve"), port)
         self.processes.append(service)
