@@ -16,6 +16,7 @@ SCALER = "flags=lanczos"  # Keeps more detail than the default for the same time
 # A decoder may lose a last frame or two. More than this is damage, and must fail the count.
 _FORGIVEN_SECONDS = 1
 _RICH_BITS_PER_PIXEL = 0.1
+_NUDGE_SECONDS = 3e-6  # Far less than one tick of a track's clock.
 _TURNS = {
     (0, True): "hflip",
     (90, False): "transpose=clock",
@@ -57,7 +58,8 @@ class Cut:
 
 def clock_options(origin: float, seek: float | None = None) -> list[str]:
     """Input options under which a packet's time is the output's, however the file is entered."""
-    options = ["-copyts", "-itsoffset", f"{-origin:.6f}"]
+    # Given exactly a broadcast's start, FFmpeg 5.1 moves it to that of the tracks in use.
+    options = ["-copyts", "-itsoffset", f"{_NUDGE_SECONDS - origin:.6f}"]
     if seek is not None:
         options += ["-seek_timestamp", "1", "-noaccurate_seek", "-ss", f"{seek:.6f}"]
     return options

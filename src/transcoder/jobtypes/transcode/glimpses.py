@@ -143,7 +143,7 @@ def _encoder(recipe: Recipe, glimpse: Glimpse, threads: int) -> tuple[str, list[
     assert recipe.source.picture is not None
     track, rate = recipe.source.picture.track, glimpse.grid.rate
     encoding = Encoding(codec="h264", encoder="libx264", keyframe_interval=glimpse.frames)
-    return f"{restart},fps={rate}:eof_action=pass", [
+    return f"{restart},fps={rate}:eof_action=pass,trim=end_frame={glimpse.frames}", [
         *encoders.arguments(encoding, glimpse.size, rate, delivered(track), track.light, threads),
         *("-movflags", "+faststart"),
     ]
