@@ -5,6 +5,7 @@ import pytest
 from tests.support import hls
 from tests.support.clips import count_frames, make_clip, run_ffmpeg
 from tests.support.signals import frame_numbers, numbered, sync_errors
+from transcoder.media import webvtt
 
 CUES = "1\n00:00:00,500 --> 00:00:01,500\nHello <i>there</i>\n\n"
 CUES += "2\n00:00:02,000 --> 00:00:03,000\nÇa va\n"
@@ -75,10 +76,11 @@ async def test_languages_and_subtitles_become_renditions(transcode, tmp_path):
     for each, name in zip(listed, ("subtitles.1", "subtitles.2"), strict=True):
         ((path, _),) = hls.segments((run.file().parent / each["URI"]).read_text())
         assert (run.file().parent / path).resolve() == run.file(name)
-        assert run.file(name).read_text(encoding="utf-8") == (
-            "WEBVTT\n\n00:00:00.000 --> 00:00:00.500\nHello <i>there</i>\n\n"
-            "00:00:01.000 --> 00:00:02.000\nÇa va\n"
-        )
+        cues = list(webvtt.read(run.file(name).read_text(encoding="utf-8")))
+        assert [cue.text for cue in cues] == ["Hello <i>there</i>", "Ça va"]
+        # Some muxers start the picture a few milliseconds in, and cues are timed from it.
+        times = [time for cue in cues for time in (cue.start, cue.end)]
+        assert times == pytest.approx([0, 0.5, 1, 2], abs=0.01)
 
 
 async def test_the_stream_grows_in_order_once_picture_and_sound_have_begun(driver, tmp_path):
