@@ -30,7 +30,7 @@ async def child(
     niceness: int = 0,
     orphan_signal: signal.Signals = signal.SIGKILL,
 ) -> AsyncIterator[asyncio.subprocess.Process]:
-    """Run a program in a group of its own, out of reach of Ctrl-C. Leaving the block kills it.
+    """Run a program in a session of its own, out of reach of Ctrl-C. Leaving the block kills it.
 
     A program that cannot be started exits with 126 or 127, and says why on `stderr`.
     """
@@ -55,9 +55,8 @@ async def child(
                 stderr=stderr,
                 env=dict(env),
                 cwd=cwd,
-                # Not a session: Linux shares the cores evenly between those, whatever their
-                # niceness. uvloop has no `process_group`.
-                preexec_fn=os.setpgrp,
+                # No `preexec_fn`: with one, uvloop leaks the guard's pipe to the child.
+                start_new_session=True,
             )
         assert process is not None
         if niceness:
