@@ -32,7 +32,8 @@ def pitch(path):
 )
 async def test_any_layout_mixes_down_with_its_speech(transcode, tmp_path, layout, channel, wanted):
     clip = tmp_path / "in.wav"
-    run_ffmpeg(f"-f lavfi -i sine=d=1:r=48000,volume=4,pan={layout}|c{channel}=c0", clip)
+    # With a gain of exactly 1, FFmpeg 5.1 makes some of these clips 3 dB quieter.
+    run_ffmpeg(f"-f lavfi -i sine=d=1:r=48000,volume=4,pan={layout}|c{channel}=0.999*c0", clip)
     run = await transcode(clip)
     assert stream(run.file(), "audio")["channels"] <= 2
     assert levels(run) == pytest.approx(wanted, abs=0.06)
