@@ -1,6 +1,6 @@
 """Runs a corpus's own judge against a service: `python -m tests.support.corpus SHARED`.
 
-It does so twice, side by side: with the machine's FFmpeg and with conda-forge's.
+It uses conda-forge's FFmpeg. With `--both` it also runs with the machine's, side by side.
 """
 
 import asyncio
@@ -16,16 +16,16 @@ from tests.support.programs import cached_programs
 from tests.support.service import Cluster
 
 
-def builds():
-    own = asyncio.run(cached_programs().get("ffmpeg"))
+def builds(both):
+    own = {asyncio.run(cached_programs().get("ffmpeg"))} if both else set()
     with patch.dict(os.environ, PATH=""):  # Hides the machine's.
-        return {own, asyncio.run(cached_programs().get("ffmpeg"))}
+        return own | {asyncio.run(cached_programs().get("ffmpeg"))}
 
 
-def main(shared):
+def main(shared, *options):
     with ExitStack() as stack:
         judges = {}
-        for ffmpeg in builds():
+        for ffmpeg in builds("--both" in options):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             service = stack.enter_context(Cluster(folder, quiet=True)).serve(ffmpeg=ffmpeg)
             judges[ffmpeg] = subprocess.Popen(
@@ -40,4 +40,4 @@ def main(shared):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(*sys.argv[1:]))
