@@ -215,7 +215,9 @@ class Probe:
                 rate = round(8 * tally.bytes / tally.seconds)
                 picture = replace(picture, track=replace(video, bit_rate=rate))
         tallies = [tracks[track.index] for track in _chosen(choice)]
-        resets = survey.whole and any(tally.setbacks for tally in tallies)
+        # Ogg times only its pages, so one track's packets may step back. Its chains reset them all.
+        agree = all if header.container == "ogg" else any
+        resets = survey.whole and agree(tally.setbacks for tally in tallies)
         leaps = survey.whole and all(0 < tally.jumps < tally.count / 4 for tally in tallies[:2])
         if resets and header.container not in STREAMED:
             warnings += ("The file's clock runs backwards. What repeats a time was left out.",)
