@@ -5,11 +5,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from transcoder.media.header import number
+from transcoder.media.source import Span
 
 ENTRIES = "packet=stream_index,pts_time,dts_time,duration_time,size,pos,flags"
 ENTRIES += ":packet_side_data=side_data_type"
 
 LEAP_SECONDS = 10  # Beyond this FFmpeg too takes a step in a broadcast's clock for a reset.
+LONGEST_PAUSE_SECONDS = 900  # That one timestamp, with nothing to bear it out, is believed for.
+ANY_TIME = Span(-math.inf, math.inf)
 _SETBACK_SECONDS = 0.5
 _KEPT = 30_000
 
@@ -58,6 +61,15 @@ def read_packet(line: str) -> Packet | None:
     )
 
 
+@dataclass(slots=True)
+class Run:
+    """Packets of a track that are stored one after another, with no leap in their times."""
+
+    start: float
+    end: float
+    packets: int = 0
+
+
 @dataclass
 class Tally:
     """One track's packets."""
@@ -76,21 +88,28 @@ class Tally:
     pts: list[float] = field(default_factory=list)  # These three hold only the earliest.
     dts: list[float] = field(default_factory=list)
     keyframes: list[float] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)
     last_dts: float | None = None
     last_keyframe: float = math.inf
+    _previous: float = 0
 
-    def add(self, packet: Packet, horizon: float) -> None:
+    def add(self, packet: Packet, window: Span = ANY_TIME) -> None:
         self.encrypted |= packet.encrypted
         time = packet.dts if packet.pts is None else packet.pts
         if packet.hidden:
             self.hidden += 1
             return
-        if time is not None and time > horizon and time > self.end + LEAP_SECONDS:
-            self.strays += 1
-            return
+        seconds = packet.seconds
+        if time is not None:
+            if not window.start <= time <= max(window.end, self.end + LEAP_SECONDS):
+                self.strays += 1
+                return
+            if seconds > max(window.end - time, LONGEST_PAUSE_SECONDS):
+                seconds = 0
+            self._extend_runs(time, seconds if seconds <= LONGEST_PAUSE_SECONDS else 0)
         self.count += 1
         self.bytes += packet.bytes
-        self.seconds += packet.seconds
+        self.seconds += seconds
         self.untimed += packet.pts is None
         if packet.dts is not None:
             if self.last_dts is not None:
@@ -98,7 +117,7 @@ class Tally:
                 self.setbacks += packet.dts - self.last_dts <= -_SETBACK_SECONDS
             self.last_dts = packet.dts
         if time is not None and time >= self.last:
-            self.last, self.end = time, time + packet.seconds
+            self.last, self.end = time, time + seconds
         if packet.key and time is not None:
             self.last_keyframe = time
         if self.count <= _KEPT:
@@ -109,17 +128,25 @@ class Tally:
             if packet.key and time is not None:
                 self.keyframes.append(time)
 
+    def _extend_runs(self, time: float, seconds: float) -> None:
+        leapt = not self.runs or abs(time - self._previous) > LEAP_SECONDS
+        if leapt and len(self.runs) < _KEPT:
+            self.runs.append(Run(time, time))
+        run, self._previous = self.runs[-1], time
+        run.start, run.end = min(run.start, time), max(run.end, time + seconds)
+        run.packets += 1
+
 
 class Scan:
-    """The tallies of all tracks. A packet that leaps past `horizon` is taken for damage."""
+    """The tallies of all tracks. A packet that leaps out of `window` is taken for damage."""
 
-    def __init__(self, horizon: float = math.inf) -> None:
+    def __init__(self, window: Span = ANY_TIME) -> None:
         self.tracks: defaultdict[int, Tally] = defaultdict(Tally)
-        self._horizon = horizon
+        self._window = window
 
     def add(self, line: str) -> None:
         if packet := read_packet(line):
-            self.tracks[packet.stream].add(packet, self._horizon)
+            self.tracks[packet.stream].add(packet, self._window)
 
     @property
     def end(self) -> float:

@@ -122,7 +122,8 @@ def _can_feed(larger: Tap, tap: Tap) -> bool:
 def _mend(cut: Cut) -> Iterator[str]:
     track = cut.picture.track
     if cut.strays:
-        yield f"select='lt(t,{cut.picture.span.end - cut.origin + 1:.3f})'"
+        start, end = cut.picture.span.start - cut.origin, cut.picture.span.end - cut.origin
+        yield f"select='between(t,{start - 1:.3f},{end + 1:.3f})'"
     yield _tags(assumed(track), matrix=not is_rgb(track))
     if track.interlacing:  # Before scaling, which would blend the two fields.
         yield _steady(track, "interl=1")

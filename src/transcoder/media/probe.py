@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -11,20 +11,18 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
-from transcoder.media import packets
+from transcoder.media import packets, promises, strays
 from transcoder.media.cadence import is_fair_sample, measure_picture, measure_sound
 from transcoder.media.header import read_header, with_frames
 from transcoder.media.log import Log, Sign
-from transcoder.media.packets import Scan
-from transcoder.media.promises import promised_seconds
+from transcoder.media.packets import Scan, Tally
+from transcoder.media.promises import STREAMED
 from transcoder.media.reading import Reader
-from transcoder.media.source import Header, Source, Track, VideoTrack
+from transcoder.media.source import Header, Source, Span, Track, VideoTrack
 from transcoder.media.together import together
 from transcoder.media.toolchain import Toolchain
 from transcoder.media.tracks import Choice, choose, encrypted, is_cover, not_media
 
-# Their clocks may be reset at any point, and their length is worked out, never stated.
-STREAMED = ("mpegts", "mpeg", "ogg", "wtv", "dhav")
 # A seek lands where it is asked to, so both ends can be sampled.
 SEEKABLE = ("mov", "matroska", "mpegts", "flv", "mxf", "avi", "wav", "w64", "aiff", "flac")
 
@@ -88,6 +86,7 @@ class Probe:
             if choice.video and counts.get(choice.video.index) == 1:
                 hollow += [choice.video.index] if is_cover(choice.video, header) else []
             if not hollow:
+                header, survey = await self._without_strays(header, choice, survey)
                 return await run_sync(self._describe, header, choice, survey, video)
             self._judge_length(header, survey)
             empty += hollow
@@ -109,7 +108,7 @@ class Probe:
         ):
             return replace(header, seconds=None)
         if header.container not in STREAMED:
-            self._limit_length(_shortest_reading(header))
+            self._limit_length(promises.shortest_reading(header))
         return header
 
     async def _look(self, header: Header, choice: Choice) -> tuple[_Survey, VideoTrack | None]:
@@ -117,7 +116,8 @@ class Probe:
 
         async def read_packets() -> None:
             nonlocal survey
-            survey = await self._sample(header, choice) or await self._scan(header)
+            sample = await self._sample(header, choice)
+            survey = sample or await self._scan(header, promises.stated_window(header))
 
         async def read_frames() -> None:
             nonlocal video
@@ -136,7 +136,7 @@ class Probe:
             return None
         if streamed and (self.size <= _SCAN_BYTES or seconds > self.limits.seconds):
             return None
-        end, scan = _stated_end(header), Scan(_horizon(header))
+        end, scan = promises.stated_end(header), Scan(promises.stated_window(header))
         # Matroska lists no frame count that would give away a busier middle.
         middles = (1 / 3, 2 / 3) if header.container == "matroska" and seconds > 120 else ()
         middle = "".join(
@@ -160,18 +160,37 @@ class Probe:
             return None
         if choice.video and not is_fair_sample(choice.video, tallies[0], head_end - 1):
             return None
-        if streamed:  # A reset of its clock shows as a length that its bit rate cannot explain.
-            expected = sum(tally.bytes for tally in tallies) / (_HEAD_SECONDS + _TAIL_SECONDS)
-            if any(tally.jumps > 1 for tally in tallies) or expected * seconds > 3 * self.size:
-                return None
+        if streamed and any(tally.jumps > 1 for tally in tallies):
+            return None
+        # A reset or a damaged clock shows as a length that the bit rate cannot explain.
+        expected = seconds * sum(tally.bytes for tally in tallies) / (_HEAD_SECONDS + _TAIL_SECONDS)
+        if expected > (3 if streamed else 30) * self.size:
+            return None
         return _Survey(scan, False, finished.log)
 
-    async def _scan(self, header: Header) -> _Survey:
-        scan = Scan(_horizon(header))
+    async def _scan(self, header: Header, window: Span) -> _Survey:
+        scan = Scan(window)
         finished = await self.reader.listing(
             packets.ENTRIES, scan.add, *packets.listing_options(header.container)
         )
         return _Survey(scan, True, finished.log)
+
+    async def _without_strays(
+        self, header: Header, choice: Choice, survey: _Survey
+    ) -> tuple[Header, _Survey]:
+        tallies = [survey.scan.tracks[track.index] for track in _chosen(choice)]
+        if not survey.whole or _jumps(header, tallies) or promises.is_witness(header, survey.scan):
+            return header, survey
+        window = await run_sync(strays.believed, [tally.runs for tally in tallies])
+        starts = [run.start for tally in tallies for run in tally.runs]
+        if all(t.end <= window.end for t in tallies) and all(window.start <= s for s in starts):
+            return header, survey
+        if header.start < window.start - 1 or promises.stated_end(header) > window.end + 1:
+            header = replace(header, seconds=None)  # It was worked out from a stray.
+        survey = await self._scan(header, window)
+        if not all(survey.scan.tracks[track.index].count for track in _chosen(choice)):
+            raise JobFailed("input_damaged", "The picture and the sound are timed far apart.")
+        return header, survey
 
     async def _decode_some(self, header: Header, track: VideoTrack) -> VideoTrack | None:
         async def decode(*options: str) -> VideoTrack | None:
@@ -215,11 +234,7 @@ class Probe:
                 rate = round(8 * tally.bytes / tally.seconds)
                 picture = replace(picture, track=replace(video, bit_rate=rate))
         tallies = [tracks[track.index] for track in _chosen(choice)]
-        # Ogg times only its pages, so one track's packets may step back. Its chains reset them all.
-        agree = all if header.container == "ogg" else any
-        resets = survey.whole and agree(tally.setbacks for tally in tallies)
-        leaps = survey.whole and all(0 < tally.jumps < tally.count / 4 for tally in tallies[:2])
-        if resets and header.container not in STREAMED:
+        if survey.whole and _resets(header, tallies) and header.container not in STREAMED:
             warnings += ("The file's clock runs backwards. What repeats a time was left out.",)
         source = Source(
             container=header.container,
@@ -231,7 +246,7 @@ class Probe:
             ),
             subtitles=header.subtitles,
             scanned=survey.whole,
-            jumps=header.container in STREAMED and (resets or leaps),
+            jumps=survey.whole and _jumps(header, tallies),
             late_tracks=self.reader.deep,
             strays=any(tally.strays for tally in tallies),
             private_tags=header.private_tags,
@@ -243,25 +258,10 @@ class Probe:
 
     def _judge_length(self, header: Header, survey: _Survey) -> tuple[str, ...]:
         """Refuse a file that holds clearly less than it promises, or warn if that is allowed."""
-        held = max(survey.scan.end - header.start, 0)
-        promised = _shortest_reading(header)
-        if header.container in ("wav", "aiff", "asf"):
-            promised = max(promised, promised_seconds(self.head, self.size, held))
-        if header.container in STREAMED or not promised:
+        shortfall = promises.shortfall(header, survey.scan, survey.log, self.head, self.size)
+        if shortfall is None:
             return ()
-        if header.container == "avi":  # FFmpeg shortens its length to match the file's size.
-            promised = max([promised, *map(_counted_seconds, header.videos)])
-        if survey.scan.end == -math.inf and any(t.count for t in survey.scan.tracks.values()):
-            return ()
-        cut_off = Sign.CUT_OFF in survey.log.signs
-        if promised - held <= max(0.25 if cut_off else 1, min(0.05 * promised, 2)):
-            return ()
-        if header.container in ("matroska", "mov") and not survey.log.shows_damage and not cut_off:
-            counts = [
-                (track.stated_packets, survey.scan.tracks[track.index]) for track in header.videos
-            ]
-            if held and all(stated <= tally.count + tally.hidden for stated, tally in counts):
-                return ()  # Nothing is missing: its last picture stays up, or its header is wrong.
+        held, promised = shortfall
         lengths = f"it holds {held:.1f} s of the {promised:.1f} s that its header states"
         if not self.allow_partial or not held:
             raise JobFailed("input_truncated", f"The file is cut off: {lengths}.")
@@ -302,26 +302,15 @@ def _has_other_use(header: Header, pixels: int) -> bool:
     return fits or (bool(header.videos) and all(track.picture_only for track in header.videos))
 
 
-def _stated_end(header: Header) -> float:
-    """Some containers state a length, and others the time at which they end."""
-    seconds = header.seconds or 0
-    from_zero = header.container in ("matroska", "nut", "asf") and header.start < seconds
-    return seconds if from_zero else header.start + seconds
+def _resets(header: Header, tallies: Sequence[Tally]) -> bool:
+    # Ogg times only its pages, so one track's packets may step back. Its chains reset them all.
+    agree = all if header.container == "ogg" else any
+    return agree(tally.setbacks for tally in tallies)
 
 
-def _shortest_reading(header: Header) -> float:
-    """A saved live stream starts late on its clock, and may state its end as its length."""
-    seconds = header.seconds or 0
-    return seconds - header.start if 0 < header.start < seconds else seconds
-
-
-def _counted_seconds(track: VideoTrack) -> float:
-    return track.stated_packets / float(track.stated_rates[0]) if track.stated_rates else 0
-
-
-def _horizon(header: Header) -> float:
-    stated = header.seconds and header.container not in STREAMED
-    return header.start + (header.seconds or 0) + 1 if stated else math.inf
+def _jumps(header: Header, tallies: Sequence[Tally]) -> bool:
+    leaps = all(0 < tally.jumps < tally.count / 4 for tally in tallies[:2])
+    return header.container in STREAMED and (_resets(header, tallies) or leaps)
 
 
 def _too_large(reason: str) -> JobFailed:

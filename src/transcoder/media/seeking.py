@@ -79,7 +79,7 @@ async def passage(reader: Reader, track: int, start: float | None, end: float | 
         packet = packets.read_packet(line)
         if not packet or packet.dts is None or packet.position is None:
             return
-        tally.add(packet, float("inf"))
+        tally.add(packet)
         if found.first is None and (start is None or packet.dts >= start):
             found.first = packet.position
         if found.after is None and end is not None and packet.dts >= end:

@@ -94,7 +94,7 @@ def filters(
     """Exactly `samples` of the output's sound, counted from its start."""
     track, end = sound.track, sound.span.end - origin
     if strays:
-        yield f"aselect='lt(t,{end + 1:.3f})'"
+        yield f"aselect='between(t,{sound.span.start - origin - 1:.3f},{end + 1:.3f})'"
     mixed = track.channels > 2 or track.layout not in ("", "mono", "stereo")
     if mixed:
         yield "aformat=sample_fmts=fltp"

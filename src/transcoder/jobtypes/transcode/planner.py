@@ -116,6 +116,8 @@ class _Draft:
         left_out = [
             f"Audio track {s.track.index} ({s.track.language}) was left out." for s in others
         ]
+        if self.source.strays:
+            left_out.append("Some timestamps are damaged. The frames that bore them were left out.")
         if self.source.subtitles and not any(
             w.kind == "subtitles" for w in self.payload.outputs or ()
         ):

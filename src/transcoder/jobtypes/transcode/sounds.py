@@ -32,7 +32,9 @@ from transcoder.media.source import Span
 # state at the join as its neighbour's, and the two overlap as if they were one.
 _OVERLAP = 12
 _SEEK_MARGIN = 10
-_STEADY_START = 100  # Where the sound starts in its steadied copy, which cannot hold times below 0.
+# Where the sound starts in its steadied copy. FFmpeg 5.1 scales a frame's time by the rate in a
+# damaged header beside it, which this far out takes it clear of any input's length.
+_STEADY_START = 2_000_000
 _SILENCE = -69  # LUFS.
 _LOUDNESS_PASSES = 4
 _FEW_ERRORS = 10
@@ -184,10 +186,10 @@ async def _render(
     """Every run enters the source at the same place, so that all count the same samples."""
     source, origin = recipe.source, recipe.timeline.origin
     used = {mix.sound: source.sounds[mix.sound] for mix, _, _ in outputs}
-    reader, seek = bench.source, None
+    reader, seek, lost_packets = bench.source, None, 0
     if recipe.lessons.steady_sound:
         end = origin + max(samples.stop / mix.sample_rate for mix, samples, _ in outputs)
-        path, shift = await _steadied(bench, recipe, list(used), end)
+        path, shift, lost_packets = await _steadied(bench, recipe, list(used), end)
         reader, origin = dataclasses.replace(reader, location=str(path)), origin + shift
         for at, (number, sound) in enumerate(used.items()):
             track = replace(
@@ -224,26 +226,31 @@ async def _render(
     log = await bench.runner.ffmpeg(arguments, watch=watch, patience=max(1, skipped / 120))
     if Sign.REMIXED in log.signs:
         raise RunFailed(log)
+    log.lost_packets += lost_packets
     return log
 
 
 async def _steadied(
     bench: Bench, recipe: Recipe, numbers: Sequence[int], end: float
-) -> tuple[Path, float]:
-    """A copy in one layout and rate, and how much later its clock is than the source's."""
+) -> tuple[Path, float, int]:
+    """A copy in one layout and rate, how much later its clock is, and the packets that it lost."""
     path, shift = bench.path(".nut"), _STEADY_START - recipe.source.span.start
     arguments = bench.source.input(*clock_options(-shift), "-vn", "-sn")
     for at, number in enumerate(numbers):
         track = recipe.source.sounds[number].track
-        limit = f"atrim=start=0:end={end + shift + 1:.3f}"
+        limit = f"aselect='between(t,{_STEADY_START - 1},{end + shift + 1:.3f})'"
         arguments += [
             "-map",
             f"0:{track.index}",
             f"-filter:a:{at}",
             f"{sounds.steady(track)},{limit}",
         ]
-    await bench.runner.ffmpeg([*arguments, "-c:a", sounds.STEADY_CODEC, *UNTAGGED, str(path)])
-    return path, shift
+    unreported = recipe.source.span.end - end
+    log = await bench.runner.ffmpeg(
+        [*arguments, "-c:a", sounds.STEADY_CODEC, *UNTAGGED, str(path)],
+        patience=max(1, unreported / 120),
+    )
+    return path, shift, log.lost_packets
 
 
 async def _review(bench: Bench, recipe: Recipe, numbers: Sequence[int], log: Log) -> bool:
