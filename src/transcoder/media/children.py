@@ -17,6 +17,8 @@ _GUARD = 'read -r group || exit 0; read -r _ || kill -s "$1" -- "-$group"'
 # macOS refuses some limits; the program then runs without.
 _LAUNCHER = 'echo $$ >&0; [ -z "$1" ] || ulimit -d "$1" 2>/dev/null; shift; exec "$@" </dev/null'
 
+_AUTOGROUP_SECONDS = 0.1  # Linux lets all but root change one session's niceness this often.
+
 
 @asynccontextmanager
 async def child(
@@ -37,6 +39,7 @@ async def child(
     listen, tell = os.pipe()
     guard: asyncio.subprocess.Process | None = None
     process: asyncio.subprocess.Process | None = None
+    lowering: asyncio.Task[None] | None = None
     try:
         with anyio.CancelScope(shield=True):
             guard = await asyncio.create_subprocess_exec(
@@ -60,10 +63,11 @@ async def child(
             )
         assert process is not None
         if niceness:
-            with suppress(OSError):
-                os.setpriority(os.PRIO_PGRP, process.pid, niceness)
+            lowering = asyncio.create_task(_lower_priority(process.pid, niceness))
         yield process
     finally:
+        if lowering is not None:
+            lowering.cancel()
         with anyio.CancelScope(shield=True):
             if process is not None:
                 await _end(process)
@@ -72,6 +76,17 @@ async def child(
             os.close(listen)
             if guard is not None:
                 await guard.wait()
+
+
+async def _lower_priority(pid: int, niceness: int) -> None:
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PGRP, pid, niceness)
+        # Linux may share the cores out between sessions first, each with a niceness of its own.
+        while True:
+            with suppress(BlockingIOError):
+                await anyio.Path(f"/proc/{pid}/autogroup").write_text(str(niceness))
+                return
+            await anyio.sleep(_AUTOGROUP_SECONDS)
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:

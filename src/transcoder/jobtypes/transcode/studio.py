@@ -22,7 +22,7 @@ from transcoder.media.process import Runner
 from transcoder.media.reading import Reader
 from transcoder.media.toolchain import Toolchain, inspect, remembered
 
-_NICENESS = 5  # So that the API and the leases get the processor first.
+_NICENESS = 10  # So that the API and the leases get the processor first.
 _LISTING_SECONDS = 60
 
 
