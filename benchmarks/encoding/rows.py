@@ -20,7 +20,6 @@ from transcoder.media.source import Light, Ratio, Size
 
 TWO_MINUTES = 120
 RUNGS = (360, 720, 1080)
-FOLLOWED_PERCENT = 6
 
 SHAKA_INPUT = """
 inputs:
@@ -150,7 +149,7 @@ def _download_rung(service, job, path, folder):
 
 
 def playable(lab):
-    """The long job is followed once, for part of its way, and its time is projected from that."""
+    """The long job is run to its end only once."""
 
     def wait_for(source, follow=False):
         with lab.service() as service:
@@ -159,16 +158,16 @@ def playable(lab):
             service.wait(job, lambda job: job["playable"])
             wait = time.perf_counter() - start
             if follow:
-                job = service.wait(job, lambda job: job["progress"] >= FOLLOWED_PERCENT)
-                lab.scores["whole"] = (time.perf_counter() - start) * 100 / job["progress"]
+                service.complete(job)
+                lab.scores["whole"] = time.perf_counter() - start
             return wait
 
     short = wait_for(lab.source)
     wait = wait_for(looped(lab.source, 600, lab.folder), follow="whole" not in lab.scores)
     return {
         "wait against the short input's": wait / short,
-        "percent of the projected job": 100 * wait / lab.scores["whole"],
-        "projected seconds": lab.scores["whole"],
+        "percent of the job": 100 * wait / lab.scores["whole"],
+        "the job's seconds": lab.scores["whole"],
         "our seconds": wait,
     }
 

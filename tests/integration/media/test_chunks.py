@@ -1,5 +1,7 @@
 """Cutting a job up costs no frame and no click, and what needs no work gets none."""
 
+import re
+
 import pytest
 
 from tests.support import hls
@@ -80,6 +82,16 @@ async def test_a_long_edit_list_input_keeps_every_frame(driver, tmp_path):
     run = await driver(chunk_seconds=10).run(tmp_path / "in.mp4")
     assert frame_numbers(run.file()) == list(range(130, 1525))
     assert_cut_once_and_in_sync(run, 25, 28, start=5.2)
+
+
+async def test_the_last_chunks_are_short_so_that_workers_end_together(driver, tmp_path):
+    clip = numbered(tmp_path / "in.mp4", 120, 10, audio=None)
+    run = await driver().run(clip, outputs=SMALL)
+    ends = {
+        int(end) for command, _ in run.commands for end in re.findall(r"end_pts=(\d+)", command)
+    }
+    assert ends == {300, 600, 800, 1000, 1100, 1200}
+    assert frame_numbers(run.file()) == list(range(1200))
 
 
 async def test_chunks_before_and_after_the_picture_hold_its_ends(driver, tmp_path):

@@ -15,6 +15,7 @@ _DECODE_COST, _ENCODE_COST = 1.5e-9, 9e-9  # For each pixel.
 _SOUND_COST = 0.015  # For each second.
 _START_COST = 0.1
 _WORTH_HALVING = 20  # Seconds. Two encoders side by side then beat one with more threads.
+_SHORTEST_TAIL = 6  # Seconds. A shorter chunk costs more to start than its balance is worth.
 _SOUND_GROWTH = 4
 
 
@@ -66,13 +67,17 @@ def assembly(recipe: Recipe) -> Step:
 
 
 def _even(recipe: Recipe, chunk_seconds: float) -> list[Fraction]:
-    """The starts of chunks of one length. An even number of them keeps workers level."""
+    """The chunks' starts. They come in pairs of one length, which keeps workers level."""
     grid = recipe.timeline.grid
     count = round(grid.seconds / chunk_seconds)
     if count == 1 and grid.seconds >= _WORTH_HALVING:
         count = 2
     count = min(count + count % 2 if count > 1 else 1, grid.frames)
-    return [grid.time(grid.frames * n // count) for n in range(count)]
+    starts = [Fraction(n) for n in range(count)]
+    if count >= 4 and grid.seconds / count >= 3 * _SHORTEST_TAIL:
+        # Scenes and workers differ in speed. With short chunks last, none is left working alone.
+        starts[-1:] = [count - Fraction(thirds, 3) for thirds in (4, 2, 1)]
+    return [grid.time(frame) for frame in sorted({int(grid.frames * n / count) for n in starts})]
 
 
 def _growing(ladder: Ladder, chunk_seconds: float) -> list[int]:
