@@ -12,7 +12,7 @@ export class ApiError extends Error {
   }
 }
 
-export const UNREACHABLE = "The service cannot be reached. Check that it is running.";
+const UNREACHABLE = "The service cannot be reached. Check that it is running.";
 
 /** The service words its own refusals. A proxy in front of it does not. */
 export function refusal(status: number, body: string): ApiError {

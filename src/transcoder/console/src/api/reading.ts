@@ -8,6 +8,8 @@ interface Options<T> {
   every?: number;
   /** What is being read. When it changes, it is read again at once. */
   subject?: WatchSource;
+  /** For what can grow large: the fewest milliseconds between two readings of it. */
+  cost?: (known: T) => number;
   merge?: (known: T, read: T) => T;
 }
 
@@ -37,8 +39,10 @@ export function useReading<T>(read: () => Promise<T>, options: Options<T> = {}) 
       error.value = cause instanceof ApiError ? cause : new ApiError(messageOf(cause));
     }
     isReading = false;
-    if (error.value?.status !== 404) schedule(isWanted ? SOON_MS : 1000 * (options.every ?? 30));
+    if (error.value?.status !== 404) schedule(isWanted ? pause() : 1000 * (options.every ?? 30));
   }
+
+  const pause = () => Math.max(SOON_MS, (data.value && options.cost?.(data.value)) || 0);
 
   function schedule(ms: number) {
     if (Date.now() + ms >= dueAt) return;
@@ -51,7 +55,7 @@ export function useReading<T>(read: () => Promise<T>, options: Options<T> = {}) 
   /** However often this is called, it reads at most once a second. */
   function soon() {
     if (isReading) isWanted = true;
-    else schedule(SOON_MS);
+    else schedule(pause());
   }
 
   watch([connections, options.subject ?? (() => null)], reread, { immediate: true });

@@ -19,14 +19,11 @@ export interface Sound {
 }
 
 export interface Output {
-  name: string;
   kind: string;
   path: string;
   bytes: number;
-  contentType?: string;
   checks?: string[];
   totalBytes?: number;
-  durationSeconds?: number;
   width?: number;
   height?: number;
   video?: Picture;
@@ -61,4 +58,9 @@ export function resultOf(job: Job): Result {
 export function outputOf(job: Job, ...kinds: string[]): Output | undefined {
   const { outputs } = resultOf(job);
   return kinds.flatMap((kind) => outputs.filter((output) => output.kind === kind))[0];
+}
+
+/** A playlist or a storyboard is of no use without the files that it names. */
+export function needsZip({ kind }: Output): boolean {
+  return kind === "hls" || kind === "sprites";
 }

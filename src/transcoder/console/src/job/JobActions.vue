@@ -4,7 +4,7 @@ import { computed, ref } from "vue";
 import { useRouter } from "vue-router";
 import { api, ofJob, unwrap } from "../api/client";
 import { savedAs, type Files } from "../api/files";
-import { resultOf } from "../api/results";
+import { needsZip, resultOf } from "../api/results";
 import type { Job } from "../api/types";
 import { isFinal, nameOf } from "../jobs/wording";
 import ModalDialog from "../parts/ModalDialog.vue";
@@ -21,7 +21,7 @@ const outputs = computed(() => resultOf(props.job).outputs);
 const download = computed(() => {
   const [first, second] = outputs.value;
   if (!first || !props.files) return undefined;
-  if (second || first.kind === "hls" || first.kind === "sprites") {
+  if (second || needsZip(first)) {
     return { label: "Download ZIP", href: props.files.zip, name: savedAs(props.job, ".zip") };
   }
   const name = savedAs(props.job, /\.\w+$/.exec(first.path)?.[0] ?? "");

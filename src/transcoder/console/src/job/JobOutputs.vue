@@ -2,7 +2,7 @@
 import { Check, Download } from "@lucide/vue";
 import { computed } from "vue";
 import { savedAs, type Files } from "../api/files";
-import { resultOf, type Output } from "../api/results";
+import { needsZip, resultOf, type Output } from "../api/results";
 import type { Job } from "../api/types";
 import { bytes } from "../format";
 import CodeBlock from "../parts/CodeBlock.vue";
@@ -11,9 +11,9 @@ import { outputLines } from "./tracks";
 const props = defineProps<{ job: Job; files: Files }>();
 const outputs = computed(() => resultOf(props.job).outputs);
 
-/** A playlist or a storyboard is of no use without the files that it names. */
-function download({ kind, path }: Output) {
-  return kind === "hls" || kind === "sprites"
+function download(output: Output) {
+  const { path } = output;
+  return needsZip(output)
     ? { href: props.files.zip, download: savedAs(props.job, ".zip"), title: "Download the ZIP" }
     : {
         href: props.files.folder + path,

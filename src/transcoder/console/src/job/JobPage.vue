@@ -31,7 +31,7 @@ const props = defineProps<{ id: string }>();
 const openedAt = Date.now();
 
 const { data: job, error, reread, attempts, isDeleted, update } = useJob(props.id);
-const { data: files, error: filesError } = useReading(() => filesOf(props.id));
+const { data: files, error: filesError, reread: relink } = useReading(() => filesOf(props.id));
 
 const isMissing = computed(() => isDeleted.value || [400, 404].includes(error.value?.status ?? 0));
 const media = computed(() => job.value && files.value && mediaOf(job.value, files.value.folder));
@@ -71,7 +71,7 @@ useTitle(() => {
       <JobActions :job="job" :files="files" :can-play="!!media" @changed="update" />
     </div>
 
-    <StaleNotice :error="error ?? filesError" @retry="reread" />
+    <StaleNotice :error="error ?? filesError" @retry="error ? reread() : relink()" />
     <JobFailure v-if="job.failureCode" :job="job" :attempts="attempts.data.value ?? []" />
     <JobProgress v-else-if="!isFinal(job) && !media" :job="job" />
     <NoticeBox v-else-if="job.status === 'CANCELLED'" tone="plain">

@@ -13,7 +13,9 @@ export function useJob(id: string) {
     every: 10,
     merge: newer,
   });
-  const attempts = useReading(() => unwrap(api.GET("/api/jobs/{id}/attempts", ofJob(id))));
+  const attempts = useReading(() => unwrap(api.GET("/api/jobs/{id}/attempts", ofJob(id))), {
+    cost: (known) => 20 * known.length,
+  });
   const isDeleted = ref(false);
 
   function update(heard: Job) {

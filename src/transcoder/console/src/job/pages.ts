@@ -3,7 +3,6 @@
 import type { Job } from "../api/types";
 
 export interface Block {
-  index: number;
   label: string;
   coordinate: [left: number, top: number, right: number, bottom: number];
   content: string;

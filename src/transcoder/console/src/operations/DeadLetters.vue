@@ -17,7 +17,7 @@ async function retry(failureCode?: string) {
   await act(async () => {
     const { retried } = await unwrap(api.POST("/api/jobs/dlq/retry", { body: { failureCode } }));
     if (retried) toast(`Queued ${count(retried, "job")} again.`);
-    else toast("None could be retried: their sources have been removed.", true);
+    else toast("None could be retried: their sources are gone, or this key is at its limit.", true);
     emit("retried");
   });
   isBusy.value = false;

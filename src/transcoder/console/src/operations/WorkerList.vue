@@ -10,7 +10,13 @@ import NotYet from "../parts/NotYet.vue";
 
 const LATE_SECONDS = 15; // Three heartbeats.
 
-const read = async () => ({ list: await unwrap(api.GET("/api/jobs/workers")), at: Date.now() });
+async function read() {
+  const call = api.GET("/api/jobs/workers");
+  const list = await unwrap(call);
+  // By the service's clock, since the browser's may be minutes out.
+  return { list, at: Date.parse((await call).response.headers.get("date") ?? "") || Date.now() };
+}
+
 const { data, error, reread } = useReading(read, { every: 3 });
 
 function health(worker: Worker) {

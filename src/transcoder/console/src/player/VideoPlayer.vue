@@ -10,7 +10,7 @@ import {
   Volume2,
   VolumeX,
 } from "@lucide/vue";
-import { computed, ref, useTemplateRef, watch } from "vue";
+import { computed, ref, useTemplateRef } from "vue";
 import { timecode } from "../format";
 import { isStream, type Media } from "./media";
 import MenuButton from "./MenuButton.vue";
@@ -24,7 +24,6 @@ const frame = useTemplateRef("frame");
 const video = useTemplateRef("video");
 const { stream, chooseQuality, chooseSound, noteError } = useStream(video, () => props.media);
 const { playback, toggle, toggleSound, setVolume, seek, show } = usePlayback(video);
-const sound = ref(0);
 const hasPicture = ref(true);
 const located = (path?: string) => path && props.media.folder + path;
 
@@ -32,8 +31,6 @@ const qualities = computed<[number, string][]>(() => [
   [AUTOMATIC, "Auto"],
   ...[...stream.qualities.entries()].reverse(),
 ]);
-
-watch(sound, chooseSound);
 
 function toggleFullScreen() {
   if (document.fullscreenElement) return void document.exitFullscreen();
@@ -138,9 +135,10 @@ function shortcut(event: KeyboardEvent) {
       </span>
       <MenuButton
         v-if="stream.sounds.length > 1"
-        v-model="sound"
         label="Audio"
         :options="[...stream.sounds.entries()]"
+        :model-value="stream.sound"
+        @update:model-value="chooseSound"
       >
         <Languages />
       </MenuButton>

@@ -12,6 +12,7 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
     chosen: AUTOMATIC,
     playing: AUTOMATIC,
     sounds: [] as string[],
+    sound: 0,
     problem: "",
     tries: 0,
   });
@@ -69,6 +70,7 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
     engine.on(Events.AUDIO_TRACKS_UPDATED, (_, { audioTracks }) => {
       stream.sounds = audioTracks.map((track) => track.name);
     });
+    engine.on(Events.AUDIO_TRACK_SWITCHING, (_, { id }) => (stream.sound = id));
     engine.on(Events.LEVEL_SWITCHED, (_, { level }) => (stream.playing = level));
     engine.on(Events.ERROR, (_, { fatal, type }) => {
       if (!fatal) return;

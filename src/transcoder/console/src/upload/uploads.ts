@@ -10,7 +10,7 @@ import { choiceFor } from "./choice";
 import { createTransfer, type Transfer } from "./transfer";
 
 const AT_ONCE = 2; // Leaves the browser connections for the event stream and the player.
-const WEEK_MS = 7 * 24 * 3600 * 1000;
+const KEPT_MS = 24 * 3600 * 1000; // How long the service keeps an unfinished upload, by default.
 
 export const unfinished = shallowRef<Transfer[]>([]);
 /** Uploads that an earlier page began. The browser lets us read a file only if it is given again. */
@@ -82,6 +82,6 @@ addEventListener("beforeunload", (event) => busy.value.length && event.preventDe
 void defaultOptions.urlStorage.findAllUploads().then((found) => {
   interrupted.value = found;
   found
-    .filter((earlier) => Date.now() - Date.parse(earlier.creationTime) > WEEK_MS)
+    .filter((earlier) => Date.now() - Date.parse(earlier.creationTime) > KEPT_MS)
     .forEach(forget);
 });
