@@ -33,6 +33,10 @@ class Ink:
         boxes = masks.components(masks.spread(bands, 2, 0))
         return [box.scaled(self._factor) for box in boxes if 3 <= box.height <= tallest]
 
+    @cached_property
+    def all_lines(self) -> list[Box]:
+        return self.lines_of_text(self.unread())
+
     def lines_of_text(self, patches: Iterable[Box]) -> list[Box]:
         return [patch for patch in patches if self._is_line_of_text(patch)]
 
@@ -40,7 +44,7 @@ class Ink:
         """From the top of a line's tall letters to the foot of those that descend: about an em."""
         start = line._replace(right=min(line.right, line.left + 20 * line.height))
         strip = self._crop(start.grown(0, line.height))
-        ink = masks.below(strip, (masks.quantile(strip, 0.01) + masks.quantile(strip, 0.9)) / 2)
+        ink = masks.inked(strip, 0.01, 0.9)
         rows, middle = bytes(ink.getprojection()[1]), strip.height // 2
         return len(rows[:middle].rpartition(b"\0")[2] + rows[middle:].partition(b"\0")[0])
 
@@ -77,9 +81,7 @@ class Ink:
 
     def weight(self, words: Sequence[Word]) -> float:
         """The width of the words' strokes, in pixels."""
-        line = self._crop(around(word.box for word in words))
-        dark, paper = masks.quantile(line, 0.02), masks.quantile(line, 0.8)
-        ink = masks.below(line, (dark + paper) / 2)
+        ink = masks.inked(self._crop(around(word.box for word in words)), 0.02, 0.8)
         return ink.histogram()[255] / max(1, masks.run_count(ink))
 
     def bullet_in(self, area: Box, em: float) -> Box | None:

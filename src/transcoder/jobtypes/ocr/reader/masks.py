@@ -29,6 +29,11 @@ def below(grey: Image.Image, level: float) -> Image.Image:
     return grey.point(_step(math.ceil(level), 255, 0))
 
 
+def inked(grey: Image.Image, dark: float, paper: float) -> Image.Image:
+    """What is nearer to the level at the quantile `dark` than to that at `paper`."""
+    return below(grey, (quantile(grey, dark) + quantile(grey, paper)) / 2)
+
+
 def blurred(grey: Image.Image, x: int, y: int) -> Image.Image:
     return grey.filter(ImageFilter.BoxBlur((x, y)))
 

@@ -47,7 +47,7 @@ class Pdf:
         scale, page = self._scale(number), self._page(number)
         for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
             across, down = image.get_px_size()
-            check_size(number, across, down, self._settings)
+            check_size(number, across, down, self._settings, " in one of its images")
         layer, is_grey = TextLayer(page), _is_a_grey_scan(page)
         bitmap = page.render(
             # PDFium rounds the size up, and would resample a scan to one pixel more than it has.

@@ -41,14 +41,13 @@ def read_scan(picture: Image, recogniser: Recogniser, *, is_vertical: bool) -> R
         picture, ink = grey if is_as_drawn else tilt.levelled(picture, skew), Ink(grey)
     else:
         skew = 0
-    lines = ink.lines_of_text(ink.unread())
     # Asking which way is up costs a run of Tesseract, so a page must give cause for it.
-    has_asked = not is_vertical and (is_sideways or tilt.hangs_down(grey, lines[:20]))
-    rotation = _best_turn(ink, lines, recogniser, is_sideways) if has_asked else 0
-    ink, words = _read_turned(ink, lines, rotation, recogniser)
+    has_asked = not is_vertical and (is_sideways or tilt.hangs_down(grey, ink.all_lines[:20]))
+    rotation = _best_turn(ink, recogniser, is_sideways) if has_asked else 0
+    ink, words = _read_turned(ink, rotation, recogniser)
     if not is_vertical and ink.extent and not _reads_well(words):
         for turn in _other_turns(ink, words, recogniser):
-            other_ink, other = _read_turned(ink, None, turn, recogniser)
+            other_ink, other = _read_turned(ink, turn, recogniser)
             if confidence(other) > DOUBTFUL and legibility(other) > 1.3 * legibility(words) + 1:
                 ink, words, rotation = other_ink, other, (rotation + turn) % 360
                 break
@@ -89,18 +88,15 @@ def overlooked(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[
     ]
 
 
-def _read_turned(
-    ink: Ink, lines: Sequence[Box] | None, turn: int, recogniser: Recogniser
-) -> tuple[Ink, list[Word]]:
-    if turn or lines is None:
+def _read_turned(ink: Ink, turn: int, recogniser: Recogniser) -> tuple[Ink, list[Word]]:
+    if turn:
         ink = Ink(tilt.turned(ink.grey, turn))
-        lines = ink.lines_of_text(ink.unread())
     if ink.extent is None:
         return ink, []
-    words = recogniser.read_area(ink.legible, ink.extent, PAGE, _zoom(ink, lines))
+    words = recogniser.read_area(ink.legible, ink.extent, PAGE, _zoom(ink, ink.all_lines))
     if (em := usual_size(words)) > 4 * _GOOD_EM and len(words) < 20:  # It confuses the cases.
         words = recogniser.read_area(ink.grey, ink.extent, PAGE, 1.5 * _GOOD_EM / em) or words
-    if not words and not lines:  # A word or two, perhaps very large.
+    if not words and not ink.all_lines:  # A word or two, perhaps very large.
         zoom = min(1, 600 / max(ink.extent.width, ink.extent.height))
         words = recogniser.read_area(ink.grey, ink.extent, BLOCK, zoom)
         words = [word for word in words if word.confidence > 80 and len(word.text) > 1]
@@ -125,21 +121,15 @@ def _reads_well(words: Sequence[Word]) -> bool:
 
 
 def _other_turns(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[int]:
-    lines = ink.lines_of_text(ink.unread())
-    if turn := _best_turn(ink, lines, recogniser, may_be_sideways=True):
+    if turn := _best_turn(ink, recogniser, may_be_sideways=True):
         return [turn]
     # A few large words give no lines to sample, and are quick to read in full.
-    return [90, 270, 180] if 0 < len(words) < 20 and not lines else []
+    return [90, 270, 180] if 0 < len(words) < 20 and not ink.all_lines else []
 
 
-def _best_turn(
-    ink: Ink, lines: Sequence[Box], recogniser: Recogniser, may_be_sideways: bool
-) -> int:
-    plumb: list[Box] = []
-    if may_be_sideways:
-        other = Ink(tilt.turned(ink.grey, 90))
-        plumb = other.lines_of_text(other.unread())
-    return recogniser.best_turn(ink.grey, _samples(lines), _samples(plumb))
+def _best_turn(ink: Ink, recogniser: Recogniser, may_be_sideways: bool) -> int:
+    plumb = Ink(tilt.turned(ink.grey, 90)).all_lines if may_be_sideways else []
+    return recogniser.best_turn(ink.grey, _samples(ink.all_lines), _samples(plumb))
 
 
 def _samples(lines: Sequence[Box]) -> list[Box]:

@@ -25,6 +25,10 @@ class _Glyph(NamedTuple):
     size: float
     direction: float  # Degrees anticlockwise on the upright page.
 
+    @property
+    def is_level(self) -> bool:
+        return abs((self.direction + 180) % 360 - 180) <= 10
+
 
 class TextLayer:
     def __init__(self, page: pdfium.PdfPage) -> None:
@@ -116,16 +120,14 @@ def _word(glyphs: list[_Glyph]) -> Word:
     # PDFium gives a character past U+FFFF as two surrogates.
     units = "".join(glyph.text for glyph in glyphs).encode("utf-16", "surrogatepass")
     text = unicodedata.normalize("NFC", units.decode("utf-16", "replace").translate(_LIGATURES))
-    is_turned = abs((middle.direction + 180) % 360 - 180) > 10
     place = place_on(middle.baseline, box.left, box.right, middle.size)
-    return Word(text, box, place, middle.size, 0, is_turned=is_turned)
+    return Word(text, box, place, middle.size, 0, is_turned=not middle.is_level)
 
 
 def _is_apart(one: _Glyph, next: _Glyph) -> bool:
     """PDFium puts no space after a hyphen that ends a line, nor between some table cells."""
     em = max(one.size, next.size)
-    is_level = abs((next.direction + 180) % 360 - 180) <= 10
-    if is_level and abs(one.baseline - next.baseline) > 0.7 * em:
+    if next.is_level and abs(one.baseline - next.baseline) > 0.7 * em:
         return True
     return not one.box.grown(1.2 * em, 1.2 * em).meets(next.box)
 

@@ -62,7 +62,7 @@ def hangs_down(grey: Image.Image, lines: Sequence[Box]) -> bool:
     balance = 0
     for line in lines:
         strip = grey.crop(line.grown(0, 0.6 * line.height).pixels(grey.size))
-        ink = masks.below(strip, (masks.quantile(strip, 0.02) + masks.quantile(strip, 0.9)) / 2)
+        ink = masks.inked(strip, 0.02, 0.9)
         rows = ink.resize((1, ink.height), Image.Resampling.BOX).tobytes()
         body = [y for y, amount in enumerate(rows) if amount >= max(rows) / 2]
         balance += sum(rows[body[-1] + 2 :]) - sum(rows[: max(0, body[0] - 1)])
