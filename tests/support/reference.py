@@ -10,10 +10,10 @@ import msgspec
 
 from tests.support.contract import breaking_changes
 from tests.support.service import ROOT, Cluster
+from transcoder.cli.environment import describe
 from transcoder.cli.flags import variable
 from transcoder.cli.main import transcoder
 from transcoder.cli.reference import SETTINGS
-from transcoder.cli.settings import describe
 
 SETTINGS_PAGE = ROOT / "docs/settings.md"
 SCHEMA = ROOT / "docs/openapi.json"

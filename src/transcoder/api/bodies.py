@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 import anyio
 import msgspec
 
-from transcoder.api.state import Api, Request, api_of
+from transcoder.api.state import Request, api_of, services_of
+from transcoder.app.room import while_room
 from transcoder.domain.errors import Refused
 
 T = TypeVar("T")
 
 _DEEPEST_JSON = 64
-_CHECK_ROOM_EVERY = 16 << 20
 
 
 async def body_chunks(request: Request) -> AsyncIterator[bytes]:
@@ -32,15 +32,8 @@ async def body_chunks(request: Request) -> AsyncIterator[bytes]:
             return
 
 
-async def upload_chunks(request: Request) -> AsyncIterator[bytes]:
-    """Looks at the free space now and then: other uploads are using it up too."""
-    unchecked = 0
-    async for chunk in body_chunks(request):
-        yield chunk
-        unchecked += len(chunk)
-        if unchecked >= _CHECK_ROOM_EVERY:
-            await require_room(api_of(request), 0)
-            unchecked = 0
+def upload_chunks(request: Request) -> AsyncIterator[bytes]:
+    return while_room(services_of(request), body_chunks(request))
 
 
 async def json_body(request: Request, type: type[T]) -> T:
@@ -84,13 +77,6 @@ def refuse_unknown_parameters(request: Request, known: Collection[str] = ()) -> 
         if name not in known:
             advice = f"Use any of: {', '.join(known)}" if known else "Put fields in the body"
             raise Refused("invalid_request", f"Unknown parameter {name!r}. {advice}.")
-
-
-async def require_room(api: Api, size: int) -> None:
-    """Keeps space for the results of the jobs that were accepted already."""
-    free = await api.services.storage.free_bytes()
-    if free is not None and free - size < api.settings.min_free_bytes:
-        raise Refused("storage_full", "There is too little free space for this upload.")
 
 
 def text_too_large(limit: int) -> Refused:

@@ -1,7 +1,8 @@
 """Routes that serve what a job has published."""
 
+from collections.abc import Mapping
 from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
 import msgspec
@@ -27,12 +28,16 @@ FilePath = Annotated[str, PathParameter(description="A `path` of the job's resul
 _A_YEAR = 365 * 24 * 3600
 
 
-@route(
-    "/api/jobs/{id:str}/files/{path:path}",
-    http_method=["GET", "HEAD"],
-    opt=FILES | {"is_file": True},
-    responses=errors(404, 409, 410, 416),
-)
+def result_route(path: str, access: Mapping[str, Any]) -> route:
+    return route(
+        path,
+        http_method=["GET", "HEAD"],
+        opt={**access, "is_file": True},
+        responses=errors(404, 409, 410, 416),
+    )
+
+
+@result_route("/api/jobs/{id:str}/files/{path:path}", FILES)
 async def get_file(request: Request, id: JobId, path: FilePath) -> Stream:
     """Get one published file."""
     return await serve_published(request, request.user, id, path, "private", _A_YEAR)
@@ -48,12 +53,7 @@ async def serve_published(
     return await serve(request, file.content, file.content_type, {"Cache-Control": caching})
 
 
-@route(
-    "/api/jobs/{id:str}/download",
-    http_method=["GET", "HEAD"],
-    opt=FILES | {"is_file": True},
-    responses=errors(404, 409, 410, 416),
-)
+@result_route("/api/jobs/{id:str}/download", FILES)
 async def download(request: Request, id: JobId) -> Stream:
     """Download a completed job's first output."""
     job, file = await published_file(services_of(request).db, request.user, id, None)
@@ -61,12 +61,7 @@ async def download(request: Request, id: JobId) -> Stream:
     return await serve(request, file.content, file.content_type, _saved_as(name))
 
 
-@route(
-    "/api/jobs/{id:str}/download/zip",
-    http_method=["GET", "HEAD"],
-    opt=FILES | {"is_file": True},
-    responses=errors(404, 409, 410, 416),
-)
+@result_route("/api/jobs/{id:str}/download/zip", FILES)
 async def download_zip(request: Request, id: JobId) -> Stream:
     """Download all of a completed job's files, and the job itself as `metadata.json`."""
     return await serve_zip(request, request.user, id)

@@ -22,3 +22,8 @@ class Error(Struct):
 
 def ok(data: T, status: int = 200) -> Envelope[T]:
     return Envelope(status, "Success", data)
+
+
+def camel(name: str) -> str:
+    first, *others = name.split("_")
+    return first + "".join(map(str.title, others))

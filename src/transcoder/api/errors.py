@@ -8,7 +8,7 @@ from litestar.exceptions import HTTPException, ValidationException
 from litestar.openapi import ResponseSpec
 from loguru import logger
 
-from transcoder.api.envelope import Error
+from transcoder.api.envelope import Error, camel
 from transcoder.domain.errors import (
     BrokerUnavailable,
     DatabaseUnavailable,
@@ -16,6 +16,7 @@ from transcoder.domain.errors import (
     Refused,
     StorageFull,
     StorageUnavailable,
+    first_of,
 )
 
 STATUS_BY_CODE = {
@@ -97,6 +98,7 @@ _HEADERS_BY_STATUS = {
 
 
 def error_reply(request: Request[Any, Any, Any], error: Exception) -> Response[Error]:
+    error = first_of(error)
     refusal = _as_refusal(request, error)
     status = STATUS_BY_CODE.get(refusal.code, 400)  # A job type may refuse with its own code.
     headers = {**_HEADERS_BY_STATUS.get(status, {}), **_own_headers(error)}
@@ -112,10 +114,8 @@ def errors(*statuses: int) -> dict[int, ResponseSpec]:
     }
 
 
-def _as_refusal(request: Request[Any, Any, Any], error: BaseException) -> Refused:
+def _as_refusal(request: Request[Any, Any, Any], error: Exception) -> Refused:
     match error:
-        case BaseExceptionGroup():
-            return _as_refusal(request, error.exceptions[0])
         case Refused():
             return error
         case DatabaseUnavailable():
@@ -142,13 +142,8 @@ def _as_refusal(request: Request[Any, Any, Any], error: BaseException) -> Refuse
 def _invalid_parameters(error: ValidationException) -> str:
     if not isinstance(error.extra, list):
         return error.detail
-    return " ".join(f"`{_as_sent(item['key'])}`: {item['message']}." for item in error.extra)
-
-
-def _as_sent(argument: str) -> str:
-    """Litestar names the handler's argument, not the parameter."""
-    first, *others = argument.split("_")
-    return first + "".join(map(str.title, others))
+    # Litestar names the handler's argument, not the parameter.
+    return " ".join(f"`{camel(item['key'])}`: {item['message']}." for item in error.extra)
 
 
 def _own_headers(error: Exception) -> Mapping[str, str]:

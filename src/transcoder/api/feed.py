@@ -1,20 +1,21 @@
 """One reader of changed jobs for all event streams, so that their number costs Postgres nothing."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from uuid import UUID
 
 import anyio
 
+from transcoder.app.patience import surviving
 from transcoder.app.services import Services
 from transcoder.app.views import describe
 from transcoder.domain.access import Caller
 from transcoder.domain.documents import JobDocument
-from transcoder.domain.errors import Unavailable
 
 _PAUSE_SECONDS = 0.05
 _REREAD_SECONDS = 2  # Pub/sub can drop a message, even a job's last.
+_MOST_NEWS = 1000  # Jobs whose changes are kept for a reader that has stalled.
 
 
 @dataclass(eq=False)
@@ -29,6 +30,8 @@ class Watcher:
     def tell(self, job_id: UUID, job: JobDocument | None) -> None:
         if not self.is_revoked:
             self.news[job_id] = job
+            if len(self.news) > _MOST_NEWS:
+                del self.news[next(iter(self.news))]
             self.wake.set()
 
 
@@ -66,7 +69,7 @@ class Feed:
             while True:
                 await self._has_changes.wait()
                 changed, self._changed, self._has_changes = self._changed, set(), anyio.Event()
-                with suppress(Unavailable):
+                with surviving("Could not read the changed jobs"):
                     await self._spread(changed)
                 await anyio.sleep(_PAUSE_SECONDS)
 

@@ -11,17 +11,17 @@ from transcoder.api.bodies import (
     convert,
     input_too_large,
     parse_json,
-    require_room,
     text_too_large,
     upload_chunks,
 )
 from transcoder.api.state import Request, api_of
 from transcoder.app.receiving import Reception, Upload
+from transcoder.app.room import require_room
 from transcoder.domain.errors import Refused
 from transcoder.domain.filenames import display_name
 from transcoder.domain.submissions import Submission
 
-_JSON_FIELDS = ("payload", "metadata")
+JSON_FIELDS = ("payload", "metadata")
 _TEXT_FIELDS = [field.encode_name for field in msgspec.structs.fields(Submission)] + ["preset"]
 _FRAMING_BYTES = 16_384  # Boundaries and part headers.
 
@@ -34,7 +34,7 @@ async def read_form(request: Request, reception: Reception) -> tuple[Submission,
     declared = request.content_length or 0
     if declared > limit + min(text_limit + _FRAMING_BYTES, limit // 100 + _FRAMING_BYTES):
         raise input_too_large(limit)
-    await require_room(api, declared)
+    await require_room(api.services, declared)
 
     fields: dict[str, Any] = {}
     upload = None
@@ -101,7 +101,7 @@ def _check_name(name: str, *, is_repeated: bool) -> None:
 
 
 def _value(name: str, text: bytes) -> Any:
-    if name in _JSON_FIELDS:
+    if name in JSON_FIELDS:
         return parse_json(text, f"`{name}`")
     try:
         return text.decode()

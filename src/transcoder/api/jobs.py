@@ -101,7 +101,7 @@ async def _page(
     "/api/jobs/dlq/retry",
     status_code=200,
     opt=SUBMIT | {"body": BulkRetry},
-    responses=errors(413),
+    responses=errors(408, 413),
 )
 async def retry_dead_letters(
     request: Request, failure_code: FailureFilter = None

@@ -1,26 +1,24 @@
 """Signed links: a job's published files, to whoever has the link, until it expires."""
 
-import math
-import time
 from datetime import UTC, datetime
 from uuid import UUID
 
-from litestar import post, route
+from litestar import post
 from litestar.params import FromPath
 from litestar.response import Stream
 from msgspec import Struct
 
 from transcoder.api.access import OPEN, READ
 from transcoder.api.bodies import json_body, refuse_unknown_parameters
-from transcoder.api.downloads import FilePath, serve_published, serve_zip
+from transcoder.api.downloads import FilePath, result_route, serve_published, serve_zip
 from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
 from transcoder.api.jobs import JobId
-from transcoder.api.state import Api, Request, api_of
+from transcoder.api.state import Request, api_of
+from transcoder.api.urls import expiry, public_url
 from transcoder.app.jobs import find_job
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.documents import Link
-from transcoder.domain.errors import Refused
 from transcoder.domain.submissions import Seconds
 
 _FILES, _ZIP = "job files", "job zip"  # Apart, since the ZIP also shows the job's metadata.
@@ -30,7 +28,7 @@ class LinkRequest(Struct, rename="camel", forbid_unknown_fields=True):
     ttl_seconds: Seconds = 3600
 
 
-@post("/api/jobs/{id:str}/links", opt=READ | {"body": LinkRequest}, responses=errors(404, 413))
+@post("/api/jobs/{id:str}/links", opt=READ | {"body": LinkRequest}, responses=errors(404, 408, 413))
 async def create_link(request: Request, id: JobId) -> Envelope[Link]:
     """Make a base URL under which the job's published files need no key."""
     refuse_unknown_parameters(request)
@@ -45,12 +43,7 @@ async def create_link(request: Request, id: JobId) -> Envelope[Link]:
     return ok(Link(f"{files}/", archive, datetime.fromtimestamp(expires, UTC)), 201)
 
 
-@route(
-    "/api/links/{token:str}/{path:path}",
-    http_method=["GET", "HEAD"],
-    opt=OPEN | {"is_file": True},
-    responses=errors(404, 409, 410, 416),
-)
+@result_route("/api/links/{token:str}/{path:path}", OPEN)
 async def get_linked_file(request: Request, token: FromPath[str], path: FilePath) -> Stream:
     """Get a published file through a signed link."""
     signer = api_of(request).signer
@@ -59,30 +52,10 @@ async def get_linked_file(request: Request, token: FromPath[str], path: FilePath
     return await serve_published(request, OPERATOR, job_id, path, "public", signer.life_left(token))
 
 
-@route(
-    "/api/links/{token:str}",
-    http_method=["GET", "HEAD"],
-    opt=OPEN | {"is_file": True},
-    responses=errors(404, 409, 410, 416),
-)
+@result_route("/api/links/{token:str}", OPEN)
 async def get_linked_zip(request: Request, token: FromPath[str]) -> Stream:
     """Download all of a job's files through a signed link."""
     return await serve_zip(request, OPERATOR, UUID(api_of(request).signer.subject(_ZIP, token)))
-
-
-def expiry(api: Api, seconds: int) -> int:
-    if seconds > (longest := api.settings.max_link_seconds):
-        raise Refused("invalid_request", f"`ttlSeconds` may be {longest} at most.")
-    return math.ceil(time.time()) + seconds
-
-
-def public_url(request: Request, path: str) -> str:
-    if base := api_of(request).settings.public_url:
-        return base.rstrip("/") + path
-    headers = request.headers
-    scheme = "https" if headers.get("x-forwarded-proto", "").startswith("https") else "http"
-    host = headers.get("x-forwarded-host", "").partition(",")[0] or headers.get("host", "localhost")
-    return f"{scheme}://{host.strip()}{path}"
 
 
 ROUTES = (create_link, get_linked_file, get_linked_zip)

@@ -1,4 +1,4 @@
-"""What wraps every request: its id, its line in the log, and CORS."""
+"""What wraps every request: its id, its line in the log, CORS, and tus's headers."""
 
 import re
 import time

@@ -94,7 +94,10 @@ async def write_stored(request: Request, key: FromPath[str]) -> Envelope[StoredF
 
 
 @post(
-    "/api/storage/delete", status_code=200, opt=WORKER | {"body": Deletion}, responses=errors(413)
+    "/api/storage/delete",
+    status_code=200,
+    opt=WORKER | {"body": Deletion},
+    responses=errors(408, 413),
 )
 async def delete_stored(request: Request) -> Envelope[None]:
     """Remove a worker's test files. All others are the sweeper's to remove."""
@@ -110,7 +113,10 @@ async def delete_stored(request: Request) -> Envelope[None]:
 
 
 @post(
-    "/api/storage/links", status_code=200, opt=WORKER | {"body": Locate}, responses=errors(404, 413)
+    "/api/storage/links",
+    status_code=200,
+    opt=WORKER | {"body": Locate},
+    responses=errors(404, 408, 413),
 )
 async def locate_stored(request: Request) -> Envelope[Located]:
     """Make a path at which FFmpeg can read one stored file with no key."""

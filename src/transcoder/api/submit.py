@@ -8,13 +8,14 @@ from litestar.params import HeaderParameter
 from loguru import logger
 
 from transcoder.api.access import SUBMIT
-from transcoder.api.bodies import json_body, refuse_unknown_parameters, require_room
+from transcoder.api.bodies import json_body, refuse_unknown_parameters
 from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
 from transcoder.api.forms import read_form
-from transcoder.api.state import Request, api_of, services_of
+from transcoder.api.state import Request, services_of
+from transcoder.app.jobs import require_room_in_queue
 from transcoder.app.receiving import Reception
-from transcoder.app.submitting import Accepted, require_room_in_queue, submit_job
+from transcoder.app.submitting import Accepted, submit_job
 from transcoder.app.views import describe_quietly
 from transcoder.domain.documents import JobDocument
 from transcoder.domain.errors import Refused
@@ -44,8 +45,6 @@ async def create_job(
             accepted = await _from_form(request, idempotency_key)
         case "application/json":
             submission = await json_body(request, Submission)
-            if isinstance(named := submission.payload.get("input"), dict) and named.get("url"):
-                await require_room(api_of(request), 0)
             accepted = await submit_job(services, request.user, submission, None, idempotency_key)
         case _:
             raise Refused(

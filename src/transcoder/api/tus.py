@@ -7,10 +7,11 @@ from uuid import UUID
 
 from litestar import Response
 
-from transcoder.api.bodies import input_too_large, require_room, upload_chunks
+from transcoder.api.bodies import input_too_large, upload_chunks
 from transcoder.api.errors import RefusedWith
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app import resuming
+from transcoder.app.room import require_room
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
 from transcoder.domain.filenames import display_name
@@ -47,7 +48,7 @@ async def create(
     pairs = parse_metadata(metadata or "")
     name = pairs.get("filename") or pairs.get("name") or b""
     checksum = _checksum(request)
-    await require_room(api, length)
+    await require_room(api.services, length)
     upload = await resuming.create_upload(
         api.services.db,
         caller,
@@ -76,7 +77,7 @@ async def resume(request: Request, caller: Caller, upload_id: UUID) -> Response[
         raise Refused("unsupported_content_type", f"The Content-Type must be {BYTES}.")
     if _number(request, "Upload-Offset") != upload.received:
         raise resuming.offset_mismatch(upload)
-    await require_room(api_of(request), request.content_length or 0)
+    await require_room(services_of(request), request.content_length or 0)
     return _reply(204, await _append(request, upload, _checksum(request)), {})
 
 

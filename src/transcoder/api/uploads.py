@@ -15,8 +15,8 @@ from transcoder.api.access import OPEN, SUBMIT
 from transcoder.api.bodies import input_too_large, json_body, refuse_unknown_parameters
 from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
-from transcoder.api.links import expiry, public_url
 from transcoder.api.state import Request, api_of
+from transcoder.api.urls import expiry, public_url
 from transcoder.domain.access import OPERATOR, Caller
 from transcoder.domain.documents import UploadUrl
 from transcoder.domain.errors import Refused
@@ -78,7 +78,7 @@ async def terminate_upload(request: Request, id: UploadId) -> Response[None]:
     return await tus.terminate(request, request.user, id)
 
 
-@post("/api/upload-urls", opt=SUBMIT | {"body": UploadUrlRequest}, responses=errors(413))
+@post("/api/upload-urls", opt=SUBMIT | {"body": UploadUrlRequest}, responses=errors(408, 413))
 async def mint_upload_url(request: Request) -> Envelope[UploadUrl]:
     """Make a short-lived URL to which a browser with no key can upload one file."""
     refuse_unknown_parameters(request)

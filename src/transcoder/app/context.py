@@ -1,5 +1,6 @@
 """All that a running task may see and do."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,8 @@ import msgspec
 
 from transcoder.app.patience import patiently
 from transcoder.app.ports import Storage
-from transcoder.domain.errors import StorageUnavailable
+from transcoder.app.store import try_writing
+from transcoder.domain.errors import AttemptFailed, StorageUnavailable
 from transcoder.domain.keys import attempt_prefix
 from transcoder.domain.work import StoredFile
 
@@ -51,6 +53,7 @@ class Context(Generic[P]):
     # Takes a command and the end of its log, without secrets. The attempt keeps the last.
     record: Callable[[str, str], None] = lambda command, log: None
     save_failed: Callable[[], None] = lambda: None  # Called before each wait for storage.
+    save_seconds: float = math.inf  # How long storage that takes other files may refuse one.
 
     has_saved: bool = field(default=False, init=False)
 
@@ -80,14 +83,31 @@ class Context(Generic[P]):
         """Store a finished file under this attempt. It must not be written to afterwards."""
         key = attempt_prefix(self.job_id, self.attempt_id) + name
         self.has_saved = True
-        return StoredFile(key, await patiently(self._put, key, path))
+        deadline = math.inf
 
-    async def _put(self, key: str, path: Path) -> int:
+        async def put() -> int:
+            nonlocal deadline
+            try:
+                return await self.storage.put(key, path)
+            except StorageUnavailable as error:
+                self.save_failed()
+                if not await self._can_write():  # An outage, which is waited out however long.
+                    deadline = math.inf
+                elif anyio.current_time() < deadline:
+                    deadline = min(deadline, anyio.current_time() + self.save_seconds)
+                else:
+                    reason = "Storage takes other files, and refuses this job's."
+                    raise AttemptFailed("save_failed", reason) from error
+                raise
+
+        return StoredFile(key, await patiently(put))
+
+    async def _can_write(self) -> bool:
         try:
-            return await self.storage.put(key, path)
+            await try_writing(self.storage)
         except StorageUnavailable:
-            self.save_failed()
-            raise
+            return False
+        return True
 
     async def _download(self, file: StoredFile, path: Path) -> None:
         async with await anyio.open_file(path, "wb") as copy:

@@ -6,7 +6,7 @@ from transcoder.app.notifying import notify_ended, notify_if_now_playable
 from transcoder.app.ports import Work
 from transcoder.domain import measures
 from transcoder.domain.jobs import Failure, Job, Status
-from transcoder.domain.tasks import START_STAGE
+from transcoder.domain.tasks import START_STAGE, Ending
 from transcoder.domain.work import Result
 
 
@@ -30,7 +30,9 @@ async def stop_job(work: Work, job: Job, status: Status, failure: Failure | None
 
 
 async def halt_tasks(work: Work, job: Job) -> None:
-    work.news.stops_work |= await work.attempts.cancel_running(job.id)
+    for _ in range(await work.attempts.cancel_running(job.id)):
+        work.news.stops_work = True
+        work.news.counts += measures.ATTEMPTS_ENDED.count(job.job_type, Ending.CANCELLED)
     await work.tasks.stop_unfinished(job.id)
 
 

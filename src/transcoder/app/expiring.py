@@ -1,11 +1,8 @@
 """Retention. Rows are changed first and the sweeper follows, so a row never names a lost file."""
 
-from contextlib import aclosing
-
 from transcoder.app.endings import discard_work
 from transcoder.app.jobs import mark_for_removal
-from transcoder.app.ports import Database, Storage
-from transcoder.domain.keys import owner_of
+from transcoder.app.ports import Database
 from transcoder.domain.retention import Retention
 
 _BATCH = 500
@@ -48,27 +45,3 @@ async def _expire_sources(db: Database, seconds: float) -> None:
             await work.sources.lock(source_id)
             if await work.retention.old_sources(seconds, 1, only=source_id):
                 await work.sources.start_removing(source_id)
-
-
-async def remove_strays(db: Database, storage: Storage) -> int:
-    """Safe because rows come before bytes: a listed file that no row needs never will be."""
-    removed = 0
-
-    async def judge(keys: list[str]) -> None:
-        nonlocal removed
-        async with db.autocommit() as work:
-            strays = await work.retention.strays(keys)
-        await storage.delete(strays)
-        removed += len(strays)
-
-    for prefix in ("jobs/", "sources/"):
-        keys: list[str] = []
-        async with aclosing(storage.list(prefix)) as files:
-            async for file in files:
-                if owner_of(file.key):  # What is not named our way is not ours to remove.
-                    keys.append(file.key)
-                if len(keys) == _BATCH:
-                    await judge(keys)
-                    keys = []
-        await judge(keys)
-    return removed

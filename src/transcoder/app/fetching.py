@@ -5,8 +5,9 @@ from contextlib import aclosing
 
 from transcoder.app.patience import patiently
 from transcoder.app.receiving import store
+from transcoder.app.room import while_room
 from transcoder.app.services import Services
-from transcoder.domain.errors import FileMissing, JobFailed
+from transcoder.domain.errors import AttemptFailed, FileMissing, JobFailed, Refused
 from transcoder.domain.keys import fetch_prefix, pieces_prefix
 from transcoder.domain.sources import Received, Source
 from transcoder.domain.tasks import Claim
@@ -22,7 +23,9 @@ async def fetch_source(services: Services, claim: Claim) -> Received:
     key = fetch_prefix(source.id, claim.attempt_id) + "original"
     try:
         async with aclosing(chunks):
-            received = await store(services.storage, key, chunks)
+            received = await store(services.storage, key, while_room(services, chunks))
+    except Refused as refusal:  # Room may be made before the retries run out.
+        raise AttemptFailed(refusal.code, refusal.reason) from None
     except FileMissing:  # The pieces go as soon as any job has joined them.
         if received := _fetched_by_another_job(await patiently(_reread, services, source)):
             return received

@@ -13,12 +13,14 @@ from transcoder.domain.news import Place
 _SPOILT_BY = {"output_invalid", "file_missing"}
 
 
-def job_not_found(job_id: UUID) -> Refused:
-    return Refused("job_not_found", f"Job not found with id: {job_id}")
-
-
 async def find_job(work: Work, caller: Caller, job_id: UUID) -> Job:
     return _seen_by(caller, job_id, next(iter(await work.jobs.get([job_id])), None))
+
+
+async def require_room_in_queue(work: Work, caller: Caller) -> None:
+    if caller.key and not await _has_room_in_queue(work, caller):
+        limit = caller.key.max_waiting_jobs
+        raise Refused("too_many_jobs", f"This key may have {limit} unfinished jobs at a time.")
 
 
 async def cancel_job(db: Database, caller: Caller, job_id: UUID) -> Job:
@@ -34,6 +36,7 @@ async def retry_job(db: Database, caller: Caller, job_id: UUID) -> Job:
         job = await _lock(work, caller, job_id)
         if job.status not in (Status.FAILED, Status.DEAD_LETTER, Status.CANCELLED):
             raise Refused("job_not_retryable", f"The job is {job.status}, so it cannot be retried.")
+        await require_room_in_queue(work, caller)
         return await _reopen(work, job)
 
 
@@ -51,17 +54,17 @@ async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | N
     for job_id in reversed(job_ids):
         async with db.unit_of_work() as work:
             job = await work.jobs.lock(job_id)
+            if not await _has_room_in_queue(work, caller):
+                break
             if job and job.status is Status.DEAD_LETTER and await _has_its_input(work, job):
                 await _reopen(work, job)
                 retried += 1
     return retried
 
 
-async def delete_job(db: Database, caller: Caller, job_id: UUID) -> Job:
+async def delete_job(db: Database, caller: Caller, job_id: UUID) -> None:
     async with db.unit_of_work() as work:
-        job = await _lock(work, caller, job_id)
-        await mark_for_removal(work, job)
-        return job
+        await mark_for_removal(work, await _lock(work, caller, job_id))
 
 
 async def mark_for_removal(work: Work, job: Job) -> None:
@@ -89,6 +92,13 @@ async def _reopen(work: Work, job: Job) -> Job:
     return job
 
 
+async def _has_room_in_queue(work: Work, caller: Caller) -> bool:
+    if caller.key is None or (limit := caller.key.max_waiting_jobs) is None:
+        return True
+    await work.take_turns(f"key {caller.key.id}")
+    return await work.jobs.count_unfinished(caller.key.id) < limit
+
+
 async def _has_its_input(work: Work, job: Job) -> bool:
     if job.source_id is None:
         return True
@@ -102,5 +112,5 @@ async def _lock(work: Work, caller: Caller, job_id: UUID) -> Job:
 
 def _seen_by(caller: Caller, job_id: UUID, job: Job | None) -> Job:
     if job is None or not caller.sees(job.owner_id):
-        raise job_not_found(job_id)
+        raise Refused("job_not_found", f"Job not found with id: {job_id}")
     return job

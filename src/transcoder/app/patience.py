@@ -1,6 +1,7 @@
 """Sitting out an outage."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar, TypeVarTuple
 
 import anyio
@@ -28,3 +29,14 @@ async def patiently(call: Callable[[*Arguments], Awaitable[T]], *arguments: *Arg
                 logger.warning("Waiting for a service to come back: {}", error)
         await anyio.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+@contextmanager
+def surviving(failure: str) -> Iterator[None]:
+    """For one pass of a loop, which must not end the process and the tasks that it is running."""
+    try:
+        yield
+    except Unavailable:
+        pass
+    except Exception:
+        logger.exception(failure)

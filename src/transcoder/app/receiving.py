@@ -1,7 +1,7 @@
 """Taking in an upload as it arrives."""
 
 import hashlib
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from uuid import UUID
@@ -17,6 +17,7 @@ from transcoder.domain.sources import Received, SourceState
 from transcoder.domain.work import StoredFile
 
 _BATCH = 1 << 20
+_BATCH_SECONDS = 0.05  # Slow senders' bytes are dealt with in small steps, which delay nobody.
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,15 @@ class Upload:
 
 
 async def store(
-    storage: Storage, key: str, chunks: AsyncIterable[bytes], algorithm: str = "sha256"
+    storage: Storage, key: str, chunks: AsyncIterable[bytes], *observers: Callable[[bytes], None]
 ) -> Received:
-    digest = hashlib.new(algorithm)
+    """`observers` see the bytes too, in a thread."""
+    digest = hashlib.sha256()
 
     async def hashed() -> AsyncIterator[bytes]:
         async for batch in _batched(chunks):
-            await run_sync(digest.update, batch)
+            for observe in (digest.update, *observers):
+                await run_sync(observe, batch)
             yield batch
 
     size = await storage.write(key, hashed())
@@ -41,13 +44,13 @@ async def store(
 
 async def _batched(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
     waiting: list[bytes] = []
-    size = 0
+    size, due = 0, anyio.current_time() + _BATCH_SECONDS
     async for chunk in chunks:
         waiting.append(chunk)
         size += len(chunk)
-        if size >= _BATCH:
+        if size >= _BATCH or anyio.current_time() >= due:
             yield b"".join(waiting)
-            waiting, size = [], 0
+            waiting, size, due = [], 0, anyio.current_time() + _BATCH_SECONDS
     if size:
         yield b"".join(waiting)
 

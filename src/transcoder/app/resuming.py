@@ -4,6 +4,7 @@ That works the same on a disk and in S3. Of two writers at one offset only one g
 recorded, so they cannot corrupt an upload.
 """
 
+import hashlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from uuid import UUID, uuid4
@@ -75,13 +76,12 @@ async def append(
     body = _Body(chunks, upload.length - upload.received)
     while await body.has_more():
         key = f"{pieces_prefix(upload.id)}{uuid4()}"
-        stretch = body.stretch(float("inf") if checksum else _PIECE_SECONDS)
-        piece = await store(storage, key, stretch, checksum.algorithm if checksum else "sha256")
         try:
-            if checksum and (body.error or piece.sha256 != checksum.hexdigest):
-                raise body.error or Refused("checksum_mismatch", "The body has another checksum.")
-            is_hashed = checksum is None or checksum.algorithm == "sha256"
-            upload = await _record(db, upload, piece, is_hashed=is_hashed, expires_in=expires_in)
+            if checksum:
+                piece = await _store_checked(storage, key, body, checksum)
+            else:
+                piece = await store(storage, key, body.stretch(_PIECE_SECONDS))
+            upload = await _record(db, upload, piece, expires_in)
         except Refused:
             await storage.delete([key])
             raise
@@ -107,8 +107,16 @@ def overrun() -> Refused:
     return Refused("upload_overrun", "The body runs past the upload's Upload-Length.")
 
 
+async def _store_checked(storage: Storage, key: str, body: "_Body", checksum: Checksum) -> Received:
+    digest = hashlib.new(checksum.algorithm)
+    piece = await store(storage, key, body.stretch(float("inf")), digest.update)
+    if body.error or digest.hexdigest() != checksum.hexdigest:
+        raise body.error or Refused("checksum_mismatch", "The body has another checksum.")
+    return piece
+
+
 async def _record(
-    db: Database, before: ResumableUpload, piece: Received, *, is_hashed: bool, expires_in: float
+    db: Database, before: ResumableUpload, piece: Received, expires_in: float
 ) -> ResumableUpload:
     async with db.unit_of_work() as work:
         await work.sources.lock(before.id)
@@ -116,7 +124,7 @@ async def _record(
         if now.received != before.received:
             raise offset_mismatch(now)
         await work.uploads.append(now.id, now.received, piece.file)
-        if piece.file.bytes == now.length and is_hashed:
+        if piece.file.bytes == now.length:
             await work.sources.make_ready(now.id, piece)
         elif now.received + piece.file.bytes == now.length:
             await work.sources.await_joining(now.id)

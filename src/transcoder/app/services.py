@@ -18,3 +18,4 @@ class Services:
     policy: Policy
     reach: Reach
     download: Callable[[str], AsyncGenerator[bytes]]
+    min_free_bytes: int = 0

@@ -7,11 +7,12 @@ from uuid import UUID
 
 import msgspec
 
-from transcoder.app.jobs import find_job
+from transcoder.app.jobs import find_job, require_room_in_queue
 from transcoder.app.jobtype import JobType, JobTypes
 from transcoder.app.ports import Work
 from transcoder.app.receiving import Upload
 from transcoder.app.resuming import find_upload
+from transcoder.app.room import require_room
 from transcoder.app.services import Services
 from transcoder.domain.access import Caller
 from transcoder.domain.addresses import name_in
@@ -54,6 +55,8 @@ async def submit_job(
     async with services.db.unit_of_work() as work:
         if earlier := await _made_earlier(work, new):
             return Accepted(earlier, is_replay=True)
+        if named.url is not None:
+            await require_room(services, 0)
         await require_room_in_queue(work, caller)
         source = await _source(work, caller, named, upload)
         job = await work.jobs.add(new, source)
@@ -61,14 +64,6 @@ async def submit_job(
         await work.tasks.release_stage(job.id)
         work.news.enqueue(job, Place.BACK)
     return Accepted(job)
-
-
-async def require_room_in_queue(work: Work, caller: Caller) -> None:
-    if caller.key is None or (limit := caller.key.max_waiting_jobs) is None:
-        return
-    await work.take_turns(f"key {caller.key.id}")
-    if await work.jobs.count_unfinished(caller.key.id) >= limit:
-        raise Refused("too_many_jobs", f"This key may have {limit} unfinished jobs at a time.")
 
 
 def _job_type(types: JobTypes, name: str) -> JobType[Any]:

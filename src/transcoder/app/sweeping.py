@@ -1,6 +1,7 @@
 """Removing the files that no row needs. Every pass is safe to run twice, or to cut short."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from functools import partial
 from uuid import UUID
 
@@ -10,6 +11,7 @@ from transcoder.domain.keys import (
     attempt_prefix,
     fetch_prefix,
     job_prefix,
+    owner_of,
     pieces_prefix,
     source_prefix,
 )
@@ -84,3 +86,27 @@ async def _sweep_fetch(db: Database, storage: Storage, attempt: Attempt) -> None
                 await storage.delete_prefix(prefix)
     async with db.autocommit() as work:
         await work.attempts.swept(attempt.id, kept_files=False)
+
+
+async def remove_strays(db: Database, storage: Storage) -> int:
+    """Safe because rows come before bytes: a listed file that no row needs never will be."""
+    removed = 0
+
+    async def judge(keys: list[str]) -> None:
+        nonlocal removed
+        async with db.autocommit() as work:
+            strays = await work.retention.strays(keys)
+        await storage.delete(strays)
+        removed += len(strays)
+
+    for prefix in ("jobs/", "sources/"):
+        keys: list[str] = []
+        async with aclosing(storage.list(prefix)) as files:
+            async for file in files:
+                if owner_of(file.key):  # What is not named our way is not ours to remove.
+                    keys.append(file.key)
+                if len(keys) == _BATCH:
+                    await judge(keys)
+                    keys = []
+        await judge(keys)
+    return removed

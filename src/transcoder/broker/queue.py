@@ -60,7 +60,7 @@ class RedisQueue:
             pipeline.expire(self._doorbell, 2 * POP_SECONDS)
             await pipeline.execute()
 
-    async def refill(self, oldest: Mapping[Priority, Sequence[UUID]]) -> int:
+    async def refill(self, oldest: Mapping[Priority, Sequence[UUID]]) -> None:
         pipeline = self._client.pipeline()
         with self._guarded():
             for priority, job_ids in oldest.items():
@@ -75,4 +75,4 @@ class RedisQueue:
                     else:
                         pipeline.linsert(name, "BEFORE", ahead, job_id)
                     ahead = job_id
-            return len(await pipeline.execute())
+            await pipeline.execute()

@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from transcoder.api.settings import ApiSettings
 from transcoder.app.store import try_writing
-from transcoder.cli.printing import size_text
+from transcoder.cli.environment import load
+from transcoder.cli.printing import hardware_text, size_text
 from transcoder.cli.reference import ALL_SETTINGS
 from transcoder.cli.registry import load_job_types
-from transcoder.cli.settings import load
 from transcoder.cli.site import Site
 from transcoder.domain.errors import SetupError, Unavailable
 from transcoder.domain.urls import without_password
@@ -64,7 +64,7 @@ async def examine(data_dir: Path | None) -> Report:
     for name, look in looks.items():
         try:
             checks.append(Check(name, *await look(site)))
-        except (SetupError, Unavailable) as error:
+        except (SetupError, Unavailable, OSError) as error:
             checks.append(Check(name, "broken", str(error)))
     return Report(
         ok=all(check.state != "broken" for check in checks),
@@ -96,8 +96,8 @@ async def _hardware(site: Site) -> Finding:
     if not (await site.programs.find("ffmpeg") and await site.programs.find("ffprobe")):
         return "note", "Not tried, since there is no FFmpeg yet."
     offers = [await job_type.capabilities() for job_type in load_job_types(site.host).values()]
-    used = sorted(c[9:] for offer in offers for c in offer if c.startswith("hardware:"))
-    return "ok", ", ".join(used) or "None in use: all work is done in software."
+    used = hardware_text(name for offer in offers for name in offer)
+    return "ok", used or "None in use: all work is done in software."
 
 
 async def _database(site: Site) -> Finding:

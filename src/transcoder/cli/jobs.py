@@ -1,18 +1,23 @@
 """`jobs` and `workers`."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 from uuid import UUID
 
 import click
 
 from transcoder.cli import flags
 from transcoder.cli.flags import flag
-from transcoder.cli.printing import print_json, print_table, printable, size_text
-from transcoder.cli.remote import connected, default_target, save
+from transcoder.cli.printing import hardware_text, print_json, print_table, printable, size_text
+from transcoder.cli.remote import connected, default_target, noting_refusal, save
 
 if TYPE_CHECKING:
     from transcoder.client import Job
 
+T = TypeVar("T")
+
+# Spelled out, since importing the domain would slow `--help`.
 _STATUSES = ["QUEUED", "PROCESSING", "COMPLETED", "FAILED", "DEAD_LETTER", "CANCELLED"]
 
 one_job = click.argument("job_id", metavar="ID", type=click.UUID)
@@ -154,7 +159,7 @@ def link(job_id: UUID, link_seconds: int | None, as_json: bool, url: str | None)
 def cancel(job_ids: tuple[UUID, ...], as_json: bool, url: str | None) -> None:
     """Stop jobs. Their sources stay, so they can be retried."""
     with connected(url) as client:
-        _report([client.cancel(job_id) for job_id in job_ids], as_json)
+        _for_each(job_ids, client.cancel, partial(_show_changed, as_json))
 
 
 @jobs.command()
@@ -175,7 +180,7 @@ def retry(
         raise click.UsageError("Give either ids, or --dead-letters or --failure-code.")
     with connected(url) as client:
         if job_ids:
-            return _report([client.retry(job_id) for job_id in job_ids], as_json)
+            return _for_each(job_ids, client.retry, partial(_show_changed, as_json))
         count = client.retry_dead_letters(failure_code)
     return print_json({"retried": count}) if as_json else click.echo(f"Retried {count}.")
 
@@ -187,11 +192,7 @@ def retry(
 def delete(job_ids: tuple[UUID, ...], as_json: bool, url: str | None) -> None:
     """Stop jobs and remove their files."""
     with connected(url) as client:
-        for job_id in job_ids:
-            client.delete(job_id)
-    if as_json:
-        return print_json([{"id": job_id} for job_id in job_ids])
-    return print_table(None, [[job_id, "deleted"] for job_id in job_ids])
+        _for_each(job_ids, client.delete, partial(_show_deleted, as_json))
 
 
 @click.command()
@@ -209,7 +210,7 @@ def workers(as_json: bool, url: str | None) -> None:
             [
                 worker.id,
                 f"{len(worker.running)}/{worker.slots}",
-                ", ".join(c[9:] for c in worker.capabilities if c.startswith("hardware:")) or None,
+                hardware_text(worker.capabilities),
                 worker.last_heartbeat_at,
                 worker.problem or "healthy",
             ]
@@ -224,8 +225,33 @@ def _note(job: "Job") -> str | None:
     return job.failure_code if job.status.is_final else job.phase
 
 
-def _report(changed: list["Job"], as_json: bool) -> None:
+def _for_each(
+    job_ids: Sequence[UUID], change: Callable[[UUID], T], show: Callable[[dict[UUID, T]], None]
+) -> None:
+    """A job that refuses is named, and the others go ahead."""
+    done: dict[UUID, T] = {}
+    for job_id in job_ids:
+        with noting_refusal(partial(_show_refusal, job_id)):
+            done[job_id] = change(job_id)
+    if done:
+        show(done)
+    if done.keys() != set(job_ids):
+        raise click.exceptions.Exit(1)
+
+
+def _show_refusal(job_id: UUID, problem: str) -> None:
+    click.echo(printable(f"Error: {job_id}: {problem}"), err=True)
+
+
+def _show_changed(as_json: bool, changed: dict[UUID, "Job"]) -> None:
     if as_json:
-        print_json(changed)
+        print_json(list(changed.values()))
     else:
-        print_table(None, [[job.id, job.status] for job in changed])
+        print_table(None, [[job.id, job.status] for job in changed.values()])
+
+
+def _show_deleted(as_json: bool, job_ids: Iterable[UUID]) -> None:
+    if as_json:
+        print_json([{"id": job_id} for job_id in job_ids])
+    else:
+        print_table(None, [[job_id, "deleted"] for job_id in job_ids])

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from transcoder.app.ports import Database
     from transcoder.domain.access import Key
 
-_SCOPES = ("read", "submit", "admin", "worker")
+_SCOPES = ("read", "submit", "admin", "worker")  # Importing the domain would slow `--help`.
 _LIMIT = click.IntRange(1, 2**31 - 1)
 
 
@@ -119,7 +119,7 @@ def revoke(which: str, data_dir: Path | None) -> None:
 def webhook_secret(data_dir: Path | None) -> None:
     """Print the secret with which webhooks are signed."""
     from transcoder.app.notifying import stored_secret
-    from transcoder.cli.settings import load
+    from transcoder.cli.environment import load
     from transcoder.outbound.settings import OutboundSettings
 
     click.echo(load(OutboundSettings).webhook_secret or with_database(data_dir, stored_secret))

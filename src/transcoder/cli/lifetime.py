@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import anyio
 from loguru import logger
 
-from transcoder.domain.errors import SetupError, Unavailable
+from transcoder.domain.errors import SetupError, Unavailable, first_of
 
 
 @dataclass
@@ -21,10 +21,7 @@ def run(main: Callable[[Lifetime], Awaitable[None]]) -> None:
     try:
         anyio.run(_supervise, main, backend_options={"use_uvloop": True})
     except* (SetupError, Unavailable) as group:
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        problem = str(error)
+        problem = str(first_of(group))
     else:
         return
     raise SetupError(problem)

@@ -1,5 +1,6 @@
 """The `transcoder` command. Commands import what they need as they run, so `--help` is quick."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def main() -> None:
 
 
 def _read_env_file(path: Path) -> None:
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path's raises in a directory that is closed to us)
         return
     from dotenv import load_dotenv
 

@@ -35,6 +35,11 @@ def size_text(size: float) -> str:
     return decimal(round(size))
 
 
+def hardware_text(capabilities: Iterable[str]) -> str | None:
+    used = [name.partition(":")[2] for name in capabilities if name.startswith("hardware:")]
+    return ", ".join(sorted(used)) or None
+
+
 def _cell(value: object) -> str:
     if isinstance(value, datetime):
         return f"{value.astimezone():%Y-%m-%d %H:%M:%S}"

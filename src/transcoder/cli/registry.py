@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from transcoder.app.jobtype import Host, JobType, JobTypes
-from transcoder.cli.settings import load
+from transcoder.cli.environment import load
 from transcoder.domain.errors import SetupError
 from transcoder.jobtypes import ocr, transcode
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -28,8 +28,27 @@ def connected(url: str | None) -> Iterator["Client"]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        raise click.ClickException(printable(f"{where}{error.strerror or error}.")) from None
+        raise click.ClickException(printable(_sentence(error))) from None
+
+
+@contextmanager
+def noting_refusal(note: Callable[[str], None]) -> Iterator[None]:
+    """For one item of several: what concerns it alone does not stop the others."""
+    from transcoder.client import ApiError
+
+    try:
+        yield
+    except ApiError as error:
+        if error.status == 401:
+            raise
+        note(str(error))
+    except OSError as error:
+        note(_sentence(error))
+
+
+def _sentence(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    return f"{where}{error.strerror or error}."
 
 
 def names_a_folder(out: str) -> bool:
@@ -49,7 +68,7 @@ def save(client: "Client", job: "Job", out: str, on_bytes: Callable[[int, int], 
         raise click.ClickException(f"The job is {job.status}, so it has no results.")
     if names_a_folder(out):
         client.download_all(job, out, on_bytes=on_bytes)
-    elif out.lower().endswith(".zip"):
+    elif out.lower().endswith(".zip") and not _is_one_zip(job.result["outputs"]):
         client.download_zip(job, out, on_bytes=on_bytes)
     elif job.playback_url and job.playback_url == job.result["outputs"][0]["url"]:
         raise click.ClickException(
@@ -57,3 +76,7 @@ def save(client: "Client", job: "Job", out: str, on_bytes: Callable[[int, int], 
         )
     else:
         client.download(job, out, on_bytes=on_bytes)
+
+
+def _is_one_zip(outputs: list[dict[str, Any]]) -> bool:
+    return len(outputs) == 1 and outputs[0]["path"].lower().endswith(".zip")

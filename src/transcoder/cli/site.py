@@ -10,7 +10,8 @@ from transcoder.app.jobtype import Host
 from transcoder.broker.broker import RedisBroker
 from transcoder.broker.broker import connect as connect_to_redis
 from transcoder.cli.cores import usable_cores
-from transcoder.cli.settings import Settings, load
+from transcoder.cli.environment import load
+from transcoder.cli.settings import Settings
 from transcoder.domain.errors import SetupError, Unavailable
 from transcoder.domain.urls import without_password
 from transcoder.embedded.datadir import DataDir

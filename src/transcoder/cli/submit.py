@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import click
 from transcoder.cli import flags
 from transcoder.cli.flags import flag
 from transcoder.cli.printing import print_json, printable
-from transcoder.cli.remote import connected, default_target, names_a_folder, save
+from transcoder.cli.remote import connected, default_target, names_a_folder, noting_refusal, save
 from transcoder.domain.urls import masked_in
 
 if TYPE_CHECKING:
@@ -66,19 +67,22 @@ def submit(
     from transcoder.cli.bars import Bar, bars
 
     _check(sources, out, no_wait, has_payload=request["payload"] is not None)
-    with connected(url) as client, bars() as progress:
-        orders = [
-            _Order(client, Bar(progress, Path(masked_in(s)).name), s) for s in sources or [""]
-        ]
+    orders: list[_Order] = []
+    try:
+        with connected(url) as client, bars() as progress:
+            for source in sources or [""]:
+                bar = Bar(progress, Path(masked_in(source)).name)
+                orders.append(_Order(client, bar, source, is_one_of_many=len(sources) > 1))
+            for order in orders:
+                order.send(request)
+            for order in () if no_wait else orders:
+                order.collect(out)
+    finally:  # Whatever stopped us, the jobs that were queued run on, and their ids are needed.
+        jobs = [order.job for order in orders if order.job]
+        if as_json and (jobs or any(order.problem for order in orders)):
+            print_json(jobs)
         for order in orders:
-            order.send(request, is_one_of_many=len(orders) > 1)
-        for order in orders:
-            if not no_wait:
-                order.collect(out, is_one_of_many=len(orders) > 1)
-    if as_json:
-        print_json([order.job for order in orders if order.job])
-    for order in orders:
-        order.report(quietly=as_json)
+            order.report(quietly=as_json)
     if any(order.problem for order in orders):
         raise click.exceptions.Exit(1)
 
@@ -102,49 +106,51 @@ def _check(sources: tuple[str, ...], out: str | None, no_wait: bool, *, has_payl
 class _Order:
     """One input on its way to being a saved result."""
 
-    def __init__(self, client: "Client", bar: "Bar", source: str) -> None:
+    def __init__(self, client: "Client", bar: "Bar", source: str, *, is_one_of_many: bool) -> None:
         self._client = client
         self._bar = bar
         self._source = source
+        self._is_one_of_many = is_one_of_many
         self._saved: str | None = None
         self.job: Job | None = None
         self.problem: str | None = None
 
-    def send(self, request: dict[str, Any], *, is_one_of_many: bool) -> None:
-        from transcoder.client import ApiError
-
-        try:
+    def send(self, request: dict[str, Any]) -> None:
+        with self._on_its_own():
             self.job = self._client.submit(
                 self._source or None, on_upload=self._bar.transfer("uploading"), **request
             )
-        except ApiError as error:
-            if not is_one_of_many or error.status == 401:
-                raise
-            self.problem = str(error)
-        else:
             self._bar.job(self.job)
 
-    def collect(self, out: str | None, *, is_one_of_many: bool) -> None:
-        if self.job is None:
-            return
-        job = self.job = self._client.wait(self.job, on_change=self._bar.job)
+    def collect(self, out: str | None) -> None:
+        with self._on_its_own():
+            if self.job is not None:
+                self.job = self._client.wait(self.job, on_change=self._bar.job)
+                self._save(self.job, out)
+
+    def _on_its_own(self) -> AbstractContextManager[None]:
+        return noting_refusal(self._note) if self._is_one_of_many else nullcontext()
+
+    def _note(self, problem: str) -> None:
+        self.problem = problem
+
+    def _save(self, job: "Job", out: str | None) -> None:
         if job.result is None:
             code = f" ({job.failure_code})" if job.failure_code else ""
             self.problem = f"Job {job.id} is {job.status}{code}. {job.failure_reason or ''}".strip()
         elif job.result["outputs"]:
             target = default_target(job)
             if out:
-                target = os.path.join(out, target) if is_one_of_many else out  # noqa: PTH118
+                target = os.path.join(out, target) if self._is_one_of_many else out  # noqa: PTH118
             save(self._client, job, target, self._bar.transfer("downloading"))
             self._bar.job(job)
             self._saved = target
 
     def report(self, *, quietly: bool) -> None:
         name = masked_in(self._source) or "job"
-        result = (self.job.result if self.job else None) or {}
-        for warning in result.get("warnings", []):
-            text = warning.get("message", warning) if isinstance(warning, dict) else warning
-            click.echo(printable(f"Warning: {name}: {text}"), err=True)
+        warnings = ((self.job.result if self.job else None) or {}).get("warnings")
+        for warning in warnings if isinstance(warnings, list) else ():  # A plug-in's is anything.
+            click.echo(printable(f"Warning: {name}: {warning}"), err=True)
         if self.problem:
             click.echo(printable(f"Error: {name}: {self.problem}"), err=True)
         elif self.job and not quietly:

@@ -1,5 +1,6 @@
 """Puts `serve` and `worker` together."""
 
+import gc
 import secrets
 import socket
 from collections.abc import AsyncIterator
@@ -23,11 +24,11 @@ from transcoder.app.keys import create_first_key
 from transcoder.app.notifying import stored_secret
 from transcoder.app.services import Services
 from transcoder.app.store import adopt_store
+from transcoder.cli.environment import load
 from transcoder.cli.greeting import greet, show_first_key
 from transcoder.cli.lifetime import Lifetime
 from transcoder.cli.logs import set_up_logs
 from transcoder.cli.registry import load_job_types
-from transcoder.cli.settings import load
 from transcoder.cli.site import Site
 from transcoder.domain.addresses import Reach
 from transcoder.domain.errors import SetupError, StorageUnavailable
@@ -38,7 +39,7 @@ from transcoder.outbound.settings import OutboundSettings
 from transcoder.outbound.webhooks import send_webhook
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import migrate, schema_problem
-from transcoder.storage.opening import open_storage, storage_directory
+from transcoder.storage.opening import is_through_the_api, open_storage, storage_directory
 from transcoder.worker.settings import WorkerSettings
 from transcoder.worker.upkeep.schedule import queue_chores, run_chores, storage_chores
 from transcoder.worker.upkeep.webhooks import Courier
@@ -50,7 +51,7 @@ async def serve(
 ) -> None:
     process = Process(data_dir, slot_count)
     site, retention = process.site, load(Retention)
-    if site.storage_url.lower().startswith(("http://", "https://")):
+    if is_through_the_api(site.storage_url):
         raise SetupError(
             "Only a worker can store through the API: give `serve` a directory or an s3:// URL"
             " as TRANSCODER_STORAGE_URL."
@@ -65,6 +66,7 @@ async def serve(
         api = await _api(process, services)
         if not is_local_name(host) and not api.has_keys:
             show_first_key(await create_first_key(services.db))
+            api.has_keys = True
         slots = await process.slots(stack, services)
 
         async with _with_background() as (foreground, background):
@@ -76,6 +78,7 @@ async def serve(
             send = partial(send_webhook, services.reach, api.webhook_secret, timeout)
             background.start_soon(Courier(services, send, timeout).run)
             app = create_api(api, slots.takes_work if slots else None)
+            gc.freeze()  # Or each full collection would walk every module, with requests waiting.
             await foreground.start(serve_http, app, listener, life.stop)
             if slots:
                 foreground.start_soon(slots.run, life.stop, life.hurry)
@@ -143,6 +146,7 @@ class Process:
             types=self._types,
             policy=self._policy,
             reach=self._reach,
+            min_free_bytes=self.api_settings.min_free_bytes,
             download=partial(
                 download, self._reach, self.outbound, self.api_settings.max_upload_bytes
             ),
@@ -178,6 +182,7 @@ async def _api(process: Process, services: Services) -> Api:
         ) from None
     async with services.db.unit_of_work() as work:
         link_secret = await work.facts.establish("link_secret", secrets.token_urlsafe(32))
+        has_keys = site.settings.api_key is not None or await work.keys.any_exists()
     return Api(
         services=services,
         settings=process.api_settings,
@@ -186,7 +191,7 @@ async def _api(process: Process, services: Services) -> Api:
         signer=Signer(link_secret),
         store_id=store_id,
         operator_key=site.settings.api_key,
-        has_keys=site.settings.api_key is not None,
+        has_keys=has_keys,
     )
 
 

@@ -30,7 +30,7 @@ def _ignore(*values: object) -> None:
 class Client:
     """`url` and `api_key` default to TRANSCODER_URL and TRANSCODER_API_KEY.
 
-    Waiting, downloading and resumable uploads sit out an outage of up to `patience` seconds.
+    Waits, downloads and resumable uploads that have begun sit out `patience` seconds of outage.
     """
 
     def __init__(

@@ -1,5 +1,7 @@
 """Why a task or a request did not go through."""
 
+import errno
+
 
 class Fault(Exception):
     """An expected error: a stable code, and a sentence fit to show to a user."""
@@ -52,3 +54,14 @@ class Superseded(Exception):
 
 class SetupError(Exception):
     """The program cannot start. The message is one sentence that says what to do."""
+
+
+def first_of(error: Exception) -> Exception:
+    """A task group wraps whatever ends it. The first error is the cause of the others."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -20,13 +20,11 @@ class SourceState(StrEnum):
 class Source(Struct, frozen=True, kw_only=True):
     id: UUID
     state: SourceState
-    owner_id: UUID | None
     filename: str | None
     key: str | None
     bytes: int | None
     sha256: str | None
     url: str | None
-    expires_at: datetime | None
 
     @property
     def file(self) -> StoredFile | None:

@@ -74,7 +74,7 @@ class Preview(Struct, frozen=True, kw_only=True):
 
     files: Sequence[Publication] = ()
     playback_path: str | None = None  # Setting it makes the job `playable`.
-    counters: Mapping[str, int] = {}  # Shown as fields of the job.
+    counters: Mapping[str, int] = {}  # Shown as the job's `counters`.
 
 
 Outcome = Plan | Part | Replan | Result

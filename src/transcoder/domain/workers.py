@@ -1,4 +1,4 @@
-"""What a worker says about itself. For display: claims and leases do not depend on it."""
+"""What a worker says about itself. It can be lost, so no claim or fence rests on it."""
 
 from datetime import datetime
 from uuid import UUID

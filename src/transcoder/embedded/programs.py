@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import anyio
 from anyio.to_thread import run_sync
@@ -18,8 +17,6 @@ from transcoder.embedded.catalogue import CATALOGUE, Program, numbers
 from transcoder.embedded.install import install, is_complete
 from transcoder.media.children import child
 
-Origin = Literal["setting", "machine", "cache"]
-
 # Generous, because the first run after a boot loads a hundred libraries from a cold disk.
 _BANNER_TIMEOUT = 30
 
@@ -28,7 +25,6 @@ _BANNER_TIMEOUT = 30
 class Found:
     path: Path
     version: str
-    origin: Origin
 
 
 class Programs:
@@ -52,7 +48,7 @@ class Programs:
 
     async def get(self, name: str, *, major: int | None = None) -> Path:
         """The program's path, after installing it if need be. `major` demands that version."""
-        if name in self._overrides and major is None:
+        if name in self._overrides:
             return await run_sync(self._override, name)
         if found := await self.find(name, major=major):
             return found.path
@@ -69,7 +65,7 @@ class Programs:
         """Never installs. A setting that names no usable program is a `SetupError`."""
         provider = self._provider(name)
         if name in self._overrides:
-            return await self._describe_override(name, major)
+            return await _describe(self._catalogue[provider], await run_sync(self._override, name))
         if name == provider:
             return await self._choose(name, major)
         if provider in self._overrides:
@@ -77,7 +73,7 @@ class Programs:
             if await run_sync(_is_executable, beside):
                 return await _describe(self._catalogue[provider], beside)
         found = await self._choose(provider, major)
-        return found and Found(found.path.with_name(name), found.version, found.origin)
+        return found and Found(found.path.with_name(name), found.version)
 
     def _provider(self, name: str) -> str:
         """The entry that brings this program: its own, or the one that it is a companion of."""
@@ -96,40 +92,29 @@ class Programs:
             )
         return Path(path).absolute()
 
-    async def _describe_override(self, name: str, major: int | None) -> Found:
-        path = await run_sync(self._override, name)
-        found = await _describe(self._catalogue[self._provider(name)], path)
-        if not _has_major(found.version, major):
-            raise SetupError(
-                f"{_setting(name)} names version {found.version}, but the data directory needs "
-                f"version {major}: correct it, or unset it."
-            )
-        return found
-
     async def _choose(self, name: str, major: int | None) -> Found | None:
         program = self._catalogue[name]
         async with self._choosing[name]:
             if (name, major) in self._chosen:
                 return self._chosen[name, major]
-            for path, origin in await run_sync(self._candidates, name):
+            for path in await run_sync(self._candidates, name):
                 banner = await _banner(program, path)
                 version = program.version_in(banner)
                 if version and program.is_good_enough(banner) and _has_major(version, major):
-                    self._chosen[name, major] = Found(path, version, origin)
+                    self._chosen[name, major] = Found(path, version)
                     return self._chosen[name, major]
         return None
 
-    def _candidates(self, name: str) -> Sequence[tuple[Path, Origin]]:
+    def _candidates(self, name: str) -> Sequence[Path]:
         program = self._catalogue[name]
         machine = [Path(folder).absolute() for folder in os.get_exec_path() if folder]
         for pattern in program.folders:
             machine += sorted(Path("/").glob(pattern), key=_by_number, reverse=True)
         prefixes = [self._prefixes / name, *sorted(self._prefixes.glob(f"{name}@*"))]
-        folders: dict[Path, Origin] = dict.fromkeys(machine, "machine")
-        folders |= {prefix / "bin": "cache" for prefix in prefixes if is_complete(prefix)}
+        installed = [prefix / "bin" for prefix in prefixes if is_complete(prefix)]
         return [
-            (folder / program.command, origin)
-            for folder, origin in folders.items()
+            folder / program.command
+            for folder in dict.fromkeys([*machine, *installed])
             if all(_is_executable(folder / each) for each in (program.command, *program.companions))
         ]
 
@@ -162,7 +147,7 @@ class Programs:
 
 async def _describe(program: Program, path: Path) -> Found:
     """A program named by a setting may be a wrapper, and is trusted whatever it answers."""
-    return Found(path, program.version_in(await _banner(program, path)) or "unknown", "setting")
+    return Found(path, program.version_in(await _banner(program, path)) or "unknown")
 
 
 async def _banner(program: Program, path: Path) -> str:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 import obstore
+from anyio.to_thread import run_sync
 from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import S3Store
 
@@ -25,7 +26,8 @@ async def read_object(
     while True:
         before = received
         try:
-            result = await obstore.get_async(_store(bucket, settings), key, options=resume)
+            store = await run_sync(_store, bucket, settings)
+            result = await obstore.get_async(store, key, options=resume)
             size, etag = result.meta["size"], result.meta["e_tag"]
             declared(size)
             async for chunk in result.stream(1 << 20):

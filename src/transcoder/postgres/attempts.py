@@ -39,8 +39,8 @@ class AttemptRepository:
             trace.saved_files,
         )
 
-    async def cancel_running(self, job_id: UUID) -> bool:
-        return bool(
+    async def cancel_running(self, job_id: UUID) -> int:
+        return len(
             await fetch(
                 """UPDATE attempts SET outcome = 'cancelled', finished_at = clock_timestamp(),
                     sweep_at = clock_timestamp(), quiet_at = lease_until

@@ -114,8 +114,8 @@ class JobRepository:
             phase,
         )
 
-    async def wait(self, job_id: UUID, failures: int) -> Job:
-        return await self._change(
+    async def wait(self, job_id: UUID, failures: int) -> None:
+        await self._change(
             job_id,
             """retry_count = greatest(retry_count, $2), (status, phase) = (
                 SELECT CASE WHEN busy THEN status ELSE 'QUEUED' END,
@@ -139,8 +139,8 @@ class JobRepository:
             to_json(preview.counters),
         )
 
-    async def replan(self, job_id: UUID) -> Job:
-        return await self._change(
+    async def replan(self, job_id: UUID) -> None:
+        await self._change(
             job_id, "plan = NULL, playback_path = NULL, counters = '{}', replans = replans + 1"
         )
 

@@ -6,8 +6,8 @@ import shutil
 import stat
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -15,7 +15,7 @@ from uuid import uuid4
 import anyio
 from anyio.to_thread import run_sync
 
-from transcoder.domain.errors import FileMissing, StorageFull, StorageUnavailable
+from transcoder.domain.errors import FileMissing, StorageFull, StorageUnavailable, is_disk_full
 from transcoder.domain.keys import is_key
 from transcoder.domain.work import StoredFile
 from transcoder.storage.names import checked_key, checked_prefix
@@ -33,19 +33,15 @@ class LocalStorage:
     async def write(self, key: str, chunks: AsyncIterable[bytes]) -> int:
         target = self._path(key)
         draft = _draft_of(target)
-        with self._errors():
+        async with self._errors():
             file = await run_sync(self._create, draft)
         try:
-            batch, size = bytearray(), 0
+            size = 0
             async for chunk in chunks:
-                batch += chunk
-                size += len(chunk)
-                if len(batch) >= _BATCH:
-                    with self._errors():
-                        await run_sync(file.write, batch)
-                    batch.clear()
-            with self._errors():
-                await run_sync(_finish, file, batch, draft, target)
+                async with self._errors():
+                    size += await run_sync(file.write, chunk)
+            async with self._errors():
+                await run_sync(_finish, file, draft, target)
             return size
         except BaseException:
             with anyio.CancelScope(shield=True):
@@ -54,17 +50,17 @@ class LocalStorage:
 
     async def put(self, key: str, path: Path) -> int:
         size = (await anyio.Path(path).stat()).st_size
-        with self._errors():
+        async with self._errors():
             await run_sync(self._put, path, self._path(key))
         return size
 
     async def read(self, key: str, start: int = 0, end: int | None = None) -> AsyncGenerator[bytes]:
-        with self._errors(reading=key):
+        async with self._errors(reading=key):
             descriptor = await run_sync(os.open, self._path(key), os.O_RDONLY)
         try:
             while end is None or start < end:
                 wanted = _BATCH if end is None else min(_BATCH, end - start)
-                with self._errors(reading=key):
+                async with self._errors(reading=key):
                     chunk = await run_sync(os.pread, descriptor, wanted, start)
                 if not chunk:
                     return
@@ -74,7 +70,7 @@ class LocalStorage:
             os.close(descriptor)
 
     async def size(self, key: str) -> int:
-        with self._errors(reading=key):
+        async with self._errors(reading=key):
             status = await anyio.Path(self._path(key)).stat()
         if stat.S_ISDIR(status.st_mode):
             raise FileMissing(key)
@@ -91,20 +87,20 @@ class LocalStorage:
             if isinstance(entry, StoredFile):
                 yield entry
                 continue
-            with self._errors():
+            async with self._errors():
                 ahead.extendleft(reversed(await run_sync(self._scan, entry, after)))
 
     async def delete(self, keys: Sequence[str]) -> None:
         paths = [self._path(key) for key in keys]
-        with self._errors():
+        async with self._errors():
             await run_sync(self._delete, paths)
 
     async def delete_prefix(self, prefix: str) -> None:
-        with self._errors():
+        async with self._errors():
             await run_sync(self._delete_tree, self._root / checked_prefix(prefix))
 
     async def free_bytes(self) -> int | None:
-        with self._errors():
+        async with self._errors():
             return (await run_sync(shutil.disk_usage, self._root)).free
 
     async def aclose(self) -> None:
@@ -113,16 +109,16 @@ class LocalStorage:
     def _path(self, key: str) -> Path:
         return self._root / checked_key(key)
 
-    @contextmanager
-    def _errors(self, reading: str | None = None) -> Iterator[None]:
+    @asynccontextmanager
+    async def _errors(self, reading: str | None = None) -> AsyncIterator[None]:
         try:
             yield
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_disk_full(error):
                 raise StorageFull("The storage directory's disk is full.") from error
             absent = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR)
             # An unmounted store must not pass for one that has lost a file.
-            if reading and absent and self._root.is_dir():
+            if reading and absent and await run_sync(self._root.is_dir):
                 raise FileMissing(reading) from error
             raise StorageUnavailable(f"The storage directory failed: {error.strerror}.") from error
 
@@ -198,9 +194,8 @@ def _draft_of(target: Path) -> Path:
     return target.with_name(f".{uuid4().hex}.part")
 
 
-def _finish(file: BinaryIO, rest: bytearray, draft: Path, target: Path) -> None:
-    with file:
-        file.write(rest)
+def _finish(file: BinaryIO, draft: Path, target: Path) -> None:
+    file.close()
     _commit(draft, target)
 
 

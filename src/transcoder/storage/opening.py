@@ -48,6 +48,10 @@ def storage_directory(url: str) -> Path | None:
             return None
 
 
+def is_through_the_api(url: str) -> bool:
+    return _scheme(url) in ("http", "https")
+
+
 def _scheme(url: str) -> str | None:
     match = _SCHEME.match(url)
     return match[1].lower() if match else None

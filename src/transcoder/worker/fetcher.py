@@ -1,20 +1,20 @@
 """Finding the next task. Redis says where to look, and Postgres decides."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import anyio
-from loguru import logger
 
 from transcoder.app.claiming import claim_from_job, claim_oldest
+from transcoder.app.patience import surviving
 from transcoder.app.services import Services
-from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
+from transcoder.domain.errors import BrokerUnavailable
 from transcoder.domain.jobs import Priority
 from transcoder.domain.news import News, Place, Ticket
 from transcoder.domain.tasks import Claim, Claimant, NoClaim
 
 _WAIT_SECONDS = 2.0
 _PAUSE_SECONDS = 0.5
+_FAILURE = "Could not claim a task"
 
 _USUAL_ORDER = (Priority.HIGH, Priority.NORMAL, Priority.LOW)
 _ORDER_BY_TURN = {
@@ -45,7 +45,7 @@ class Fetcher:
         self._nudged = anyio.Event()
         found: Claim | NoClaim = NoClaim.NOTHING_READY
         must_pause = True
-        with _surviving():  # Upkeep puts back an id that is lost here.
+        with surviving(_FAILURE):  # Upkeep puts back an id that is lost here.
             if self._claimant() is not None:
                 found, must_pause = await self._search()
         if isinstance(found, Claim):
@@ -56,7 +56,7 @@ class Fetcher:
         return found
 
     async def fetch_from_postgres(self) -> Claim | NoClaim:
-        with _surviving():
+        with surviving(_FAILURE):
             return await self._oldest(priority_order(self._turn))
         return NoClaim.NOTHING_READY
 
@@ -93,14 +93,3 @@ class Fetcher:
             return await claim_from_job(services.db, services.policy, claimant, ticket.job_id)
         await services.broker.announce(News(queued=[(ticket, Place.FRONT)]))
         return NoClaim.NOTHING_READY
-
-
-@contextmanager
-def _surviving() -> Iterator[None]:
-    """A claim that goes wrong must not end the process, and with it the tasks that are running."""
-    try:
-        yield
-    except DatabaseUnavailable:
-        pass
-    except Exception:
-        logger.exception("Could not claim a task")

@@ -1,6 +1,5 @@
 """Whether this worker should take work, and whether a failure was its own fault."""
 
-import errno
 from collections.abc import Awaitable, Callable
 
 import anyio
@@ -8,7 +7,12 @@ from loguru import logger
 
 from transcoder.app.services import Services
 from transcoder.app.store import is_our_store, try_writing
-from transcoder.domain.errors import DatabaseUnavailable, StorageFull, StorageUnavailable
+from transcoder.domain.errors import (
+    DatabaseUnavailable,
+    StorageFull,
+    StorageUnavailable,
+    is_disk_full,
+)
 from transcoder.domain.workers import HEARTBEAT_SECONDS
 from transcoder.worker.scratch import Scratch
 
@@ -83,7 +87,7 @@ class Fitness:
             if await self._scratch.free_bytes() < max(self._min_free_bytes, 1):
                 return DISK_FULL
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_disk_full(error):
                 return DISK_FULL
             return f"The worker cannot write to its scratch directory: {error.strerror}."
         return None

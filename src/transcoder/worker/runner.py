@@ -1,6 +1,5 @@
 """One attempt, from its claim to the record of how it ended."""
 
-import errno
 import traceback
 from collections import Counter
 from collections.abc import Callable
@@ -24,6 +23,8 @@ from transcoder.domain.errors import (
     JobFailed,
     Superseded,
     Unavailable,
+    first_of,
+    is_disk_full,
 )
 from transcoder.domain.jobs import Failure
 from transcoder.domain.sources import Received
@@ -37,6 +38,7 @@ from transcoder.worker.scratch import Scratch
 
 # A task that makes a healthy worker sick this often is itself the cause, and pays from then on.
 _MOST_EXCUSES = 5
+_SAVE_LEASES = 20  # Five minutes by default: how long storage may refuse one file.
 
 
 class Runner:
@@ -94,6 +96,7 @@ class Runner:
             progress=reporter.progress,
             record=reporter.record,
             save_failed=self._fitness.doubt_storage,
+            save_seconds=_SAVE_LEASES * self._services.policy.lease_seconds,
         )
         try:
             async with anyio.create_task_group() as reports:
@@ -108,7 +111,7 @@ class Runner:
     async def _judge(
         self, claim: Claim, reporter: Reporter, error: Exception, started: float
     ) -> Fault | Failure:
-        error = _first_of(error)
+        error = first_of(error)
         if isinstance(error, Superseded):
             return STOPPED
         if not await self._fitness.test():  # Storage may have gone with it, as on one host.
@@ -160,14 +163,8 @@ class Runner:
             await work.attempts.went_quiet(claim.attempt_id)
 
 
-def _first_of(error: Exception) -> Exception:
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
-    return error
-
-
 def _outage(error: Exception) -> str | None:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_disk_full(error):
         return DISK_FULL
     return str(error) if isinstance(error, Unavailable) else None
 

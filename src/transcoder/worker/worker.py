@@ -151,10 +151,9 @@ class Slots:
         return math.ceil(self._cores / max(expected, len(self._leases.held)))
 
     def _claimant(self) -> Claimant | None:
-        capabilities = self._abilities.capabilities
-        if self._is_stopping or self._fitness.problem or not capabilities:
+        if self._is_stopping or not self.takes_work():
             return None
-        return Claimant(self._id, capabilities, is_idle=not self._leases.held)
+        return Claimant(self._id, self._abilities.capabilities, is_idle=not self._leases.held)
 
     async def _look_after_health(self) -> None:
         await self._scratch.remove_abandoned()

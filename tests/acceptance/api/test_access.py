@@ -167,8 +167,11 @@ def test_a_keys_limits_answer_429_with_a_time_to_wait(keyed):
     assert refusal(requests[3]) == (429, "rate_limited")
     assert refusal(submits[2]) == (429, "too_many_jobs")
     assert all(0 < int(reply.headers["Retry-After"]) <= 60 for reply in (requests[3], submits[2]))
-    keyed.service.call("POST", f"/api/jobs/{submits[0].json()['data']['id']}/cancel")
+    first = f"/api/jobs/{submits[0].json()['data']['id']}"
+    keyed.service.call("POST", f"{first}/cancel")
     assert submit(keyed, capped).status_code == 201
+    retry = keyed.http.post(f"{first}/retry", headers=capped.headers)
+    assert refusal(retry) == (429, "too_many_jobs")
 
 
 def test_a_service_that_others_can_reach_makes_a_key_and_shows_it_once(cluster):

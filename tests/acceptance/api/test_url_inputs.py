@@ -206,3 +206,14 @@ def test_tls_that_breaks_after_its_handshake_counts_as_a_failed_try(trusting):
 
     assert job["failureCode"] == "input_unreachable"
     assert "connection broke" in tries[0]["error"]
+
+
+def test_a_download_stops_before_it_fills_the_disk(cluster):
+    service = cluster.serve(0, allow_private_urls=True)
+    cluster.worker(allow_private_urls=True, min_free_bytes="1000TB")
+
+    with web_server(lambda request: request.reply(body=bytes(20 << 20))) as origin:
+        job = fetch(service, origin.url, maxRetries=0)
+
+    assert ending(job) == ("DEAD_LETTER", "storage_full", 0)
+    assert not service.stored("sources/")

@@ -11,6 +11,9 @@ import pytest
 from tests.support.clips import count_frames
 from tests.support.service import COMMAND, Cluster, free_port
 from tests.support.web import web_server
+from transcoder.cli import jobs, keys
+from transcoder.domain.access import Scope
+from transcoder.domain.jobs import Status
 
 
 @pytest.fixture
@@ -64,6 +67,29 @@ def test_a_job_can_be_left_cancelled_and_retried(run):
     assert "QUEUED" in run("jobs", "retry", job_id).stdout
     assert "waiting for capability luck" in run("jobs", "list").stdout
     assert "healthy" in run("workers").stdout
+
+
+def test_a_job_that_refuses_is_named_and_the_others_go_ahead(run, service):
+    ended = service.complete(service.submit(jobType="scripted"))["id"]
+    waiting = service.submit(jobType="scripted", payload={"needs": ["luck"]})["id"]
+
+    done = run("jobs", "cancel", ended, waiting)
+
+    assert (done.returncode, done.stdout.split()) == (1, [waiting, "CANCELLED"])
+    assert f"{ended}: The job is COMPLETED" in done.stderr
+
+
+def test_a_result_that_cannot_be_saved_still_gives_its_jobs_id(run, service, tmp_path):
+    (tmp_path / "file").touch()
+
+    done = run("submit", "--type", "scripted", "--payload", "{}", "--out", "file/out.txt")
+
+    assert done.returncode == 1
+    assert service.job({"id": done.stdout.strip()})["status"] == "COMPLETED"
+
+
+def test_the_choices_that_help_spells_out_are_the_real_ones():
+    assert (set(jobs._STATUSES), set(keys._SCOPES)) == (set(Status), set(Scope))
 
 
 def test_a_job_that_is_playable_but_unfinished_has_nothing_to_download(run, service, tmp_path):

@@ -80,7 +80,7 @@ def programs(cache, channel, tmp_path, monkeypatch):
 async def test_the_first_program_that_is_good_enough_is_the_one(programs, tmp_path, cache):
     place(tmp_path / "first", "1.9")
     good = place(tmp_path / "second", "2.0")
-    assert await programs().find("tool") == Found(good, "2.0", "machine")
+    assert await programs().find("tool") == Found(good, "2.0")
     assert await programs().get("mate") == good.with_name("mate")
     assert not cache.exists()
 
@@ -95,7 +95,7 @@ async def test_a_missing_program_is_installed_once_for_all_who_want_it(programs,
     assert not cache.exists()
     [path] = set(await asyncio.gather(*(programs().get("tool") for _ in range(3))))
     assert subprocess.check_output([path]) == b"tool 3.0\n"
-    assert await programs(allow_install=False).find("tool") == Found(path, "3.0", "cache")
+    assert await programs(allow_install=False).find("tool") == Found(path, "3.0")
 
 
 async def test_another_major_version_is_installed_beside_the_first(programs, tmp_path):
@@ -143,7 +143,7 @@ async def test_a_setting_wins_and_brings_the_companion_beside_it(programs, tmp_p
     place(tmp_path / "first", "3.0")
     old = place(tmp_path / "own", "1.0")
     chosen = programs(overrides={"tool": old})
-    assert await chosen.find("tool") == Found(old, "1.0", "setting")
+    assert await chosen.find("tool") == Found(old, "1.0")
     assert await chosen.get("mate") == old.with_name("mate")
 
 

@@ -7,9 +7,10 @@ from tests.support.reference import MARKER, SETTINGS_PAGE, settings_tables
 from tests.support.service import ROOT
 from transcoder.api.settings import ApiSettings
 from transcoder.cli.cores import usable_cores
+from transcoder.cli.environment import describe, load
 from transcoder.cli.flags import variable
 from transcoder.cli.reference import ALL_SETTINGS
-from transcoder.cli.settings import Settings, describe, load
+from transcoder.cli.settings import Settings
 from transcoder.domain.errors import SetupError
 from transcoder.domain.retention import Retention
 

@@ -3,6 +3,7 @@
 from litestar.handlers import HTTPRouteHandler
 
 from transcoder.api import tus
+from transcoder.api.envelope import camel
 from transcoder.api.openapi.schemas import Json, Schemas
 from transcoder.domain.documents import WebhookEvent
 from transcoder.domain.submissions import Submission
@@ -59,9 +60,8 @@ _CONDITIONS = [
 def complete_operation(
     operation: Json, method: str, handler: HTTPRouteHandler, schemas: Schemas
 ) -> None:
-    first, *others = handler.handler_name.split("_")
     shares_a_get = method == "head" and len(handler.http_methods) > 1
-    name = first + "".join(map(str.title, others))
+    name = camel(handler.handler_name)
     operation["operationId"] = f"{name}Headers" if shares_a_get else name
     operation["summary"] = operation["description"].partition(". ")[0].rstrip(".")
     scope = handler.opt["scope"]

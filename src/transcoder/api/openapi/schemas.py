@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from transcoder.api.forms import JSON_FIELDS
 from transcoder.api.jobtypes import payload_schema
 from transcoder.app.jobtype import JobTypes
 from transcoder.domain.submissions import Submission
@@ -59,10 +60,7 @@ class Schemas:
     def form(self) -> Json:
         """A submission as multipart, where objects are JSON text."""
         fields = self._named["Submission"]["properties"]
-        texts = {
-            name: {"type": "string", "description": "As JSON text."}
-            for name in ("payload", "metadata")
-        }
+        texts = {name: {"type": "string", "description": "As JSON text."} for name in JSON_FIELDS}
         extra = {
             "file": {"type": "string", "format": "binary"},
             "preset": {"type": "string", "examples": ["720p"]},

@@ -2,9 +2,9 @@
 
 from loguru import logger
 
-from transcoder.app.expiring import remove_strays
 from transcoder.app.services import Services
 from transcoder.app.store import is_our_store
+from transcoder.app.sweeping import remove_strays
 from transcoder.domain.keys import PROBES
 
 

@@ -2,16 +2,14 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 import anyio
 from anyio.abc import TaskGroup
 from loguru import logger
 
 from transcoder.app.notifying import record_delivery
-from transcoder.app.patience import patiently
+from transcoder.app.patience import patiently, surviving
 from transcoder.app.services import Services
-from transcoder.domain.errors import Unavailable
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt
 
 Send = Callable[[Delivery], Awaitable[DeliveryAttempt]]
@@ -33,7 +31,7 @@ class Courier:
         async with anyio.create_task_group() as tries:
             while True:
                 self._has_room = anyio.Event()
-                with suppress(Unavailable):
+                with surviving("Could not look for webhooks to send"):
                     await self._start_due(tries)
                 with anyio.move_on_after(_POLL_SECONDS):
                     await self._has_room.wait()

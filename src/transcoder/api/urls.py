@@ -1,0 +1,22 @@
+"""What goes into an address that the service hands out."""
+
+import math
+import time
+
+from transcoder.api.state import Api, Request, api_of
+from transcoder.domain.errors import Refused
+
+
+def expiry(api: Api, seconds: int) -> int:
+    if seconds > (longest := api.settings.max_link_seconds):
+        raise Refused("invalid_request", f"`ttlSeconds` may be {longest} at most.")
+    return math.ceil(time.time()) + seconds
+
+
+def public_url(request: Request, path: str) -> str:
+    if base := api_of(request).settings.public_url:
+        return base.rstrip("/") + path
+    headers = request.headers
+    scheme = "https" if headers.get("x-forwarded-proto", "").startswith("https") else "http"
+    host = headers.get("x-forwarded-host", "").partition(",")[0] or headers.get("host", "localhost")
+    return f"{scheme}://{host.strip()}{path}"

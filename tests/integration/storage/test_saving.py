@@ -1,0 +1,40 @@
+"""A task waits out storage that is away, but not storage that refuses its file alone."""
+
+from uuid import uuid4
+
+import pytest
+
+from transcoder.app.context import Context
+from transcoder.domain.errors import AttemptFailed
+from transcoder.storage.local import LocalStorage
+
+
+async def save(tmp_path, root, **options):
+    (tmp_path / "out").write_text("made")
+    context = Context(
+        job_id=uuid4(),
+        attempt_id=uuid4(),
+        payload=None,
+        storage=LocalStorage(root),
+        scratch=tmp_path,
+        save_seconds=0,
+        **options,
+    )
+    return await context.save(tmp_path / "out", "out")
+
+
+async def test_a_folder_that_cannot_be_written_fails_the_attempt(tmp_path):
+    (tmp_path / "jobs").write_text("in the way")
+    with pytest.raises(AttemptFailed) as caught:
+        await save(tmp_path, tmp_path)
+    assert caught.value.code == "save_failed"
+
+
+async def test_storage_that_is_away_is_waited_for(tmp_path):
+    root, tries = tmp_path / "mount", []
+
+    def come_back_later():
+        tries.append(root.mkdir() if len(tries) == 2 else None)
+
+    file = await save(tmp_path, root, save_failed=come_back_later)
+    assert (root / file.key).read_text() == "made"
