@@ -3,6 +3,7 @@ import signal
 from tests.faults.fleet import SHORT_LEASE, submit_script
 from tests.support.service import FINAL, is_alive, until
 from tests.support.throttle import slowed_encoder
+from tests.support.wrappers import wrapper
 
 
 def test_an_encode_outlives_its_worker_and_ffmpeg_does_not(fleet, api, clip, throttle):
@@ -20,6 +21,24 @@ def test_an_encode_outlives_its_worker_and_ffmpeg_does_not(fleet, api, clip, thr
     fleet.assert_plays(job)
     assert fleet.outcomes(job, "encode") == ["lost", "succeeded"]
     until(lambda: not list(fleet.data.scratch.glob("worker-*/*")), "its scratch files to go")
+
+
+def test_a_kill_in_mid_film_repeats_only_the_running_chunk(fleet, api, clip, tmp_path):
+    held = tmp_path / "held"
+    hold = f"if 'start_pts=50:' in str(args): open('{held}', 'w'); time.sleep(999)"
+    stuck = wrapper(tmp_path / "ffmpeg", hold)
+    doomed = fleet.worker(ffmpeg=stuck, chunk_seconds=1, lease_seconds=SHORT_LEASE)
+    job = api.submit(clip)
+    until(held.exists, "the third chunk")
+    midway = api.job(job)
+
+    doomed.kill()
+    fleet.worker()
+
+    assert (0 < midway["progress"] < 100, midway["etaSeconds"] > 0) == (True, True)
+    assert fleet.completes_once(job)["etaSeconds"] is None
+    fleet.assert_plays(job)
+    assert fleet.outcomes(job, "chunk") == ["succeeded"] * 2 + ["lost"] + ["succeeded"] * 2
 
 
 def test_a_kill_between_writing_and_publishing_leaves_one_result(fleet, api, gate):

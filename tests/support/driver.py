@@ -11,11 +11,10 @@ import msgspec
 from tests.support.clips import ffmpeg, ffprobe
 from transcoder.app.context import Context, Records
 from transcoder.app.jobtype import Host
+from transcoder.domain.policy import MOST_REPLANS
 from transcoder.domain.work import Part, Plan, Replan, StoredFile
 from transcoder.jobtypes.transcode import Settings, job_type
 from transcoder.storage.local import LocalStorage
-
-_MOST_PLANS = 12
 
 
 @dataclass
@@ -79,7 +78,7 @@ class Driver:
                 return await {"start": self.type.start, **self.type.steps}[kind](context)
 
         self.last, hint = run, None
-        for _ in range(_MOST_PLANS):
+        for _ in range(1 + MOST_REPLANS):
             plan = await task("start", hint, Records())
             assert isinstance(plan, Plan)
             shared, values, files = msgspec.json.encode(plan.shared), [], []

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 _JITTER = 0.1
 _LONGEST_DELAY = 3600.0
-MOST_REPLANS = 3
+MOST_REPLANS = 20  # Only to stop a job type that never settles.
 
 
 class Policy(Struct, frozen=True, kw_only=True):

@@ -72,7 +72,7 @@ def arguments(
     elif encoding.codec == "hevc":
         own = _x265(encoding, light, threads)
     elif encoding.codec == "vp9":
-        own = _vp9(encoding, size, rate, threads)
+        own = _vp9(encoding, threads)
     else:
         own = _svt(encoding, light, threads)
     return [
@@ -114,7 +114,7 @@ def _x265(encoding: Encoding, light: Light, threads: int) -> Iterator[str]:
     yield from ("-x265-params", ":".join(params))
 
 
-def _vp9(encoding: Encoding, size: Size, rate: Ratio, threads: int) -> Iterator[str]:
+def _vp9(encoding: Encoding, threads: int) -> Iterator[str]:
     deadline, effort = _VP9[encoding.speed]
     yield from ("-deadline", deadline, "-cpu-used", effort, "-row-mt", "1")
     yield from ("-crf", str(34 + _QUALITY_STEPS[encoding.quality] * 3 // 2))

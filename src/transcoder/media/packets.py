@@ -105,7 +105,7 @@ class Tally:
                 self.strays += 1
                 return
             if seconds > max(window.end - time, LONGEST_PAUSE_SECONDS):
-                seconds = 0
+                self.strays, seconds = self.strays + 1, 0
             self._extend_runs(time, seconds if seconds <= LONGEST_PAUSE_SECONDS else 0)
         self.count += 1
         self.bytes += packet.bytes

@@ -8,13 +8,11 @@ from fractions import Fraction
 from transcoder.media.colour import SCALER_MATRICES, assumed, delivered, is_rgb
 from transcoder.media.hardware import Accelerator
 from transcoder.media.source import Colour, Picture, Size, VideoTrack
-from transcoder.media.timeline import Grid
+from transcoder.media.timeline import FORGIVEN_SECONDS, Grid
 
 TONE_TABLE = "tones.cube"  # Expected in the working directory when HDR is mapped.
 SCALER = "flags=lanczos"  # Keeps more detail than the default for the same time: see the sweep.
 
-# A decoder may lose a last frame or two. More than this is damage, and must fail the count.
-_FORGIVEN_SECONDS = 1
 _RICH_BITS_PER_PIXEL = 0.1
 _NUDGE_SECONDS = 3e-6  # Far less than one tick of a track's clock.
 _TURNS = {
@@ -138,7 +136,7 @@ def _place(cut: Cut, grid: Grid) -> Iterator[str]:
     start = f":start_time={float(earliest):.6f}" if cut.seek is None else ""
     yield f"fps={grid.rate}:eof_action=pass{start}"
     last_frame = cut.picture.cadence.last_frame - cut.origin
-    held = math.ceil(frames.stop - (last_frame - _FORGIVEN_SECONDS) * rate)
+    held = math.ceil(frames.stop - (last_frame - FORGIVEN_SECONDS) * rate)
     if held > 0:
         yield f"tpad=stop_mode=clone:stop={held}"
     yield f"trim=start_pts={frames.start}:end_pts={frames.stop}"

@@ -78,6 +78,7 @@ class Probe:
             if choice.video:
                 self.limit_pixels(choice.video)
             survey, video = await self._look(header, choice)
+            header, survey = await self._without_strays(header, choice, survey)
             counts = {index: tally.count for index, tally in survey.scan.tracks.items()}
             if not any(counts.values()):
                 self._judge_length(header, survey)
@@ -86,7 +87,6 @@ class Probe:
             if choice.video and counts.get(choice.video.index) == 1:
                 hollow += [choice.video.index] if is_cover(choice.video, header) else []
             if not hollow:
-                header, survey = await self._without_strays(header, choice, survey)
                 return await run_sync(self._describe, header, choice, survey, video)
             self._judge_length(header, survey)
             empty += hollow
@@ -187,8 +187,9 @@ class Probe:
             return header, survey
         if header.start < window.start - 1 or promises.stated_end(header) > window.end + 1:
             header = replace(header, seconds=None)  # It was worked out from a stray.
+        main = [t.index for t in _chosen(choice)[:2] if survey.scan.tracks[t.index].count]
         survey = await self._scan(header, window)
-        if not all(survey.scan.tracks[track.index].count for track in _chosen(choice)):
+        if not all(survey.scan.tracks[index].count for index in main):
             raise JobFailed("input_damaged", "The picture and the sound are timed far apart.")
         return header, survey
 

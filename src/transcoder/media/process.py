@@ -29,6 +29,11 @@ _TICK_SECONDS = 0.25
 _PROBE_QUIET_SECONDS = 60  # ffprobe reports no progress, and writes its findings in blocks.
 
 
+def patience_for(size: int) -> float:
+    """For a run that reads or moves this many bytes with nothing to report."""
+    return 1 + size / (500 << 20)
+
+
 class RunFailed(AttemptFailed):
     """FFmpeg gave up or crashed. The input may be why."""
 

@@ -39,9 +39,9 @@ def stated_window(header: Header) -> Span:
 def is_witness(header: Header, scan: Scan) -> bool:
     """Whether its length was written down, and not worked out from the packets' own times."""
     if header.container == "mov":  # One in fragments does not list them all.
-        tracks = (*header.videos, *header.audios)
+        tracks = (*(video for video in header.videos if not video.picture_only), *header.audios)
         return all(track.stated_packets >= scan.tracks[track.index].count for track in tracks)
-    return header.container == "matroska" and bool(header.seconds)
+    return header.container in ("matroska", "asf", "avi") and bool(header.seconds)
 
 
 def shortfall(

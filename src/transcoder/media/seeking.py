@@ -12,13 +12,23 @@ _LONGEST_RUN_UP = 1000  # Frames that a chunk may have to decode before its own.
 _OVERLAP_SECONDS = 2
 
 
+def may_stray(source: Source) -> bool:
+    """Whether packets have to be kept to their track's span: a sample says nothing of the rest."""
+    return source.strays or (not source.scanned and source.container in _CUTTABLE)
+
+
 def can_cut(source: Source) -> bool:
     """Whether a task can enter the picture anywhere, cheaply and at a known time."""
-    if source.container not in _CUTTABLE or source.jumps or source.strays or not source.picture:
+    if not source.picture or not _can_enter(source):
         return False
     cadence = source.picture.cadence
     run_up = cadence.keyframe_gap * (cadence.average or float(cadence.rate))
-    return cadence.timed and run_up <= _LONGEST_RUN_UP
+    return run_up <= _LONGEST_RUN_UP
+
+
+def _can_enter(source: Source) -> bool:
+    timed = source.picture is not None and source.picture.cadence.timed
+    return timed and source.container in _CUTTABLE and not (source.jumps or source.strays)
 
 
 async def entry(reader: Reader, source: Source, time: float) -> float | None:
@@ -26,7 +36,7 @@ async def entry(reader: Reader, source: Source, time: float) -> float | None:
     picture = source.picture
     assert picture is not None
     cadence = picture.cadence
-    if source.container not in _CUTTABLE or source.jumps or source.strays or not cadence.timed:
+    if not _can_enter(source):
         return None
     frame = 1 / float(cadence.rate)
     # The deinterlacer also looks at the frame before.

@@ -7,12 +7,12 @@ from typing import Literal
 from msgspec import Struct
 
 from transcoder.media.source import AudioTrack, Sound
+from transcoder.media.timeline import FORGIVEN_SECONDS
 
 AudioCodec = Literal["aac", "mp3", "opus", "flac", "wav"]
 
 AAC_FRAME = 1024  # Samples.
 STEADY_CODEC = "pcm_f32le"  # Into integers, FFmpeg would turn a downmix down by 8 dB.
-_FORGIVEN_SECONDS = 1  # As for the picture: a longer shortfall is damage, and is not padded over.
 _CENTRED = ("FC", "BC", "TC", "TFC", "TBC", "BFC")
 _LEFT = re.compile(r".*L|FLC")
 
@@ -107,7 +107,7 @@ def filters(
     if gain is not None or track.channels > 2 or track.codec == STEADY_CODEC:
         # Catching the rare peak keeps speech at its level; scaling the whole mix would bury it.
         yield "alimiter=limit=0.87:level=0:latency=1"
-    padding = samples.stop - round((end - _FORGIVEN_SECONDS) * sample_rate)
+    padding = samples.stop - round((end - FORGIVEN_SECONDS) * sample_rate)
     if padding > 0:
         yield f"apad=pad_len={padding}"
     # By count, so that the same source gives the same samples to every piece.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from transcoder.media.packets import ANY_TIME, LEAP_SECONDS, LONGEST_PAUSE_SECONDS, Run
 from transcoder.media.source import Span
@@ -48,13 +49,18 @@ def _reached(outwards: Sequence[_Island]) -> Iterator[_Island]:
     """The first, and each further one that the clock could really have come to or from."""
     last = main = outwards[0]
     yield main
-    for island in outwards[1:]:
-        earlier, later = sorted((last, island), key=lambda each: each.start)
-        near = later.start - earlier.end <= LONGEST_PAUSE_SECONDS
+    for island, further in zip_longest(outwards[1:], outwards[2:]):
+        lasts = island.end - island.start >= _REAL_SECONDS
+        goes_on = further is not None and _are_near(island, further)
         in_order = _are_in_order(main, island) and _are_in_order(last, island)
-        if in_order and (near or island.end - island.start >= _REAL_SECONDS):
+        if in_order and (_are_near(last, island) or lasts or goes_on):
             last = island
             yield island
+
+
+def _are_near(*pair: _Island) -> bool:
+    earlier, later = sorted(pair, key=lambda each: each.start)
+    return later.start - earlier.end <= LONGEST_PAUSE_SECONDS and _are_in_order(*pair)
 
 
 def _are_in_order(*pair: _Island) -> bool:

@@ -9,6 +9,8 @@ from transcoder.domain.errors import JobFailed
 from transcoder.media.source import Picture, Ratio, Source
 
 HIGHEST_RATE = 60
+# A decoder may lose the last of a track. More than this is damage, and is not padded over.
+FORGIVEN_SECONDS = 1
 
 _PRIMING_SECONDS = 0.05  # Sound that leads the picture by less is an encoder's run-up.
 _HOLD_SECONDS = 0.5  # If the sound goes on for longer than this, the last picture stays up.

@@ -157,7 +157,7 @@ def test_an_upload_cut_off_by_a_crash_is_swept_away(cluster):
 
 
 def test_low_disk_space_refuses_uploads_while_other_work_goes_on(cluster):
-    service = cluster.serve(min_free_bytes="1000TB")
+    service = cluster.serve(min_free_bytes="1000TB", allow_private_urls=True)
     tus = {"Tus-Resumable": "1.0.0", "Upload-Length": "1"}
 
     assert refusal(service.http.post("/api/jobs", files=FILE)) == (507, "storage_full")

@@ -78,3 +78,31 @@ def test_it_plays_with_sound_while_the_job_still_runs(cluster, open_player, tmp_
     page.evaluate("video.playbackRate = 8")
     page.wait_for_function("video.ended")
     assert page.evaluate("video.currentTime") == pytest.approx(12, abs=0.25)
+
+
+@pytest.mark.parametrize(
+    ("mishap", "status"),
+    [("sys.exit(1)", "DEAD_LETTER"), ("print('corrupt decoded frame', file=sys.stderr)", None)],
+    ids=["a failure", "a new plan"],
+)
+def test_early_segments_are_withdrawn(cluster, tmp_path, mishap, status):
+    gate, line = tmp_path / "gate", "' '.join(args)"
+    script = (
+        f"while 'start_pts=40:' in {line} and not os.path.exists('{gate}'): time.sleep(0.05)\n"
+        f"if 'start_pts=40:' in {line}: {mishap}\n"
+        f"if 'start_pts=0:end_pts=120' in {line}: time.sleep(999)"
+    )
+    service = cluster.serve(ffmpeg=wrapper(tmp_path / "ffmpeg", script), stall_seconds=PATIENCE)
+    clip = make_clip(tmp_path / "in.mp4", 12, rate=10)
+    job = service.submit(clip, payload={"outputs": [LADDER]}, maxRetries=0)
+    url = service.wait(job, lambda job: job["playable"])["playbackUrl"]
+    assert service.http.get(url).is_success
+
+    gate.touch()
+
+    after = service.wait(job, lambda job: not job["playable"])
+    assert (after["playbackUrl"], after["status"] if after["finishedAt"] else None) == (
+        None,
+        status,
+    )
+    assert service.http.get(url).is_client_error

@@ -124,3 +124,11 @@ async def test_a_child_gives_way_to_the_service_though_it_has_its_own_session():
         async with child(["sh", "-c", script], env=os.environ, niceness=7) as process:
             await process.stdout.read()
             assert await process.wait() == 0
+
+
+async def test_ffmpeg_gets_a_memory_limit_and_no_secrets(driver, tmp_path, clip, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
+    seen = "resource.getrlimit(resource.RLIMIT_DATA)[0], 'hunter2' in str(os.environ)"
+    body = f"import resource; print({seen}, file=open('{tmp_path}/seen', 'a'), flush=True)"
+    await driver(program=wrapper(tmp_path / "ffmpeg", body), ffmpeg_memory_bytes=2**32).run(clip)
+    assert set((tmp_path / "seen").read_text().splitlines()) == {f"{2**32} False"}

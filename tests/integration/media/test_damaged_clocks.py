@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.clips import probe, run_ffmpeg
 from tests.support.signals import H264, beeps, frame_numbers, numbered
+from transcoder.media import probe as probing
 
 FRAGMENTS = f"{H264} -g 12 -movflags frag_keyframe+empty_moov"
 HOURS = 4 * 3600
@@ -52,3 +53,17 @@ async def test_a_frame_that_names_a_wrong_sample_rate_moves_no_sound(
     data[at] = data[at] & 0b1111_0011 | rate_bits << 2
     clip.write_bytes(data)
     assert beeps((await transcode(clip)).file()) == pytest.approx([2, 4], abs=0.1)
+
+
+@pytest.mark.parametrize("track", "va")
+async def test_a_stray_that_sampling_missed_holds_nothing_up(driver, tmp_path, monkeypatch, track):
+    monkeypatch.setattr(probing, "_SCAN_BYTES", 0)
+    clip = numbered(tmp_path / "in.ts", 40, options=f"{H264} -c:a aac")
+    packets = probe(clip, "-show_packets", "-select_streams", track)["packets"]
+    middle = next(p for p in packets if "pos" in p and float(p["pts_time"]) > 19.8)
+    data = bytearray(clip.read_bytes())
+    data[data.index(b"\0\0\1", int(middle["pos"]) + 4) + 9] ^= 0b10  # Its PTS gains 2**30 ticks.
+    clip.write_bytes(data)
+    run = await driver().run(clip)
+    assert frame_numbers(run.file())[510:] == list(range(510, 1000))
+    assert beeps(run.file()) == pytest.approx(list(range(2, 40, 2)), abs=0.05)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.service import until
 from tests.support.signals import H264, frame_numbers, numbered
 from tests.support.wrappers import wrapper
 
@@ -67,3 +68,12 @@ async def test_what_works_is_used_and_the_rest_falls_back(
     assert frame_numbers(run.file()) == list(range(25))
     assert run.output()["video"]["encoder"] == encoder
     assert ("scale_cuda" in run.commands[-1][0]) == decodes
+
+
+def test_doctor_and_the_workers_list_show_what_is_in_use(cluster, tmp_path):
+    body = PRETEND.format(log=str(tmp_path / "runs"), absent=(), broken=())
+    settings = {"ffmpeg": wrapper(tmp_path / "ffmpeg", body), "hardware": "nvidia"}
+    service = cluster.serve(**settings)
+    until(lambda: any(worker["takingWork"] for worker in service.workers()), "a heartbeat")
+    for command in ("doctor", "workers"):
+        assert "h264_nvenc, nvidia-decoding" in cluster.run(command, **settings).stdout

@@ -97,6 +97,7 @@ async def test_the_stream_grows_in_order_once_picture_and_sound_have_begun(drive
         assert "ENDLIST" not in picture
         assert len(hls.segments(picture)) == len(hls.segments(sound))
         assert "AVERAGE-BANDWIDTH" not in files["hls/master.m3u8"]
+        assert f"BANDWIDTH={100_000 + 70_400}," in files["hls/master.m3u8"]  # The two caps.
         before = picture
     assert len(hls.segments(before)) == 12
     assert count_frames(run.file()) == 300

@@ -35,9 +35,9 @@ def size_of(run):
 
 
 async def test_the_default_output_is_one_plain_h264_and_one_aac_track(transcode, tmp_path):
-    clip = make_clip(
-        tmp_path / "in.mov", 0.4, "1920x1080", options="-metadata location=+48.85+002.35/"
-    )
+    tags = "-metadata location=+48.85+002.35/ -metadata make=Snapper"
+    clip = make_clip(tmp_path / "in.mov", 0.4, "1920x1080", options=tags)
+    assert b"Snapper" in clip.read_bytes()
     run = await transcode(clip)
     report = probe(run.file())
     video, audio = report["streams"]
@@ -48,6 +48,7 @@ async def test_the_default_output_is_one_plain_h264_and_one_aac_track(transcode,
     assert float(video["start_time"]) == float(audio["start_time"]) == 0
     assert b"moov" in run.file().read_bytes()[:64]
     assert b"48.85" not in run.file().read_bytes()
+    assert b"Snapper" not in run.file().read_bytes()
     assert not any("location" in tag for tag in report["format"]["tags"])
     assert "Removed location and device tags." in run.result["corrections"]
     assert run.result["source"]["video"]["codec"] == "mpeg4"

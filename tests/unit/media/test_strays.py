@@ -39,8 +39,9 @@ def test_a_clock_that_comes_back_never_left():
         [*steady(0, 20), *steady(20_000, 15)],
         [*steady(0, 1), *steady(800, 20)],
         [*steady(0, 2), *range(600, 6000, 600)],
+        [*steady(0, 20), *range(1000, 4600, 30)],
     ],
-    ids=["a short pause", "a long one that ends in more", "an idle start", "a screen gone quiet"],
+    ids=["short", "long, then more", "at the start", "gone quiet", "long, then sparse"],
 )
 def test_a_pause_is_believed(times):
     assert window_of(times) == (0, round(times[-1] + 0.04, 2))

@@ -17,13 +17,14 @@ from transcoder.media.hardware import Accelerator
 from transcoder.media.log import Log, Progress, Sign
 from transcoder.media.picture import Cut, Tap
 from transcoder.media.process import RunFailed
-from transcoder.media.seeking import entry
+from transcoder.media.seeking import entry, may_stray
 from transcoder.media.source import Shape
+from transcoder.media.timeline import FORGIVEN_SECONDS
 from transcoder.media.tonemap import table_for
 
 UNTAGGED = ("-map_metadata", "-1", "-map_chapters", "-1")
 
-_SHORTFALL_SECONDS = 0.9  # Just under what the filters forgive.
+_SHORTFALL_SECONDS = FORGIVEN_SECONDS - 0.1
 
 
 async def cut_of(bench: Bench, recipe: Recipe, start: Fraction, end: Fraction) -> Cut:
@@ -31,7 +32,12 @@ async def cut_of(bench: Bench, recipe: Recipe, start: Fraction, end: Fraction) -
     assert source.picture is not None
     seek = None if recipe.lessons.one_task else await entry(bench.source, source, origin + start)
     return Cut(
-        picture=source.picture, origin=origin, start=start, end=end, seek=seek, strays=source.strays
+        picture=source.picture,
+        origin=origin,
+        start=start,
+        end=end,
+        seek=seek,
+        strays=may_stray(source),
     )
 
 

@@ -18,11 +18,9 @@ from transcoder.media import colour
 from transcoder.media.checks import ExpectedPicture, OutputInvalid, check_media, require
 from transcoder.media.encoders import Encoding
 from transcoder.media.picture import clock_options
-from transcoder.media.process import RunFailed
+from transcoder.media.process import RunFailed, patience_for
 from transcoder.media.sound import Mix, mix_for
 from transcoder.media.source import VideoTrack
-
-_BYTES_PER_PATIENCE = 500 << 20  # Moving the index to the front reports no progress.
 
 
 async def assemble_movie(
@@ -140,7 +138,7 @@ async def _mux(
         watch=(lambda done: bench.progress(min(done.seconds / seconds, 1) * 0.8))
         if movie.rendition is None
         else None,
-        patience=1 + size / _BYTES_PER_PATIENCE,
+        patience=patience_for(size),  # Moving the index to the front reports no progress.
     )
     return path
 

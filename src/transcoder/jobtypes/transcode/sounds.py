@@ -25,8 +25,10 @@ from transcoder.media.decoding import Decoded, decode
 from transcoder.media.log import Log, Progress, Sign
 from transcoder.media.picture import clock_options
 from transcoder.media.process import RunFailed
+from transcoder.media.seeking import may_stray
 from transcoder.media.sound import AAC_FRAME, FORMATS, Mix
 from transcoder.media.source import Span
+from transcoder.media.timeline import FORGIVEN_SECONDS
 
 # AAC frames that a run encodes past each end and throws away. Its encoder is then in the same
 # state at the join as its neighbour's, and the two overlap as if they were one.
@@ -217,7 +219,7 @@ async def _render(
             origin=origin,
             layouts=bench.toolchain.layouts,
             gain=recipe.gains[mix.sound] if recipe.gains else None,
-            strays=source.strays,
+            strays=may_stray(source),
         )
         chain = f"{sounds.feed(used[mix.sound].track)}{','.join([*filters, then])}[a{at}]"
         arguments += ["-filter_complex", chain, "-map", f"[a{at}]", *UNTAGGED, *output]
@@ -237,19 +239,16 @@ async def _steadied(
     path, shift = bench.path(".nut"), _STEADY_START - recipe.source.span.start
     arguments = bench.source.input(*clock_options(-shift), "-vn", "-sn")
     for at, number in enumerate(numbers):
-        track = recipe.source.sounds[number].track
-        limit = f"aselect='between(t,{_STEADY_START - 1},{end + shift + 1:.3f})'"
+        track, last = recipe.source.sounds[number].track, recipe.source.sounds[number].span.end
+        limit = f"aselect='between(t,{_STEADY_START - 1},{last + shift + 1:.3f})'"
+        limit += f",atrim=end={end + shift + 1:.3f}"
         arguments += [
             "-map",
             f"0:{track.index}",
             f"-filter:a:{at}",
             f"{sounds.steady(track)},{limit}",
         ]
-    unreported = recipe.source.span.end - end
-    log = await bench.runner.ffmpeg(
-        [*arguments, "-c:a", sounds.STEADY_CODEC, *UNTAGGED, str(path)],
-        patience=max(1, unreported / 120),
-    )
+    log = await bench.runner.ffmpeg([*arguments, "-c:a", sounds.STEADY_CODEC, *UNTAGGED, str(path)])
     return path, shift, log.lost_packets
 
 
@@ -267,7 +266,7 @@ async def _refuse_if_damaged(bench: Bench, recipe: Recipe, numbers: Sequence[int
         heard = (
             decoded.samples / sound.track.sample_rate / max(sound.span.end - sound.span.start, 0.1)
         )
-        short = decoded.first <= decoded.last < sound.span.end - 1.2
+        short = decoded.first <= decoded.last < sound.span.end - FORGIVEN_SECONDS - 0.2
         lost = decoded.mostly_lost and heard < 0.45
         if decoded.crashed or lost or (short and decoded.complained):
             raise JobFailed("input_damaged", "The sound is too badly damaged to be decoded.")

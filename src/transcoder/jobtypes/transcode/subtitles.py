@@ -12,11 +12,9 @@ from transcoder.jobtypes.transcode.recipe import Recipe
 from transcoder.media import webvtt
 from transcoder.media.checks import require
 from transcoder.media.languages import language_tag
-from transcoder.media.process import RunFailed
+from transcoder.media.process import RunFailed, patience_for
 from transcoder.media.source import SubtitleTrack
 from transcoder.media.timeline import Timeline
-
-_BYTES_PER_PATIENCE = 500 << 20  # It reads the whole file, and may find nothing to report.
 
 
 class Captions(Struct, frozen=True):
@@ -62,7 +60,7 @@ async def _convert(bench: Bench, recipe: Recipe, paths: dict[SubtitleTrack, Path
     for track, path in paths.items():
         arguments += ["-map", f"0:{track.index}", "-c:s", "webvtt", "-f", "webvtt", str(path)]
     try:
-        await bench.runner.ffmpeg(arguments, patience=1 + recipe.source.bytes / _BYTES_PER_PATIENCE)
+        await bench.runner.ffmpeg(arguments, patience=patience_for(recipe.source.bytes))
     except RunFailed:
         return False
     return True
