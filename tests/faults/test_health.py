@@ -65,3 +65,13 @@ def test_a_worker_on_which_every_job_fails_rests_and_returns(fleet, api, tmp_pat
     for job in jobs:
         api.complete(job)
     until(lambda: fleet.entry(worker)["healthy"], "the worker to be healthy")
+
+
+def test_the_time_left_grows_while_a_job_stands_still(fleet, api, gate):
+    fleet.worker()
+    job = fleet.script(wait_for=gate)
+    first = api.wait(job, lambda job: job["etaSeconds"] is not None)
+
+    later = api.wait(job, lambda job: job["etaSeconds"] > first["etaSeconds"])
+
+    assert later["progress"] == first["progress"]

@@ -10,6 +10,7 @@ from transcoder.domain.jobs import Job, Progress
 from transcoder.domain.tasks import Claim
 
 _KEPT_SECONDS = 24 * 3600
+_STALL_SECONDS = 5  # After this long with no report, the wait counts towards the time left.
 
 # Each task's share only rises, so their sum does too, however often a task is repeated. The
 # recorded work is a floor under it, for when Redis has lost the shares.
@@ -50,19 +51,21 @@ class RedisProgress:
         pipeline = self._client.pipeline(transaction=False)
         for job in jobs:
             pipeline.hmget(_key(job), ["percent", "at", "firstPercent", "firstAt"])
+        pipeline.time()
         with self._guarded():
-            rows = await pipeline.execute()
+            *rows, (now, _) = await pipeline.execute()
         return {
-            job.id: _progress(*map(float, row))
+            job.id: _progress(now, *map(float, row))
             for job, row in zip(jobs, rows, strict=True)
             if None not in row
         }
 
 
-def _progress(percent: float, at: float, first_percent: float, first_at: float) -> Progress:
-    gained = percent - first_percent
-    eta = max(0, 100 - percent) * (at - first_at) / gained if gained > 0.01 else None
-    return Progress(percent, eta)
+def _progress(
+    now: float, percent: float, at: float, first_percent: float, first_at: float
+) -> Progress:
+    gained, spent = percent - first_percent, max(at, now - _STALL_SECONDS) - first_at
+    return Progress(percent, max(0, 100 - percent) * spent / gained if gained > 0.01 else None)
 
 
 def _key(job: Job) -> str:

@@ -58,8 +58,9 @@ def test_no_page_has_a_serious_fault_of_access_or_runs_off_a_phone(site, visit):
     examine(visitor)
 
 
-def test_swagger_ui_calls_the_api_from_this_hosts_own_files(site, visit):
-    visitor = visit(site.url)
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_swagger_ui_calls_the_api_from_this_hosts_own_files(site, visit, theme):
+    visitor = visit(site.url, color_scheme=theme)
     page = visitor.open("/docs")
     page.get_by_text("List the workers").click()
     visitor.button("Try it out").click()

@@ -1,17 +1,14 @@
 import { ref, watchEffect } from "vue";
+import { STORED, system, systemTheme, wantedTheme } from "./appearance";
 
-const NAME = "transcoder.theme";
-const system = matchMedia("(prefers-color-scheme: dark)");
-const systemTheme = () => (system.matches ? "dark" : "light");
-
-export const theme = ref(localStorage.getItem(NAME) ?? systemTheme());
+export const theme = ref(wantedTheme());
 
 /** Choosing what the system has goes back to following the system. */
 export function switchTheme() {
   theme.value = theme.value === "dark" ? "light" : "dark";
-  if (theme.value === systemTheme()) localStorage.removeItem(NAME);
-  else localStorage.setItem(NAME, theme.value);
+  if (theme.value === systemTheme()) localStorage.removeItem(STORED);
+  else localStorage.setItem(STORED, theme.value);
 }
 
-system.onchange = () => (theme.value = localStorage.getItem(NAME) ?? systemTheme());
+system.onchange = () => (theme.value = wantedTheme());
 watchEffect(() => (document.documentElement.dataset.theme = theme.value), { flush: "sync" });

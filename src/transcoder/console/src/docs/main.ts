@@ -4,6 +4,9 @@ import "@fontsource-variable/inter/wght.css";
 import "swagger-ui-dist/swagger-ui.css";
 import "./legible.css";
 import SwaggerUI from "swagger-ui-dist/swagger-ui-es-bundle.js";
+import { wantedTheme } from "../appearance";
+
+document.documentElement.classList.toggle("dark-mode", wantedTheme() === "dark");
 
 SwaggerUI({
   url: "/openapi.json",

@@ -105,7 +105,7 @@ a {
 
 @media (width < 48rem) {
   .job {
-    grid-template: "picture what what" "picture doing status" / 4rem 1fr auto;
+    grid-template: "picture what what" "doing doing status" / 4rem 1fr auto;
     align-items: start;
     column-gap: 0.75rem;
     padding-inline: 0.75rem;
@@ -117,7 +117,7 @@ a {
 
   .doing,
   .status {
-    margin-top: 0.2rem;
+    margin-top: 0.4rem;
   }
 
   .doing p {
