@@ -64,7 +64,7 @@ async def serve(
             if applied := await migrate(unhurried):
                 logger.info("Migrated the database: {}", ", ".join(applied))
         api = await _api(process, services)
-        if not is_local_name(host) and not api.has_keys:
+        if not is_local_name(host) and api.operator_key is None:
             show_first_key(await create_first_key(services.db))
             api.has_keys = True
         slots = await process.slots(stack, services)

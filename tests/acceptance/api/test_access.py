@@ -187,3 +187,14 @@ def test_a_service_that_others_can_reach_makes_a_key_and_shows_it_once(cluster):
     assert key.encode() not in database
     assert "TRANSCODER_API_KEY" not in service.log
     assert service.http.get("/api/jobs", headers={"Authorization": f"Bearer {key}"}).is_success
+
+
+def test_a_service_that_others_can_reach_replaces_its_only_key_once_that_is_revoked(cluster):
+    service = cluster.serve(0, host="0.0.0.0")
+    assert cluster.run("keys", "revoke", "first").returncode == 0
+    service.stop()
+
+    service = cluster.serve(0, host="0.0.0.0")
+
+    (key,) = re.findall(r"TRANSCODER_API_KEY=(\S+)", service.log)
+    assert service.http.get("/api/jobs", headers={"Authorization": f"Bearer {key}"}).is_success
