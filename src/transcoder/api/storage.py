@@ -15,6 +15,7 @@ from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
 from transcoder.api.serving import serve
 from transcoder.api.state import Request, api_of, services_of
+from transcoder.app.receiving import batched
 from transcoder.domain.errors import Refused
 from transcoder.domain.keys import PROBES, attempt_of, is_key
 from transcoder.domain.work import StoredFile
@@ -90,7 +91,7 @@ async def write_stored(request: Request, key: FromPath[str]) -> Envelope[StoredF
     key, storage = _key(key.lstrip("/")), services_of(request).storage
     if not key.startswith(PROBES):
         await _require_running_attempt(request, key)
-    return ok(StoredFile(key, await storage.write(key, body_chunks(request))))
+    return ok(StoredFile(key, await storage.write(key, batched(body_chunks(request)))))
 
 
 @post(

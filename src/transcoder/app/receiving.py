@@ -33,7 +33,7 @@ async def store(
     digest = hashlib.sha256()
 
     async def hashed() -> AsyncIterator[bytes]:
-        async for batch in _batched(chunks):
+        async for batch in batched(chunks):
             for observe in (digest.update, *observers):
                 await run_sync(observe, batch)
             yield batch
@@ -42,7 +42,8 @@ async def store(
     return Received(StoredFile(key, size), digest.hexdigest())
 
 
-async def _batched(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+async def batched(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """Fewer and larger chunks, since each costs a trip to a thread."""
     waiting: list[bytes] = []
     size, due = 0, anyio.current_time() + _BATCH_SECONDS
     async for chunk in chunks:
