@@ -13,7 +13,6 @@ from transcoder.api.access import READ
 from transcoder.api.errors import errors
 from transcoder.api.jobs import JobId
 from transcoder.api.state import Api, Request, api_of
-from transcoder.app.views import show_job
 from transcoder.domain.access import Caller
 from transcoder.domain.documents import JobDocument
 
@@ -29,7 +28,7 @@ Change = tuple[UUID, JobDocument | None]
 async def follow_job(request: Request, id: JobId) -> Stream:
     """Follow a job: each event's data is the job, from its state now to its final state."""
     api = api_of(request)
-    job = await show_job(api.services.db, api.services.broker, request.user, id)
+    job = await api.openings.show(request.user, id)
     return Stream(_one_job(api, request.user, job), media_type=_MEDIA_TYPE, headers=_HEADERS)
 
 

@@ -7,6 +7,7 @@ from litestar import Request as LitestarRequest
 from litestar.connection import ASGIConnection
 
 from transcoder.api.feed import Feed
+from transcoder.api.openings import Openings
 from transcoder.api.settings import ApiSettings
 from transcoder.api.signing import Signer
 from transcoder.app.services import Services
@@ -21,6 +22,7 @@ class Api:
     services: Services
     settings: ApiSettings
     feed: Feed
+    openings: Openings
     signer: Signer
     store_id: str
     webhook_secret: str

@@ -15,6 +15,7 @@ from loguru import logger
 from transcoder.api.access import is_local_name
 from transcoder.api.application import create_api, create_health_app
 from transcoder.api.feed import Feed
+from transcoder.api.openings import Openings
 from transcoder.api.server import listen, serve_http
 from transcoder.api.settings import ApiSettings
 from transcoder.api.signing import Signer
@@ -188,6 +189,7 @@ async def _api(process: Process, services: Services) -> Api:
         settings=process.api_settings,
         webhook_secret=process.outbound.webhook_secret or await stored_secret(services.db),
         feed=Feed(services),
+        openings=Openings(services),
         signer=Signer(link_secret),
         store_id=store_id,
         operator_key=site.settings.api_key,

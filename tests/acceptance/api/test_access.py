@@ -2,6 +2,7 @@ import hashlib
 import json
 import re
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -115,6 +116,24 @@ def test_the_stream_of_all_jobs_shows_a_key_only_its_own(keyed):
         own = submit(keyed, keyed.bob).json()["data"]
 
         assert own["id"] in next(line for line in lines if line.startswith("data: "))
+
+
+def test_streams_that_open_together_each_get_their_own_job_or_404(keyed):
+    keys = (keyed.ann, keyed.bob)
+    owners = {keyed.service.complete(submit(keyed, key).json()["data"])["id"]: key for key in keys}
+    calls = [(key, job_id) for key in keys for job_id in (*owners, str(uuid.uuid4()))] * 8
+
+    def follow(call):
+        return keyed.http.get(f"/api/jobs/{call[1]}/events", headers=call[0].headers)
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        replies = list(pool.map(follow, calls))
+
+    for (key, job_id), reply in zip(calls, replies, strict=True):
+        if owners.get(job_id) is key:
+            assert json.loads(reply.text.removeprefix("data: "))["id"] == job_id
+        else:
+            assert refusal(reply) == (404, "job_not_found")
 
 
 def test_idempotency_keys_of_different_keys_do_not_meet(keyed):
