@@ -48,9 +48,8 @@ async def guard(connection: Connection, route: BaseRouteHandler) -> None:
 
 
 async def _has_keys(api: Api) -> bool:
-    if not api.has_keys:
-        async with api.services.db.autocommit() as work:
-            api.has_keys = await work.keys.any_exists()
+    if not api.has_keys and await api.lookups.any_key_exists():
+        api.has_keys = True
     return api.has_keys
 
 
@@ -61,8 +60,7 @@ async def _by_key(api: Api, authorization: str) -> Caller:
         raise Refused("unauthorized", "Send a key, as `Authorization: Bearer KEY`.")
     if api.operator_key and hmac.compare_digest(secret.encode(), api.operator_key.encode()):
         return OPERATOR
-    async with api.services.db.autocommit() as work:
-        key = await work.keys.by_secret(secret)
+    key = await api.lookups.key(secret)
     if key is None or key.revoked_at is not None:
         raise Refused("unauthorized", "The key is wrong, or has been revoked.")
     return Caller(key)

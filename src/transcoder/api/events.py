@@ -28,7 +28,7 @@ Change = tuple[UUID, JobDocument | None]
 async def follow_job(request: Request, id: JobId) -> Stream:
     """Follow a job: each event's data is the job, from its state now to its final state."""
     api = api_of(request)
-    job = await api.openings.show(request.user, id)
+    job = await api.lookups.job(request.user, id)
     return Stream(_one_job(api, request.user, job), media_type=_MEDIA_TYPE, headers=_HEADERS)
 
 

@@ -7,9 +7,9 @@ from uuid import UUID
 
 import anyio
 
+from transcoder.api.lookups import Lookups
 from transcoder.app.patience import surviving
-from transcoder.app.services import Services
-from transcoder.app.views import describe
+from transcoder.app.ports import Broker
 from transcoder.domain.access import Caller
 from transcoder.domain.documents import JobDocument
 
@@ -36,8 +36,9 @@ class Watcher:
 
 
 class Feed:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, lookups: Lookups, broker: Broker) -> None:
+        self._lookups = lookups
+        self._broker = broker
         self._watchers: dict[UUID | None, set[Watcher]] = {}
         self._changed: set[UUID] = set()
         self._has_changes = anyio.Event()
@@ -64,7 +65,7 @@ class Feed:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._services.broker.follow_changes, self._hear)
+            tasks.start_soon(self._broker.follow_changes, self._hear)
             tasks.start_soon(self._reread)
             while True:
                 await self._has_changes.wait()
@@ -85,20 +86,18 @@ class Feed:
                 self._hear(job_id)
 
     async def _spread(self, job_ids: set[UUID]) -> None:
-        async with self._services.db.autocommit() as work:
-            jobs = await work.jobs.get(list(job_ids))
-            key_ids = {watcher.caller.id for watcher in self._everyone() if watcher.caller.id}
-            revoked = await work.keys.revoked_among(list(key_ids)) if key_ids else set()
+        found = await self._lookups.read_jobs(list(job_ids))
+        key_ids = {watcher.caller.id for watcher in self._everyone() if watcher.caller.id}
+        revoked = await self._lookups.revoked_among(list(key_ids)) if key_ids else set()
         for watcher in self._everyone():
             if watcher.caller.id in revoked:
                 watcher.is_revoked = True
                 watcher.wake.set()
-        documents = await describe(self._services.db, self._services.broker, jobs)
-        for job, document in zip(jobs, documents, strict=True):
+        for job, document in found.values():
             for watcher in self._watchers_of(job.id):
                 if watcher.caller.sees(job.owner_id):
                     watcher.tell(job.id, document)
-        for job_id in job_ids - {job.id for job in jobs}:
+        for job_id in job_ids - found.keys():
             for watcher in self._watchers_of(job_id):
                 if watcher.job_id or watcher.caller.confined_to is None:
                     watcher.tell(job_id, None)

@@ -11,7 +11,7 @@ from transcoder.api.access import READ, SUBMIT
 from transcoder.api.bodies import json_body, refuse_unknown_parameters
 from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
-from transcoder.api.state import Request, services_of
+from transcoder.api.state import Request, api_of, services_of
 from transcoder.app import jobs, views
 from transcoder.domain.documents import AttemptDocument, JobDocument, Page, attempt_document
 from transcoder.domain.jobs import JobFilter, Status
@@ -115,8 +115,7 @@ async def retry_dead_letters(
 @get("/api/jobs/{id:str}", opt=READ, responses=errors(404))
 async def get_job(request: Request, id: JobId) -> Envelope[JobDocument]:
     """Show a job."""
-    services = services_of(request)
-    return ok(await views.show_job(services.db, services.broker, request.user, id))
+    return ok(await api_of(request).lookups.job(request.user, id))
 
 
 @delete("/api/jobs/{id:str}", status_code=200, opt=SUBMIT, responses=errors(404))

@@ -7,7 +7,7 @@ from litestar import Request as LitestarRequest
 from litestar.connection import ASGIConnection
 
 from transcoder.api.feed import Feed
-from transcoder.api.openings import Openings
+from transcoder.api.lookups import Lookups
 from transcoder.api.settings import ApiSettings
 from transcoder.api.signing import Signer
 from transcoder.app.services import Services
@@ -22,7 +22,7 @@ class Api:
     services: Services
     settings: ApiSettings
     feed: Feed
-    openings: Openings
+    lookups: Lookups
     signer: Signer
     store_id: str
     webhook_secret: str

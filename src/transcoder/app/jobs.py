@@ -17,6 +17,10 @@ async def find_job(work: Work, caller: Caller, job_id: UUID) -> Job:
     return _seen_by(caller, job_id, next(iter(await work.jobs.get([job_id])), None))
 
 
+def job_not_found(job_id: UUID) -> Refused:
+    return Refused("job_not_found", f"Job not found with id: {job_id}")
+
+
 async def require_room_in_queue(work: Work, caller: Caller) -> None:
     if caller.key and not await _has_room_in_queue(work, caller):
         limit = caller.key.max_waiting_jobs
@@ -112,5 +116,5 @@ async def _lock(work: Work, caller: Caller, job_id: UUID) -> Job:
 
 def _seen_by(caller: Caller, job_id: UUID, job: Job | None) -> Job:
     if job is None or not caller.sees(job.owner_id):
-        raise Refused("job_not_found", f"Job not found with id: {job_id}")
+        raise job_not_found(job_id)
     return job

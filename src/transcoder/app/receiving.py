@@ -83,7 +83,7 @@ class Reception:
             if self._source_id is not None:
                 with anyio.CancelScope(shield=True), suppress(Unavailable):
                     async with self._db.autocommit() as work:
-                        await work.sources.expire_in(self._source_id, self._lease)
+                        await work.sources.renew(self._source_id, self._lease)
 
     async def discard_if_unused(self) -> None:
         """If this fails, the row expires and the sweeper does it."""

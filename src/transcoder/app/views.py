@@ -4,20 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from uuid import UUID
 
-from transcoder.app.jobs import find_job
 from transcoder.app.ports import Broker, Database
-from transcoder.domain.access import Caller
 from transcoder.domain.documents import JobDocument, Page, job_document
 from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
 from transcoder.domain.jobs import Job, JobFilter, Progress, Status, Total
 from transcoder.domain.tasks import Waiting
 from transcoder.domain.workers import Worker
-
-
-async def show_job(db: Database, broker: Broker, caller: Caller, job_id: UUID) -> JobDocument:
-    async with db.autocommit() as work:
-        job = await find_job(work, caller, job_id)
-    return (await describe(db, broker, [job]))[0]
 
 
 async def list_jobs(

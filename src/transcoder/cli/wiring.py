@@ -15,7 +15,7 @@ from loguru import logger
 from transcoder.api.access import is_local_name
 from transcoder.api.application import create_api, create_health_app
 from transcoder.api.feed import Feed
-from transcoder.api.openings import Openings
+from transcoder.api.lookups import Lookups
 from transcoder.api.server import listen, serve_http
 from transcoder.api.settings import ApiSettings
 from transcoder.api.signing import Signer
@@ -60,11 +60,11 @@ async def serve(
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(host, port, "--port"))
         await site.start_private_servers(stack)
-        services = await process.connect(stack)
+        services = await process.connect(stack, reserved=process.lookup_connections)
         async with connect(site.database_url, size=1, query_seconds=None) as unhurried:
             if applied := await migrate(unhurried):
                 logger.info("Migrated the database: {}", ", ".join(applied))
-        api = await _api(process, services)
+        api = await _api(process, services, await process.lookups(stack, services))
         if not is_local_name(host) and api.operator_key is None:
             show_first_key(await create_first_key(services.db))
             api.has_keys = True
@@ -125,8 +125,9 @@ class Process:
         self.slot_count = (
             min(max(self.site.host.cores, 2), 32) if slot_count is None else slot_count
         )
+        self.lookup_connections = self.site.settings.database_connections // 4
 
-    async def connect(self, stack: AsyncExitStack) -> Services:
+    async def connect(self, stack: AsyncExitStack, reserved: int = 0) -> Services:
         site = self.site
         storage = open_storage(site.storage_url, api_key=site.settings.api_key)
         stack.push_async_callback(storage.aclose)
@@ -135,7 +136,7 @@ class Process:
             connect(
                 site.database_url,
                 broker.announce,
-                size=site.settings.database_connections - 1,
+                size=site.settings.database_connections - reserved - 1,  # One renews leases.
                 frozen_seconds=self._policy.lease_seconds,
             )
         )
@@ -152,6 +153,12 @@ class Process:
                 download, self._reach, self.outbound, self.api_settings.max_upload_bytes
             ),
         )
+
+    async def lookups(self, stack: AsyncExitStack, services: Services) -> Lookups:
+        if not self.lookup_connections:
+            return Lookups(services.db, services.broker)
+        db = connect(self.site.database_url, size=self.lookup_connections)
+        return Lookups(await stack.enter_async_context(db), services.broker)
 
     async def slots(self, stack: AsyncExitStack, services: Services) -> Slots | None:
         if not self.slot_count:
@@ -171,7 +178,7 @@ class Process:
         )
 
 
-async def _api(process: Process, services: Services) -> Api:
+async def _api(process: Process, services: Services, lookups: Lookups) -> Api:
     site = process.site
     try:
         if directory := storage_directory(site.storage_url):
@@ -188,8 +195,8 @@ async def _api(process: Process, services: Services) -> Api:
         services=services,
         settings=process.api_settings,
         webhook_secret=process.outbound.webhook_secret or await stored_secret(services.db),
-        feed=Feed(services),
-        openings=Openings(services),
+        feed=Feed(lookups, services.broker),
+        lookups=lookups,
         signer=Signer(link_secret),
         store_id=store_id,
         operator_key=site.settings.api_key,

@@ -30,9 +30,10 @@ class KeyRepository:
         )
         return _key((await ApiKeys.insert(row).returning(*ApiKeys.all_columns()))[0])
 
-    async def by_secret(self, secret: str) -> Key | None:
-        rows = await fetch("SELECT * FROM api_keys WHERE hash = $1", hash_secret(secret))
-        return _key(rows[0]) if rows else None
+    async def by_secrets(self, secrets: Sequence[str]) -> dict[str, Key]:
+        hashed = {hash_secret(secret): secret for secret in secrets}
+        rows = await fetch("SELECT * FROM api_keys WHERE hash = ANY($1)", list(hashed))
+        return {hashed[row["hash"]]: _key(row) for row in rows}
 
     async def get(self, key_id: UUID) -> Key | None:
         row = await ApiKeys.select().where(ApiKeys.id == key_id).first()

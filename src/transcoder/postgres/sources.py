@@ -6,6 +6,8 @@ from transcoder.postgres.tables import Pieces, Sources
 
 _SOURCE = columns_of(Source)
 _UNUSED = "NOT EXISTS (SELECT FROM jobs WHERE source_id = sources.id)"
+_EXPIRE = """UPDATE sources SET expires_at = clock_timestamp() + make_interval(secs => $2)
+    WHERE id = $1 AND state NOT IN ('removing', 'removed')"""
 
 
 class SourceRepository:
@@ -40,12 +42,12 @@ class SourceRepository:
         return await Sources.exists().where(Sources.state == SourceState.READY)
 
     async def expire_in(self, source_id: UUID, seconds: float | None) -> None:
-        await fetch(
-            """UPDATE sources SET expires_at = clock_timestamp() + make_interval(secs => $2)
-            WHERE id = $1 AND state NOT IN ('removing', 'removed')""",
-            source_id,
-            seconds,
-        )
+        await fetch(_EXPIRE, source_id, seconds)
+
+    async def renew(self, source_id: UUID, seconds: float) -> None:
+        # Uploads keep the disk busy, and each would hold a connection while its commit waited.
+        unflushed = "RETURNING set_config('synchronous_commit', 'off', true)"
+        await fetch(f"{_EXPIRE} {unflushed}", source_id, seconds)
 
     async def await_joining(self, source_id: UUID) -> None:
         await Sources.update({Sources.state: SourceState.PENDING}).where(Sources.id == source_id)

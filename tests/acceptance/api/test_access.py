@@ -118,20 +118,25 @@ def test_the_stream_of_all_jobs_shows_a_key_only_its_own(keyed):
         assert own["id"] in next(line for line in lines if line.startswith("data: "))
 
 
-def test_streams_that_open_together_each_get_their_own_job_or_404(keyed):
+@pytest.mark.parametrize("route", ["", "/events"])
+def test_requests_that_come_together_each_get_their_own_job_or_a_refusal(keyed, route):
     keys = (keyed.ann, keyed.bob)
     owners = {keyed.service.complete(submit(keyed, key).json()["data"])["id"]: key for key in keys}
-    calls = [(key, job_id) for key in keys for job_id in (*owners, str(uuid.uuid4()))] * 8
+    wrong = SimpleNamespace(headers={"Authorization": "Bearer wrong"})
+    calls = [(key, job_id) for key in (*keys, wrong) for job_id in (*owners, str(uuid.uuid4()))] * 6
 
     def follow(call):
-        return keyed.http.get(f"/api/jobs/{call[1]}/events", headers=call[0].headers)
+        return keyed.http.get(f"/api/jobs/{call[1]}{route}", headers=call[0].headers)
 
     with ThreadPoolExecutor(len(calls)) as pool:
         replies = list(pool.map(follow, calls))
 
     for (key, job_id), reply in zip(calls, replies, strict=True):
-        if owners.get(job_id) is key:
-            assert json.loads(reply.text.removeprefix("data: "))["id"] == job_id
+        if key is wrong:
+            assert refusal(reply) == (401, "unauthorized")
+        elif owners.get(job_id) is key:
+            body = json.loads(reply.text.removeprefix("data: "))
+            assert (body if route else body["data"])["id"] == job_id
         else:
             assert refusal(reply) == (404, "job_not_found")
 

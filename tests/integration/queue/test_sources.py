@@ -1,0 +1,15 @@
+from transcoder.domain.sources import SourceState
+from transcoder.postgres.engine import fetch_column
+
+
+async def test_a_renewal_keeps_an_upload_and_leaves_later_commits_durable(desk):
+    async with desk.db.autocommit() as work:
+        renewed, lapsed = [
+            await work.sources.add(SourceState.RECEIVING, owner_id=None, filename="a", expires_in=0)
+            for _ in range(2)
+        ]
+
+        await work.sources.renew(renewed.id, 60)
+
+        assert await fetch_column("SHOW synchronous_commit") == ["on"]
+        assert await work.sources.take_expired(10) == [lapsed.id]
