@@ -71,8 +71,7 @@ async def _changes(api: Api, caller: Caller, job_id: UUID | None) -> AsyncGenera
         yield None
         next_ping = anyio.current_time() + _PING_SECONDS
         while not (api.feed.is_closed or watcher.is_revoked):
-            with anyio.move_on_at(next_ping):
-                await watcher.wake.wait()
+            await watcher.wake.wait()  # No timer of its own: the feed wakes it every few seconds.
             news, watcher.news, watcher.wake = watcher.news, {}, anyio.Event()
             for change in news.items():
                 yield change

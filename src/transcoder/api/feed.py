@@ -60,8 +60,7 @@ class Feed:
     def close(self) -> None:
         """Open streams would hold up the server's shutdown."""
         self.is_closed = True
-        for watcher in self._everyone():
-            watcher.wake.set()
+        self._wake_everyone()
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -84,6 +83,7 @@ class Feed:
             await anyio.sleep(_REREAD_SECONDS)
             for job_id in filter(None, self._watchers):
                 self._hear(job_id)
+            self._wake_everyone()  # For their pings.
 
     async def _spread(self, job_ids: set[UUID]) -> None:
         found = await self._lookups.read_jobs(list(job_ids))
@@ -101,6 +101,10 @@ class Feed:
             for watcher in self._watchers_of(job_id):
                 if watcher.job_id or watcher.caller.confined_to is None:
                     watcher.tell(job_id, None)
+
+    def _wake_everyone(self) -> None:
+        for watcher in self._everyone():
+            watcher.wake.set()
 
     def _everyone(self) -> list[Watcher]:
         return [watcher for watchers in self._watchers.values() for watcher in watchers]
