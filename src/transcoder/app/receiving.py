@@ -17,7 +17,7 @@ from transcoder.domain.sources import Received, SourceState
 from transcoder.domain.work import StoredFile
 
 _BATCH = 1 << 20
-_BATCH_SECONDS = 0.05  # Slow senders' bytes are dealt with in small steps, which delay nobody.
+_BATCH_SECONDS = 0.25  # Slow senders' bytes do not pile up in memory.
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from transcoder.domain.work import StoredFile
 from transcoder.storage.names import checked_key, checked_prefix
 
 _BATCH = 1 << 20
+_WRITE_BEHIND = 4 << 20
 _DELETE_TRIES = 100
 
 _ABANDONED_SECONDS = 24 * 3600
@@ -39,7 +40,8 @@ class LocalStorage:
             size = 0
             async for chunk in chunks:
                 async with self._errors():
-                    size += await run_sync(file.write, chunk)
+                    await run_sync(_append, file, size, chunk)
+                size += len(chunk)
             async with self._errors():
                 await run_sync(_finish, file, draft, target)
             return size
@@ -192,6 +194,14 @@ def _remove_if_abandoned(entry: os.DirEntry[str]) -> None:
 
 def _draft_of(target: Path) -> Path:
     return target.with_name(f".{uuid4().hex}.part")
+
+
+def _append(file: BinaryIO, offset: int, chunk: bytes) -> None:
+    """Keeps a large file from filling the page cache, and then the disk's queue all at once."""
+    file.write(chunk)
+    if offset % _WRITE_BEHIND + len(chunk) >= _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
+        with suppress(OSError):  # Linux starts to write what is dirty, and drops what is written.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _finish(file: BinaryIO, draft: Path, target: Path) -> None:
