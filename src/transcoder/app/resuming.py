@@ -108,9 +108,15 @@ def overrun() -> Refused:
 
 
 async def _store_checked(storage: Storage, key: str, body: "_Body", checksum: Checksum) -> Received:
-    digest = hashlib.new(checksum.algorithm)
-    piece = await store(storage, key, body.stretch(float("inf")), digest.update)
-    if body.error or digest.hexdigest() != checksum.hexdigest:
+    chunks = body.stretch(float("inf"))
+    if checksum.algorithm == "sha256":  # Which storing computes anyway.
+        piece = await store(storage, key, chunks)
+        found = piece.sha256
+    else:
+        digest = hashlib.new(checksum.algorithm)
+        piece = await store(storage, key, chunks, digest.update)
+        found = digest.hexdigest()
+    if body.error or found != checksum.hexdigest:
         raise body.error or Refused("checksum_mismatch", "The body has another checksum.")
     return piece
 
