@@ -1,8 +1,10 @@
 """The multipart form of a submit. Its file goes to storage as it arrives, and is never spooled."""
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 import msgspec
 from multipart import MultipartError, MultipartSegment, PushMultipartParser
@@ -24,6 +26,8 @@ from transcoder.domain.submissions import Submission
 JSON_FIELDS = ("payload", "metadata")
 _TEXT_FIELDS = [field.encode_name for field in msgspec.structs.fields(Submission)] + ["preset"]
 _FRAMING_BYTES = 16_384  # Boundaries and part headers.
+_QUOTED = re.compile(r'"[^"]*"')
+_ENCODED_FILENAME = re.compile(r";\s*filename\*=utf-8'[\w-]*'([^;\s]+)", re.IGNORECASE)
 
 Event: TypeAlias = MultipartSegment | bytes | None
 
@@ -45,12 +49,10 @@ async def read_form(request: Request, reception: Reception) -> tuple[Submission,
             name = _header_text(part.name or "")
             _check_name(name, is_repeated=name in fields or (name == "file" and bool(upload)))
             if name == "file":
-                if part.filename is None:
+                if (filename := _filename(part)) is None:
                     raise Refused("invalid_request", "`file` is text. With curl: -F file=@PATH.")
                 content = _content(events, limit, input_too_large(limit))
-                upload = await reception.receive(
-                    request.user.id, display_name(_header_text(part.filename)), content
-                )
+                upload = await reception.receive(request.user.id, display_name(filename), content)
                 if not upload.received.file.bytes:
                     raise Refused("empty_file", "The `file` is empty.")
             else:
@@ -82,6 +84,14 @@ async def _content(events: AsyncIterator[Event], limit: int, past: Refused) -> A
         if limit < 0:
             raise past
         yield chunk
+
+
+def _filename(part: MultipartSegment) -> str | None:
+    """RFC 7578 forbids `filename*`, but .NET and old urllib3 put a name that is not ASCII there."""
+    disposition = _QUOTED.sub("", part.header("Content-Disposition", ""))
+    if encoded := _ENCODED_FILENAME.search(disposition):
+        return unquote(_header_text(encoded[1]))
+    return part.filename and _header_text(part.filename)
 
 
 def _header_text(latin: str) -> str:

@@ -95,6 +95,23 @@ def test_a_file_name_may_be_in_a_windows_code_page(strict, charset):
     assert job["filename"] == "café à.mov"
 
 
+@pytest.mark.parametrize(
+    ("parameters", "name"),
+    [
+        ("filename*=utf-8''caf%C3%A9%20%C3%A0.mov", "café à.mov"),
+        ("filename=\"=?utf-8?B?w6kubW92?=\"; filename*=UTF-8'fr'%C3%A9.mov", "é.mov"),
+        ("filename*=utf-8''..%2Fa%00%FF.mov; size=1", "a\ufffd.mov"),
+        ("filename=\"a; filename*=utf-8''b\"", "a; filename*=utf-8''b"),
+    ],
+)
+def test_a_file_name_may_be_percent_encoded(strict, parameters, name):
+    head = FILE_HEAD.replace(b'filename="a"', parameters.encode())
+
+    job = strict.call("POST", "/api/jobs", 201, content=head + b"x" + FORM_END, headers=FORM)
+
+    assert job["filename"] == name
+
+
 def test_json_may_be_nested_64_deep_and_no_more(strict):
     def status(depth):
         metadata = '{"a":' * depth + "1" + "}" * depth
