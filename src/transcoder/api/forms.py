@@ -26,8 +26,8 @@ from transcoder.domain.submissions import Submission
 JSON_FIELDS = ("payload", "metadata")
 _TEXT_FIELDS = [field.encode_name for field in msgspec.structs.fields(Submission)] + ["preset"]
 _FRAMING_BYTES = 16_384  # Boundaries and part headers.
-_QUOTED = re.compile(r'"[^"]*"')
-_ENCODED_FILENAME = re.compile(r";\s*filename\*=utf-8'[\w-]*'([^;\s]+)", re.IGNORECASE)
+_QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
+_ENCODED_FILENAME = re.compile(r";\s*filename\*=utf-8'[\w-]*'([^;\s]+)\s*(?:;|$)", re.IGNORECASE)
 
 Event: TypeAlias = MultipartSegment | bytes | None
 

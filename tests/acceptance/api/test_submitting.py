@@ -102,6 +102,8 @@ def test_a_file_name_may_be_in_a_windows_code_page(strict, charset):
         ("filename=\"=?utf-8?B?w6kubW92?=\"; filename*=UTF-8'fr'%C3%A9.mov", "é.mov"),
         ("filename*=utf-8''..%2Fa%00%FF.mov; size=1", "a\ufffd.mov"),
         ("filename=\"a; filename*=utf-8''b\"", "a; filename*=utf-8''b"),
+        ('filename="a\\"; filename*=utf-8\'\'b"', "a\"; filename*=utf-8''b"),
+        ("filename=\"my film.mov\"; filename*=utf-8''my film.mov", "my film.mov"),
     ],
 )
 def test_a_file_name_may_be_percent_encoded(strict, parameters, name):
