@@ -38,7 +38,9 @@ def create_api(api: Api, is_worker_healthy: Callable[[], bool] | None) -> App:
 
 def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
     has_storage = partial(has_marker, api.services.storage, api.store_id)
-    health = health_route(api.services, has_storage, is_worker_healthy, needs_worker=False)
+    health = health_route(
+        api.services, has_storage, is_worker_healthy, needs_worker=False, lookups=api.lookups
+    )
     groups: dict[str, Sequence[HTTPRouteHandler]] = {
         "Jobs": [submit.create_job, *jobs.ROUTES, *events.ROUTES],
         "Uploads": uploads.ROUTES,

@@ -11,6 +11,7 @@ from litestar.openapi import ResponseSpec
 from msgspec import Struct
 
 from transcoder.api.access import OPEN
+from transcoder.api.lookups import Lookups
 from transcoder.app.services import Services
 from transcoder.domain.errors import Unavailable
 
@@ -34,8 +35,11 @@ def health_route(
     is_worker_healthy: Callable[[], bool] | None,
     *,
     needs_worker: bool,
+    lookups: Lookups | None = None,
 ) -> HTTPRouteHandler:
     async def has_postgres() -> bool:
+        if lookups is not None:
+            await lookups.any_key_exists()  # Its connections can be refused while the rest last.
         async with services.db.autocommit() as work:
             return bool(await work.facts.server_started_at())
 

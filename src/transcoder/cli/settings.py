@@ -22,7 +22,12 @@ class Settings(Struct, frozen=True, kw_only=True):
         Meta(description="On `serve`, a key with every scope. Elsewhere, the key to send."),
     ] = None
     database_connections: Annotated[
-        int, Meta(ge=2, description="How many connections to Postgres a process may open.")
+        int,
+        Meta(
+            ge=2,
+            description="How many connections to Postgres a process may open. `serve` keeps a"
+            " quarter, rounded down, for reading keys and statuses.",
+        ),
     ] = 12
     ffmpeg: Annotated[Path | None, Meta(description="The FFmpeg to use.")] = None
     ffprobe: Annotated[Path | None, Meta(description="The ffprobe to use.")] = None

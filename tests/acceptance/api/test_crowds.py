@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -46,4 +47,18 @@ def test_the_fewest_connections_still_serve_a_crowd(cluster, connections):
         )
 
         assert len({job["id"] for job in jobs}) == 12
-    assert len(backstage.sql(cluster, CONNECTIONS)) <= connections
+    until(lambda: len(backstage.sql(cluster, CONNECTIONS)) <= connections, "closed ones to go")
+
+
+def test_health_is_down_when_postgres_refuses_the_connections_that_read_keys(cluster):
+    service = cluster.serve(0)
+    service.call("GET", "/api/presets")
+    ((name,),) = backstage.sql(cluster, "SELECT current_database()")
+    elsewhere = urlsplit(cluster.data.database_url)._replace(path="/template1").geturl()
+    refuse = f"""ALTER DATABASE {name} ALLOW_CONNECTIONS false; COMMIT;
+        SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+        WHERE application_name = 'transcoder' AND query LIKE '%api_keys%'"""
+
+    with backstage.holding(elsewhere, refuse):
+        assert service.http.get("/api/presets").status_code == 503
+        assert backstage.health(service.port)["postgres"] == "down"
