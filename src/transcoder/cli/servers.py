@@ -1,5 +1,8 @@
 """`serve`, `worker` and `migrate`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +27,8 @@ def serve(workers: int | None, host: str, port: int, data_dir: Path | None) -> N
     Unless TRANSCODER_DATABASE_URL and TRANSCODER_REDIS_URL name your own, it starts a private
     Postgres and Redis in the data directory. Programs that the machine lacks are installed once.
     """
-    from transcoder.cli import lifetime, wiring
+    with _importing():
+        from transcoder.cli import lifetime, wiring
 
     lifetime.run(partial(wiring.serve, data_dir, workers, host, port))
 
@@ -40,7 +44,8 @@ def worker(workers: int | None, data_dir: Path | None, health_port: int | None, 
     With no URLs set it joins the `serve` that owns the data directory. On another host, set
     TRANSCODER_DATABASE_URL, TRANSCODER_REDIS_URL and TRANSCODER_STORAGE_URL.
     """
-    from transcoder.cli import lifetime, wiring
+    with _importing():
+        from transcoder.cli import lifetime, wiring
 
     health = None if health_port is None else (host, health_port)
     lifetime.run(partial(wiring.work, data_dir, workers, health))
@@ -54,3 +59,14 @@ def migrate(data_dir: Path | None) -> None:
 
     applied = with_database(data_dir, migrations.migrate, any_schema=True)
     click.echo(f"Applied {', '.join(applied)}." if applied else "The database is up to date.")
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Imports leave little garbage, and looking for it takes a fifth of their time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
