@@ -79,7 +79,7 @@ async def serve(
             send = partial(send_webhook, services.reach, api.webhook_secret, timeout)
             background.start_soon(Courier(services, send, timeout).run)
             app = create_api(api, slots.takes_work if slots else None)
-            gc.freeze()  # Or each full collection would walk every module, with requests waiting.
+            gc.freeze()  # Or each full collection would walk every route, with requests waiting.
             await foreground.start(serve_http, app, listener, life.stop)
             if slots:
                 foreground.start_soon(slots.run, life.stop, life.hurry)

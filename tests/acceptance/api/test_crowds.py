@@ -47,7 +47,7 @@ def test_the_fewest_connections_still_serve_a_crowd(cluster, connections):
         )
 
         assert len({job["id"] for job in jobs}) == 12
-    until(lambda: len(backstage.sql(cluster, CONNECTIONS)) <= connections, "closed ones to go")
+    assert len(backstage.sql(cluster, CONNECTIONS)) <= connections
 
 
 def test_health_is_down_when_postgres_refuses_the_connections_that_read_keys(cluster):
