@@ -13,7 +13,16 @@ PLAYER = """url => {
   window.hls = new Hls({startLevel: 0, maxMaxBufferLength: 4})
   window.errors = []
   window.waits = 0
-  hls.on(Hls.Events.ERROR, (_, error) => errors.push(error.details))
+  let buffered
+  hls.on(Hls.Events.BUFFER_APPENDED, (_, {timeRanges}) => (buffered = timeRanges.video))
+  const isBuffered = ({playlistOffset: start}) => [...Array(buffered.length).keys()].some(
+    n => buffered.start(n) <= start + 0.001 && buffered.end(n) >= start + 0.999)
+  hls.on(Hls.Events.ERROR, (_, {details, frag, appendsWithoutProgress}) => {
+    // hls.js ignores the edit list, so it looks two frames too late for a segment that it has
+    // replaced with another rung's. The browser's own account of that second decides.
+    if (appendsWithoutProgress == 1 && frag.type == "main" && isBuffered(frag)) return
+    errors.push(details)
+  })
   video.addEventListener("waiting", () => waits++)
   hls.loadSource(url)
   hls.attachMedia(video)
