@@ -35,8 +35,9 @@ class Lookups:
 
     async def read_jobs(self, job_ids: list[UUID]) -> dict[UUID, tuple[Job, JobDocument]]:
         async with self._db.autocommit() as work:
-            jobs = await work.jobs.get(job_ids)
-        documents = await describe(self._db, self._broker, jobs)
+            standings = await work.jobs.standings(job_ids)
+        jobs = [standing.job for standing in standings]
+        documents = await describe(self._broker, standings)
         return {job.id: (job, document) for job, document in zip(jobs, documents, strict=True)}
 
     async def revoked_among(self, key_ids: list[UUID]) -> set[UUID]:

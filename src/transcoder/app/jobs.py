@@ -51,9 +51,9 @@ async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | N
     job_ids: list[UUID] = []
     before = None
     async with db.autocommit() as work:
-        while jobs := await work.jobs.newest(dead, 500, before=before):
-            job_ids += [job.id for job in jobs]
-            before = jobs[-1].number
+        while found := await work.jobs.newest(dead, 500, before=before):
+            job_ids += [each.job.id for each in found]
+            before = found[-1].job.number
     retried = 0
     for job_id in reversed(job_ids):
         async with db.unit_of_work() as work:

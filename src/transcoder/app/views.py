@@ -8,7 +8,7 @@ from transcoder.app.ports import Broker, Database
 from transcoder.domain.documents import JobDocument, Page, job_document
 from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
 from transcoder.domain.jobs import Job, JobFilter, Progress, Status, Total
-from transcoder.domain.tasks import Waiting
+from transcoder.domain.tasks import Standing, Waiting
 from transcoder.domain.workers import Worker
 
 
@@ -22,35 +22,36 @@ async def list_jobs(
         is_last_page = before is None and not has_more and (jobs or not offset)
         total = Total(offset + len(jobs)) if is_last_page else await work.jobs.count(filter)
     return Page(
-        items=await describe(db, broker, jobs),
+        items=await describe(broker, jobs),
         page=page,
         size=size,
         total=total.count,
         total_is_estimate=total.is_estimate,
-        next_cursor=str(jobs[-1].number) if has_more else None,
+        next_cursor=str(jobs[-1].job.number) if has_more else None,
     )
 
 
 async def describe_quietly(db: Database, broker: Broker, job: Job) -> JobDocument:
     """For the reply to a change that has committed, and so must not be reported as failed."""
-    with suppress(DatabaseUnavailable):
-        return (await describe(db, broker, [job]))[0]
-    return job_document(job)
+    waiting = None
+    if not job.status.is_final:
+        with suppress(DatabaseUnavailable):
+            async with db.autocommit() as work:
+                waiting = next((now.waiting for now in await work.jobs.standings([job.id])), None)
+    return (await describe(broker, [Standing(job, waiting)]))[0]
 
 
-async def describe(db: Database, broker: Broker, jobs: Sequence[Job]) -> list[JobDocument]:
-    waiting: dict[UUID, Waiting] = {}
-    if unfinished := [job.id for job in jobs if not job.status.is_final]:
-        async with db.autocommit() as work:
-            waiting = await work.tasks.waiting(unfinished)
+async def describe(broker: Broker, standings: Sequence[Standing]) -> list[JobDocument]:
+    jobs = [each.job for each in standings]
+    waiting = [each.waiting for each in standings if each.waiting]
     live: dict[UUID, Progress] = {}
     workers = None
     with suppress(BrokerUnavailable):
         if begun := [job for job in jobs if job.started_at and job.status is not Status.COMPLETED]:
             live = await broker.progress.read(begun)
-        if any(tasks.is_due and not tasks.is_running for tasks in waiting.values()):
+        if any(tasks.is_due and not tasks.is_running for tasks in waiting):
             workers = await broker.heartbeats.alive()
-    return [_document(job, live.get(job.id), waiting.get(job.id), workers) for job in jobs]
+    return [_document(each.job, live.get(each.job.id), each.waiting, workers) for each in standings]
 
 
 def _document(

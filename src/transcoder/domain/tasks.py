@@ -109,3 +109,10 @@ class Waiting(Struct, frozen=True):
     is_due: bool
     next_retry_at: datetime | None
     needs: list[str]
+
+
+class Standing(Struct, frozen=True):
+    """A job and its tasks as they were at one moment."""
+
+    job: Job
+    waiting: Waiting | None

@@ -2,9 +2,12 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID, uuid4
 
+import msgspec
+
 from transcoder.domain.jobs import Failure, Job, JobFilter, NewJob, Status, Total
 from transcoder.domain.news import News
 from transcoder.domain.sources import Source
+from transcoder.domain.tasks import Standing, Waiting
 from transcoder.domain.work import Preview
 from transcoder.postgres.engine import (
     columns_of,
@@ -16,6 +19,7 @@ from transcoder.postgres.engine import (
     to_json,
 )
 from transcoder.postgres.tables import Jobs
+from transcoder.postgres.tasks import WAITING
 
 _JOB = columns_of(Job)
 # Not `IS NULL`: on old statistics, the planner would scan a whole partial index to find one id.
@@ -70,6 +74,9 @@ class JobRepository:
             Job, f"SELECT {_JOB} FROM jobs WHERE id = ANY($1) AND {_KEPT}", job_ids
         )
 
+    async def standings(self, job_ids: Sequence[UUID]) -> list[Standing]:
+        return await _standings(f"WHERE id = ANY($1) AND {_KEPT}", job_ids)
+
     async def request_and_plan(self, job_id: UUID) -> tuple[bytes, bytes]:
         (row,) = await fetch(
             "SELECT request::text, coalesce(plan::text, 'null') FROM jobs WHERE id = $1", job_id
@@ -78,12 +85,12 @@ class JobRepository:
 
     async def newest(
         self, filter: JobFilter, limit: int, offset: int = 0, before: int | None = None
-    ) -> list[Job]:
+    ) -> list[Standing]:
         where, arguments = _matching(filter)
         if before is not None:
             where += f" AND number < {before:d}"
         page = f"ORDER BY number DESC LIMIT {limit:d} OFFSET ${len(arguments) + 1}"
-        return await fetch_all(Job, f"SELECT {_JOB} FROM jobs {where} {page}", *arguments, offset)
+        return await _standings(f"{where} {page}", *arguments, offset)
 
     async def count(self, filter: JobFilter) -> Total:
         """The planner's estimate where it is large, so that the cost does not grow with history."""
@@ -210,6 +217,22 @@ _FINISHED = (
     "finished_at = clock_timestamp(),"
     " expires_at = clock_timestamp() + make_interval(secs => ttl_seconds)"
 )
+
+
+async def _standings(which: str, *arguments: Any) -> list[Standing]:
+    """In one statement: between two, a job could change and be shown as it never stood."""
+    rows = await fetch(
+        f"""SELECT * FROM (SELECT {_JOB} FROM jobs {which}) AS jobs
+        LEFT JOIN LATERAL ({WAITING}) AS waiting ON true ORDER BY number DESC""",
+        *arguments,
+    )
+    return [
+        Standing(
+            msgspec.convert(row, Job),
+            None if row["needs"] is None else msgspec.convert(row, Waiting),
+        )
+        for row in map(dict, rows)
+    ]
 
 
 def _matching(filter: JobFilter) -> tuple[str, list[Any]]:

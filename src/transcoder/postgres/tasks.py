@@ -3,7 +3,7 @@ from typing import Any
 from uuid import UUID
 
 from transcoder.domain.jobs import Priority
-from transcoder.domain.tasks import START_STAGE, Due, Task, Waiting
+from transcoder.domain.tasks import START_STAGE, Due, Task
 from transcoder.domain.work import Step
 from transcoder.postgres.engine import columns_of, fetch, fetch_column, fetch_one, to_json
 from transcoder.postgres.tables import Tasks
@@ -11,6 +11,11 @@ from transcoder.postgres.tables import Tasks
 _TASK = columns_of(Task)
 _DUE = "state = 'ready' AND run_at <= clock_timestamp()"
 _LET_GO = "attempt_id = NULL, lease_until = NULL"
+# The fields of `Waiting`, for one row of `jobs`.
+WAITING = f"""SELECT bool_or(state = 'running') AS is_running, bool_or({_DUE}) AS is_due,
+        min(run_at) FILTER (WHERE run_at > clock_timestamp() AND failures > 0) AS next_retry_at,
+        coalesce(min(needs) FILTER (WHERE {_DUE}), '{{}}') AS needs
+    FROM tasks WHERE job_id = jobs.id AND jobs.finished_at IS NULL GROUP BY job_id"""
 
 
 class TaskRepository:
@@ -174,16 +179,6 @@ class TaskRepository:
             below,
         )
         return [(kind, value.encode()) for kind, value in rows]
-
-    async def waiting(self, job_ids: Sequence[UUID]) -> dict[UUID, Waiting]:
-        rows = await fetch(
-            f"""SELECT job_id, bool_or(state = 'running'), bool_or({_DUE}),
-                min(run_at) FILTER (WHERE run_at > clock_timestamp() AND failures > 0),
-                coalesce(min(needs) FILTER (WHERE {_DUE}), '{{}}')
-            FROM tasks WHERE job_id = ANY($1) GROUP BY job_id""",
-            job_ids,
-        )
-        return {job_id: Waiting(*rest) for job_id, *rest in rows}
 
     async def expired(self) -> list[tuple[UUID, UUID]]:
         rows = await fetch(

@@ -3,16 +3,19 @@
 import asyncio
 import random
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 import pytest
 
 from tests.integration.queue.desk import IDLE
+from transcoder.api.lookups import Lookups
 from transcoder.app.claiming import claim_from_job, claim_oldest
-from transcoder.app.jobs import cancel_job
+from transcoder.app.jobs import cancel_job, delete_job
+from transcoder.app.views import list_jobs
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import DatabaseUnavailable, Refused, Superseded
-from transcoder.domain.jobs import Priority, Status
+from transcoder.domain.jobs import JobFilter, Priority, Status
 from transcoder.domain.tasks import Claim
 from transcoder.postgres.database import connect
 from transcoder.postgres.engine import fetch
@@ -46,6 +49,32 @@ async def test_the_last_parts_finishing_together_release_the_next_stage(desk):
 
         join = await desk.claim(job.id)
         assert (join.task.kind, len(join.parts)) == ("join", 3)
+
+
+@pytest.mark.parametrize("change", ["claim", "cancel", "delete"])
+async def test_a_job_is_read_as_it_stood_before_a_change_or_after_it(desk, change):
+    db, broker, seen = desk.db, desk.services.broker, []
+    changes = {
+        "claim": desk.claim,
+        "cancel": partial(cancel_job, db, OPERATOR),
+        "delete": partial(delete_job, db, OPERATOR),
+    }
+
+    async def watch(job, changing):
+        while not changing.done():
+            found = await Lookups(db, broker).read_jobs([job.id])
+            seen.extend(document for _, document in found.values())
+
+    async def browse(changing):
+        while not changing.done():
+            seen.extend((await list_jobs(db, broker, JobFilter(), 0, 1, None)).items)
+
+    for _ in range(ROUNDS):
+        job = await desk.submit()
+        changing = asyncio.ensure_future(changes[change](job.id))
+        await asyncio.gather(changing, watch(job, changing), browse(changing))
+
+    assert {job.waiting_for for job in seen if job.status is Status.QUEUED} == {"worker"}
 
 
 async def test_cancel_and_finish_have_one_winner(desk):
