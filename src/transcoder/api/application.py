@@ -28,8 +28,7 @@ from transcoder.api.health import health_route
 from transcoder.api.middleware import App, logged, with_cors, with_tus
 from transcoder.api.openapi.document import schema_route
 from transcoder.api.state import Api
-from transcoder.app.services import Services
-from transcoder.app.store import has_marker, is_our_store
+from transcoder.app.store import has_marker
 
 
 def create_api(api: Api, is_worker_healthy: Callable[[], bool] | None) -> App:
@@ -55,15 +54,6 @@ def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
         guards=[guard],
         exception_handlers={Exception: error_reply},
         state=State({"api": api}),
-        openapi_config=None,
-        logging_config=None,
-    )
-
-
-def create_health_app(services: Services, is_worker_healthy: Callable[[], bool]) -> App:
-    has_storage = partial(is_our_store, services.db, services.storage)
-    return Litestar(
-        [health_route(services, has_storage, is_worker_healthy, needs_worker=True)],
         openapi_config=None,
         logging_config=None,
     )

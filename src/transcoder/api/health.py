@@ -2,17 +2,20 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 import anyio
-from litestar import Response, route
+from litestar import Litestar, Response, route
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import ResponseSpec
 from msgspec import Struct
 
 from transcoder.api.access import OPEN
 from transcoder.api.lookups import Lookups
+from transcoder.api.middleware import App
 from transcoder.app.services import Services
+from transcoder.app.store import is_our_store
 from transcoder.domain.errors import Unavailable
 
 _PATIENCE_SECONDS = 3
@@ -64,6 +67,15 @@ def health_route(
         return Response(health, status_code=status, headers={"Cache-Control": "no-store"})
 
     return get_health
+
+
+def create_health_app(services: Services, is_worker_healthy: Callable[[], bool]) -> App:
+    has_storage = partial(is_our_store, services.db, services.storage)
+    return Litestar(
+        [health_route(services, has_storage, is_worker_healthy, needs_worker=True)],
+        openapi_config=None,
+        logging_config=None,
+    )
 
 
 async def _states(*checks: Check) -> list[State]:

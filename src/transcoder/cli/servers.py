@@ -28,9 +28,9 @@ def serve(workers: int | None, host: str, port: int, data_dir: Path | None) -> N
     Postgres and Redis in the data directory. Programs that the machine lacks are installed once.
     """
     with _importing():
-        from transcoder.cli import lifetime, wiring
+        from transcoder.cli import lifetime, serving
 
-    lifetime.run(partial(wiring.serve, data_dir, workers, host, port))
+    lifetime.run(partial(serving.serve, data_dir, workers, host, port))
 
 
 @click.command()
@@ -45,10 +45,10 @@ def worker(workers: int | None, data_dir: Path | None, health_port: int | None, 
     TRANSCODER_DATABASE_URL, TRANSCODER_REDIS_URL and TRANSCODER_STORAGE_URL.
     """
     with _importing():
-        from transcoder.cli import lifetime, wiring
+        from transcoder.cli import lifetime, working
 
     health = None if health_port is None else (host, health_port)
-    lifetime.run(partial(wiring.work, data_dir, workers, health))
+    lifetime.run(partial(working.work, data_dir, workers, health))
 
 
 @click.command()
