@@ -10,8 +10,8 @@ from tests.support.throttle import Throttle
 
 
 @pytest.fixture(scope="session")
-def hub(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("hub")) as cluster:
+def hub(tmp_path_factory, migrated):
+    with Cluster(tmp_path_factory.mktemp("hub"), template=migrated) as cluster:
         yield cluster, cluster.serve(0, api_key=KEY, lease_seconds=SHORT_LEASE)
 
 

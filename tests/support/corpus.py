@@ -1,6 +1,6 @@
 """Runs a corpus's own judge against a service: `python -m tests.support.corpus SHARED`.
 
-It uses conda-forge's FFmpeg. With `--both` it also runs with the machine's, side by side.
+The service has the machine's FFmpeg. With `--both`, another has conda-forge's, like the judge.
 """
 
 import asyncio
@@ -10,27 +10,21 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from unittest.mock import patch
 
-from tests.support.programs import cached_programs
+from tests.support.programs import cached_programs, conda_ffmpeg
 from tests.support.service import Cluster
 
 
-def builds(both):
-    own = {asyncio.run(cached_programs().get("ffmpeg"))} if both else set()
-    with patch.dict(os.environ, PATH=""):  # Hides the machine's.
-        return own | {asyncio.run(cached_programs().get("ffmpeg"))}
-
-
 def main(shared, *options):
+    own, conda = asyncio.run(cached_programs().get("ffmpeg")), conda_ffmpeg()
     with ExitStack() as stack:
         judges = {}
-        for ffmpeg in builds("--both" in options):
+        for ffmpeg in {own, conda} if "--both" in options else {own}:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             service = stack.enter_context(Cluster(folder, quiet=True)).serve(ffmpeg=ffmpeg)
             judges[ffmpeg] = subprocess.Popen(
                 [sys.executable, Path(shared, "tools/run_corpus"), "--url", service.url],
-                env=os.environ | {"FFMPEG": ffmpeg, "FFPROBE": ffmpeg.with_name("ffprobe")},
+                env=os.environ | {"FFMPEG": conda, "FFPROBE": conda.with_name("ffprobe")},
                 stdout=subprocess.PIPE,
                 text=True,
             )

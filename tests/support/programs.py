@@ -1,7 +1,12 @@
-"""Programs from the cache and the channel that the developer's settings name."""
+"""Programs from the cache and the channel that the developer's settings name.
 
+Run as a module, it prints the path of conda-forge's FFmpeg, after installing it if need be.
+"""
+
+import asyncio
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 from transcoder.embedded.places import default_cache_dir
 from transcoder.embedded.programs import Programs
@@ -13,3 +18,12 @@ def cached_programs(**options):
         channel=os.environ.get("TRANSCODER_CONDA_CHANNEL") or "conda-forge",
         **options,
     )
+
+
+def conda_ffmpeg():
+    with patch.dict(os.environ, PATH=""):  # Hides the machine's.
+        return asyncio.run(cached_programs().get("ffmpeg"))
+
+
+if __name__ == "__main__":
+    print(conda_ffmpeg())

@@ -21,8 +21,8 @@ OPEN = re.compile(
 
 
 @pytest.fixture(scope="module")
-def keyed(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("keyed")) as cluster:
+def keyed(tmp_path_factory, migrated):
+    with Cluster(tmp_path_factory.mktemp("keyed"), template=migrated) as cluster:
         service = cluster.serve(api_key="operator")
 
         def key(*options):

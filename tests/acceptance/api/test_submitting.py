@@ -15,9 +15,9 @@ FORM_END = b"\r\n--x--\r\n"
 
 
 @pytest.fixture(scope="module")
-def strict(tmp_path_factory):
+def strict(tmp_path_factory, migrated):
     """No workers and small limits, so that whatever is in storage came from the test."""
-    with Cluster(tmp_path_factory.mktemp("strict")) as cluster:
+    with Cluster(tmp_path_factory.mktemp("strict"), template=migrated) as cluster:
         yield cluster.serve(0, max_upload_bytes="2MB", max_json_bytes=5000, upload_idle_seconds=3)
 
 

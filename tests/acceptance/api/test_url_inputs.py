@@ -16,8 +16,8 @@ CONTENT = random.Random(3).randbytes(200_000)
 
 
 @pytest.fixture(scope="module")
-def limited(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("limited"), retry_delay=0) as cluster:
+def limited(tmp_path_factory, migrated):
+    with Cluster(tmp_path_factory.mktemp("limited"), retry_delay=0, template=migrated) as cluster:
         yield cluster.serve(
             allow_private_urls=True, max_upload_bytes="1MB", max_redirects=2, download_seconds=5
         )

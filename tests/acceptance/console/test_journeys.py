@@ -33,9 +33,9 @@ if "libx264" in args and "-progress" in args and os.path.isdir(gate):
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(tmp_path_factory, migrated):
     folder = tmp_path_factory.mktemp("console")
-    with Cluster(folder, ffmpeg=wrapper(folder / "ffmpeg", _GATED)) as cluster:
+    with Cluster(folder, ffmpeg=wrapper(folder / "ffmpeg", _GATED), template=migrated) as cluster:
         site = cluster.serve(1, retry_delay=0.05, chunk_seconds=4, allow_private_urls=True)
         site.folder = folder
         yield site

@@ -9,10 +9,10 @@ from tests.support.service import Cluster
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(tmp_path_factory, migrated):
     """A service with a job in each state."""
     folder = tmp_path_factory.mktemp("pages")
-    with Cluster(folder) as cluster:
+    with Cluster(folder, template=migrated) as cluster:
         site = cluster.serve(2, retry_delay=0.05)
         clip = subtitled_clip(folder / f"{'a_long_name_' * 12}.mkv", seconds=1, size="160x90")
         site.stream = site.submit(clip, preset="stream", metadata={"note": "word" * 50})

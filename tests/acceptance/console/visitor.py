@@ -20,7 +20,9 @@ expect.set_options(timeout=1000 * PATIENCE)
 
 
 def find_chromium():
-    return next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+    """The shell has the same engine, and builds no window for each visitor."""
+    names = ("chromium-headless-shell", "chromium", "chromium-browser")
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 @contextmanager

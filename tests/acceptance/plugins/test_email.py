@@ -29,13 +29,14 @@ def smtp_port():
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, installed, smtp_port):
+def site(tmp_path_factory, installed, smtp_port, migrated):
     with Cluster(
         tmp_path_factory.mktemp("email"),
         PYTHONPATH=installed,
         smtp_url=f"smtp://127.0.0.1:{smtp_port}",
         smtp_from="Films <films@example.org>",
         retry_delay=0.05,
+        template=migrated,
     ) as cluster:
         yield cluster
 

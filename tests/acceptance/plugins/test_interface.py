@@ -17,9 +17,11 @@ SAMPLES = {
 
 
 @pytest.fixture(scope="module")
-def api(tmp_path_factory):
+def api(tmp_path_factory, migrated):
     folder = tmp_path_factory.mktemp("plugins")
-    with Cluster(folder, PYTHONPATH=register_plugins(folder / "samples", **SAMPLES)) as cluster:
+    with Cluster(
+        folder, PYTHONPATH=register_plugins(folder / "samples", **SAMPLES), template=migrated
+    ) as cluster:
         yield cluster.serve(retry_delay=0.05)
 
 

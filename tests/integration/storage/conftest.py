@@ -26,8 +26,8 @@ def s3(running_s3, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def api(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("api")) as cluster:
+def api(tmp_path_factory, migrated):
+    with Cluster(tmp_path_factory.mktemp("api"), template=migrated) as cluster:
         yield cluster.serve(workers=0, api_key="a-key-for-the-storage-tests")
 
 
