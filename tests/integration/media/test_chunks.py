@@ -119,6 +119,7 @@ async def test_an_input_that_cannot_be_entered_midway_takes_one_task(driver, tmp
 @pytest.mark.parametrize(
     ("name", "codec"), [("in.mkv", "flac -ar 44100"), ("in.mp4", "aac"), ("in.ts", "mp2 -ar 32000")]
 )
+@pytest.mark.oldest_ffmpeg
 async def test_a_steady_tone_has_no_click_at_a_join(driver, tmp_path, name, codec):
     clip = numbered(tmp_path / name, 10, tone=True, options=f"{H264} -c:a {codec}")
     wishes = [{"kind": "hls", "segmentSeconds": 1}]

@@ -44,6 +44,7 @@ async def test_a_broadcasts_packet_thrown_far_ahead_is_left_out(transcode, tmp_p
 
 
 @pytest.mark.parametrize("rate_bits", [0b00, 0b10], ids=["44.1 kHz", "32 kHz"])
+@pytest.mark.oldest_ffmpeg
 async def test_a_frame_that_names_a_wrong_sample_rate_moves_no_sound(
     transcode, tmp_path, rate_bits
 ):

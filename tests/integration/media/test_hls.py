@@ -16,6 +16,7 @@ def ladder(**options):
 
 
 @pytest.mark.parametrize("chunk_seconds", [0, 2], ids=["whole", "in chunks"])
+@pytest.mark.oldest_ffmpeg
 async def test_the_playlists_keep_to_the_rfc(driver, tmp_path, chunk_seconds):
     clip = make_clip(tmp_path / "in.mkv", 5.2, "480x270", "30000/1001")
     run = await driver(chunk_seconds=chunk_seconds).run(

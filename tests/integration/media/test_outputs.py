@@ -128,6 +128,7 @@ async def test_each_storyboard_cue_points_at_its_frame(driver, tmp_path, clip, c
         assert frame_numbers(tmp_path / "one.png") == [round(25 * cue.start)]
 
 
+@pytest.mark.oldest_ffmpeg
 async def test_a_preview_is_a_short_silent_loop(transcode, clip):
     formats = ("mp4", "gif", "webp")
     wishes = [{"kind": "preview", "name": f, "format": f, "at": 2, "seconds": 0.8} for f in formats]

@@ -102,6 +102,7 @@ async def test_an_edit_list_hides_what_it_hides(transcode, tmp_path):
 
 @pytest.mark.parametrize("name", ["in.mkv", "in.mp4", "in.ts"])
 @pytest.mark.parametrize("late", [{"audio": "atrim=start=1.5"}, {"video": "trim=start=1"}])
+@pytest.mark.oldest_ffmpeg
 async def test_a_late_track_keeps_its_place(transcode, tmp_path, name, late):
     run = await transcode(numbered(tmp_path / name, **late))
     assert beeps(run.file()) == pytest.approx([2, 4], abs=0.045)

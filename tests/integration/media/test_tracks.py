@@ -124,6 +124,7 @@ async def test_a_broadcasts_sound_comes_from_the_pictures_own_program(transcode,
     assert pitch((await transcode(tmp_path / "in.ts")).file()) == pytest.approx(700, abs=4)
 
 
+@pytest.mark.oldest_ffmpeg
 async def test_sound_that_starts_long_into_a_broadcast_is_found(transcode, tmp_path):
     clip = numbered(tmp_path / "in.ts", 25, 5, audio="atrim=start=21", options=f"{H264} -c:a aac")
     assert beeps((await transcode(clip)).file()) == pytest.approx([22, 24], abs=0.05)
