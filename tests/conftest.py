@@ -61,9 +61,9 @@ def cluster(tmp_path, migrated):
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory, migrated):
-    """One `serve` for the tests that break nothing and change no setting."""
-    with Cluster(tmp_path_factory.mktemp("service"), template=migrated) as cluster:
+def service(tmp_path_factory):
+    """One `serve` for the tests that change nothing. It starts as a newcomer's does: empty."""
+    with Cluster(tmp_path_factory.mktemp("service")) as cluster:
         yield cluster.serve(retry_delay=0.1, allow_private_urls=True)
 
 

@@ -81,13 +81,12 @@ def test_a_worker_that_alone_has_lost_its_storage_gives_its_task_away(fleet, api
     mount = tmp_path / "mount"
     mount.symlink_to(fleet.data.storage)
     fleet.worker(storage_url=mount, lease_seconds=SHORT_LEASE)
-    job = fleet.script(parts=2, wait_for=tmp_path / "{name}")
-    fleet.wait_until_saved(job)
+    (tmp_path / "part0.txt").touch()
+    job = fleet.script(parts=2, begin_after=tmp_path / "{name}")
+    until(lambda: fleet.outcomes(job, "part") == ["succeeded", None], "the second part")
 
     mount.unlink()
-    for name in ("part0.txt", "part1.txt"):
-        (tmp_path / name).touch()
-    until(lambda: "succeeded" in fleet.outcomes(job, "part"), "the first part")
+    (tmp_path / "part1.txt").touch()
     fleet.worker()
 
     fleet.completes_once(job)

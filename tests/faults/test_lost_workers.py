@@ -87,8 +87,9 @@ def test_an_input_that_kills_its_worker_is_dead_lettered_and_its_neighbour_is_no
         nonlocal worker
         if worker.popen.poll() is not None:
             worker = fleet.worker(2, lease_seconds=SHORT_LEASE, wait=False)
-        # The neighbour stays in harm's way until it has been given a worker to itself.
-        is_alone = fleet.outcomes(neighbour) == ["lost", "lost", None]
+        # The neighbour stays in harm's way until it runs while the poison needs a worker to itself.
+        is_running = f"-{worker.pid}-" in api.attempts(neighbour)[-1]["workerId"]
+        is_alone = is_running and fleet.outcomes(poison) == ["lost", "lost"]
         if is_alone or api.job(poison)["status"] in FINAL:
             gate.touch()
         return all(api.job(job)["status"] in FINAL for job in (poison, neighbour))

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from pathlib import Path
 import httpx
 
 from tests.support.programs import cached_programs
+from tests.support.service import free_port
 from transcoder.embedded.catalogue import Program
 
 BUCKET = "media"
@@ -37,7 +37,7 @@ class S3Server:
 
     def __init__(self, directory: Path):
         self._directory = directory
-        self._ports = dict(zip(_PORTS, _free_ports(len(_PORTS)), strict=True))
+        self._ports = {name: free_port() for name in _PORTS}
         self._files = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{BUCKET}/"
         self._weed = _weed()
         self._gateway = ExitStack()
@@ -132,11 +132,3 @@ def _weed():
     programs = cached_programs(catalogue={"seaweedfs": _SEAWEEDFS})
     with ThreadPoolExecutor(1) as thread:  # The caller's thread may be running a loop.
         return thread.submit(asyncio.run, programs.get("seaweedfs")).result()
-
-
-def _free_ports(count):
-    with ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]

@@ -17,6 +17,7 @@ class Script(Struct, forbid_unknown_fields=True):
     text: str = "done"
     fail_while: str | None = None  # Fail for as long as this file exists.
     wait_for: str | None = None  # Wait, with the output saved, until this file exists.
+    begin_after: str | None = None  # The same, before anything is saved.
     refuse: bool = False
     crash: bool = False
     needs: tuple[str, ...] = ()
@@ -29,6 +30,7 @@ async def follow(context, name):
         raise JobFailed("refused", "The script said to refuse.")
     if script.crash:
         os.kill(os.getpid(), signal.SIGKILL)
+    await _file(script.begin_after, name)
     path = context.scratch / name
     path.write_text(script.text)
     file = await context.save(path, name)
@@ -36,9 +38,13 @@ async def follow(context, name):
     if script.fail_while and Path(script.fail_while).exists():
         raise AttemptFailed("scripted", "The script said to fail.")
     context.progress(0.5)
-    while script.wait_for and not Path(script.wait_for.format(name=name)).exists():
-        await anyio.sleep(0.02)
+    await _file(script.wait_for, name)
     return Publication(name, "text/plain", file)
+
+
+async def _file(pattern, name):
+    while pattern and not Path(pattern.format(name=name)).exists():
+        await anyio.sleep(0.02)
 
 
 async def start(context):

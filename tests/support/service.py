@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import signal
 import socket
 import ssl
@@ -20,6 +21,7 @@ FINAL = {"COMPLETED", "FAILED", "DEAD_LETTER", "CANCELLED"}
 PATIENCE = 120
 ROOT = Path(__file__).parents[2]
 COMMAND = (sys.executable, "-m", "transcoder")
+_PORTS = iter(range(10_000 + secrets.randbelow(20_000), 32_768))
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading certificates for each client is slow.
 
 
@@ -33,8 +35,11 @@ def until(condition, what="a condition", timeout=PATIENCE):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Never the same twice, nor one that the system could give to a socket before it is used."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def variables(settings):

@@ -15,7 +15,7 @@ def scrape(service):
 
 
 def test_the_api_reports_the_whole_cluster(cluster, small_clip):
-    service = cluster.serve(0, allow_private_urls=True)
+    service = cluster.serve(0, allow_private_urls=True, retry_delay=600)
     cluster.worker(3)
     nobody = f"http://127.0.0.1:{free_port()}/"
     service.complete(service.submit(small_clip, webhookUrl=nobody))

@@ -236,7 +236,7 @@ def test_a_minted_url_takes_one_file_of_limited_size_with_no_key(cluster):
 
 def test_an_expired_upload_url_begins_nothing_and_a_begun_upload_goes_on(service):
     url = service.call("POST", "/api/upload-urls", 201, json={"ttlSeconds": 2})["url"]
-    location = httpx.post(url, headers=TUS | {"Upload-Length": "1"}).headers["Location"]
+    location = service.http.post(url, headers=TUS | {"Upload-Length": "1"}).headers["Location"]
 
     until(lambda: time.time() > int(url.split(".")[-2]))
 

@@ -17,10 +17,14 @@ PLAYER = """url => {
   hls.on(Hls.Events.BUFFER_APPENDED, (_, {timeRanges}) => (buffered = timeRanges.video))
   const isBuffered = ({playlistOffset: start}) => [...Array(buffered.length).keys()].some(
     n => buffered.start(n) <= start + 0.001 && buffered.end(n) >= start + 0.999)
+  const loaded = []
+  hls.on(Hls.Events.FRAG_BUFFERED, (_, {frag}) => frag.type == "main" && loaded.push(frag))
+  const replaces = frag => frag.type == "main" &&
+    loaded.some(old => old.sn == frag.sn && old.level != frag.level)
   hls.on(Hls.Events.ERROR, (_, {details, frag, appendsWithoutProgress}) => {
     // hls.js ignores the edit list, so it looks two frames too late for a segment that it has
     // replaced with another rung's. The browser's own account of that second decides.
-    if (appendsWithoutProgress == 1 && frag.type == "main" && isBuffered(frag)) return
+    if (appendsWithoutProgress == 1 && replaces(frag) && isBuffered(frag)) return
     errors.push(details)
   })
   video.addEventListener("waiting", () => waits++)
@@ -40,7 +44,7 @@ def open_player(browser):
         page.add_script_tag(path=CONSOLE / "node_modules/hls.js/dist/hls.min.js")
         page.evaluate(PLAYER, job["playbackUrl"])
         page.wait_for_function("video.readyState >= 3")
-        page.evaluate("video.play()")
+        page.evaluate("window.beganAt = video.currentTime; video.play()")
         return page
 
     yield open_player
@@ -62,8 +66,9 @@ def test_it_plays_switches_rung_seeks_and_shows_subtitles(service, open_player, 
         page.wait_for_function(f"video.videoHeight == {height} && video.currentTime > 0.2")
     assert page.evaluate("waits") == 0
 
-    page.evaluate("hls.subtitleTrack = 0; video.currentTime = 14.2")
+    page.evaluate("video.pause(); hls.subtitleTrack = 0; video.currentTime = 14.2")
     page.wait_for_function("video.textTracks[0].activeCues?.[0]?.text == 'The end'")
+    page.evaluate("video.play()")
     page.wait_for_function("video.ended")
     assert page.evaluate("video.duration") == pytest.approx(16, abs=0.25)
     assert set(page.evaluate("errors")) <= {"aborted"}  # hls.js drops its own loads on a switch.
@@ -77,7 +82,7 @@ def test_it_plays_with_sound_while_the_job_still_runs(cluster, open_player, tmp_
     job = service.submit(clip, payload={"outputs": [LADDER]})
     page = open_player(service, service.wait(job, lambda job: job["playable"]))
 
-    assert page.evaluate("video.currentTime") < 1
+    assert page.evaluate("beganAt") < 1
     page.wait_for_function("video.currentTime > 0.5 && video.webkitAudioDecodedByteCount > 0")
     assert page.evaluate("video.webkitDecodedFrameCount") > 0
     assert service.job(job)["status"] == "PROCESSING"

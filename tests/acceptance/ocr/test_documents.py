@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from tests.faults.fleet import SHORT_LEASE
 from tests.integration.ocr.documents import CARD, Writer, drawn, error_rate, report, scanned
 from tests.integration.ocr.driver import find_tesseract
 from tests.support.service import FINAL, until
@@ -98,8 +99,9 @@ def test_a_crash_repeats_only_the_running_page(cluster, tmp_path, tesseract):
         f'[ "$(wc -l < {runs})" -ne 3 ] || sleep 600;; esac\nexec {tesseract} "$@"\n'
     )
     wrapper.chmod(0o755)
-    cluster.settings |= {"tesseract": wrapper, "lease_seconds": 2}
-    service, worker = cluster.serve(workers=0), cluster.worker()
+    cluster.settings |= {"tesseract": wrapper}
+    service = cluster.serve(workers=0, lease_seconds=SHORT_LEASE)
+    worker = cluster.worker(lease_seconds=SHORT_LEASE)
     texts = [f"This is the sheet that holds number {number} of the file." for number in range(4)]
     job = service.submit(
         cards(tmp_path / "a.pdf", *texts), jobType="ocr", payload={"forceOcr": True}
