@@ -50,7 +50,7 @@ async def test_a_frame_that_names_a_wrong_sample_rate_moves_no_sound(
 ):
     clip = numbered(tmp_path / "in.mp3", options="-vn -b:a 64k")
     data = bytearray(clip.read_bytes())
-    at = int(probe(clip, "-show_packets")["packets"][40]["pos"]) + 2
+    at = int(probe(clip, "-show_packets")["packets"][140]["pos"]) + 2
     data[at] = data[at] & 0b1111_0011 | rate_bits << 2
     clip.write_bytes(data)
     assert beeps((await transcode(clip)).file()) == pytest.approx([2, 4], abs=0.1)
