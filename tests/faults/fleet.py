@@ -33,7 +33,7 @@ class Fleet(Cluster):
 
     def entry(self, worker):
         """The worker's line in the list of workers."""
-        return next((w for w in self.api.workers() if f"-{worker.pid}-" in w["id"]), None)
+        return next((w for w in self.api.workers() if is_id_of(worker, w["id"])), None)
 
     def wait_for_problem(self, worker, words):
         def has_it():
@@ -61,6 +61,10 @@ class Fleet(Cluster):
         for job in self.api.call("GET", "/api/jobs?size=500")["items"]:
             self.api.call("DELETE", f"/api/jobs/{job['id']}")
         backstage.redis_command(self, "FLUSHALL")  # The heartbeats of killed workers.
+
+
+def is_id_of(worker, worker_id):
+    return f"-{worker.pid}-" in worker_id
 
 
 def submit_script(api, fields=None, **script):

@@ -1,6 +1,6 @@
 import signal
 
-from tests.faults.fleet import SHORT_LEASE, submit_script
+from tests.faults.fleet import SHORT_LEASE, is_id_of, submit_script
 from tests.support.service import FINAL, is_alive, until
 from tests.support.throttle import slowed_encoder
 from tests.support.wrappers import wrapper
@@ -88,7 +88,7 @@ def test_an_input_that_kills_its_worker_is_dead_lettered_and_its_neighbour_is_no
         if worker.popen.poll() is not None:
             worker = fleet.worker(2, lease_seconds=SHORT_LEASE, wait=False)
         # The neighbour stays in harm's way until it runs while the poison needs a worker to itself.
-        is_running = f"-{worker.pid}-" in api.attempts(neighbour)[-1]["workerId"]
+        is_running = is_id_of(worker, api.attempts(neighbour)[-1]["workerId"])
         is_alone = is_running and fleet.outcomes(poison) == ["lost", "lost"]
         if is_alone or api.job(poison)["status"] in FINAL:
             gate.touch()

@@ -14,7 +14,7 @@ _SPOILT_BY = {"output_invalid", "file_missing"}
 
 
 async def find_job(work: Work, caller: Caller, job_id: UUID) -> Job:
-    return _seen_by(caller, job_id, next(iter(await work.jobs.get([job_id])), None))
+    return _seen_by(caller, job_id, await work.jobs.get(job_id))
 
 
 def job_not_found(job_id: UUID) -> Refused:

@@ -75,8 +75,8 @@ async def _sweep_attempt(db: Database, storage: Storage, attempt: Attempt) -> No
 
 async def _sweep_fetch(db: Database, storage: Storage, attempt: Attempt) -> None:
     async with db.autocommit() as work:
-        source_ids = [job.source_id for job in await work.jobs.get([attempt.job_id])]
-        source = await work.sources.get(source_ids[0]) if source_ids and source_ids[0] else None
+        job = await work.jobs.get(attempt.job_id)
+        source = await work.sources.get(job.source_id) if job and job.source_id else None
     if source is not None:
         spare = [fetch_prefix(source.id, attempt.id)]
         if source.key is not None:

@@ -18,16 +18,16 @@ async def list_jobs(
     offset = page * size if before is None else 0
     async with db.autocommit() as work:
         found = await work.jobs.newest(filter, size + 1, offset, before)
-        jobs, has_more = found[:size], len(found) > size
-        is_last_page = before is None and not has_more and (jobs or not offset)
-        total = Total(offset + len(jobs)) if is_last_page else await work.jobs.count(filter)
+        shown, has_more = found[:size], len(found) > size
+        is_last_page = before is None and not has_more and (shown or not offset)
+        total = Total(offset + len(shown)) if is_last_page else await work.jobs.count(filter)
     return Page(
-        items=await describe(broker, jobs),
+        items=await describe(broker, shown),
         page=page,
         size=size,
         total=total.count,
         total_is_estimate=total.is_estimate,
-        next_cursor=str(jobs[-1].job.number) if has_more else None,
+        next_cursor=str(shown[-1].job.number) if has_more else None,
     )
 
 

@@ -69,10 +69,8 @@ class JobRepository:
             owner_id,
         )
 
-    async def get(self, job_ids: Sequence[UUID]) -> list[Job]:
-        return await fetch_all(
-            Job, f"SELECT {_JOB} FROM jobs WHERE id = ANY($1) AND {_KEPT}", job_ids
-        )
+    async def get(self, job_id: UUID) -> Job | None:
+        return await fetch_one(Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_KEPT}", job_id)
 
     async def standings(self, job_ids: Sequence[UUID]) -> list[Standing]:
         return await _standings(f"WHERE id = ANY($1) AND {_KEPT}", job_ids)

@@ -62,7 +62,7 @@ class Desk:
 
     async def job(self, job_id):
         async with self.db.autocommit() as work:
-            return next(iter(await work.jobs.get([job_id])), None)
+            return await work.jobs.get(job_id)
 
     async def submit(self, parts=0, needs=(), **fields):
         payload = {"parts": parts, "needs": needs}
