@@ -91,3 +91,19 @@ def test_a_worker_that_alone_has_lost_its_storage_gives_its_task_away(fleet, api
 
     fleet.completes_once(job)
     assert fleet.outcomes(job, "part") == ["succeeded", "handed_back", "succeeded"]
+
+
+def test_what_was_saved_before_a_worker_lost_its_storage_is_published(fleet, api, gate, tmp_path):
+    mount = tmp_path / "mount"
+    mount.symlink_to(fleet.data.storage)
+    fleet.worker(storage_url=mount)
+    job = fleet.script(wait_for=gate)
+    # The file shows before its save returns; the command is recorded only after that.
+    until(lambda: any(each["command"] for each in api.attempts(job)), "the save to end")
+
+    mount.unlink()
+    gate.touch()
+
+    fleet.completes_once(job)
+    assert fleet.outcomes(job) == ["succeeded"]
+    assert api.download(job, tmp_path / "out").read_text() == "done"
