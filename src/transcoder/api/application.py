@@ -25,14 +25,15 @@ from transcoder.api import (
 from transcoder.api.access import guard
 from transcoder.api.errors import error_reply
 from transcoder.api.health import health_route
-from transcoder.api.middleware import App, logged, with_cors, with_tus
+from transcoder.api.middleware import App, logged, with_cors, with_no_store, with_tus
 from transcoder.api.openapi.document import schema_route
 from transcoder.api.state import Api
 from transcoder.app.store import has_marker
 
 
 def create_api(api: Api, is_worker_healthy: Callable[[], bool] | None) -> App:
-    return logged(with_cors(with_tus(routes(api, is_worker_healthy)), api.settings.cors_origins))
+    app = with_no_store(with_tus(routes(api, is_worker_healthy)))
+    return logged(with_cors(app, api.settings.cors_origins))
 
 
 def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:

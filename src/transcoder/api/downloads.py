@@ -47,10 +47,18 @@ async def serve_published(
     request: Request, caller: Caller, job_id: UUID, path: str, audience: str, max_age: int
 ) -> Stream:
     job, file = await published_file(services_of(request).db, caller, job_id, path.lstrip("/"))
-    # Until the job is completed a file may be withdrawn, and another published under its path.
-    is_settled = job.status is Status.COMPLETED
-    caching = f"{audience}, max-age={max_age}, immutable" if is_settled else "private, no-cache"
-    return await serve(request, file.content, file.content_type, {"Cache-Control": caching})
+    headers = _cache_headers(job.status, file.path, audience, max_age)
+    return await serve(request, file.content, file.content_type, headers)
+
+
+def _cache_headers(status: Status, path: str, audience: str, max_age: int) -> dict[str, str]:
+    """Only a media segment is reused unchecked, since a player needs its playlist to find it."""
+    if status is not Status.COMPLETED:  # Another file may yet be published under this path.
+        return {"Cache-Control": "private, no-cache"}
+    if not path.endswith(".m4s"):
+        return {"Cache-Control": f"{audience}, no-cache"}
+    headers = {"Cache-Control": f"{audience}, max-age={max_age}, immutable"}
+    return headers | {"Vary": "Authorization"} if audience == "private" else headers
 
 
 @result_route("/api/jobs/{id:str}/download", FILES)

@@ -48,7 +48,7 @@ async def get_linked_file(request: Request, token: FromPath[str], path: FilePath
     """Get a published file through a signed link."""
     signer = api_of(request).signer
     job_id = UUID(signer.subject(_FILES, token))
-    # A CDN may keep it, though not past the link's end.
+    # A CDN may keep a segment, though not past the link's end.
     return await serve_published(request, OPERATOR, job_id, path, "public", signer.life_left(token))
 
 

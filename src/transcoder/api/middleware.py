@@ -1,4 +1,4 @@
-"""What wraps every request: its id, its line in the log, CORS, and tus's headers."""
+"""What wraps every request: its id, its line in the log, CORS, caching, and tus's headers."""
 
 import re
 import time
@@ -73,6 +73,22 @@ def with_cors(app: App, origins: Collection[str]) -> App:
             headers["Access-Control-Max-Age"] = "86400"
         await send({"type": "http.response.start", "status": 204})
         await send({"type": "http.response.body"})
+
+    return wrapped
+
+
+def with_no_store(app: App) -> App:
+    """Without Cache-Control a browser or a CDN may keep a reply, and reuse it for anyone."""
+
+    async def wrapped(scope: Any, receive: Any, send: Any) -> None:
+        async def sending(message: Any) -> None:
+            if message["type"] == "http.response.start":
+                headers = message.get("headers", ())
+                if not any(name == b"cache-control" for name, _ in headers):
+                    message["headers"] = [*headers, (b"cache-control", b"no-store")]
+            await send(message)
+
+        await app(scope, receive, sending)
 
     return wrapped
 

@@ -1,6 +1,7 @@
 import io
 import json
 import random
+import re
 import time
 import zipfile
 
@@ -114,8 +115,46 @@ def test_files_are_409_until_the_job_is_playable_or_completed(service, tmp_path)
     service.complete(job)
     final = service.http.get(f"{base}/files/index.txt")
 
-    assert final.text == "0,1"
-    assert "immutable" in final.headers["Cache-Control"]
+    assert (final.text, final.headers["Cache-Control"]) == ("0,1", "private, no-cache")
+
+
+def test_only_segments_are_reused_from_a_cache_without_a_check(service, small_clip):
+    job = service.complete(service.submit(small_clip, preset="stream"))
+    own = f"/api/jobs/{job['id']}"
+    link = service.call("POST", f"{own}/links", 201, json={"ttlSeconds": 600})
+    paths = zipfile.ZipFile(io.BytesIO(httpx.get(link["zipUrl"]).content)).namelist()
+    segments = [path for path in paths if path.endswith(".m4s")]
+    others = set(paths) - {*segments, "metadata.json"}
+    assert segments
+    assert {"hls/master.m3u8", "poster.jpg"} < others
+
+    for path in segments:
+        keyed = service.http.head(f"{own}/files/{path}").headers
+        linked = service.http.head(link["baseUrl"] + path).headers["Cache-Control"]
+        assert keyed["Cache-Control"] == "private, max-age=31536000, immutable"
+        assert keyed["Vary"] == "Authorization"
+        assert 0 < int(re.fullmatch(r"public, max-age=(\d+), immutable", linked)[1]) <= 600
+    checked = {link["baseUrl"] + path: "public, no-cache" for path in others}
+    private = [link["zipUrl"], f"{own}/download", *(f"{own}/files/{path}" for path in others)]
+    checked |= dict.fromkeys(private, "private, no-cache")
+    etags = {}
+    for url, caching in checked.items():
+        headers = service.http.head(url).headers
+        assert headers["Cache-Control"] == caching, url
+        etags[url] = {"If-None-Match": headers["ETag"]}
+        assert service.http.get(url, headers=etags[url]).status_code == 304
+
+    assert service.http.delete(own).is_success
+
+    for url, etag in etags.items():
+        assert refusal(service.http.get(url, headers=etag)) == (404, "job_not_found")
+
+
+@pytest.mark.parametrize(
+    "path", ["/api/jobs", "/api/webhooks/secret", "/metrics", "/api/links/wrong/a.mp4", "/nothing"]
+)
+def test_no_cache_may_store_data_or_an_error(service, path):
+    assert service.http.get(path).headers["Cache-Control"] == "no-store"
 
 
 def test_a_signed_link_opens_one_job_and_nothing_else(cluster):
@@ -132,7 +171,6 @@ def test_a_signed_link_opens_one_job_and_nothing_else(cluster):
     reply = httpx.get(base + "index.txt", headers={"Origin": "https://app.example"})
 
     assert (reply.text, reply.headers["Access-Control-Allow-Origin"]) == ("0,1", "*")
-    assert 0 < int(reply.headers["Cache-Control"].split("max-age=")[1].split(",")[0]) <= 600
     assert httpx.get(base + "part2.txt").status_code == 404
     assert (
         zipfile.ZipFile(io.BytesIO(httpx.get(link["zipUrl"]).content)).read("index.txt") == b"0,1"
