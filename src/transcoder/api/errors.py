@@ -62,11 +62,13 @@ STATUS_BY_CODE = {
     "range_not_satisfiable": 416,
     "rate_limited": 429,
     "too_many_jobs": 429,
+    "headers_too_large": 431,
     "checksum_mismatch": 460,
     "internal_error": 500,
     "database_unavailable": 503,
     "redis_unavailable": 503,
     "storage_unavailable": 503,
+    "too_many_connections": 503,
     "storage_full": 507,
 }
 
@@ -84,6 +86,7 @@ MESSAGES = {
     415: "The content type is not supported.",
     416: "The range cannot be satisfied.",
     429: "Too many requests.",
+    431: "The request's headers are too large.",
     460: "The checksum does not match.",
     500: "The service met an error of its own.",
     503: "The service is unavailable for now.",

@@ -4,11 +4,13 @@ import errno
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import anyio
 import uvicorn
 from anyio.abc import TaskStatus
 
+from transcoder.api.connections import Admission, Connection
 from transcoder.api.middleware import App
 from transcoder.domain.errors import SetupError
 
@@ -37,6 +39,7 @@ class _Server(uvicorn.Server):
 async def serve_http(
     app: App,
     listener: socket.socket,
+    admission: Admission,
     stop: anyio.Event,
     *,
     task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
@@ -45,7 +48,7 @@ async def serve_http(
         uvicorn.Config(
             app,
             interface="asgi3",
-            http="httptools",
+            http=partial(Connection, admission),  # type: ignore[arg-type]
             ws="none",
             lifespan="off",
             log_config=None,

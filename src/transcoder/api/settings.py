@@ -13,6 +13,29 @@ class ApiSettings(Struct, frozen=True, kw_only=True):
     max_json_bytes: Annotated[
         int, Meta(gt=0, description="The largest JSON body, and all of a form's text fields.")
     ] = 1_000_000
+    max_header_bytes: Annotated[
+        int, Meta(ge=1024, description="A request whose URL and headers are larger gets 431.")
+    ] = 65_536
+    header_timeout_seconds: Annotated[
+        float,
+        Meta(
+            gt=0,
+            description="The time to send a request's headers, or the rest of a body that is not"
+            " read. Then the connection is closed.",
+        ),
+    ] = 20
+    send_timeout_seconds: Annotated[
+        float,
+        Meta(gt=0, description="A client that reads none of a reply for this long is dropped."),
+    ] = 60
+    max_connections: Annotated[
+        int,
+        Meta(
+            gt=0,
+            description="Connections with a request in progress. More get 503. A low hard limit"
+            " on open files lowers it.",
+        ),
+    ] = 5000
     upload_idle_seconds: Annotated[
         float, Meta(gt=0, description="A request that sends no byte for this long gets 408.")
     ] = 300

@@ -12,6 +12,7 @@ from loguru import logger
 
 from transcoder.api.access import is_local_name
 from transcoder.api.application import create_api
+from transcoder.api.connections import Admission
 from transcoder.api.feed import Feed
 from transcoder.api.lookups import Lookups
 from transcoder.api.server import listen, serve_http
@@ -24,6 +25,7 @@ from transcoder.app.store import adopt_store
 from transcoder.cli.environment import load
 from transcoder.cli.greeting import greet, show_first_key
 from transcoder.cli.lifetime import Lifetime
+from transcoder.cli.open_files import raise_file_limit
 from transcoder.cli.wiring import Process, with_background
 from transcoder.domain.errors import SetupError, StorageUnavailable
 from transcoder.domain.retention import Retention
@@ -45,6 +47,8 @@ async def serve(
             "Only a worker can store through the API: give `serve` a directory or an s3:// URL"
             " as TRANSCODER_STORAGE_URL."
         )
+    settings = process.api_settings
+    admission = Admission(settings, raise_file_limit(settings.max_connections))
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(host, port, "--port"))
         await site.start_private_servers(stack)
@@ -72,7 +76,7 @@ async def serve(
             background.start_soon(Courier(services, send, timeout).run)
             app = create_api(api, slots.takes_work if slots else None)
             gc.freeze()  # Or each full collection would walk every route, with requests waiting.
-            await foreground.start(serve_http, app, listener, life.stop)
+            await foreground.start(serve_http, app, listener, admission, life.stop)
             if slots:
                 foreground.start_soon(slots.run, life.stop, life.hurry)
             greet(_address(host, listener), process.slot_count, site.data.path)

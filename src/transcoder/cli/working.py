@@ -6,16 +6,21 @@ from pathlib import Path
 from loguru import logger
 
 from transcoder.cli.lifetime import Lifetime
+from transcoder.cli.open_files import raise_file_limit
 from transcoder.cli.wiring import Process, with_background
 from transcoder.worker.upkeep.schedule import queue_chores, run_chores
+
+_HEALTH_CONNECTIONS = 32
 
 
 async def work(
     data_dir: Path | None, slot_count: int | None, health: tuple[str, int] | None, life: Lifetime
 ) -> None:
     process = Process(data_dir, slot_count)
+    connections = raise_file_limit(_HEALTH_CONNECTIONS)
     async with AsyncExitStack() as stack:
         if health:  # Without it, a worker has no use for the HTTP server's time and memory.
+            from transcoder.api.connections import Admission
             from transcoder.api.health import create_health_app
             from transcoder.api.server import listen, serve_http
 
@@ -31,6 +36,7 @@ async def work(
             background.start_soon(run_chores, services.broker, chores, slots.is_fit)
             if health:
                 app = create_health_app(services, slots.takes_work)
-                await foreground.start(serve_http, app, listener, life.stop)
+                admission = Admission(process.api_settings, connections)
+                await foreground.start(serve_http, app, listener, admission, life.stop)
             logger.info("Started a worker with {} slots", process.slot_count)
             await slots.run(life.stop, life.hurry)
