@@ -1,6 +1,5 @@
 """The code in the manual runs as it is printed."""
 
-import os
 import re
 import shutil
 import sys
@@ -11,13 +10,13 @@ import pytest
 
 from tests.acceptance.console.visitor import CONSOLE, Visitor, chromium, find_chromium
 from tests.support.clips import count_frames, make_clip
+from tests.support.nginx import NGINX, start_nginx
 from tests.support.service import ROOT, Process, free_port, until
 
 LIBRARIES = [
     CONSOLE / "node_modules" / path
     for path in ("tus-js-client/dist/tus.min.js", "hls.js/dist/hls.min.js")
 ]
-NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
 PAGE = "<input type=file><video muted autoplay></video>"
 
 
@@ -41,15 +40,7 @@ def start_proxy(cluster, service):
     port = free_port()
     server = code("integration.md", "nginx").replace("listen 8080", f"listen 127.0.0.1:{port}")
     server = server.replace("http://127.0.0.1:8000", service.url)
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
-    (cluster.folder / "nginx.conf").write_text(
-        "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}"
-        f" http {{ access_log off; {paths} {server} }}"
-    )
-    start(cluster, "nginx", [NGINX, "-e", "stderr", "-p", cluster.folder, "-c", "nginx.conf"])
-    until(lambda: answers(f"http://127.0.0.1:{port}/healthz"), "nginx")
-    return f"http://127.0.0.1:{port}"
+    return start_nginx(cluster, server, port)
 
 
 @pytest.mark.skipif(
@@ -60,7 +51,8 @@ def test_the_integration_guide_uploads_hears_and_plays_through_a_proxy(cluster):
     service = cluster.serve(allow_private_urls=True)
     key = cluster.run("keys", "create", "my-app").stdout.strip()
     secret = cluster.run("keys", "webhook-secret").stdout.strip()
-    proxy, port = start_proxy(cluster, service), free_port()
+    nginx, port = start_proxy(cluster, service), free_port()
+    proxy = nginx.url
     app = f"http://localhost:{port}"
     (cluster.folder / "app.py").write_text(code("integration.md", "python"))
     command = [sys.executable, "-m", "uvicorn", "app:app", "--port", str(port)]
@@ -85,6 +77,8 @@ def test_the_integration_guide_uploads_hears_and_plays_through_a_proxy(cluster):
         assert page.evaluate("document.querySelector('video').videoWidth") == 160
     assert any(request.url.startswith(f"{proxy}/api/links/") for request in visitor.requests)
     assert httpx.post(f"{app}/hooks/transcoder", json={}).status_code == 401
+    assert "/api/jobs" in nginx.access_log.read_text()
+    assert not re.search("/api/(links|upload-urls)/", nginx.access_log.read_text())
 
 
 def test_the_clients_example_saves_a_result(service, cluster, small_clip):

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from litestar.handlers import BaseRouteHandler
 
 from transcoder.api.errors import RefusedWith
+from transcoder.api.peers import is_loopback
 from transcoder.api.state import Api, Connection, api_of
 from transcoder.domain.access import OPERATOR, Caller, Key, Scope
 from transcoder.domain.errors import BrokerUnavailable, Refused
@@ -38,7 +39,7 @@ async def guard(connection: Connection, route: BaseRouteHandler) -> None:
     if await _has_keys(api):
         caller = await _by_key(api, connection.headers.get("authorization", ""))
     else:
-        _require_local(api, connection, is_media=route.opt.get("is_media", False))
+        await _require_local(api, connection, is_media=route.opt.get("is_media", False))
         caller = OPERATOR
     if not caller.may(scope):
         raise Refused("forbidden", f"This key lacks the `{scope}` scope.")
@@ -79,12 +80,14 @@ async def _limit_rate(api: Api, key: Key) -> None:
             )
 
 
-def _require_local(api: Api, connection: Connection, *, is_media: bool) -> None:
+async def _require_local(api: Api, connection: Connection, *, is_media: bool) -> None:
     """A browser or a proxy on this machine can be made to call on a stranger's behalf."""
     headers, origins = connection.headers, api.settings.cors_origins
     origin = headers.get("origin")
     is_invited = origin in origins or (is_media and "*" in origins)
-    if connection.client is None or not is_local_name(connection.client.host):
+    client, server = connection.scope["client"], connection.scope["server"]
+    cause: str | None
+    if client is None or server is None or not is_local_name(client[0]):
         cause = "comes from another machine"
     elif any(name in headers for name in _FORWARDING_HEADERS):
         cause = "came through a proxy"
@@ -92,21 +95,20 @@ def _require_local(api: Api, connection: Connection, *, is_media: bool) -> None:
         cause = "names a foreign Host"
     elif origin is not None and not is_invited and not _is_local_url(origin):
         cause = "has a foreign Origin"
-    else:
+    elif (cause := await api.peers.objection(client, (server[0], server[1] or 0))) is None:
         return
     raise Refused(
         "local_only",
         f"With no key the service answers only direct local callers, and this request {cause}."
-        " Set TRANSCODER_API_KEY, or run `transcoder keys create`.",
+        " Make a key with `transcoder keys create`, or set TRANSCODER_API_KEY.",
     )
 
 
 def is_local_name(host: str) -> bool:
     try:
-        address = ipaddress.ip_address(host)
+        return is_loopback(ipaddress.ip_address(host))
     except ValueError:
         return host.lower() == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _is_local_url(url: str) -> bool:

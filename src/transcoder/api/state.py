@@ -1,6 +1,6 @@
 """What the routes share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from litestar import Request as LitestarRequest
@@ -8,6 +8,7 @@ from litestar.connection import ASGIConnection
 
 from transcoder.api.feed import Feed
 from transcoder.api.lookups import Lookups
+from transcoder.api.peers import Peers
 from transcoder.api.settings import ApiSettings
 from transcoder.api.signing import Signer
 from transcoder.app.services import Services
@@ -28,6 +29,7 @@ class Api:
     webhook_secret: str
     operator_key: str | None
     has_keys: bool  # Once true it stays so: revoking the last key does not open the door.
+    peers: Peers = field(default_factory=Peers)
 
 
 def api_of(connection: Connection) -> Api:

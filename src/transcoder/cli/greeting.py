@@ -9,11 +9,16 @@ from pathlib import Path
 import click
 
 
-def greet(address: str, slots: int, data_dir: Path) -> None:
+def greet(address: str, slots: int, data_dir: Path, has_keys: bool) -> None:
     elsewhere = "" if address == "http://127.0.0.1:8000" else f" --url {address}"
+    keyless = (
+        "It has no key, so it answers only your own programs on this machine, and no proxy.\n"
+        f"To let others in, make one: {_command()} keys create\n"
+    )
     click.echo(
         f"\nTranscoder is running at {click.style(address, bold=True)}"
         f" with {slots} slots. Its data is in {data_dir}.\n"
+        f"{'' if has_keys else keyless}"
         "Try it from another terminal:\n\n"
         f"  {_command()} submit VIDEO --out out.mp4{elsewhere}\n"
     )

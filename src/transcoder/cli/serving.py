@@ -79,7 +79,7 @@ async def serve(
             await foreground.start(serve_http, app, listener, admission, life.stop)
             if slots:
                 foreground.start_soon(slots.run, life.stop, life.hurry)
-            greet(_address(host, listener), process.slot_count, site.data.path)
+            greet(_address(host, listener), process.slot_count, site.data.path, api.has_keys)
             await life.stop.wait()
             api.feed.close()
 
