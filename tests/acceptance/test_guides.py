@@ -75,6 +75,7 @@ def test_the_integration_guide_uploads_hears_and_plays_through_a_proxy(cluster):
         page.wait_for_function("document.querySelector('video').ended")
 
         assert page.evaluate("document.querySelector('video').videoWidth") == 160
+        assert page.evaluate("localStorage.length") == 0
     assert any(request.url.startswith(f"{proxy}/api/links/") for request in visitor.requests)
     assert httpx.post(f"{app}/hooks/transcoder", json={}).status_code == 401
     assert "/api/jobs" in nginx.access_log.read_text()

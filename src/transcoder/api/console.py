@@ -51,7 +51,10 @@ It needs the npm registry, and fetches Node from conda-forge if the machine has 
 
 @route(["/", "/jobs", "/jobs/{id:str}", "/operations"], **_PUBLIC)
 async def get_console(request: Request) -> Response[bytes]:
-    return await _page(request, "index.html", _CONSOLE)
+    page = await _page(request, "index.html", _CONSOLE)
+    if "clear-cache" in request.query_params:  # At sign-out: a script cannot empty the HTTP cache.
+        page.set_header("Clear-Site-Data", '"cache"')
+    return page
 
 
 @route("/embed", **_PUBLIC)

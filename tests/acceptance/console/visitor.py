@@ -26,10 +26,14 @@ def find_chromium():
 
 
 @contextmanager
-def chromium():
+def chromium(*flags, without=()):
     """While this is open its thread has a running loop, so `asyncio.run` needs another thread."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=_FLAGS)
+        browser = playwright.chromium.launch(
+            executable_path=find_chromium(),
+            args=[*_FLAGS, *flags],
+            ignore_default_args=list(without),
+        )
         yield browser
         browser.close()
 

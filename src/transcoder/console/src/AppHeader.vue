@@ -1,18 +1,12 @@
 <script setup lang="ts">
 import { LogOut, Moon, Sun } from "@lucide/vue";
 import { useRoute } from "vue-router";
-import { access, forgetKey } from "./api/key";
+import { access, signOut } from "./api/key";
 import { switchTheme, theme } from "./theme";
 import { unfinished } from "./upload/uploads";
 
 const PAGES = { "/": "Upload", "/jobs": "Jobs", "/operations": "Operations" };
 const route = useRoute();
-
-/** Loading the page again leaves nothing of this key's in memory. */
-function signOut() {
-  forgetKey();
-  location.assign("/");
-}
 </script>
 
 <template>

@@ -4,9 +4,12 @@ import "@fontsource-variable/inter/wght.css";
 import "swagger-ui-dist/swagger-ui.css";
 import "./legible.css";
 import SwaggerUI from "swagger-ui-dist/swagger-ui-es-bundle.js";
+import { onSessionEnd } from "../api/session";
 import { wantedTheme } from "../appearance";
 
 document.documentElement.classList.toggle("dark-mode", wantedTheme() === "dark");
+
+onSessionEnd(() => location.reload()); // It may hold a key, from its Authorize button.
 
 SwaggerUI({
   url: "/openapi.json",

@@ -12,3 +12,9 @@ const content = () =>
 
 createApp(() => h("main", [h("h1", { class: "unseen" }, "Video"), content()])).mount("#app");
 addEventListener("hashchange", () => location.reload());
+
+// Back and Forward reuse the page or its files without asking whether the link still works.
+addEventListener("pageshow", ({ persisted }) => {
+  const [load] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
+  if (persisted || load?.type === "back_forward") location.reload();
+});

@@ -4,6 +4,7 @@ import { defaultOptions, type PreviousUpload } from "tus-js-client";
 import { computed, shallowRef, watchEffect } from "vue";
 import { send } from "../api/client";
 import { pathOf } from "../api/files";
+import { access } from "../api/key";
 import type { Job } from "../api/types";
 import { toast } from "../parts/toasts";
 import { choiceFor } from "./choice";
@@ -77,9 +78,14 @@ function startIfWaiting(transfer: Transfer) {
   if (transfer.status.state === "waiting") void transfer.start();
 }
 
-addEventListener("beforeunload", (event) => busy.value.length && event.preventDefault());
+addEventListener("beforeunload", (event) => {
+  if (busy.value.length && !access.isLeaving) event.preventDefault();
+});
 
-void defaultOptions.urlStorage.findAllUploads().then((found) => {
+// Not before signing in, which removes another key's.
+watchEffect(async () => {
+  if (access.mustSignIn) return;
+  const found = await defaultOptions.urlStorage.findAllUploads();
   interrupted.value = found;
   found
     .filter((earlier) => Date.now() - Date.parse(earlier.creationTime) > KEPT_MS)
