@@ -53,11 +53,13 @@ class _Made(Struct, frozen=True):
 
     value: Any = None
     files: tuple[_File, ...] = ()
+    stage: int | None = None
 
 
 class _Order(Struct, frozen=True):
     params: Any
     is_last: bool
+    stage: int | None = None
 
 
 class Context(Generic[P]):
@@ -132,7 +134,17 @@ class Context(Generic[P]):
         records = self._task.records
         earlier = [records.shared, *(value for _, value in records.values)]
         made = [msgspec.json.decode(value, type=_Made | None) for value in earlier]
-        return {file.name: file for m in made if m for file in m.files} | self._published
+        files: dict[str, _File] = {}
+        seen: set[tuple[int | None, str]] = set()
+        for task in sorted(filter(None, made), key=lambda task: task.stage or 0):
+            for file in task.files:
+                # A later stage may replace a file. Within a stage, one of the two would be lost.
+                if task.stage is not None and (task.stage, file.name) in seen:
+                    reason = f"Two steps of stage {task.stage} both published {file.name!r}."
+                    raise JobFailed("duplicate_output", reason)
+                seen.add((task.stage, file.name))
+                files[file.name] = file
+        return files | self._published
 
 
 Function: TypeAlias = Callable[[Context[P]], Awaitable[Any]]
@@ -197,7 +209,7 @@ async def _start(function: Function[P], task: core.Context[P]) -> Plan | Result:
     last = max((step.stage for step in value.steps), default=0)
     if sum(step.stage == last for step in value.steps) != 1:
         raise ValueError("A plan's last stage must be one step, which returns the job's result.")
-    steps = [replace(step, params=_Order(step.params, step.stage == last)) for step in value.steps]
+    steps = [replace(s, params=_Order(s.params, s.stage == last, s.stage)) for s in value.steps]
     return Plan(steps, _Made(value.shared, tuple(context._published.values())))
 
 
@@ -206,9 +218,10 @@ async def _step(function: Function[P], task: core.Context[P]) -> Outcome:
     value = await _call(function, context)
     if isinstance(value, Plan):
         raise TypeError("Only a job type's first function may return a Plan.")
-    if task.params(_Order).is_last:
+    order = task.params(_Order)
+    if order.is_last:
         return _result(value, context)
-    return Part(_Made(value, tuple(context._published.values())))
+    return Part(_Made(value, tuple(context._published.values()), order.stage))
 
 
 async def _call(function: Function[P], context: Context[P]) -> Any:

@@ -1,4 +1,4 @@
-"""The two job types of docs/plugins.md, and one that misbehaves to order."""
+"""The two job types of docs/plugins.md, and two that misbehave to order."""
 
 from typing import Any
 
@@ -57,3 +57,21 @@ async def answer(context: Context[Tree]):
     if context.payload.publish_as:
         await context.publish(context.payload.publish_as, "text")
     return context.payload.value
+
+
+class Stages(Struct):
+    stages: list[int]
+
+
+async def note(context: Context[Stages]):
+    await context.publish("note.txt", str(context.params(int)))
+
+
+async def end(context: Context[Stages]):
+    pass
+
+
+@job_type("notes", Stages, takes_input=False, steps={"note": note, "end": end})
+async def notes(context: Context[Stages]):
+    steps = [Step(kind="note", stage=stage, params=stage) for stage in context.payload.stages]
+    return Plan([*steps, Step(kind="end", stage=9)])

@@ -12,7 +12,8 @@ from tests.support.service import Cluster, register_plugins
 from transcoder.plugin import job_type
 
 SAMPLES = {
-    name: f"tests.acceptance.plugins.samples:{name}" for name in ("shout", "squares", "answer")
+    name: f"tests.acceptance.plugins.samples:{name}"
+    for name in ("shout", "squares", "answer", "notes")
 }
 
 
@@ -49,6 +50,13 @@ def test_a_plan_runs_its_steps_and_joins_their_results_and_files(api, tmp_path):
     assert api.download(job, tmp_path / "first").read_text() == "9"
     assert api.download(job, tmp_path / "part", "squares/2.txt").read_text() == "4"
     assert api.download(job, tmp_path / "plan", "plan.bin").read_bytes() == b"\0"
+
+
+def test_only_a_later_stage_may_replace_a_published_file(api, tmp_path):
+    replaced = api.complete(api.submit(jobType="notes", payload={"stages": [2, 1]}))
+    assert api.download(replaced, tmp_path / "note").read_text() == "2"
+    clash = api.wait(api.submit(jobType="notes", payload={"stages": [1, 2, 1]}))
+    assert (clash["status"], clash["failureCode"]) == ("FAILED", "duplicate_output")
 
 
 @pytest.mark.parametrize(
