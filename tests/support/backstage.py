@@ -2,14 +2,18 @@
 
 import asyncio
 import signal
+import subprocess
 from contextlib import contextmanager, suppress
 
 import asyncpg
 import httpx
 import psutil
 import redis
+from anyio.from_thread import start_blocking_portal
 
+from tests.support.programs import cached_programs
 from tests.support.service import until
+from transcoder.embedded.postgres import private_postgres
 
 
 def sql(cluster, query, *arguments):
@@ -33,6 +37,33 @@ def holding(url, query):
             yield
         finally:
             runner.run(connection.close())
+
+
+@contextmanager
+def database_alone(cluster):
+    """Runs the private Postgres of a cluster whose `serve` has stopped."""
+    postgres = private_postgres(cluster.data, cached_programs())
+    with (
+        cluster.data.own(),
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(postgres),
+    ):
+        yield
+
+
+def dump(cluster):
+    path = cluster.folder / "database.dump"
+    _postgres_tool(cluster, "pg_dump", "--format=custom", f"--file={path}")
+    return path
+
+
+def restore(cluster, path):
+    _postgres_tool(cluster, "pg_restore", "--clean", "--if-exists", "--single-transaction", path)
+
+
+def _postgres_tool(cluster, name, *arguments):
+    tool = asyncio.run(cached_programs().get("postgres")).resolve().with_name(name)
+    subprocess.run([tool, f"--dbname={cluster.data.database_url}", *arguments], check=True)
 
 
 def redis_command(cluster, *words):

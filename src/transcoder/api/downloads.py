@@ -21,7 +21,7 @@ from transcoder.app.published import published_file, published_files
 from transcoder.domain.access import Caller
 from transcoder.domain.documents import job_document
 from transcoder.domain.jobs import Job, Status
-from transcoder.domain.work import Publication
+from transcoder.domain.work import Publication, StoredFile
 
 FilePath = Annotated[str, PathParameter(description="A `path` of the job's result.")]
 
@@ -78,6 +78,9 @@ async def download_zip(request: Request, id: JobId) -> Stream:
 async def serve_zip(request: Request, caller: Caller, job_id: UUID) -> Stream:
     services = services_of(request)
     job, files = await published_files(services.db, caller, job_id)
+    # The first entry may be text, and the status would then be sent before storage was tried.
+    if stored := next((f.content for f in files if isinstance(f.content, StoredFile)), None):
+        await services.storage.size(stored.key)
     if not any(file.path == "metadata.json" for file in files):
         metadata = msgspec.json.format(msgspec.json.encode(job_document(job))).decode()
         files.append(Publication("metadata.json", "application/json", metadata))

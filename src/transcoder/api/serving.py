@@ -32,7 +32,10 @@ class Body:
 async def serve(
     request: Request, content: StoredFile | str, content_type: str, headers: Mapping[str, str]
 ) -> Stream:
-    reader = partial(read, services_of(request).storage, content)
+    storage = services_of(request).storage
+    if request.method == "HEAD" and isinstance(content, StoredFile):
+        await storage.size(content.key)  # So that it fails where a GET would.
+    reader = partial(read, storage, content)
     body = Body(size_of(content), identity_of(content), reader)
     return await serve_body(request, body, content_type, headers)
 

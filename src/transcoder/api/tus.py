@@ -51,6 +51,7 @@ async def create(
     await require_room(api.services, length)
     upload = await resuming.create_upload(
         api.services.db,
+        api.services.storage,
         caller,
         upload_id,
         length=length,

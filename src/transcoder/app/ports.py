@@ -20,6 +20,7 @@ from transcoder.domain.jobs import (
 )
 from transcoder.domain.measures import Backlog, Series
 from transcoder.domain.news import News, Ticket
+from transcoder.domain.retention import FileState
 from transcoder.domain.sources import Received, ResumableUpload, Source, SourceState
 from transcoder.domain.stats import Cause, History
 from transcoder.domain.tasks import Attempt, Claim, Due, Ending, Standing, Task, Trace
@@ -56,6 +57,9 @@ class Storage(Protocol):
 
     async def delete_prefix(self, prefix: str) -> None:
         """Remove all under a prefix that ends in a slash, unfinished writes too."""
+
+    async def delete_drafts(self, prefix: str) -> None:
+        """Remove the unfinished writes under a prefix that have had no byte for a day."""
 
     async def free_bytes(self) -> int | None:
         """None where the store has no limit that we can see."""
@@ -170,6 +174,7 @@ class Sources(Protocol):
     async def get(self, source_id: UUID) -> Source | None: ...
     async def lock(self, source_id: UUID) -> Source | None: ...
     async def any_stored(self) -> bool: ...
+    async def mark_stale(self, source_id: UUID) -> None: ...
     async def is_unused(self, source_id: UUID) -> bool: ...
     async def expire_in(self, source_id: UUID, seconds: float | None) -> None: ...
     async def renew(self, source_id: UUID, seconds: float) -> None:
@@ -220,8 +225,16 @@ class Ageing(Protocol):
         self, seconds: float, limit: int, only: UUID | None = None
     ) -> list[UUID]: ...
 
-    async def strays(self, keys: Sequence[str]) -> list[str]:
-        """Those that are not published, not a source, and not part of work in progress."""
+    async def file_states(self, keys: Sequence[str]) -> dict[str, FileState]: ...
+    async def expire_tombstones(self, seconds: float) -> None: ...
+    async def add_tombstones(self, job_id: UUID) -> None:
+        """Before a job's rows go, record those of its attempts whose files may yet appear."""
+
+    async def mark_stale(self) -> int:
+        """Mark the rows that a restore may have outdated, and count the unfinished ones."""
+
+    async def last_activity(self) -> datetime | None:
+        """When a job was last accepted or ended."""
 
 
 class Gauges(Protocol):
@@ -247,7 +260,11 @@ class Keys(Protocol):
 
 class Facts(Protocol):
     async def get(self, name: str) -> str | None: ...
+    async def put(self, name: str, value: str) -> None: ...
     async def server_started_at(self) -> datetime: ...
+
+    async def row_version(self, name: str) -> str:
+        """Changes when the row is written, which loading a dump does too."""
 
     async def establish(self, name: str, value: str) -> str:
         """Store the value unless there is one, and return the one that stands."""

@@ -96,4 +96,7 @@ class Reception:
                 if source is not None and not await work.sources.is_unused(source.id):
                     return
                 await work.sources.start_removing(self._source_id)
-            await remove_source(self._db, self._storage, self._source_id)
+            if source is None:  # The row expired while the bytes were still arriving.
+                await self._storage.delete_prefix(source_prefix(self._source_id))
+            else:
+                await remove_source(self._db, self._storage, self._source_id)

@@ -15,7 +15,7 @@ from transcoder.app.ports import Database, Storage, Work
 from transcoder.app.receiving import store
 from transcoder.domain.access import OPERATOR, Caller
 from transcoder.domain.errors import Refused
-from transcoder.domain.keys import pieces_prefix
+from transcoder.domain.keys import pieces_prefix, source_prefix
 from transcoder.domain.sources import Received, ResumableUpload, SourceState
 
 # A crash loses the piece that was being written, so none lasts long.
@@ -37,6 +37,7 @@ async def find_upload(work: Work, caller: Caller, upload_id: UUID) -> ResumableU
 
 async def create_upload(
     db: Database,
+    storage: Storage,
     caller: Caller,
     upload_id: UUID,
     *,
@@ -46,6 +47,8 @@ async def create_upload(
     expires_in: float,
 ) -> ResumableUpload:
     """Asking again for the same upload gives it as it is now."""
+    # A minted URL has a fixed id, which a restored database may not know to be used.
+    has_files = bool([file async for file in storage.list(source_prefix(upload_id))])
     async with db.unit_of_work() as work:
         await work.take_turns(f"upload {upload_id}")
         if await work.sources.get(upload_id) is None:
@@ -57,6 +60,8 @@ async def create_upload(
                 expires_in=expires_in,
             )
             await work.uploads.add(upload_id, length, metadata)
+            if has_files:
+                await work.sources.mark_stale(upload_id)
         upload = await work.uploads.get(upload_id)
         if upload is None or (upload.length, upload.metadata) != (length, metadata):
             raise Refused("upload_url_used", "This upload URL was used for another file.")

@@ -19,3 +19,4 @@ class Services:
     reach: Reach
     download: Callable[[str], AsyncGenerator[bytes]]
     min_free_bytes: int = 0
+    bucket_folder: str | None = None  # Where `storage` is, if it is in S3.

@@ -9,17 +9,18 @@ import msgspec
 
 from transcoder.app.jobs import find_job, require_room_in_queue
 from transcoder.app.jobtype import JobType, JobTypes
-from transcoder.app.ports import Work
+from transcoder.app.ports import Storage, Work
 from transcoder.app.receiving import Upload
 from transcoder.app.resuming import find_upload
 from transcoder.app.room import require_room
 from transcoder.app.services import Services
 from transcoder.domain.access import Caller
 from transcoder.domain.addresses import name_in
-from transcoder.domain.errors import Refused
+from transcoder.domain.errors import FileMissing, Refused
 from transcoder.domain.filenames import display_name
 from transcoder.domain.inputs import Input
 from transcoder.domain.jobs import Job, NewJob
+from transcoder.domain.keys import owner_of
 from transcoder.domain.news import Place
 from transcoder.domain.sources import Source, SourceState
 from transcoder.domain.submissions import Submission
@@ -45,6 +46,7 @@ async def submit_job(
     named = _named_input(job_type, submission.payload, has_file=upload is not None)
     if named.url is not None:
         services.reach.check(named.url, "payload.input.url", ("http", "https", "s3"))
+        _refuse_own_file(services.bucket_folder, named.url)
     if submission.webhook_url is not None:
         services.reach.check(submission.webhook_url, "webhookUrl")
     new = _new_job(job_type, caller, submission, named)
@@ -59,6 +61,8 @@ async def submit_job(
             await require_room(services, 0)
         await require_room_in_queue(work, caller)
         source = await _source(work, caller, named, upload)
+        if source is not None and upload is None:
+            await _require_stored(work, services.storage, source)
         job = await work.jobs.add(new, source)
         await work.tasks.add(job.id, _first_steps(new, source))
         await work.tasks.release_stage(job.id)
@@ -86,6 +90,16 @@ def _named_input(job_type: JobType[Any], payload: dict[str, Any], *, has_file: b
     if given > 1:
         raise Refused("invalid_payload", f"The job has several inputs. Give one: {choices}.")
     return named
+
+
+def _refuse_own_file(bucket_folder: str | None, url: str) -> None:
+    """An allowed prefix may contain the service's storage, which holds every caller's files."""
+    url = url[:2].lower() + url[2:]
+    if bucket_folder and url.startswith(bucket_folder) and owner_of(url[len(bucket_folder) :]):
+        raise Refused(
+            "url_not_allowed",
+            "`payload.input.url` is in the service's own storage. Use `input.jobId`.",
+        )
 
 
 def _new_job(
@@ -179,8 +193,21 @@ async def _finished_upload(work: Work, caller: Caller, upload_id: UUID) -> Sourc
 async def _lock(work: Work, source_id: UUID) -> Source:
     source = await work.sources.lock(source_id)
     if source is None or source.is_gone:
-        raise Refused("source_removed", "That input has been removed. Upload it again.")
+        raise _source_removed()
     return source
+
+
+async def _require_stored(work: Work, storage: Storage, source: Source) -> None:
+    """A 201 promises that the source is in the store. One piece stands for all of an upload's."""
+    for file in [source.file] if source.file else (await work.uploads.pieces(source.id))[:1]:
+        try:
+            await storage.size(file.key)
+        except FileMissing:
+            raise _source_removed() from None
+
+
+def _source_removed() -> Refused:
+    return Refused("source_removed", "That input has been removed. Upload it again.")
 
 
 def _first_steps(new: NewJob, source: Source | None) -> list[Step]:

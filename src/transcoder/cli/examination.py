@@ -1,31 +1,36 @@
 """What `doctor` looks at."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
+import anyio
 from loguru import logger
 from msgspec import Struct
 
 from transcoder.api.settings import ApiSettings
-from transcoder.app.store import try_writing
+from transcoder.app.orphans import find_orphans
+from transcoder.app.ports import Database, Storage
+from transcoder.app.store import store_id_of, try_writing
 from transcoder.cli.environment import load
 from transcoder.cli.printing import hardware_text, size_text
 from transcoder.cli.reference import ALL_SETTINGS
 from transcoder.cli.registry import load_job_types
 from transcoder.cli.site import Site
-from transcoder.domain.errors import SetupError, Unavailable
+from transcoder.domain.errors import DatabaseUnavailable, SetupError, Unavailable
 from transcoder.domain.urls import without_password
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import is_newer, schema_problem
 from transcoder.storage.opening import open_storage, storage_directory
+from transcoder.storage.verified import VerifiedStorage
 
 State = Literal["ok", "note", "broken"]
 Finding = tuple[State, str]
 
+_SEARCH_SECONDS = 10
 _NOT_RUNNING: Finding = ("note", "Private, and not running. `transcoder serve` starts it.")
 
 
@@ -58,7 +63,7 @@ async def examine(data_dir: Path | None) -> Report:
         looks["postgres"] = partial(_program, "postgres")
     if not site.settings.redis_url:
         looks["redis-server"] = partial(_program, "redis-server")
-    looks |= {"database": _database, "redis": _redis, "storage": _storage}
+    looks |= {"database": _database, "redis": _redis, "storage": _storage, "files": _files}
 
     checks = []
     for name, look in looks.items():
@@ -120,12 +125,42 @@ async def _redis(site: Site) -> Finding:
 
 async def _storage(site: Site) -> Finding:
     directory = storage_directory(site.storage_url)
-    if directory and not directory.exists():
-        return "note", f"{directory} does not exist yet. `transcoder serve` makes it."
-    async with aclosing(open_storage(site.storage_url, api_key=site.settings.api_key)) as storage:
+    async with _opened_storage(site) as (storage, db):
+        if db is None and directory and not directory.exists():
+            return "note", f"{directory} does not exist yet. `transcoder serve` makes it."
         await try_writing(storage)
         free = await storage.free_bytes()
     where = without_password(site.storage_url)
     if free is not None and free < load(ApiSettings).min_free_bytes:
         return "broken", f"{where} has {size_text(free)} free, so uploads are refused: make room."
     return "ok", where if free is None else f"{where}, {size_text(free)} free"
+
+
+async def _files(site: Site) -> Finding:
+    count = size = 0
+    async with _opened_storage(site) as (storage, db):
+        if db is None:
+            return "note", "Not checked without the database. `transcoder orphans` checks them."
+        with anyio.move_on_after(_SEARCH_SECONDS) as search:
+            async with aclosing(find_orphans(db, storage)) as orphans:
+                async for file in orphans:
+                    count, size = count + 1, size + file.bytes
+    extent = f" in a search of {_SEARCH_SECONDS} s" if search.cancelled_caught else ""
+    if not count:
+        return "ok", f"No unknown files{extent}."
+    return "note", (
+        f"Unknown files{extent}: {count:,} ({size_text(size)}). They are kept."
+        " `transcoder orphans` lists them, and removes them with --remove."
+    )
+
+
+@asynccontextmanager
+async def _opened_storage(site: Site) -> AsyncIterator[tuple[Storage, Database | None]]:
+    """With the database, and verified against it, if that is running and has adopted a store."""
+    storage = open_storage(site.storage_url, api_key=site.settings.api_key)
+    async with aclosing(storage), connect(site.database_url, size=1) as db:
+        is_adopted = False
+        if site.settings.database_url or site.data.is_owned():
+            with suppress(DatabaseUnavailable):
+                is_adopted = not await schema_problem(db) and await store_id_of(db) is not None
+        yield (VerifiedStorage(storage, db), db) if is_adopted else (storage, None)

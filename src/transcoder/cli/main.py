@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from transcoder.cli import doctor, jobs, keys, servers, submit
+from transcoder.cli import doctor, jobs, keys, orphans, servers, submit
 from transcoder.domain.errors import SetupError
 
 
@@ -38,6 +38,7 @@ for command in (
     jobs.workers,
     keys.keys,
     doctor.doctor,
+    orphans.orphans,
     servers.migrate,
 ):
     transcoder.add_command(command)

@@ -88,8 +88,9 @@ async def _api(process: Process, services: Services, lookups: Lookups) -> Api:
     site = process.site
     try:
         if directory := storage_directory(site.storage_url):
-            await anyio.Path(directory).mkdir(parents=True, exist_ok=True)
-        store_id = await adopt_store(services.db, services.storage)
+            await anyio.Path(directory).mkdir(0o770, parents=True, exist_ok=True)
+        store_id = await adopt_store(services.db, process.unverified_storage)
+        await services.storage.free_bytes()  # Loads the store's id, outside any transaction.
     except (OSError, StorageUnavailable) as error:
         raise SetupError(
             f"Cannot use the storage ({str(error).rstrip('.')}): correct TRANSCODER_STORAGE_URL."

@@ -21,7 +21,8 @@ from transcoder.outbound.downloading import download
 from transcoder.outbound.settings import OutboundSettings
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import schema_problem
-from transcoder.storage.opening import open_storage
+from transcoder.storage.opening import bucket_folder, is_through_the_api, open_storage
+from transcoder.storage.verified import VerifiedStorage
 from transcoder.worker.settings import WorkerSettings
 from transcoder.worker.worker import Slots, new_worker_id
 
@@ -36,6 +37,9 @@ class Process:
         self._policy, self._worker_settings = load(Policy), load(WorkerSettings)
         self.api_settings, self.outbound = load(ApiSettings), load(OutboundSettings)
         self._reach = load(Reach)
+        self.unverified_storage = open_storage(
+            self.site.storage_url, api_key=self.site.settings.api_key
+        )
         self._types: JobTypes = load_job_types(self.site.host)
         # Two at least, so that a clip need not wait behind a film that cannot be cut.
         self.slot_count = (
@@ -44,7 +48,7 @@ class Process:
 
     async def connect(self, stack: AsyncExitStack, reserved: int = 0) -> Services:
         site = self.site
-        storage = open_storage(site.storage_url, api_key=site.settings.api_key)
+        storage = self.unverified_storage
         stack.push_async_callback(storage.aclose)
         broker = await site.open_redis(stack)
         db = await stack.enter_async_context(
@@ -56,6 +60,8 @@ class Process:
             )
         )
         await site.reach_postgres(db)
+        if not is_through_the_api(site.storage_url):  # The API verifies its own.
+            storage = VerifiedStorage(storage, db)
         return Services(
             db=db,
             broker=broker,
@@ -64,6 +70,7 @@ class Process:
             policy=self._policy,
             reach=self._reach,
             min_free_bytes=self.api_settings.min_free_bytes,
+            bucket_folder=bucket_folder(site.storage_url),
             download=partial(
                 download, self._reach, self.outbound, self.api_settings.max_upload_bytes
             ),

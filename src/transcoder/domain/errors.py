@@ -44,6 +44,15 @@ class StorageFull(StorageUnavailable):
     pass
 
 
+class WrongStore(StorageUnavailable):
+    """Storage answers, and lacks this installation's marker, as an empty mount point does."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The storage is not this database's: mount it, or correct TRANSCODER_STORAGE_URL."
+        )
+
+
 class FileMissing(Exception):
     """Storage answered, and has nothing under this key."""
 

@@ -5,11 +5,13 @@ from uuid import UUID
 
 STORE_ID_KEY = "store-id"
 PROBES = "probes/"
+OWNED_PREFIXES = ("jobs/", "sources/")
 
 _SEGMENT = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
 _KEY = re.compile(rf"{_SEGMENT}(/{_SEGMENT}){{0,15}}")
 _ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _OWNER = re.compile(rf"(?:jobs|sources)/({_ID})/")
+_PROBE = re.compile(rf"{PROBES}{_ID}/")
 _ATTEMPT = re.compile(rf"(?:jobs|sources)/{_ID}/({_ID})/")
 
 
@@ -42,6 +44,10 @@ def attempt_prefix(job_id: UUID, attempt_id: UUID) -> str:
 def probe_prefix(probe_id: UUID) -> str:
     """For the short-lived file with which a process tests that it can write."""
     return f"{PROBES}{probe_id}/"
+
+
+def is_probe(key: str) -> bool:
+    return _PROBE.match(key) is not None
 
 
 def owner_of(key: str) -> UUID | None:

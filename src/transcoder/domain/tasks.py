@@ -65,6 +65,12 @@ class Attempt(Struct, frozen=True, kw_only=True):
     failure_reason: str | None
     command: str | None
     log: str | None
+    is_stale: bool  # It was running in the copy from which the database was restored.
+
+    @property
+    def may_have_succeeded(self) -> bool:
+        """Its files may then be a result, or the only copy of a source."""
+        return self.is_stale and self.outcome in (Ending.LOST, Ending.CANCELLED)
 
 
 class Claimant(Struct, frozen=True):

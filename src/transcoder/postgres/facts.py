@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from transcoder.postgres.engine import fetch_column
+from transcoder.postgres.engine import fetch, fetch_column
 from transcoder.postgres.tables import Facts
 
 
@@ -14,6 +14,14 @@ class FactRepository:
     async def establish(self, name: str, value: str) -> str:
         await Facts.insert(Facts(name=name, value=value)).on_conflict(action="DO NOTHING")
         return await self.get(name) or value
+
+    async def put(self, name: str, value: str) -> None:
+        upsert = "INSERT INTO facts VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2"
+        await fetch(upsert, name, value)
+
+    async def row_version(self, name: str) -> str:
+        query = "SELECT concat(tableoid, ':', xmin) FROM facts WHERE name = $1"
+        return "".join(await fetch_column(query, name))
 
     async def server_started_at(self) -> datetime:
         started: datetime = (await fetch_column("SELECT pg_postmaster_start_time()"))[0]

@@ -1,10 +1,13 @@
-"""Finding what has outstayed its time, and what no row accounts for."""
+"""Finding what has outstayed its time, and what the rows say of stored files."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from uuid import UUID
 
 from transcoder.domain.keys import attempt_of, owner_of
-from transcoder.postgres.engine import fetch_column
+from transcoder.domain.retention import FileState
+from transcoder.domain.tasks import FETCH_STAGE
+from transcoder.postgres.engine import fetch, fetch_column
 
 _AGO = "statement_timestamp() - make_interval(secs => $1)"
 _PAST_TTL = "expires_at <= statement_timestamp()"
@@ -45,21 +48,70 @@ class RetentionRepository:
             *(seconds, limit, only),
         )
 
-    async def strays(self, keys: Sequence[str]) -> list[str]:
-        return await fetch_column(
-            """SELECT file.key FROM unnest($1::text[], $2::uuid[], $3::uuid[])
-                AS file (key, owner_id, attempt_id)
-            WHERE NOT EXISTS (SELECT FROM files WHERE files.key = file.key)
-            AND NOT EXISTS (
-                SELECT FROM sources WHERE id = file.owner_id
-                    AND (state IN ('receiving', 'pending') OR sources.key = file.key)
-            ) AND NOT EXISTS (
-                SELECT FROM attempts JOIN jobs ON jobs.id = job_id
-                WHERE attempts.id = attempt_id AND (outcome IS NULL OR (
-                    outcome = 'succeeded' AND status IN ('QUEUED', 'PROCESSING', 'DEAD_LETTER')
-                ))
-            )""",
+    async def file_states(self, keys: Sequence[str]) -> dict[str, FileState]:
+        rows = await fetch(
+            """SELECT file.key, CASE
+                WHEN EXISTS (SELECT FROM files WHERE files.key = file.key)
+                    OR sources.state IN ('receiving', 'pending')
+                    OR (sources.key = file.key AND sources.state <> 'removed')
+                    OR (attempts.id IS NOT NULL AND outcome IS NULL) THEN 'needed'
+                WHEN sources.is_stale THEN 'orphaned'
+                WHEN sources.state IN ('removing', 'removed')
+                    OR (sources.state = 'ready' AND split_part(file.key, '/', 3) = 'pieces')
+                    THEN 'abandoned'
+                WHEN outcome = 'succeeded' AND (
+                    status IN ('QUEUED', 'PROCESSING', 'DEAD_LETTER')
+                    OR sweep_at IS NOT NULL OR deleted_at IS NOT NULL
+                ) THEN 'needed'
+                WHEN attempts.is_stale AND outcome IN ('lost', 'cancelled') THEN 'orphaned'
+                WHEN outcome <> 'succeeded' OR EXISTS (
+                    SELECT FROM tombstones WHERE id IN (file.owner_id, file.attempt_id)
+                ) THEN 'abandoned'
+                ELSE 'orphaned' END
+            FROM unnest($1::text[], $2::uuid[], $3::uuid[]) AS file (key, owner_id, attempt_id)
+            LEFT JOIN sources ON sources.id = file.owner_id
+            LEFT JOIN attempts ON attempts.id = file.attempt_id
+            LEFT JOIN jobs ON jobs.id = attempts.job_id""",
             keys,
             [owner_of(key) for key in keys],
             [attempt_of(key) for key in keys],
         )
+        return {key: FileState(state) for key, state in rows}
+
+    async def add_tombstones(self, job_id: UUID) -> None:
+        # A fetch writes under its source, which may outlive the job.
+        await fetch(
+            """INSERT INTO tombstones SELECT id FROM attempts
+            WHERE job_id = $1 AND (outcome <> 'succeeded' OR stage = $2) ON CONFLICT DO NOTHING""",
+            job_id,
+            FETCH_STAGE,
+        )
+
+    async def expire_tombstones(self, seconds: float) -> None:
+        await fetch(f"DELETE FROM tombstones WHERE created_at <= {_AGO}", seconds)
+
+    async def mark_stale(self) -> int:
+        # A minted upload URL can begin a second upload under the same id, so neither a tombstone
+        # nor a finished upload's row can be trusted for the whole prefix.
+        await fetch("DELETE FROM tombstones")
+        await fetch("UPDATE sources SET is_stale = true FROM uploads WHERE id = source_id")
+        sources = await fetch(
+            """UPDATE sources SET is_stale = true, key = CASE WHEN state <> 'removing' THEN key END
+            WHERE state = 'pending' OR expires_at IS NOT NULL RETURNING 1"""
+        )
+        # A worker's reaper may have ended the attempt before the restore was noticed.
+        attempts = await fetch(
+            """UPDATE attempts SET is_stale = true
+            WHERE outcome IS NULL OR (outcome IN ('lost', 'cancelled') AND sweep_at IS NOT NULL)
+            RETURNING 1"""
+        )
+        return len(sources) + len(attempts)
+
+    async def last_activity(self) -> datetime | None:
+        latest: list[datetime | None] = await fetch_column(
+            """SELECT greatest(
+                (SELECT created_at FROM jobs WHERE deleted_at IS NULL ORDER BY number DESC LIMIT 1),
+                (SELECT max(finished_at) FROM jobs)
+            )"""
+        )
+        return latest[0]

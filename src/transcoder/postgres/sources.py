@@ -2,7 +2,7 @@ from uuid import UUID, uuid4
 
 from transcoder.domain.sources import Received, Source, SourceState
 from transcoder.postgres.engine import columns_of, fetch, fetch_all, fetch_column, fetch_one
-from transcoder.postgres.tables import Pieces, Sources
+from transcoder.postgres.tables import Sources
 
 _SOURCE = columns_of(Source)
 _UNUSED = "NOT EXISTS (SELECT FROM jobs WHERE source_id = sources.id)"
@@ -23,7 +23,8 @@ class SourceRepository:
     ) -> Source:
         (source,) = await fetch_all(
             Source,
-            f"""INSERT INTO sources (id, state, owner_id, filename, url, expires_at)
+            f"""WITH reused AS (DELETE FROM tombstones WHERE id = $1)
+            INSERT INTO sources (id, state, owner_id, filename, url, expires_at)
             VALUES ($1, $2, $3, $4, $5, clock_timestamp() + make_interval(secs => $6))
             RETURNING {_SOURCE}""",
             *(source_id or uuid4(), state, owner_id, filename, url, expires_in),
@@ -39,7 +40,12 @@ class SourceRepository:
         )
 
     async def any_stored(self) -> bool:
-        return await Sources.exists().where(Sources.state == SourceState.READY)
+        stored = """SELECT FROM sources WHERE state = 'ready' UNION ALL SELECT FROM pieces
+            UNION ALL SELECT FROM files WHERE key IS NOT NULL LIMIT 1"""
+        return bool(await fetch(stored))
+
+    async def mark_stale(self, source_id: UUID) -> None:
+        await Sources.update({Sources.is_stale: True}).where(Sources.id == source_id)
 
     async def expire_in(self, source_id: UUID, seconds: float | None) -> None:
         await fetch(_EXPIRE, source_id, seconds)
@@ -53,7 +59,12 @@ class SourceRepository:
         await Sources.update({Sources.state: SourceState.PENDING}).where(Sources.id == source_id)
 
     async def make_ready(self, source_id: UUID, received: Received) -> Source:
-        await Pieces.delete().where(Pieces.source_id == source_id)
+        # A stale upload's pieces are removed by name, not by prefix, so their rows stay.
+        await fetch(
+            """DELETE FROM pieces USING sources
+            WHERE source_id = $1 AND id = $1 AND NOT is_stale""",
+            source_id,
+        )
         # The URL may hold credentials, and has done its work.
         (source,) = await fetch_all(
             Source,
@@ -75,8 +86,11 @@ class SourceRepository:
         )
 
     async def take_expired(self, limit: int) -> list[UUID]:
+        # A stale upload may have been used by a job, so its expiry gives up the row alone.
         return await fetch_column(
-            """UPDATE sources SET state = 'removing', url = NULL WHERE id IN (
+            """UPDATE sources SET state = 'removing', url = NULL,
+                key = CASE WHEN state = 'removing' OR NOT is_stale THEN key END
+            WHERE id IN (
                 SELECT id FROM sources WHERE expires_at <= statement_timestamp()
                 ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED
             ) RETURNING id""",
@@ -85,6 +99,15 @@ class SourceRepository:
 
     async def removed(self, source_id: UUID) -> None:
         await fetch(
-            "UPDATE sources SET state = 'removed', expires_at = NULL WHERE id = $1", source_id
+            """UPDATE sources SET state = 'removed', expires_at = NULL
+            WHERE id = $1 AND state = 'removing'""",
+            source_id,
         )
-        await fetch(f"DELETE FROM sources WHERE id = $1 AND {_UNUSED}", source_id)
+        await fetch(
+            f"""WITH gone AS (
+                DELETE FROM sources WHERE id = $1 AND state = 'removed' AND {_UNUSED}
+                RETURNING id, is_stale
+            ) INSERT INTO tombstones SELECT id FROM gone WHERE NOT is_stale
+            ON CONFLICT DO NOTHING""",
+            source_id,
+        )

@@ -47,6 +47,7 @@ class Sources(Table, db=ENGINE):
     url = Text(null=True, default=None)
     expires_at = Timestamptz(null=True, default=None)
     created_at = Timestamptz()
+    is_stale = Boolean()
 
 
 class Uploads(Table, db=ENGINE):
@@ -140,6 +141,12 @@ class Attempts(Table, db=ENGINE):
     has_files = Boolean()
     sweep_at = Timestamptz(null=True, default=None)
     quiet_at = Timestamptz(null=True, default=None)
+    is_stale = Boolean()
+
+
+class Tombstones(Table, db=ENGINE):
+    id = UUID(primary_key=True)
+    created_at = Timestamptz()
 
 
 class Files(Table, db=ENGINE):

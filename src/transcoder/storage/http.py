@@ -127,6 +127,9 @@ class HttpStorage:
     async def delete_prefix(self, prefix: str) -> None:
         await self._call(object, "POST", "storage/delete", json={"prefix": checked_prefix(prefix)})
 
+    async def delete_drafts(self, prefix: str) -> None:
+        """Left to `serve`, which made them."""
+
     async def free_bytes(self) -> int | None:
         return (await self._call(_Space, "GET", "storage")).free_bytes
 

@@ -2,12 +2,14 @@
 
 import errno
 import os
+import re
 import shutil
 import stat
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -23,8 +25,10 @@ from transcoder.storage.names import checked_key, checked_prefix
 _BATCH = 1 << 20
 _WRITE_BEHIND = 4 << 20
 _DELETE_TRIES = 100
+_FOLDERS_AT_ONCE = 100
 
 _ABANDONED_SECONDS = 24 * 3600
+_DRAFT = re.compile(r"\.[0-9a-f]{32}\.part")
 
 
 class LocalStorage:
@@ -35,7 +39,7 @@ class LocalStorage:
         target = self._path(key)
         draft = _draft_of(target)
         async with self._errors():
-            file = await run_sync(self._create, draft)
+            file, folder = await run_sync(self._create, draft)
         try:
             size = 0
             async for chunk in chunks:
@@ -47,8 +51,10 @@ class LocalStorage:
             return size
         except BaseException:
             with anyio.CancelScope(shield=True):
-                await run_sync(_abandon, file, draft)
+                await run_sync(_abandon, file, folder, draft)
             raise
+        finally:
+            os.close(folder)
 
     async def put(self, key: str, path: Path) -> int:
         size = (await anyio.Path(path).stat()).st_size
@@ -101,6 +107,11 @@ class LocalStorage:
         async with self._errors():
             await run_sync(self._delete_tree, self._root / checked_prefix(prefix))
 
+    async def delete_drafts(self, prefix: str) -> None:
+        folders = os.walk(self._root / checked_prefix(prefix))
+        while await run_sync(_delete_next_drafts, folders):
+            pass
+
     async def free_bytes(self) -> int | None:
         async with self._errors():
             return (await run_sync(shutil.disk_usage, self._root)).free
@@ -131,9 +142,15 @@ class LocalStorage:
             folder.mkdir(exist_ok=True)
             _sync(folder.parent)
 
-    def _create(self, draft: Path) -> BinaryIO:
+    def _create(self, draft: Path) -> tuple[BinaryIO, int]:
+        """With a descriptor of its folder, which reaches the draft even if the store is moved."""
         self._make_folders(draft.parent)
-        return draft.open("xb")
+        folder = os.open(draft.parent, os.O_RDONLY)
+        try:
+            return draft.open("xb"), folder
+        except OSError:
+            os.close(folder)
+            raise
 
     def _put(self, path: Path, target: Path) -> None:
         self._make_folders(target.parent)
@@ -155,7 +172,6 @@ class LocalStorage:
             for entry in it:
                 key = prefix + entry.name
                 if not is_key(key):
-                    _remove_if_abandoned(entry)
                     continue
                 if entry.is_dir():
                     if (below := f"{key}/") > after or after.startswith(below):
@@ -184,12 +200,15 @@ class LocalStorage:
                     raise
 
 
-def _remove_if_abandoned(entry: os.DirEntry[str]) -> None:
-    """A crash leaves its draft behind. No listing shows it, so nothing else would remove it."""
-    with suppress(OSError):
-        is_draft = entry.name.startswith(".") and entry.name.endswith(".part")
-        if is_draft and entry.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-            Path(entry).unlink()
+def _delete_next_drafts(folders: Iterator[tuple[str, list[str], list[str]]]) -> bool:
+    """Takes a few folders at a time, so that a shutdown need not wait for the whole walk."""
+    batch = list(islice(folders, _FOLDERS_AT_ONCE))
+    for folder, _, names in batch:
+        for draft in (Path(folder, name) for name in names if _DRAFT.fullmatch(name)):
+            with suppress(OSError):
+                if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    draft.unlink()
+    return bool(batch)
 
 
 def _draft_of(target: Path) -> Path:
@@ -209,11 +228,11 @@ def _finish(file: BinaryIO, draft: Path, target: Path) -> None:
     _commit(draft, target)
 
 
-def _abandon(file: BinaryIO, draft: Path) -> None:
+def _abandon(file: BinaryIO, folder: int, draft: Path) -> None:
     with suppress(OSError):
         file.close()
     with suppress(OSError):
-        draft.unlink()
+        os.unlink(draft.name, dir_fd=folder)
 
 
 def _commit(draft: Path, target: Path) -> None:

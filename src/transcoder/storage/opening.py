@@ -48,6 +48,14 @@ def storage_directory(url: str) -> Path | None:
             return None
 
 
+def bucket_folder(url: str) -> str | None:
+    """`s3://bucket/prefix/` as an input's URL would spell it, or None for other storage."""
+    if _scheme(url) != "s3":
+        return None
+    parts = urlsplit(url)
+    return f"s3://{parts.netloc}/{unquote(parts.path).strip('/')}".rstrip("/") + "/"
+
+
 def is_through_the_api(url: str) -> bool:
     return _scheme(url) in ("http", "https")
 

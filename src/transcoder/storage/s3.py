@@ -134,6 +134,9 @@ class S3Storage:
                     batch.clear()
         await self.delete(batch)
 
+    async def delete_drafts(self, prefix: str) -> None:
+        """Left to the bucket's rule for incomplete multipart uploads."""
+
     async def free_bytes(self) -> int | None:
         return None
 

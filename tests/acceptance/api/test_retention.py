@@ -1,6 +1,7 @@
 import os
 import uuid
 
+from tests.support import backstage, tus
 from tests.support.service import until
 from tests.support.web import refusal
 
@@ -75,31 +76,42 @@ def test_a_folder_that_will_not_go_keeps_no_other(cluster):
     service.wait_for_log("Could not remove")
 
 
-def test_stray_files_go_and_nothing_else_does(cluster, small_clip, tmp_path):
+def test_late_writes_go_and_nothing_else_does(cluster, small_clip, tmp_path):
     service = cluster.serve(stray_sweep_seconds=0.2)
-    done = service.complete(service.submit(small_clip, jobType="echo"))
+    tus.patch(service, upload := tus.create(service, 4), 0, b"1234")
+    done = service.complete(service.submit(jobType="echo", payload=tus.as_input(upload)))
+    deleted_source = service.complete(service.submit(small_clip, jobType="echo"))
+    source = next(key for key in service.stored("sources/") if key.endswith("original"))
+    fail = {"fail_while": str(tmp_path)}
+    failed, deleted = (
+        service.wait(service.submit(jobType="scripted", payload=fail, maxRetries=0))
+        for _ in range(2)
+    )
+    late = [f"jobs/{job['id']}/{service.attempts(job)[0]['id']}/a" for job in (failed, deleted)]
+    for job in (deleted, deleted_source):
+        service.call("DELETE", f"/api/jobs/{job['id']}")
+    until(lambda: len(backstage.sql(cluster, "SELECT FROM jobs")) == 2, "the rows to go")
+    until(lambda: len(service.stored()) == 2, "the files to go")
     gate = str(tmp_path / "{name}")
     busy = service.submit(jobType="scripted", payload={"parts": 2, "wait_for": gate})
     (tmp_path / "part0.txt").touch()
     service.wait(busy, lambda job: job["playable"])
     until(lambda: len(service.stored(f"jobs/{busy['id']}/")) == 2)
-    (cluster.data.storage / "jobs/notes.txt").write_text("Somebody else's.")
     needed = until(lambda: (keys := service.stored()) and not any("/." in k for k in keys) and keys)
     (published,) = service.stored(f"jobs/{done['id']}")
     new = uuid.uuid4
+    piece = f"sources/{upload.rpartition('/')[2]}/pieces/{new()}"
+    draft = f"{published.rpartition('/')[0]}/.{new().hex}.part"
+    unknown = {f"jobs/{new()}/{new()}/a", f"sources/{new()}/b", published + "2"}
+    foreign = {"jobs/notes.txt", "jobs/.notes.part", "probes/notes.txt"}
 
-    for key in (
-        f"jobs/{new()}/{new()}/a",
-        f"sources/{new()}/b",
-        f"probes/{new()}/c",
-        published + "2",
-    ):
-        (cluster.data.storage / key).parent.mkdir(parents=True, exist_ok=True)
-        (cluster.data.storage / key).write_text("stray")
+    for key in (*foreign, *unknown, *late, source, piece, draft, f"probes/{new()}/probe"):
+        path = cluster.data.storage / key
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "old").touch()
+        os.utime(tmp_path / "old", (0, 0))
+        (tmp_path / "old").rename(path)
 
-    draft = (cluster.data.storage / published).with_name(".crashed.part")
-    draft.touch()
-    os.utime(draft, (0, 0))
-
-    until(lambda: service.stored() <= needed)
-    assert service.stored() == needed
+    until(lambda: service.stored() <= needed | unknown | foreign)
+    assert set(cluster.run("orphans").stdout.split()) & service.stored() == unknown
+    assert service.stored() == needed | unknown | foreign

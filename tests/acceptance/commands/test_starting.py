@@ -94,6 +94,12 @@ def test_migrate_works_with_no_serve_and_reads_the_env_file(cluster):
     assert (cluster.folder / "from the file/postgres").is_dir()
 
 
+def test_a_new_storage_directory_is_closed_to_other_users(cluster):
+    cluster.serve(0, storage_url=cluster.folder / "media")
+
+    assert (cluster.folder / "media").stat().st_mode & 0o007 == 0
+
+
 def test_a_database_and_a_store_that_do_not_belong_together_are_refused(cluster, small_clip):
     service = cluster.serve(0)
     service.submit(small_clip)

@@ -26,6 +26,7 @@ from transcoder.app import jobs
 from transcoder.app.claiming import claim_oldest
 from transcoder.app.failing import hand_back
 from transcoder.app.finishing import replan_job
+from transcoder.app.orphans import remove_abandoned
 from transcoder.app.sweeping import sweep
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import JobFailed, Refused, Superseded
@@ -243,9 +244,11 @@ class Queue(RuleBasedStateMachine):
         await self.desk.sql(_END_ALL_WAITS)
         while await sweep(self.db, self.desk.services.storage):
             pass
-        # A worker that writes after its job's rows have gone is the stray sweeper's business.
         left = {key for key in self.stored() if not any(str(j) in key for j in self.deleted)}
         assert left == await self.published()
+        # What a worker wrote after its job's rows had gone is found by their tombstones.
+        await remove_abandoned(self.db, self.desk.services.storage)
+        assert self.stored() == await self.published()
 
     async def some_claim(self, n):
         """Mostly one that holds its task, since a stale one can do nothing."""

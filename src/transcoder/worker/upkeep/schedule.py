@@ -13,6 +13,7 @@ from transcoder.app.ports import Broker
 from transcoder.app.services import Services
 from transcoder.domain.errors import Unavailable
 from transcoder.domain.retention import Retention
+from transcoder.worker.upkeep.generation import GenerationCounter
 from transcoder.worker.upkeep.reaper import Reaper
 from transcoder.worker.upkeep.refill import refill_queue
 from transcoder.worker.upkeep.replan import Replanner
@@ -44,6 +45,7 @@ def storage_chores(services: Services, retention: Retention) -> list[Chore]:
         Chore("sweep", partial(sweep_files, services), every=1),
         Chore("expire", partial(expire, services.db, retention), every=2),
         Chore("strays", StraySweeper(services).run, every=retention.stray_sweep_seconds),
+        Chore("generation", GenerationCounter(services).run, every=60, is_shared=False),
     ]
 
 

@@ -1,11 +1,9 @@
-"""Removes the files that no row accounts for, such as those of a worker that woke too late."""
+"""Removes what was written after its sweep, as by a worker that woke too late."""
 
 from loguru import logger
 
+from transcoder.app.orphans import remove_abandoned, remove_probes
 from transcoder.app.services import Services
-from transcoder.app.store import is_our_store
-from transcoder.app.sweeping import remove_strays
-from transcoder.domain.keys import PROBES
 
 
 class StraySweeper:
@@ -15,12 +13,17 @@ class StraySweeper:
 
     async def run(self) -> None:
         db, storage = self._services.db, self._services.storage
-        if not await is_our_store(db, storage):
-            return
-        if removed := await remove_strays(db, storage):
-            logger.warning("Removed {} stray files from storage", removed)
+        removed, orphans = await remove_abandoned(db, storage)
+        if removed:
+            logger.info("Removed {} files that ended attempts and uploads had left", removed)
+        if orphans:
+            logger.warning(
+                "Storage holds {} files that the database does not know. They are kept, and"
+                " `transcoder orphans` lists them.",
+                orphans,
+            )
         # Self-tests leave files only if they crash. One that this upsets is repeated in a second,
         # which is not worth risking at start, when they all run.
         if self._has_run:
-            await storage.delete_prefix(PROBES)
+            await remove_probes(storage)
         self._has_run = True
