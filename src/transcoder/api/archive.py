@@ -5,12 +5,17 @@ import zipfile
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from datetime import datetime
+from uuid import UUID
 
 from anyio.to_thread import run_sync
 
-from transcoder.api.serving import Body, identity_of, read, size_of
+from transcoder.api.serving import Body, digest, identity_of, read, size_of
 from transcoder.app.ports import Storage
-from transcoder.domain.work import Publication
+from transcoder.app.published import published_files
+from transcoder.app.services import Services
+from transcoder.app.sharing import WeakCache
+from transcoder.domain.jobs import Job
+from transcoder.domain.work import Publication, StoredFile
 
 
 class _Pipe:
@@ -29,9 +34,26 @@ class _Pipe:
     def close(self) -> None:
         pass
 
-    def drain(self) -> bytes:
+    def drain(self) -> list[bytes]:
         chunks, self._chunks = self._chunks, []
-        return b"".join(chunks)
+        return chunks
+
+
+_in_use = WeakCache[tuple[UUID, datetime], Body]()
+
+
+async def archive_of(services: Services, job: Job) -> Body:
+    """Readers of one job share its list of files, and the text of those that are not stored."""
+
+    async def build() -> Body:
+        files = await published_files(services.db, job)
+        return await run_sync(archive, services.storage, files, job.updated_at)
+
+    body = await _in_use.get((job.id, job.updated_at), build)
+    # The first entry may be text, and the status would then be sent before storage was tried.
+    if body.first_key is not None:
+        await services.storage.size(body.first_key)
+    return body
 
 
 def archive(storage: Storage, files: Sequence[Publication], dated: datetime) -> Body:
@@ -48,7 +70,8 @@ def archive(storage: Storage, files: Sequence[Publication], dated: datetime) -> 
                     return
 
     identity = repr([dated, *((file.path, identity_of(file.content)) for file in files)])
-    return Body(_length(files), identity, between)
+    keys = (file.content.key for file in files if isinstance(file.content, StoredFile))
+    return Body(_length(files), digest(identity), between, next(keys, None))
 
 
 def _length(files: Sequence[Publication]) -> int:
@@ -76,7 +99,8 @@ async def _zipped(
         with writer.open(info, "w") as entry:
             async with aclosing(read(storage, file.content)) as chunks:
                 async for chunk in chunks:
-                    await run_sync(entry.write, chunk)
-                    yield pipe.drain()
+                    entry.write(chunk)  # Its checksum takes less time than a hop to a thread.
+                    for written in pipe.drain():  # Joining them would copy the chunk.
+                        yield written
     await run_sync(writer.close)
-    yield pipe.drain()
+    yield b"".join(pipe.drain())

@@ -13,6 +13,7 @@ from transcoder.domain.errors import Refused
 T = TypeVar("T")
 
 _DEEPEST_JSON = 64
+_CONTAINERS = (dict, list)
 
 
 async def body_chunks(request: Request) -> AsyncIterator[bytes]:
@@ -59,8 +60,8 @@ def parse_json(text: bytes, what: str) -> Any:
         raise too_deep from None
     level = [value]
     for _ in range(_DEEPEST_JSON):
-        level = [item for of in level if isinstance(of, dict | list) for item in _items(of)]
-    if any(isinstance(item, dict | list) for item in level):
+        level = [item for of in level if of and type(of) in _CONTAINERS for item in _items(of)]
+    if any(type(item) in _CONTAINERS for item in level):
         raise too_deep
     return value
 

@@ -5,23 +5,19 @@ from pathlib import PurePosixPath
 from typing import Annotated, Any
 from uuid import UUID
 
-import msgspec
-from anyio.to_thread import run_sync
 from litestar import route
 from litestar.params import PathParameter
 from litestar.response import Stream
 
 from transcoder.api.access import FILES
-from transcoder.api.archive import archive
+from transcoder.api.archive import archive_of
 from transcoder.api.errors import errors
 from transcoder.api.jobs import JobId
 from transcoder.api.serving import attachment, serve, serve_body
 from transcoder.api.state import Request, services_of
-from transcoder.app.published import published_file, published_files
+from transcoder.app.published import completed_job, published_file
 from transcoder.domain.access import Caller
-from transcoder.domain.documents import job_document
 from transcoder.domain.jobs import Job, Status
-from transcoder.domain.work import Publication, StoredFile
 
 FilePath = Annotated[str, PathParameter(description="A `path` of the job's result.")]
 
@@ -77,14 +73,8 @@ async def download_zip(request: Request, id: JobId) -> Stream:
 
 async def serve_zip(request: Request, caller: Caller, job_id: UUID) -> Stream:
     services = services_of(request)
-    job, files = await published_files(services.db, caller, job_id)
-    # The first entry may be text, and the status would then be sent before storage was tried.
-    if stored := next((f.content for f in files if isinstance(f.content, StoredFile)), None):
-        await services.storage.size(stored.key)
-    if not any(file.path == "metadata.json" for file in files):
-        metadata = msgspec.json.format(msgspec.json.encode(job_document(job))).decode()
-        files.append(Publication("metadata.json", "application/json", metadata))
-    body = await run_sync(archive, services.storage, files, job.updated_at)
+    job = await completed_job(services.db, caller, job_id)
+    body = await archive_of(services, job)
     return await serve_body(request, body, "application/zip", _saved_as(f"{_stem(job)}.zip"))
 
 

@@ -10,18 +10,19 @@ from litestar import get
 from litestar.response import Stream
 
 from transcoder.api.access import READ
+from transcoder.api.encoding import job_chunks
 from transcoder.api.errors import errors
 from transcoder.api.jobs import JobId
 from transcoder.api.state import Api, Request, api_of
+from transcoder.app.views import JobView
 from transcoder.domain.access import Caller
-from transcoder.domain.documents import JobDocument
 
 _PING_SECONDS = 15
 _PING = b": ping\n\n"
 _MEDIA_TYPE = "text/event-stream"
 _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
-Change = tuple[UUID, JobDocument | None]
+Change = tuple[UUID, JobView | None]
 
 
 @get("/api/jobs/{id:str}/events", opt=READ, media_type=_MEDIA_TYPE, responses=errors(404))
@@ -39,30 +40,32 @@ async def follow_jobs(request: Request) -> Stream:
     return Stream(frames, media_type=_MEDIA_TYPE, headers=_HEADERS)
 
 
-async def _one_job(api: Api, caller: Caller, last: JobDocument) -> AsyncGenerator[bytes]:
-    yield _frame(last.id, last)
+async def _one_job(api: Api, caller: Caller, first: JobView) -> AsyncGenerator[bytes]:
+    last = first.document
+    async for chunk in _frame(api, (last.id, first)):
+        yield chunk
     if last.status.is_final:
         return
     async with aclosing(_changes(api, caller, last.id)) as changes:
         async for change in changes:
-            if change is None:
-                yield _PING
-            elif (job := change[1]) is None:
-                yield _frame(*change)
+            if change and (view := change[1]):
+                progress = max(view.document.progress, last.progress)
+                job = msgspec.structs.replace(view.document, progress=progress)
+                # A read may have begun before our first.
+                if job.updated_at < last.updated_at or job == last:
+                    continue
+                last, change = job, (job.id, msgspec.structs.replace(view, document=job))
+            async for chunk in _frame(api, change):
+                yield chunk
+            if last.status.is_final or change == (last.id, None):
                 return
-            elif job.updated_at >= last.updated_at:  # A read may have begun before our first.
-                job = msgspec.structs.replace(job, progress=max(job.progress, last.progress))
-                if job != last:
-                    yield _frame(job.id, job)
-                if job.status.is_final:
-                    return
-                last = job
 
 
 async def _all_jobs(api: Api, caller: Caller) -> AsyncGenerator[bytes]:
     async with aclosing(_changes(api, caller, None)) as changes:
         async for change in changes:
-            yield _frame(*change) if change else _PING
+            async for chunk in _frame(api, change):
+                yield chunk
 
 
 async def _changes(api: Api, caller: Caller, job_id: UUID | None) -> AsyncGenerator[Change | None]:
@@ -80,10 +83,14 @@ async def _changes(api: Api, caller: Caller, job_id: UUID | None) -> AsyncGenera
                 yield None
 
 
-def _frame(job_id: UUID, job: JobDocument | None) -> bytes:
-    if job is None:
-        return b"event: deleted\ndata: %b\n\n" % msgspec.json.encode({"id": job_id})
-    return b"data: %b\n\n" % msgspec.json.encode(job)
+async def _frame(api: Api, change: Change | None) -> AsyncGenerator[bytes]:
+    if change is None:
+        yield _PING
+    elif (view := change[1]) is None:
+        yield b"event: deleted\ndata: %b\n\n" % msgspec.json.encode({"id": change[0]})
+    else:
+        async for chunk in job_chunks(api.lookups, view, b"data: ", b"\n\n"):
+            yield chunk
 
 
 ROUTES = (follow_job, follow_jobs)

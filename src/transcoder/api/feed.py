@@ -10,8 +10,8 @@ import anyio
 from transcoder.api.lookups import Lookups
 from transcoder.app.patience import surviving
 from transcoder.app.ports import Broker
+from transcoder.app.views import JobView
 from transcoder.domain.access import Caller
-from transcoder.domain.documents import JobDocument
 
 _PAUSE_SECONDS = 0.05
 _REREAD_SECONDS = 2  # Pub/sub can drop a message, even a job's last.
@@ -23,11 +23,11 @@ class Watcher:
     job_id: UUID | None  # None watches every job that the caller may see.
     caller: Caller
     # The newest state of each job, None if it was deleted. A slow reader skips the older ones.
-    news: dict[UUID, JobDocument | None] = field(default_factory=dict)
+    news: dict[UUID, JobView | None] = field(default_factory=dict)
     wake: anyio.Event = field(default_factory=anyio.Event)
     is_revoked: bool = False
 
-    def tell(self, job_id: UUID, job: JobDocument | None) -> None:
+    def tell(self, job_id: UUID, job: JobView | None) -> None:
         if not self.is_revoked:
             self.news[job_id] = job
             if len(self.news) > _MOST_NEWS:
@@ -93,10 +93,10 @@ class Feed:
             if watcher.caller.id in revoked:
                 watcher.is_revoked = True
                 watcher.wake.set()
-        for job, document in found.values():
-            for watcher in self._watchers_of(job.id):
-                if watcher.caller.sees(job.owner_id):
-                    watcher.tell(job.id, document)
+        for view in found.values():
+            for watcher in self._watchers_of(view.job.id):
+                if watcher.caller.sees(view.job.owner_id):
+                    watcher.tell(view.job.id, view)
         for job_id in job_ids - found.keys():
             for watcher in self._watchers_of(job_id):
                 if watcher.job_id or watcher.caller.confined_to is None:

@@ -25,6 +25,7 @@ from transcoder.domain.submissions import Submission
 
 JSON_FIELDS = ("payload", "metadata")
 _TEXT_FIELDS = [field.encode_name for field in msgspec.structs.fields(Submission)] + ["preset"]
+_PAYLOAD_FIELDS = {"payload", "preset"}
 _FRAMING_BYTES = 16_384  # Boundaries and part headers.
 _QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
 _ENCODED_FILENAME = re.compile(r";\s*filename\*=utf-8'[\w-]*'([^;\s]+)\s*(?:;|$)", re.IGNORECASE)
@@ -40,7 +41,7 @@ async def read_form(request: Request, reception: Reception) -> tuple[Submission,
         raise input_too_large(limit)
     await require_room(api.services, declared)
 
-    fields: dict[str, Any] = {}
+    fields: dict[str, bytes] = {}  # Not parsed: they are held for as long as the file takes.
     upload = None
     text_left = text_limit
     async with aclosing(_events(request)) as events:
@@ -59,8 +60,10 @@ async def read_form(request: Request, reception: Reception) -> tuple[Submission,
                 content = _content(events, text_left, text_too_large(text_limit))
                 text = b"".join([chunk async for chunk in content])
                 text_left -= len(text)
-                fields[name] = _value(name, text)
-                _submission(fields)  # A mistake before the file is told before the file is read.
+                fields[name] = text
+                # A mistake before the file is told before the file is read.
+                related = _PAYLOAD_FIELDS if name in _PAYLOAD_FIELDS else {name}
+                _submission({each: fields[each] for each in related & fields.keys()})
     return _submission(fields), upload
 
 
@@ -119,7 +122,8 @@ def _value(name: str, text: bytes) -> Any:
         raise Refused("invalid_request", f"`{name}` is not UTF-8 text.") from None
 
 
-def _submission(fields: dict[str, Any]) -> Submission:
+def _submission(texts: dict[str, bytes]) -> Submission:
+    fields = {name: _value(name, text) for name, text in texts.items()}
     others = {name: value for name, value in fields.items() if name != "preset"}
     submission = convert(others, Submission, from_text=True)
     if "preset" not in fields:

@@ -1,14 +1,17 @@
 """Routes that list, show and change jobs."""
 
-from typing import Annotated
+from typing import Annotated, Any, cast
 from uuid import UUID
 
-from litestar import delete, get, post
+import msgspec
+from litestar import MediaType, Response, delete, get, post
 from litestar.params import PathParameter, QueryParameter
+from litestar.response import Stream
 from msgspec import Struct
 
 from transcoder.api.access import READ, SUBMIT
 from transcoder.api.bodies import json_body, refuse_unknown_parameters
+from transcoder.api.encoding import page_chunks
 from transcoder.api.envelope import Envelope, ok
 from transcoder.api.errors import errors
 from transcoder.api.state import Request, api_of, services_of
@@ -53,7 +56,7 @@ async def list_jobs(
     job_type: TypeFilter = None,
     external_id: ExternalIdFilter = None,
     failure_code: FailureFilter = None,
-) -> Envelope[Page[JobDocument]]:
+) -> Response[Envelope[Page[JobDocument]]]:
     """List jobs, newest first."""
     refuse_unknown_parameters(request, (*_PARAMETERS, "status"))
     return await _page(request, page, size, cursor, status, job_type, external_id, failure_code)
@@ -68,7 +71,7 @@ async def list_dead_letters(
     job_type: TypeFilter = None,
     external_id: ExternalIdFilter = None,
     failure_code: FailureFilter = None,
-) -> Envelope[Page[JobDocument]]:
+) -> Response[Envelope[Page[JobDocument]]]:
     """List the jobs that have used up their retries."""
     refuse_unknown_parameters(request, _PARAMETERS)
     dead = Status.DEAD_LETTER
@@ -84,7 +87,7 @@ async def _page(
     job_type: str | None,
     external_id: str | None,
     failure_code: str | None,
-) -> Envelope[Page[JobDocument]]:
+) -> Response[Envelope[Page[JobDocument]]]:
     services = services_of(request)
     filter = JobFilter(
         status=status,
@@ -94,7 +97,13 @@ async def _page(
         owner_id=request.user.confined_to,
     )
     before = None if cursor is None else int(cursor)
-    return ok(await views.list_jobs(services.db, services.broker, filter, page, size, before))
+    found = await views.list_jobs(services.db, services.broker, filter, page, size, before)
+    if all(view.has_content for view in found.items):
+        documents = [view.document for view in found.items]
+        return Response(ok(cast(Any, msgspec.structs.replace(found, items=documents))))
+    # Streamed, not cut short: a caller that counts pages would miss the jobs left out.
+    chunks = page_chunks(api_of(request).lookups, found)
+    return cast(Response[Any], Stream(chunks, media_type=MediaType.JSON))
 
 
 @post(
@@ -115,7 +124,8 @@ async def retry_dead_letters(
 @get("/api/jobs/{id:str}", opt=READ, responses=errors(404))
 async def get_job(request: Request, id: JobId) -> Envelope[JobDocument]:
     """Show a job."""
-    return ok(await api_of(request).lookups.job(request.user, id))
+    lookups = api_of(request).lookups
+    return ok(await lookups.whole(await lookups.job(request.user, id)))
 
 
 @delete("/api/jobs/{id:str}", status_code=200, opt=SUBMIT, responses=errors(404))
@@ -129,16 +139,18 @@ async def delete_job(request: Request, id: JobId) -> Envelope[Deleted]:
 async def cancel_job(request: Request, id: JobId) -> Envelope[JobDocument]:
     """Stop a job and remove its partial outputs. Its source stays, so it can be retried."""
     services = services_of(request)
+    content = await jobs.job_content(services.db, request.user, id)
     job = await jobs.cancel_job(services.db, request.user, id)
-    return ok(await views.describe_quietly(services.db, services.broker, job))
+    return ok(await views.describe_quietly(services.db, services.broker, job, content))
 
 
 @post("/api/jobs/{id:str}/retry", status_code=200, opt=SUBMIT, responses=errors(404, 409))
 async def retry_job(request: Request, id: JobId) -> Envelope[JobDocument]:
     """Queue a dead-lettered, failed or cancelled job again, with all its retries."""
     services = services_of(request)
+    content = await jobs.job_content(services.db, request.user, id)
     job = await jobs.retry_job(services.db, request.user, id)
-    return ok(await views.describe_quietly(services.db, services.broker, job))
+    return ok(await views.describe_quietly(services.db, services.broker, job, content))
 
 
 @get("/api/jobs/{id:str}/attempts", opt=READ, responses=errors(404))

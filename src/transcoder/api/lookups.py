@@ -1,14 +1,17 @@
 """The reads that come in crowds: who is calling, and how a job stands."""
 
+from datetime import datetime
 from uuid import UUID
+
+import msgspec
 
 from transcoder.app.jobs import job_not_found
 from transcoder.app.ports import Broker, Database
-from transcoder.app.sharing import SharedRead
-from transcoder.app.views import describe
+from transcoder.app.sharing import SharedRead, WeakCache
+from transcoder.app.views import JobView, describe
 from transcoder.domain.access import Caller, Key
-from transcoder.domain.documents import JobDocument
-from transcoder.domain.jobs import Job
+from transcoder.domain.documents import JobDocument, public_content
+from transcoder.domain.jobs import Job, JobContent
 
 
 class Lookups:
@@ -20,6 +23,7 @@ class Lookups:
         self._any_key = SharedRead(self._read_any_key)
         self._keys = SharedRead(self._read_keys)
         self._jobs = SharedRead(self.read_jobs)
+        self._contents = WeakCache[tuple[UUID, datetime], JobContent]()
 
     async def any_key_exists(self) -> bool:
         return bool(await self._any_key.get(None))
@@ -27,18 +31,32 @@ class Lookups:
     async def key(self, secret: str) -> Key | None:
         return await self._keys.get(secret)
 
-    async def job(self, caller: Caller, job_id: UUID) -> JobDocument:
+    async def job(self, caller: Caller, job_id: UUID) -> JobView:
         found = await self._jobs.get(job_id)
-        if found is None or not caller.sees(found[0].owner_id):
+        if found is None or not caller.sees(found.job.owner_id):
             raise job_not_found(job_id)
-        return found[1]
+        return found
 
-    async def read_jobs(self, job_ids: list[UUID]) -> dict[UUID, tuple[Job, JobDocument]]:
+    async def content(self, job: Job) -> JobContent:
+        async def read() -> JobContent:
+            async with self._db.autocommit() as work:
+                stored = await work.jobs.content(job.id)
+            if stored is None:
+                raise job_not_found(job.id)
+            return public_content(job, stored)
+
+        return await self._contents.get((job.id, job.updated_at), read)
+
+    async def whole(self, view: JobView) -> JobDocument:
+        if view.has_content:
+            return view.document
+        content = msgspec.structs.asdict(await self.content(view.job))
+        return msgspec.structs.replace(view.document, **content)
+
+    async def read_jobs(self, job_ids: list[UUID]) -> dict[UUID, JobView]:
         async with self._db.autocommit() as work:
             standings = await work.jobs.standings(job_ids)
-        jobs = [standing.job for standing in standings]
-        documents = await describe(self._broker, standings)
-        return {job.id: (job, document) for job, document in zip(jobs, documents, strict=True)}
+        return {view.job.id: view for view in await describe(self._broker, standings)}
 
     async def revoked_among(self, key_ids: list[UUID]) -> set[UUID]:
         async with self._db.autocommit() as work:

@@ -15,6 +15,7 @@ from transcoder.api.state import Request, services_of
 from transcoder.app.ports import Storage
 from transcoder.domain.work import StoredFile
 
+_TEXT_CHUNK = 64 << 10
 _RANGE = re.compile(r"bytes=([0-9]{0,30})-([0-9]{0,30})", re.IGNORECASE)
 
 # A result may be HTML made from a user's text: it runs nothing, and loads only its own pictures.
@@ -25,8 +26,9 @@ _SAFETY = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": _POLI
 @dataclass(frozen=True)
 class Body:
     size: int
-    identity: str  # Differs whenever the bytes do.
+    digest: str  # Differs whenever the bytes do.
     read: Callable[[int, int], AsyncGenerator[bytes]]
+    first_key: str | None = None  # In an archive, of the first stored file.
 
 
 async def serve(
@@ -36,7 +38,7 @@ async def serve(
     if request.method == "HEAD" and isinstance(content, StoredFile):
         await storage.size(content.key)  # So that it fails where a GET would.
     reader = partial(read, storage, content)
-    body = Body(size_of(content), identity_of(content), reader)
+    body = Body(size_of(content), digest(identity_of(content)), reader)
     return await serve_body(request, body, content_type, headers)
 
 
@@ -44,7 +46,7 @@ async def serve_body(
     request: Request, body: Body, content_type: str, headers: Mapping[str, str]
 ) -> Stream:
     size = body.size
-    etag = f'"{hashlib.sha256(body.identity.encode()).hexdigest()[:32]}"'
+    etag = f'"{body.digest}"'
     headers = {**_SAFETY, **headers, "ETag": etag, "Accept-Ranges": "bytes"}
     if _names(request.headers.get("if-none-match", ""), etag):
         return Stream(_nothing(), status_code=304, media_type=content_type, headers=headers)
@@ -56,7 +58,7 @@ async def serve_body(
         status, (start, end) = 206, wanted
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
     headers["Content-Length"] = str(end - start)
-    chunks = _nothing() if request.method == "HEAD" else await _primed(body.read(start, end))
+    chunks = _nothing() if request.method == "HEAD" else await _primed(body, start, end)
     return Stream(chunks, status_code=status, media_type=content_type, headers=headers)
 
 
@@ -87,28 +89,39 @@ def identity_of(content: StoredFile | str) -> str:
     return content if isinstance(content, str) else content.key
 
 
+def digest(identity: str) -> str:
+    return hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+
 async def read(
     storage: Storage, content: StoredFile | str, start: int = 0, end: int | None = None
 ) -> AsyncGenerator[bytes]:
     if isinstance(content, str):
-        yield content.encode()[start:end]
+        offset = 0
+        for at in range(0, len(content), _TEXT_CHUNK):
+            chunk = content[at : at + _TEXT_CHUNK].encode()
+            yield chunk[max(0, start - offset) : None if end is None else max(0, end - offset)]
+            offset += len(chunk)
         return
     async with aclosing(storage.read(content.key, start, end)) as chunks:
         async for chunk in chunks:
             yield chunk
 
 
-async def _primed(chunks: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
+async def _primed(body: Body, start: int, end: int) -> AsyncGenerator[bytes]:
     """Reads the first chunk now, while an error can still become a status."""
-    first = await anext(chunks, b"")
 
     async def whole() -> AsyncGenerator[bytes]:
-        async with aclosing(chunks):
-            yield first
+        async with aclosing(body.read(start, end)) as chunks:
+            chunk = await anext(chunks, b"")
+            yield b""
+            yield chunk
             async for chunk in chunks:
                 yield chunk
 
-    return whole()
+    primed = whole()
+    await anext(primed)
+    return primed
 
 
 def attachment(name: str) -> str:

@@ -57,7 +57,7 @@ async def create_job(
         headers["Idempotent-Replayed"] = "true"
     else:
         logger.bind(job=str(job.id)).info("Accepted a job of type {}", job.job_type)
-    document = await describe_quietly(services.db, services.broker, job)
+    document = await describe_quietly(services.db, services.broker, job, accepted.content)
     return Response(ok(document, 201), headers=headers)
 
 

@@ -6,7 +6,7 @@ from transcoder.app.endings import discard_work, stop_job
 from transcoder.app.ports import Database, Work
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
-from transcoder.domain.jobs import Job, JobFilter, Status
+from transcoder.domain.jobs import Job, JobContent, JobFilter, Status
 from transcoder.domain.news import Place
 
 # These say that recorded work cannot be trusted, so a retry does it again.
@@ -25,6 +25,12 @@ async def require_room_in_queue(work: Work, caller: Caller) -> None:
     if caller.key and not await _has_room_in_queue(work, caller):
         limit = caller.key.max_waiting_jobs
         raise Refused("too_many_jobs", f"This key may have {limit} unfinished jobs at a time.")
+
+
+async def job_content(db: Database, caller: Caller, job_id: UUID) -> JobContent | None:
+    async with db.autocommit() as work:
+        await find_job(work, caller, job_id)
+        return await work.jobs.content(job_id)
 
 
 async def cancel_job(db: Database, caller: Caller, job_id: UUID) -> Job:

@@ -27,7 +27,8 @@ async def notify_if_now_playable(work: Work, before: Job, after: Job) -> None:
 
 async def _notify(work: Work, job: Job, event: str) -> None:
     if job.webhook_url is not None:
-        body = msgspec.json.encode(WebhookEvent(event, job.updated_at, job_document(job)))
+        document = job_document(job, await work.jobs.content(job.id))
+        body = msgspec.json.encode(WebhookEvent(event, job.updated_at, document))
         await work.deliveries.add(job.id, event, job.webhook_url, body.decode())
 
 

@@ -2,13 +2,27 @@
 
 from uuid import UUID
 
-from transcoder.app.jobs import find_job
+import msgspec
+from msgspec import Struct
+
+from transcoder.app.jobs import find_job, job_not_found
 from transcoder.app.ports import Database
 from transcoder.domain.access import Caller
+from transcoder.domain.documents import job_document
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import Job, Status
 from transcoder.domain.keys import is_key
 from transcoder.domain.work import Publication
+
+_JOB_FILE = "metadata.json"
+
+
+class _Output(Struct):
+    path: str
+
+
+class _Result(Struct):
+    outputs: list[_Output] = []
 
 
 async def published_file(
@@ -20,20 +34,33 @@ async def published_file(
         if path is None or job.playback_path is None:
             _require_results(job)
         if path is None:
-            path = _first_output(job)
+            path = _first_output(await work.jobs.result(job_id))
         file = await work.files.get(job_id, path) if is_key(path) else None
     if file is None:
         raise Refused("file_not_found", f"The job has published no file at {path!r}.")
     return job, file
 
 
-async def published_files(
-    db: Database, caller: Caller, job_id: UUID
-) -> tuple[Job, list[Publication]]:
+async def completed_job(db: Database, caller: Caller, job_id: UUID) -> Job:
     async with db.autocommit() as work:
         job = await find_job(work, caller, job_id)
-        _require_results(job)
-        return job, await work.files.of_job(job_id)
+    _require_results(job)
+    return job
+
+
+async def published_files(db: Database, job: Job) -> list[Publication]:
+    """With the job itself, unless it has published a file of that name."""
+    async with db.autocommit() as work:
+        files = await work.files.of_job(job.id)
+        if any(file.path == _JOB_FILE for file in files):
+            return files
+        if (content := await work.jobs.content(job.id)) is None:
+            raise job_not_found(job.id)
+    document = msgspec.json.encode(job_document(job, content))
+    # One field a line. Indenting nested values could make them sixty times as long.
+    fields = msgspec.json.decode(document, type=dict[str, msgspec.Raw])
+    lines = ",\n".join(f'  "{name}": {bytes(value).decode()}' for name, value in fields.items())
+    return [*files, Publication(_JOB_FILE, "application/json", f"{{\n{lines}\n}}")]
 
 
 def _require_results(job: Job) -> None:
@@ -43,7 +70,7 @@ def _require_results(job: Job) -> None:
         raise Refused("results_removed", "The job's results were removed when their time was up.")
 
 
-def _first_output(job: Job) -> str:
-    if not (job.result and job.result["outputs"]):
+def _first_output(result: str | None) -> str:
+    if not (outputs := msgspec.json.decode(result or "{}", type=_Result).outputs):
         raise Refused("file_not_found", "The job made no file. See its `result`.")
-    return str(job.result["outputs"][0]["path"])
+    return outputs[0].path

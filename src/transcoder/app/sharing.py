@@ -1,8 +1,10 @@
 """Callers that ask at the same time share one read, so a burst costs a few queries."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 import anyio
 
@@ -20,6 +22,20 @@ class _Batch(Generic[K, V]):
     found: Mapping[K, V] | None = None
     outage: Unavailable | None = None
     done: anyio.Event = field(default_factory=anyio.Event)
+
+
+class WeakCache(Generic[K, V]):
+    """One copy of an immutable value, kept for as long as any caller holds it."""
+
+    def __init__(self) -> None:
+        self._values: WeakValueDictionary[K, V] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[K, asyncio.Lock] = WeakValueDictionary()
+
+    async def get(self, key: K, read: Callable[[], Awaitable[V]]) -> V:
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            if (value := self._values.get(key)) is None:
+                value = self._values[key] = await read()
+            return value
 
 
 class SharedRead(Generic[K, V]):

@@ -19,7 +19,7 @@ from transcoder.domain.addresses import name_in
 from transcoder.domain.errors import FileMissing, Refused
 from transcoder.domain.filenames import display_name
 from transcoder.domain.inputs import Input
-from transcoder.domain.jobs import Job, NewJob
+from transcoder.domain.jobs import Job, JobContent, NewJob
 from transcoder.domain.keys import owner_of
 from transcoder.domain.news import Place
 from transcoder.domain.sources import Source, SourceState
@@ -32,6 +32,7 @@ from transcoder.domain.work import Step
 @dataclass(frozen=True)
 class Accepted:
     job: Job
+    content: JobContent | None
     is_replay: bool = False  # An earlier request with the same idempotency key made the job.
 
 
@@ -56,7 +57,7 @@ async def submit_job(
 
     async with services.db.unit_of_work() as work:
         if earlier := await _made_earlier(work, new):
-            return Accepted(earlier, is_replay=True)
+            return Accepted(earlier, await work.jobs.content(earlier.id), is_replay=True)
         if named.url is not None:
             await require_room(services, 0)
         await require_room_in_queue(work, caller)
@@ -67,7 +68,7 @@ async def submit_job(
         await work.tasks.add(job.id, _first_steps(new, source))
         await work.tasks.release_stage(job.id)
         work.news.enqueue(job, Place.BACK)
-    return Accepted(job)
+        return Accepted(job, await work.jobs.content(job.id))
 
 
 def _job_type(types: JobTypes, name: str) -> JobType[Any]:
@@ -142,6 +143,7 @@ def _fingerprint(submission: Submission, upload: Upload | None) -> str:
         for field in msgspec.structs.fields(submission)
         if (value := getattr(submission, field.name)) != getattr(Submission(), field.name)
     }
+    given = msgspec.json.decode(msgspec.json.encode(given))  # Encoded metadata cannot be sorted.
     request = msgspec.json.encode([given, upload and upload.received.sha256], order="sorted")
     return hashlib.sha256(request).hexdigest()
 

@@ -4,17 +4,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from uuid import UUID
 
+from msgspec import Struct
+
 from transcoder.app.ports import Broker, Database
 from transcoder.domain.documents import JobDocument, Page, job_document
 from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
-from transcoder.domain.jobs import Job, JobFilter, Progress, Status, Total
+from transcoder.domain.jobs import Job, JobContent, JobFilter, Progress, Status, Total
 from transcoder.domain.tasks import Standing, Waiting
 from transcoder.domain.workers import Worker
 
 
+class JobView(Struct, frozen=True):
+    job: Job
+    document: JobDocument
+    has_content: bool  # If not, the document lacks its payload, metadata and result.
+
+
 async def list_jobs(
     db: Database, broker: Broker, filter: JobFilter, page: int, size: int, before: int | None
-) -> Page[JobDocument]:
+) -> Page[JobView]:
     offset = page * size if before is None else 0
     async with db.autocommit() as work:
         found = await work.jobs.newest(filter, size + 1, offset, before)
@@ -31,17 +39,19 @@ async def list_jobs(
     )
 
 
-async def describe_quietly(db: Database, broker: Broker, job: Job) -> JobDocument:
+async def describe_quietly(
+    db: Database, broker: Broker, job: Job, content: JobContent | None
+) -> JobDocument:
     """For the reply to a change that has committed, and so must not be reported as failed."""
     waiting = None
     if not job.status.is_final:
         with suppress(DatabaseUnavailable):
             async with db.autocommit() as work:
                 waiting = next((now.waiting for now in await work.jobs.standings([job.id])), None)
-    return (await describe(broker, [Standing(job, waiting)]))[0]
+    return (await describe(broker, [Standing(job, waiting, content)]))[0].document
 
 
-async def describe(broker: Broker, standings: Sequence[Standing]) -> list[JobDocument]:
+async def describe(broker: Broker, standings: Sequence[Standing]) -> list[JobView]:
     jobs = [each.job for each in standings]
     waiting = [each.waiting for each in standings if each.waiting]
     live: dict[UUID, Progress] = {}
@@ -51,19 +61,20 @@ async def describe(broker: Broker, standings: Sequence[Standing]) -> list[JobDoc
             live = await broker.progress.read(begun)
         if any(tasks.is_due and not tasks.is_running for tasks in waiting):
             workers = await broker.heartbeats.alive()
-    return [_document(each.job, live.get(each.job.id), each.waiting, workers) for each in standings]
+    return [_view(each, live.get(each.job.id), workers) for each in standings]
 
 
-def _document(
-    job: Job, live: Progress | None, waiting: Waiting | None, workers: Sequence[Worker] | None
-) -> JobDocument:
-    return job_document(
+def _view(standing: Standing, live: Progress | None, workers: Sequence[Worker] | None) -> JobView:
+    job, waiting = standing.job, standing.waiting
+    document = job_document(
         job,
+        standing.content,
         progress=live.percent if live else 0,
         eta_seconds=live.eta_seconds if live and job.status is Status.PROCESSING else None,
         waiting_for=_waiting_for(waiting, workers) if waiting else None,
         next_retry_at=waiting.next_retry_at if waiting else None,
     )
+    return JobView(job, document, has_content=standing.content is not None)
 
 
 def _waiting_for(waiting: Waiting, workers: Sequence[Worker] | None) -> str | None:

@@ -1,19 +1,23 @@
 """Jobs as the public sees them: in replies, events and webhooks, and in the client."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar, cast
 from uuid import UUID
 
-from msgspec import Meta, Struct
+import msgspec
+from msgspec import Meta, Raw, Struct
 
-from transcoder.domain.jobs import Job, Priority, Status
+from transcoder.domain.jobs import Job, JobContent, Priority, Status
 from transcoder.domain.tasks import Attempt, Ending
 from transcoder.domain.urls import masked
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
 
 T = TypeVar("T")
 
+_NULL = Raw(b"null")
 
+
+# In the service, `payload`, `metadata` and `result` hold encoded JSON. The client gets dicts.
 class JobDocument(Struct, frozen=True, kw_only=True, rename="camel"):
     id: UUID
     job_type: str
@@ -119,12 +123,14 @@ def file_url(job_id: UUID, path: str) -> str:
 
 def job_document(
     job: Job,
+    content: JobContent | None,
     *,
     progress: float = 0,
     eta_seconds: float | None = None,
     waiting_for: str | None = None,
     next_retry_at: datetime | None = None,
 ) -> JobDocument:
+    shown = public_content(job, content) if content else JobContent(_NULL, _NULL, _NULL)
     return JobDocument(
         id=job.id,
         job_type=job.job_type,
@@ -136,10 +142,10 @@ def job_document(
         playable=job.playback_path is not None,
         playback_url=job.playback_path and file_url(job.id, job.playback_path),
         filename=job.filename,
-        payload=job.payload,
+        payload=cast(Any, shown.payload),
         priority=job.priority,
         external_id=job.external_id,
-        metadata=job.metadata,
+        metadata=cast(Any, shown.metadata),
         webhook_url=job.webhook_url and masked(job.webhook_url),
         ttl_seconds=job.ttl_seconds,
         retry_count=job.retry_count,
@@ -151,7 +157,7 @@ def job_document(
         current_page=job.counters.get("currentPage"),
         total_pages=job.counters.get("totalPages"),
         total_blocks=job.counters.get("totalBlocks"),
-        result=_result(job),
+        result=cast(Any, shown.result),
         results_removed_at=job.results_removed_at,
         created_at=job.created_at,
         started_at=job.started_at,
@@ -160,12 +166,17 @@ def job_document(
     )
 
 
-def _result(job: Job) -> dict[str, Any] | None:
-    if job.result is None:
-        return None
-    outputs = [] if job.results_removed_at else job.result["outputs"]
+def public_content(job: Job, content: JobContent) -> JobContent:
+    """The content may have been read after the job, and have a result that the job had not."""
+    result = _result(job, content.result) if job.status is Status.COMPLETED else _NULL
+    return msgspec.structs.replace(content, result=result)
+
+
+def _result(job: Job, stored: Raw) -> Raw:
+    result = msgspec.json.decode(stored, type=dict[str, Raw])
+    outputs = [] if job.results_removed_at else msgspec.json.decode(result["outputs"])
     located = [output | {"url": file_url(job.id, output["path"])} for output in outputs]
-    return job.result | {"outputs": located}
+    return Raw(msgspec.json.encode(result | {"outputs": located}))
 
 
 def attempt_document(attempt: Attempt) -> AttemptDocument:

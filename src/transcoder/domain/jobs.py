@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 
 class Status(StrEnum):
@@ -41,7 +41,7 @@ class NewJob(Struct, frozen=True, kw_only=True):
     priority: Priority = Priority.NORMAL
     max_retries: int = 3
     external_id: str | None = None
-    metadata: dict[str, Any] | None = None
+    metadata: Any = None
     webhook_url: str | None = None
     ttl_seconds: int | None = None
     owner_id: UUID | None = None
@@ -53,11 +53,9 @@ class Job(Struct, frozen=True, kw_only=True):
     id: UUID
     number: int  # Rises with each job; lists are paged by it.
     job_type: str
-    payload: dict[str, Any]
     priority: Priority
     max_retries: int
     external_id: str | None
-    metadata: dict[str, Any] | None
     webhook_url: str | None
     ttl_seconds: int | None
     owner_id: UUID | None
@@ -74,12 +72,23 @@ class Job(Struct, frozen=True, kw_only=True):
     counters: dict[str, int]
     failure_code: str | None
     failure_reason: str | None
-    result: dict[str, Any] | None
     results_removed_at: datetime | None
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
     updated_at: datetime
+
+
+class JobContent(Struct, frozen=True, weakref=True):
+    """A job's JSON values, in the order of a job document's fields.
+
+    They can be large, so they are read only to be shown, and stay encoded: parsed, they can take
+    25 times the memory. None of them changes once it is set.
+    """
+
+    payload: Raw
+    metadata: Raw
+    result: Raw
 
 
 class JobFilter(Struct, frozen=True, kw_only=True):

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+import msgspec
+from msgspec import Meta, Raw, Struct
 
 from transcoder.domain.inputs import Url
 from transcoder.domain.jobs import Priority
@@ -24,3 +25,8 @@ class Submission(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
     ttl_seconds: Annotated[
         Seconds | None, Meta(description="Delete the job and its files this long after it ends.")
     ] = None
+
+    def __post_init__(self) -> None:
+        # Only stored, so kept encoded once it is validated: parsed, it can be 25 times as large.
+        if isinstance(self.metadata, dict):
+            msgspec.structs.force_setattr(self, "metadata", Raw(msgspec.json.encode(self.metadata)))

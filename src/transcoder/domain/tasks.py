@@ -6,7 +6,7 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from transcoder.domain.jobs import Job
+from transcoder.domain.jobs import Job, JobContent
 from transcoder.domain.sources import Source
 
 # The queue's own kinds of task. A plan's steps have the stages from 1 up.
@@ -122,3 +122,4 @@ class Standing(Struct, frozen=True):
 
     job: Job
     waiting: Waiting | None
+    content: JobContent | None  # None if it is large.

@@ -4,7 +4,7 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from transcoder.domain.jobs import Failure, Job, JobFilter, NewJob, Status, Total
+from transcoder.domain.jobs import Failure, Job, JobContent, JobFilter, NewJob, Status, Total
 from transcoder.domain.news import News
 from transcoder.domain.sources import Source
 from transcoder.domain.tasks import Standing, Waiting
@@ -25,6 +25,12 @@ _JOB = columns_of(Job)
 # Not `IS NULL`: on old statistics, the planner would scan a whole partial index to find one id.
 _KEPT = "num_nulls(deleted_at) = 1"
 _COUNTED_UP_TO = 20_000
+_CONTENT = ", ".join(
+    f"convert_to(coalesce({column}::text, 'null'), 'UTF8') AS {column}"
+    for column in JobContent.__struct_fields__
+)
+# Larger content is read one job at a time, so that a read of many jobs is bounded.
+_MAX_INLINE_BYTES = 16_384
 
 
 class JobRepository:
@@ -71,6 +77,14 @@ class JobRepository:
 
     async def get(self, job_id: UUID) -> Job | None:
         return await fetch_one(Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_KEPT}", job_id)
+
+    async def content(self, job_id: UUID) -> JobContent | None:
+        rows = await fetch(f"SELECT {_CONTENT} FROM jobs WHERE id = $1", job_id)
+        return _content(rows[0]) if rows else None
+
+    async def result(self, job_id: UUID) -> str | None:
+        results = await fetch_column("SELECT result::text FROM jobs WHERE id = $1", job_id)
+        return next(iter(results), None)
 
     async def standings(self, job_ids: Sequence[UUID]) -> list[Standing]:
         return await _standings(f"WHERE id = ANY($1) AND {_KEPT}", job_ids)
@@ -220,7 +234,12 @@ _FINISHED = (
 async def _standings(which: str, *arguments: Any) -> list[Standing]:
     """In one statement: between two, a job could change and be shown as it never stood."""
     rows = await fetch(
-        f"""SELECT * FROM (SELECT {_JOB} FROM jobs {which}) AS jobs
+        f"""SELECT {_JOB}, waiting.*, content.*
+        FROM (SELECT {_JOB}, {columns_of(JobContent)} FROM jobs {which}) AS jobs
+        LEFT JOIN LATERAL (
+            SELECT {_CONTENT}
+            WHERE octet_length(concat(payload, metadata, result)) <= {_MAX_INLINE_BYTES} OFFSET 0
+        ) AS content ON true
         LEFT JOIN LATERAL ({WAITING}) AS waiting ON true ORDER BY number DESC""",
         *arguments,
     )
@@ -228,9 +247,14 @@ async def _standings(which: str, *arguments: Any) -> list[Standing]:
         Standing(
             msgspec.convert(row, Job),
             None if row["needs"] is None else msgspec.convert(row, Waiting),
+            None if row["payload"] is None else _content(row),
         )
         for row in map(dict, rows)
     ]
+
+
+def _content(row: Any) -> JobContent:
+    return JobContent(*(msgspec.Raw(row[column]) for column in JobContent.__struct_fields__))
 
 
 def _matching(filter: JobFilter) -> tuple[str, list[Any]]:

@@ -1,4 +1,4 @@
-"""Streams of bytes, for the back ends that send them over a network."""
+"""Streams of bytes."""
 
 from collections.abc import AsyncGenerator
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import anyio
 
 CHUNK = 1 << 20
+READ_CHUNK = 128 << 10  # Each slow download holds one.
 
 
 async def file_chunks(path: Path) -> AsyncGenerator[bytes]:

@@ -20,9 +20,9 @@ from anyio.to_thread import run_sync
 from transcoder.domain.errors import FileMissing, StorageFull, StorageUnavailable, is_disk_full
 from transcoder.domain.keys import is_key
 from transcoder.domain.work import StoredFile
+from transcoder.storage.chunks import READ_CHUNK
 from transcoder.storage.names import checked_key, checked_prefix
 
-_BATCH = 1 << 20
 _WRITE_BEHIND = 4 << 20
 _DELETE_TRIES = 100
 _FOLDERS_AT_ONCE = 100
@@ -67,9 +67,9 @@ class LocalStorage:
             descriptor = await run_sync(os.open, self._path(key), os.O_RDONLY)
         try:
             while end is None or start < end:
-                wanted = _BATCH if end is None else min(_BATCH, end - start)
+                wanted = READ_CHUNK if end is None else min(READ_CHUNK, end - start)
                 async with self._errors(reading=key):
-                    chunk = await run_sync(os.pread, descriptor, wanted, start)
+                    chunk = await _read(descriptor, wanted, start)
                 if not chunk:
                     return
                 start += len(chunk)
@@ -209,6 +209,17 @@ def _delete_next_drafts(folders: Iterator[tuple[str, list[str], list[str]]]) -> 
                 if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     draft.unlink()
     return bool(batch)
+
+
+async def _read(descriptor: int, size: int, offset: int) -> bytes:
+    """From the page cache if it can: a hop to a thread takes longer than a small chunk does."""
+    if hasattr(os, "RWF_NOWAIT"):
+        await anyio.lowlevel.checkpoint()
+        with suppress(OSError):  # Not cached, or the file system cannot tell.
+            buffer = bytearray(size)
+            if os.preadv(descriptor, [buffer], offset, os.RWF_NOWAIT) == size:
+                return bytes(buffer)
+    return await run_sync(os.pread, descriptor, size, offset)
 
 
 def _draft_of(target: Path) -> Path:

@@ -17,7 +17,7 @@ from obstore.store import S3Store
 from transcoder.domain.errors import FileMissing, SetupError, StorageFull, StorageUnavailable
 from transcoder.domain.keys import is_key
 from transcoder.domain.work import StoredFile
-from transcoder.storage.chunks import CHUNK, file_chunks
+from transcoder.storage.chunks import CHUNK, READ_CHUNK, file_chunks
 from transcoder.storage.names import checked_key, checked_prefix
 
 _URL = re.compile(r"(?i:s3)://(?P<bucket>[\w.-]+)(?P<prefix>/[^?#]*)?(\?part_mib=(?P<part>\d+))?")
@@ -28,6 +28,12 @@ _MOST_PARTS = 10_000
 _ABORT_TIMEOUT = 10
 _KEYS_PER_REQUEST = 1000
 _LINK_LIFETIME = timedelta(days=1)
+
+_MAX_STREAMS = 16
+_MAX_RANGE_REQUESTS = 16
+# A reader gets a stream if it takes a chunk within the first time, and loses it after the second.
+_FAST_SECONDS = 0.1
+_STALL_SECONDS = 0.5
 
 
 class S3Storage:
@@ -41,12 +47,15 @@ class S3Storage:
             )
         self._part_size = part_mib << 20
         self._bucket = match["bucket"]
+        self._streams: dict[object, AsyncIterator[bytes]] = {}
+        self._range_requests = asyncio.Semaphore(_MAX_RANGE_REQUESTS)
         try:
             self._store = S3Store(
                 self._bucket,
                 prefix=unquote(match["prefix"] or "").strip("/") or None,
                 client_options={
                     "allow_http": True,  # Only where the endpoint itself says http://.
+                    "pool_max_idle_per_host": str(_MAX_RANGE_REQUESTS),  # Each keeps its buffer.
                     "connect_timeout": timedelta(seconds=5),
                     "read_timeout": timedelta(seconds=120),
                     "timeout": timedelta(days=1),  # The default would cut off a long download.
@@ -74,27 +83,42 @@ class S3Storage:
             return await self._write(checked_key(key), chunks, part_size)
 
     async def read(self, key: str, start: int = 0, end: int | None = None) -> AsyncGenerator[bytes]:
+        """An open response buffers megabytes, so only a reader that keeps up has one.
+
+        Any other gets one small range at a time, and holds no connection in between.
+        """
         if start or end is not None:  # S3 refuses a range that is empty.
             size = await self.size(key)
             end = size if end is None else min(end, size)
-        while end is None or start < end:
-            with self._errors(reading=key):
-                result = await obstore.get_async(
-                    self._store,
-                    checked_key(key),
-                    options=None if end is None else {"range": (start, end)},
-                )
-            resumed_at, end = start, result.range[1]
-            try:
-                with self._errors(reading=key):
-                    async for chunk in result.stream(CHUNK):
-                        start += len(chunk)
-                        yield bytes(chunk)
-                return
-            except StorageUnavailable:
-                # S3 drops a connection that a paused player has left idle. Go on from there.
-                if start == resumed_at:
-                    raise
+        loop, reader, pause = asyncio.get_running_loop(), object(), 0.0
+        try:
+            while end is None or start < end:
+                if reader in self._streams:
+                    try:
+                        chunk = await anext(self._streams[reader], b"")
+                    except StorageUnavailable:  # The connection was cut. Go on from there.
+                        del self._streams[reader]
+                        continue
+                else:
+                    may_stream = pause < _FAST_SECONDS and len(self._streams) < _MAX_STREAMS
+                    if end is None and (start or not may_stream):
+                        end = await self.size(key)
+                        continue
+                    if end is None or (may_stream and end - start > READ_CHUNK):
+                        self._streams[reader] = self._stream(key, start, end)
+                        chunk = await anext(self._streams[reader], b"")
+                    else:
+                        chunk = await self._range(key, start, min(end, start + READ_CHUNK))
+                if not chunk:
+                    return
+                start += len(chunk)
+                stall = loop.call_later(_STALL_SECONDS, self._streams.pop, reader, None)
+                yielded_at = loop.time()
+                yield chunk
+                stall.cancel()
+                pause = loop.time() - yielded_at
+        finally:
+            self._streams.pop(reader, None)
 
     async def size(self, key: str) -> int:
         checked_key(key)
@@ -142,6 +166,23 @@ class S3Storage:
 
     async def aclose(self) -> None:
         pass
+
+    async def _stream(self, key: str, start: int, end: int | None) -> AsyncGenerator[bytes]:
+        with self._errors(reading=key):
+            result = await obstore.get_async(
+                self._store,
+                checked_key(key),
+                options=None if end is None else {"range": (start, end)},
+            )
+            async for received in result.stream(CHUNK):
+                view = memoryview(received)
+                for at in range(0, len(view), READ_CHUNK):
+                    yield bytes(view[at : at + READ_CHUNK])
+
+    async def _range(self, key: str, start: int, end: int) -> bytes:
+        async with self._range_requests:
+            with self._errors(reading=key):
+                return bytes(await obstore.get_range_async(self._store, key, start=start, end=end))
 
     async def _write(self, key: str, chunks: AsyncIterator[bytes], part_size: int) -> int:
         batch = await _gather(chunks, part_size)

@@ -1,5 +1,6 @@
 """The queue's use cases over a real Postgres, Redis and directory, with the test as the worker."""
 
+import json
 from contextlib import asynccontextmanager
 
 from tests.support.scripted import SCRIPTED
@@ -85,7 +86,7 @@ class Desk:
     async def finish(self, claim, files=()):
         if claim.task.kind == "part":
             outcome = Part(claim.task.seq, files)
-        elif claim.task.kind == "start" and (parts := claim.job.payload["parts"]):
+        elif claim.task.kind == "start" and (parts := json.loads(claim.request)["parts"]):
             outcome = Plan([*[Step(kind="part")] * parts, Step(kind="join", stage=2)], parts)
         else:
             outcome = Result(files=files, details={"attempt": claim.attempt_id})

@@ -3,6 +3,7 @@
 The machine plays every worker, the stale ones too, and keeps its own account of who may write.
 """
 
+import json
 import tempfile
 from collections import Counter
 from contextlib import ExitStack, nullcontext
@@ -280,14 +281,14 @@ class Queue(RuleBasedStateMachine):
         assert claim.task.id not in {other.task.id for other in self.holders.values()}
         assert claim.task.failures == self.failures[claim.task.id]
         if claim.task.kind == "join":
-            assert len(claim.parts) == claim.job.payload["parts"]
+            assert len(claim.parts) == json.loads(claim.request)["parts"]
         self.claims.append(claim)
         self.holders[claim.attempt_id] = claim
         return True
 
     async def succeed(self, claim):
         finishing = self.desk.finish(claim, [await self.desk.write(claim)])
-        is_last = claim.task.kind == "join" or not claim.job.payload["parts"]
+        is_last = claim.task.kind == "join" or not json.loads(claim.request)["parts"]
         if await self.report(claim, finishing) and is_last:
             self.end(claim.job.id, Status.COMPLETED, str(claim.attempt_id))
 

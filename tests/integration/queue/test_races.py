@@ -63,7 +63,7 @@ async def test_a_job_is_read_as_it_stood_before_a_change_or_after_it(desk, chang
     async def watch(job, changing):
         while not changing.done():
             found = await Lookups(db, broker).read_jobs([job.id])
-            seen.extend(document for _, document in found.values())
+            seen.extend(found.values())
 
     async def browse(changing):
         while not changing.done():
@@ -74,7 +74,9 @@ async def test_a_job_is_read_as_it_stood_before_a_change_or_after_it(desk, chang
         changing = asyncio.ensure_future(changes[change](job.id))
         await asyncio.gather(changing, watch(job, changing), browse(changing))
 
-    assert {job.waiting_for for job in seen if job.status is Status.QUEUED} == {"worker"}
+    assert {view.document.waiting_for for view in seen if view.job.status is Status.QUEUED} == {
+        "worker"
+    }
 
 
 async def test_cancel_and_finish_have_one_winner(desk):

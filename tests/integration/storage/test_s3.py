@@ -1,10 +1,15 @@
 import asyncio
+import random
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import anyio
+import psutil
 import pytest
 
 from tests.integration.storage.streams import chunks, joined, listed
+from tests.support.service import until
+from tests.support.sockets import Clients, is_closed
 from transcoder.domain.errors import StorageUnavailable
 from transcoder.storage.opening import open_storage
 
@@ -79,3 +84,37 @@ async def test_an_outage_is_reported_as_one_and_then_passes(s3, prefix):
         s3.start()
     assert [type(outcome) for outcome in outcomes] == [StorageUnavailable] * 6
     assert await joined(storage.read(key)) == b"kept"
+
+
+async def test_readers_that_pause_hold_no_response_open_and_lose_no_byte(s3, prefix):
+    def connections():
+        port = urlsplit(s3.env["AWS_ENDPOINT_URL"]).port
+        return sum(each.raddr[1:] == (port,) for each in psutil.Process().net_connections("tcp"))
+
+    storage, key, content = open_storage(s3.url), f"{prefix}f", random.Random(1).randbytes(8 << 20)
+    await storage.write(key, chunks(content))
+    before = connections()
+    readers = [storage.read(key, *span) for span in [(), (5, 1 << 20), (7 << 20,)] * 20]
+
+    firsts = await asyncio.gather(*map(anext, readers))
+    with anyio.fail_after(30):
+        while connections() - before > 16:  # Those that the pool keeps for reuse.
+            await anyio.sleep(0.05)
+
+    assert max(map(len, firsts)) <= 128 << 10
+    wanted = [content, content[5 : 1 << 20], content[7 << 20 :]] * 20
+    for first, reader, whole in zip(firsts, readers, wanted, strict=True):
+        assert first + await joined(reader) == whole
+
+
+def test_the_service_drops_a_reader_of_s3_that_takes_nothing(s3, cluster, tmp_path):
+    content = random.Random(1).randbytes(4 << 20)
+    (tmp_path / "file").write_bytes(content)
+    service = cluster.serve(storage_url=f"{s3.url}-readers", send_timeout_seconds=2)
+    job = service.complete(service.submit(tmp_path / "file", jobType="echo"))
+    path = f"/api/jobs/{job['id']}/download"
+
+    with Clients(service.port) as clients:
+        silent = [clients.get(each, buffer=4096) for each in [path, f"{path}/zip"] * 20]
+        assert service.http.get(path).content == content
+        until(lambda: all(map(is_closed, silent)), "the readers to be dropped")

@@ -7,6 +7,7 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from transcoder.api import serving
 from transcoder.api.archive import archive
 from transcoder.domain.work import Publication, StoredFile
 from transcoder.storage.local import LocalStorage
@@ -33,6 +34,15 @@ async def test_a_zip_goes_past_4_gb_in_small_chunks(tmp_path):
         assert written.read("after.txt").decode() == "é"
     assert (tmp_path / "all.zip").stat().st_size == body.size
     assert largest < 2 << 20
+
+
+@given(st.text(max_size=20), st.integers(0, 60), st.none() | st.integers(0, 60))
+def test_text_is_read_by_bytes_whatever_its_chunks(text, start, end):
+    async def joined():
+        return b"".join([chunk async for chunk in serving.read(None, text, start, end)])
+
+    with patch.object(serving, "_TEXT_CHUNK", 3):
+        assert asyncio.run(joined()) == text.encode()[start:end]
 
 
 @given(st.lists(st.integers(0, 400), max_size=6), st.integers(0, 3000), st.integers(1, 3000))
