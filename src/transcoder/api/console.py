@@ -75,7 +75,7 @@ async def get_asset(request: Request, name: FromPath[str]) -> Response[bytes]:
         raise NotFoundException
     is_packed = path.suffix != ".woff2" and _GZIP.search(request.headers.get("accept-encoding", ""))
     try:
-        content = await run_sync(_packed if is_packed else Path.read_bytes, path)
+        content = await run_sync(_packed if is_packed else _plain, path)
     except OSError:
         raise NotFoundException from None
     headers = {
@@ -95,6 +95,12 @@ async def _page(request: Request, name: str, policy: str) -> Response[bytes]:
     if api_of(request).has_keys:  # So that the console asks for one without being refused first.
         page = page.replace(b'data-keys="off"', b'data-keys="on"')
     return _reply(page, "text/html", policy, headers)
+
+
+@lru_cache(maxsize=64)
+def _plain(path: Path) -> bytes:
+    """Cached, so that slow readers share one copy."""
+    return path.read_bytes()
 
 
 @lru_cache(maxsize=64)

@@ -2,6 +2,7 @@
 
 import re
 
+import psutil
 import pytest
 
 pytestmark = pytest.mark.usefixtures("built_console")
@@ -30,6 +31,17 @@ def test_a_script_is_cached_for_good_and_compressed_for_those_who_ask(service):
         plain = service.http.get(script, headers={"Accept-Encoding": accepted})
         assert "content-encoding" not in plain.headers
         assert plain.content == packed.content
+
+
+def test_readers_of_an_uncompressed_script_share_one_copy(service):
+    script = re.search(r'src="(/assets/[^"]+\.js)"', service.http.get("/docs").text)[1]
+    counters = psutil.Process(service.pid).io_counters
+    before = counters().read_chars
+
+    for _ in range(20):
+        reply = service.http.get(script, headers={"Accept-Encoding": "identity"})
+
+    assert counters().read_chars - before < 10 * len(reply.content)
 
 
 @pytest.mark.parametrize(
