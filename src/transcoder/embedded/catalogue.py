@@ -24,6 +24,8 @@ class Program:
     folders: tuple[str, ...] = ()
     """Where packagers put it, off the PATH. Patterns, from the root."""
     refuses_root: bool = False
+    is_data: bool = False
+    """It is wanted for the files that conda-forge's build brings, so the machine's will not do."""
 
     def version_in(self, banner: str) -> str | None:
         match = re.search(self.version_pattern, banner)
@@ -84,5 +86,13 @@ CATALOGUE: Mapping[str, Program] = {
         wanted=">=5,<6",
         version_pattern=r"tesseract v?(\d\S*)",
         oldest=(5,),
+    ),
+    "tessdata": Program(
+        title="Tesseract language data",
+        command="tesseract",
+        package="tesseract",
+        wanted=">=5,<6",
+        version_pattern=r"tesseract v?(\d\S*)",
+        is_data=True,
     ),
 }

@@ -114,7 +114,7 @@ class Programs:
         installed = [prefix / "bin" for prefix in prefixes if is_complete(prefix)]
         return [
             folder / program.command
-            for folder in dict.fromkeys([*machine, *installed])
+            for folder in dict.fromkeys(installed if program.is_data else [*machine, *installed])
             if all(_is_executable(folder / each) for each in (program.command, *program.companions))
         ]
 

@@ -266,6 +266,7 @@ def test_a_scan_shows_each_page_with_its_blocks_beside_the_text(site, visit, tmp
     expect(text).to_contain_text("The first page")
     visitor.button("Next page").click()
     expect(text).to_contain_text("The second page")
+    visitor.sees("eng (detected)")
 
     picture = page.get_by_role("img", name="Page 2")
     outline = page.locator(".sheet rect")

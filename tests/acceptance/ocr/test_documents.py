@@ -50,6 +50,10 @@ def test_ten_scanned_pages_come_back_in_reading_order(service, tmp_path):
     assert {figure, "result.html", "pages/page_0010.jpg"} <= set(archive.namelist())
     assert [page["rotation"] for page in pages] == [0] * 6 + [90] + [0] * 3
     assert job["totalBlocks"] == sum(page["total_blocks"] for page in pages)
+    assert [output["totalBytes"] for output in job["result"]["outputs"]] == [
+        archive.getinfo(name).file_size for name in ("result.md", "result.html")
+    ]
+    assert (job["result"]["languages"], job["result"]["languagesDetected"]) == (["eng"], True)
     assert pages[2]["source_file"] == "scan.pdf"
     assert pages[2].keys() >= {"page", "processed_at", "processing_time_seconds", "text_blocks"}
     assert pages[2]["blocks"][0].keys() >= {

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -74,7 +75,8 @@ def cache(tmp_path):
 def programs(cache, channel, tmp_path, monkeypatch):
     """Makes what a new process would have. The PATH is `first` and `second`."""
     monkeypatch.setenv("PATH", f"{tmp_path / 'first'}:{tmp_path / 'second'}")
-    return lambda **options: Programs(cache, catalogue=CATALOGUE, **{"channel": channel} | options)
+    defaults = {"catalogue": CATALOGUE, "channel": channel}
+    return lambda **options: Programs(cache, **defaults | options)
 
 
 async def test_the_first_program_that_is_good_enough_is_the_one(programs, tmp_path, cache):
@@ -83,6 +85,15 @@ async def test_the_first_program_that_is_good_enough_is_the_one(programs, tmp_pa
     assert await programs().find("tool") == Found(good, "2.0")
     assert await programs().get("mate") == good.with_name("mate")
     assert not cache.exists()
+
+
+async def test_a_program_that_is_wanted_for_its_data_is_never_the_machines(
+    programs, tmp_path, cache
+):
+    place(tmp_path / "first", "2.0")
+    assert not (await programs().get("tool")).is_relative_to(cache)
+    for_data = programs(catalogue={"tool": replace(CATALOGUE["tool"], is_data=True)})
+    assert (await for_data.get("tool")).is_relative_to(cache)
 
 
 async def test_a_program_without_its_companion_is_passed_over(programs, tmp_path):

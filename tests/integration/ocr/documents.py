@@ -1,9 +1,10 @@
-"""Documents with known text, drawn with the font that comes in ReportLab."""
+"""Documents with known text, drawn with fonts that come in Python packages."""
 
 import io
 import random
 from difflib import SequenceMatcher
 
+import pymupdf_fonts
 import pypdfium2
 from PIL import Image, ImageDraw, ImageFilter
 from reportlab import rl_config
@@ -16,6 +17,8 @@ from reportlab.pdfgen.canvas import Canvas
 rl_config.useA85 = False  # Pictures are stored as a scanner stores them.
 pdfmetrics.registerFont(TTFont("Vera", "Vera.ttf"))
 pdfmetrics.registerFont(TTFont("VeraBd", "VeraBd.ttf"))
+# Fira has Cyrillic, Greek and more, which Vera lacks.
+pdfmetrics.registerFont(TTFont("Fira", io.BytesIO(pymupdf_fonts.myfont("figo"))))
 
 WIDTH, HEIGHT = letter
 MARGIN = 72
@@ -160,6 +163,11 @@ def scanned(pictures, path, dpi=300):
         canvas.drawImage(ImageReader(jpeg), 0, 0, *size)
         canvas.showPage()
     canvas.save()
+    return path
+
+
+def as_tiff(path, pages, **options):
+    pages[0].save(path, save_all=True, append_images=pages[1:], **options)
     return path
 
 

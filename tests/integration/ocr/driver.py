@@ -52,17 +52,25 @@ class Run:
     def text(self):
         return " ".join(self.contents)
 
+    @property
+    def texts(self):
+        return [" ".join(block["content"] for block in page["blocks"]) for page in self.pages]
+
     def picture(self, name):
         with Image.open(self.files[name]) as picture:
             return picture.copy()
 
 
 class Driver:
-    def __init__(self, root, program, storage=LocalStorage, **settings):
-        """`program` is an async function that gives Tesseract's path."""
+    def __init__(self, root, program, storage=LocalStorage, tessdata=None, **settings):
+        """`program` is an async function that gives Tesseract's path, and `tessdata` one that gives
+        the path of the Tesseract that is installed for its languages."""
+        programs = {"tesseract": program, "tessdata": tessdata or program}
         self.root = Path(tempfile.mkdtemp(dir=root))
         self.storage = storage(self.root)
-        self.type = job_type(Settings(**settings), Host(lambda name: program(), self.root, 2))
+        self.type = job_type(
+            Settings(**settings), Host(lambda name: programs[name](), self.root, 2)
+        )
 
     async def run(self, source, **payload):
         """Raises the first error of any task: nothing is retried."""

@@ -5,7 +5,7 @@ import random
 import pytest
 from PIL import ExifTags, Image, ImageChops, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from tests.integration.ocr.documents import CARD, Writer, drawn, error_rate, prose, scanned
+from tests.integration.ocr.documents import CARD, Writer, as_tiff, drawn, error_rate, prose, scanned
 
 TEXT = prose(1, 2)
 STRIP = (420, 130)
@@ -15,15 +15,6 @@ STRIP = (420, 130)
 def card(tmp_path_factory):
     path = tmp_path_factory.mktemp("card") / "card.pdf"
     return drawn(Writer(path, STRIP).text(TEXT).save().path, dpi=200)[0]
-
-
-def as_tiff(path, pages, **options):
-    pages[0].save(path, save_all=True, append_images=pages[1:], **options)
-    return path
-
-
-def texts(run):
-    return [" ".join(block["content"] for block in page["blocks"]) for page in run.pages]
 
 
 def ink_on_nothing(card, colour):
@@ -63,7 +54,7 @@ async def test_turned_and_skewed_pages_are_put_right(read, card, tmp_path):
     angles = [90, 180, 270, 6, -2.5, 184]
     pages = [card.rotate(a, Image.Resampling.BICUBIC, True, fillcolor=255) for a in angles]
     run = await read(as_tiff(tmp_path / "turned.tif", pages))
-    for angle, page, text in zip(angles, run.pages, texts(run), strict=True):
+    for angle, page, text in zip(angles, run.pages, run.texts, strict=True):
         assert error_rate(TEXT, text) < 0.02, angle
         assert page["rotation"] + page["skew"] == pytest.approx(angle, abs=0.5)
         picture = run.picture(f"pages/page_{page['page']:04}.jpg")
@@ -92,7 +83,7 @@ async def test_a_fax_gets_square_pixels_and_its_thumbnail_is_no_page(read, card,
         tmp_path / "fax.tif", [fax, thumbnail, fax], dpi=(204, 102), compression="group4"
     )
     run = await read(path)
-    assert [error_rate(TEXT, text) < 0.05 for text in texts(run)] == [True, True]
+    assert [error_rate(TEXT, text) < 0.05 for text in run.texts] == [True, True]
     assert run.pages[1]["height"] == pytest.approx(card.height, abs=1)
 
 
@@ -103,6 +94,26 @@ async def test_a_photograph_with_a_shadow_across_it_is_read(read, card, tmp_path
     photo = ImageChops.multiply(desk.rotate(-7, Image.Resampling.BICUBIC, fillcolor=70), light)
     photo.filter(ImageFilter.GaussianBlur(0.8)).save(tmp_path / "photo.jpg")
     assert error_rate(TEXT, (await read(tmp_path / "photo.jpg")).text) < 0.02
+
+
+@pytest.mark.parametrize("angle", [0, 90, 180, 270])
+async def test_a_sheet_photographed_on_a_desk_is_put_upright(read, tmp_path, angle):
+    """The sheet's edges are stronger lines than its text, and none of them is parallel to it."""
+    writer = Writer(tmp_path / "sheet.pdf", (420, 520)).heading("Field Notes", 20).text(TEXT)
+    writer.text("1. Which bank is steeper?", after=0).text("2. Return the map by 9 June.")
+    desk = Image.new("L", (1100, 1340), 80)
+    desk.paste(drawn(writer.save().path, dpi=170)[0], (55, 55))
+    corners = (-70, 0, 20, 1340, 1090, 1370, 1180, -40)
+    photo = desk.transform(
+        desk.size, Image.Transform.QUAD, corners, Image.Resampling.BICUBIC, 1, 80
+    )
+    light = Image.linear_gradient("L").resize(desk.size).point(lambda value: 255 - 0.4 * value)
+    ImageChops.multiply(photo, light).rotate(angle, expand=True).save(tmp_path / "photo.jpg")
+    run = await read(tmp_path / "photo.jpg")
+    assert run.pages[0]["rotation"] == angle
+    assert error_rate(writer.all_text, run.text) < 0.02
+    assert run.contents[-1] == "2. Return the map by 9 June."
+    assert run.result["warnings"] == []
 
 
 async def test_a_speckled_scan_is_read(read, card, tmp_path):
@@ -133,7 +144,7 @@ async def test_a_lone_word_is_found_at_any_size_and_any_way_up(read, tmp_path):
         picture = Image.new("L", page, 255)
         ImageDraw.Draw(picture).text((80, 60), "Invoice", 0, ImageFont.load_default(size))
         pages.append(picture.rotate(angle))
-    assert texts(await read(as_tiff(tmp_path / "words.tif", pages))) == ["Invoice"] * 3
+    assert (await read(as_tiff(tmp_path / "words.tif", pages))).texts == ["Invoice"] * 3
 
 
 async def test_light_text_on_a_dark_banner_is_found(read, tmp_path):

@@ -120,6 +120,43 @@ async def test_a_pasted_picture_of_text_is_read_in_its_place(read, scan, tmp_pat
     assert error_rate(TEXT, " ".join(run.contents[1:-1])) < 0.02
 
 
+@pytest.mark.parametrize("shade", [0, 1], ids=["black", "white"])
+async def test_words_under_a_redaction_box_are_left_out(read, tmp_path, shade):
+    writer = Writer(tmp_path / "redacted.pdf", CARD).text(TEXT).text("Marian Holloway 5512")
+    writer.canvas.setFillGray(shade)
+    writer.canvas.rect(28, writer.y + 5, 140, 15, stroke=0, fill=1)
+    run = await read(writer.save().path)
+    assert run.text == TEXT
+    assert "page 1 has words that cannot be seen" in run.result["warnings"][0]
+
+
+async def test_short_answers_typed_into_a_form_are_read(read, tmp_path):
+    writer = Writer(tmp_path / "form.pdf", CARD).text(TEXT).text("Age of the applicant:")
+    writer.canvas.acroForm.textfield(value="42", x=150, y=writer.y + 4, width=60, height=18)
+    run = await read(writer.save().path)
+    assert run.text == f"{TEXT} Age of the applicant: 42"
+
+
+async def test_a_text_box_on_a_page_that_inherits_its_size_and_fonts_is_read(read, tmp_path):
+    content = "BT /F 12 Tf 72 820 Td (The harbour opens at nine on a weekday.) Tj ET"
+    typed = "BT /F 12 Tf 2 4 Td (Closed) Tj ET"
+    fonts = "/Resources << /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
+    objects = [
+        "<< /Type /Catalog /Pages 2 0 R >>",
+        f"<< /Type /Pages /Kids [3 0 R] /Count 1 /MediaBox [0 0 595 842] {fonts} >>",
+        "<< /Type /Page /Parent 2 0 R /Contents 4 0 R /Annots [5 0 R] >>",
+        f"<< /Length {len(content)} >> stream\n{content}\nendstream",
+        "<< /Type /Annot /Subtype /FreeText /Rect [72 700 172 720] /AP << /N 6 0 R >> >>",
+        f"<< /Subtype /Form /BBox [0 0 100 20] {fonts} /Length {len(typed)} >>"
+        f" stream\n{typed}\nendstream",
+    ]
+    body = "".join(f"{number} 0 obj {text} endobj\n" for number, text in enumerate(objects, 1))
+    (tmp_path / "a.pdf").write_text(f"%PDF-1.4\n{body}trailer << /Root 1 0 R >>\n%%EOF\n")
+    run = await read(tmp_path / "a.pdf")
+    assert run.contents == ["The harbour opens at nine on a weekday.", "Closed"]
+    assert (run.pages[0]["method"], run.result["warnings"]) == ("text_layer", [])
+
+
 async def test_a_note_up_the_margin_stays_out_of_the_paragraphs(read_without_tesseract, tmp_path):
     writer = Writer(tmp_path / "note.pdf", CARD).text(TEXT)
     writer.canvas.rotate(90)

@@ -4,7 +4,7 @@ import re
 from html import escape
 from itertools import groupby
 
-from transcoder.jobtypes.ocr.pages import BULLET, Block, Page
+from transcoder.jobtypes.ocr.pages import BULLET_MARKERS, Block, Page
 
 _NUMBERED = re.compile(r"([0-9]{1,9})([.)]) (.+)", re.DOTALL)
 
@@ -67,14 +67,14 @@ def _list_tag(block: Block) -> str | None:
     """None also for an item like "(a)", which neither format can number as it is printed."""
     if block.label != "list_item":
         return None
-    if block.content.startswith(f"{BULLET} "):
+    if block.content[0] in BULLET_MARKERS:
         return "ul"
     return "ol" if _NUMBERED.fullmatch(block.content) else None
 
 
 def _markdown_block(block: Block) -> str:
     if block.image_path:
-        return f"![]({block.image_path})"
+        return f"![{markdown_text(', '.join(block.labels or ()))}]({block.image_path})"
     if block.rows:
         head, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in block.rows)
         return "\n".join([head, "|" + " --- |" * len(block.rows[0]), *body])
@@ -88,7 +88,8 @@ def _markdown_block(block: Block) -> str:
 
 def _html_block(block: Block) -> str:
     if block.image_path:
-        return f'<figure><img src="{escape(block.image_path)}" alt="Figure"></figure>'
+        alt = escape(", ".join(block.labels or ()) or "Figure")
+        return f'<figure><img src="{escape(block.image_path)}" alt="{alt}"></figure>'
     if block.rows:
         rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in block.rows)
         return "\n".join(['<table dir="auto">', *(f"<tr>{row}</tr>" for row in rows), "</table>"])

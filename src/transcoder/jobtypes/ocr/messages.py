@@ -1,7 +1,8 @@
 """What the worker and a reader process say to each other, as one line of JSON each.
 
-The worker sends an order. The reader asks for any number of `Recognise`, each answered with an
-empty line, and ends with its answer or a `Refusal`. It then waits for another order.
+The worker sends an order. The reader makes any number of requests: `Recognise` is answered with an
+empty line, and `ListLanguages` with a list. It ends with its answer or a `Refusal`, and then waits
+for another order.
 """
 
 from msgspec import Struct
@@ -11,9 +12,10 @@ from transcoder.jobtypes.ocr.settings import Settings
 
 OUT_OF_MEMORY = 12  # A reader's exit status.
 
-# Tesseract reads the first and writes the second.
+# Tesseract reads the first and writes the others.
 SHEET = "sheet.tif"
 HOCR = "sheet.hocr"
+TEXT = "sheet.txt"
 
 
 class Survey(Struct, frozen=True, tag=True):
@@ -29,11 +31,16 @@ class ReadPage(Struct, frozen=True, tag=True):
     number: int
     filename: str
     force_ocr: bool
-    is_vertical: bool  # The script runs down the page, so its lines do not show a turned page.
+    languages: tuple[str, ...]  # Empty to detect them.
 
 
 class Recognise(Struct, frozen=True, tag=True):
     segmentation: int  # Tesseract's --psm.
+    languages: tuple[str, ...]
+
+
+class ListLanguages(Struct, frozen=True, tag=True):
+    wanted: tuple[str, ...]  # To be fetched first, if they are missing.
 
 
 class Surveyed(Struct, frozen=True, tag=True):
@@ -47,6 +54,10 @@ class PageRead(Struct, frozen=True, tag=True):
     method: Method
     is_doubtful: bool
     figures: list[int]  # The indexes of the image blocks.
+    languages: tuple[str, ...]
+    missing: tuple[str, ...]  # Languages that it needed, whose data could not be had.
+    lacks_scripts: bool  # It could not be read, and some scripts could not be tried.
+    has_hidden_words: bool  # Its text layer has words that it does not show.
 
 
 class Refusal(Struct, frozen=True, tag=True):
@@ -55,4 +66,5 @@ class Refusal(Struct, frozen=True, tag=True):
 
 
 Order = Survey | ReadPage
-Reply = Recognise | Surveyed | PageRead | Refusal
+Request = Recognise | ListLanguages
+Reply = Request | Surveyed | PageRead | Refusal

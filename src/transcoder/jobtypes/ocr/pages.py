@@ -9,6 +9,7 @@ Label = Literal["heading", "paragraph", "list_item", "table", "image", "header",
 Method = Literal["text_layer", "ocr", "mixed"]
 
 BULLET = "•"
+BULLET_MARKERS = f"{BULLET}*\u2013-"  # The others may be punctuation, so they stay as printed.
 
 
 class Block(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -20,6 +21,7 @@ class Block(Struct, frozen=True, kw_only=True, omit_defaults=True):
     processing_time_seconds: float
     level: int | None = None  # Of a heading.
     rows: list[list[str]] | None = None  # Of a table.
+    labels: list[str] | None = None  # Of a chart.
     image_path: str | None = None
 
 
@@ -33,6 +35,8 @@ class Page(Struct, frozen=True, kw_only=True):
     image_blocks: int
     method: Method
     confidence: float | None
+    languages: tuple[str, ...] = ()
+    script: str | None = None
     width: int
     height: int
     rotation: int

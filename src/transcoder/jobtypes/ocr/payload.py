@@ -19,7 +19,7 @@ class OcrPayload(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
         Annotated[tuple[Language, ...], Meta(min_length=1, max_length=16)] | None,
         Meta(
             description="Tesseract's names for the document's languages, the main one first."
-            " The default is the service's, which is English unless set.",
+            " The default is the service's setting, and without that each page's are detected.",
             examples=[["deu", "eng"]],
         ),
     ] = None

@@ -1,7 +1,7 @@
 """The tasks of an `ocr` job: survey the document, read each page, and join the pages."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import anyio
@@ -39,7 +39,11 @@ class Outline(Struct, frozen=True):
     format: str
     page_count: int
     pages_to_read: int
-    languages: tuple[str, ...]
+    languages: tuple[str, ...]  # Empty to detect them.
+
+
+class FileOutput(Output, frozen=True, kw_only=True):
+    total_bytes: int
 
 
 class PageDone(Struct, frozen=True, array_like=True):
@@ -50,6 +54,10 @@ class PageDone(Struct, frozen=True, array_like=True):
     method: Method
     is_doubtful: bool
     metadata: StoredFile
+    languages: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    lacks_scripts: bool = False
+    has_hidden_words: bool = False
 
 
 class Pipeline:
@@ -68,7 +76,7 @@ class Pipeline:
         languages = payload.languages or self._settings.ocr_languages
         async with self._copies.of_input(context) as source:
             order = Survey(str(source), self._settings, payload.pages)
-            found = await self._readers.ask(context, order, Surveyed, languages)
+            found = await self._readers.ask(context, order, Surveyed)
         # A PDF may turn out to need no Tesseract, and then none is installed.
         if found.format != "pdf" or payload.force_ocr or payload.languages:
             await self._tesseract.prepare(languages)
@@ -86,14 +94,25 @@ class Pipeline:
                 number,
                 context.filename or _NAMELESS,
                 context.payload.force_ocr,
-                is_vertical=any(language.endswith("_vert") for language in languages),
+                languages,
             )
-            read = await self._readers.ask(context, order, PageRead, languages)
+            read = await self._readers.ask(context, order, PageRead)
         metadata = await _save(context, metadata_path(number))
         files = [Publication(metadata_path(number), "application/json", metadata)]
         for path in (picture_path(number), *(figure_path(number, at) for at in read.figures)):
             files.append(Publication(path, "image/jpeg", await _save(context, path)))
-        return Part(PageDone(number, read.blocks, read.method, read.is_doubtful, metadata), files)
+        done = PageDone(
+            number,
+            read.blocks,
+            read.method,
+            read.is_doubtful,
+            metadata,
+            read.languages,
+            read.missing,
+            read.lacks_scripts,
+            read.has_hidden_words,
+        )
+        return Part(done, files)
 
 
 def preview(records: Records) -> Preview:
@@ -123,17 +142,23 @@ async def _assemble(context: Context[OcrPayload]) -> Result:
     outputs, files = [], []
     for kind, path in (("markdown", "result.md"), ("html", "result.html")):
         stored = await _save(context, path)
-        outputs.append(Output(name=kind, kind=kind, path=path, bytes=stored.bytes))
+        outputs.append(
+            FileOutput(
+                name=kind, kind=kind, path=path, bytes=stored.bytes, total_bytes=stored.bytes
+            )
+        )
         files.append(Publication(path, f"text/{kind}", stored))
     methods = Counter(page.method for page in done)
+    detected = Counter(language for page in done for language in page.languages)
     details = {
         "source": {"format": outline.format, "pages": outline.page_count},
-        "languages": outline.languages,
+        "languages": outline.languages or [name for name, _ in detected.most_common()],
+        "languagesDetected": not outline.languages,
         "totalPages": len(done),
         "totalBlocks": sum(page.blocks for page in done),
         "textLayerPages": methods["text_layer"],
         "ocrPages": methods["ocr"] + methods["mixed"],
-        "warnings": _warnings([page.number for page in done if page.is_doubtful]),
+        "warnings": list(_warnings(done)),
     }
     return Result(outputs=outputs, files=files, details=details)
 
@@ -143,17 +168,36 @@ def _marked_up(metadata: Path) -> tuple[bytes, bytes]:
     return markup.markdown(page).encode(), markup.html(page).encode()
 
 
-def _warnings(doubtful: Sequence[int]) -> list[str]:
-    if not doubtful:
-        return []
-    listed = ", ".join(map(str, doubtful[:_PAGES_IN_A_WARNING]))
-    if len(doubtful) > _PAGES_IN_A_WARNING:
-        listed += f" and {len(doubtful) - _PAGES_IN_A_WARNING} more"
-    message = (
-        f"Much of the text on page{'s' * (len(doubtful) > 1)} {listed} could not be read with"
-        " confidence. Check `languages`, and the quality of the scan."
-    )
-    return [message]
+def _warnings(done: Sequence[PageDone]) -> Iterator[str]:
+    remedy = "Install it, or let TRANSCODER_AUTO_INSTALL fetch it, and read the document again."
+    for language in sorted({language for page in done for language in page.missing}):
+        pages = _listed([page.number for page in done if language in page.missing])
+        yield (
+            f"The text on {pages} seems to be in the language `{language}`, whose data Tesseract"
+            f" lacks, so letters may be wrong. {remedy}"
+        )
+    if unread := [page.number for page in done if page.lacks_scripts]:
+        yield (
+            f"Text on {_listed(unread)} could not be read, and may be in a script whose language"
+            f" data Tesseract lacks. {remedy}"
+        )
+    if hiding := [page.number for page in done if page.has_hidden_words]:
+        yield (
+            f"The text layer of {_listed(hiding)} has words that cannot be seen, as under a"
+            " redaction box. They were left out."
+        )
+    if doubtful := [page.number for page in done if page.is_doubtful and not page.lacks_scripts]:
+        yield (
+            f"Much of the text on {_listed(doubtful)} could not be read with confidence."
+            " Check `languages`, and the quality of the scan."
+        )
+
+
+def _listed(pages: Sequence[int]) -> str:
+    listed = ", ".join(map(str, pages[:_PAGES_IN_A_WARNING]))
+    if len(pages) > _PAGES_IN_A_WARNING:
+        listed += f" and {len(pages) - _PAGES_IN_A_WARNING} more"
+    return f"page{'s' * (len(pages) > 1)} {listed}"
 
 
 async def _save(context: Context[OcrPayload], path: str) -> StoredFile:

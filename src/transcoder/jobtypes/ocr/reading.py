@@ -7,8 +7,8 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -18,7 +18,16 @@ from anyio.to_thread import run_sync
 
 from transcoder.app.context import Context
 from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
-from transcoder.jobtypes.ocr.messages import OUT_OF_MEMORY, Order, Recognise, Refusal, Reply, Survey
+from transcoder.jobtypes.ocr.messages import (
+    OUT_OF_MEMORY,
+    ListLanguages,
+    Order,
+    Recognise,
+    Refusal,
+    Reply,
+    Request,
+    Survey,
+)
 from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.jobtypes.ocr.tesseract import Tesseract, clean_environment
 from transcoder.media.children import child
@@ -44,21 +53,14 @@ class Readers:
         self._idle: list[_Reader] = []
         self._retirements: set[asyncio.Task[None]] = set()
 
-    async def ask(
-        self, context: Context[Any], order: Order, answer: type[T], languages: Sequence[str]
-    ) -> T:
+    async def ask(self, context: Context[Any], order: Order, answer: type[T]) -> T:
         settings, is_survey = self._settings, isinstance(order, Survey)
         seconds = settings.ocr_open_seconds if is_survey else settings.ocr_page_seconds
         with anyio.move_on_after(seconds) as clock:
             async with self._reader(order.source, context.scratch) as reader:
                 reply = await reader.exchange(msgspec.json.encode(order))
-                while isinstance(reply, Recognise):
-                    # An install on first use is not the page's doing, so the clock stops for it.
-                    left, clock.deadline = clock.deadline - anyio.current_time(), float("inf")
-                    program = await self._tesseract.prepare(languages)
-                    clock.deadline = anyio.current_time() + left
-                    await self._tesseract.recognise(context, program, languages, reply.segmentation)
-                    reply = await reader.exchange(b"")
+                while isinstance(reply, Recognise | ListLanguages):
+                    reply = await reader.exchange(await self._serve(context, reply, clock))
                 if isinstance(reply, answer):
                     return reply
                 if isinstance(reply, Refusal):
@@ -67,6 +69,17 @@ class Readers:
                 context.record(shlex.join(_COMMAND), log)
                 raise _death(order, status)
         raise AttemptFailed("ocr_timed_out", f"{_subject(order)} took over {seconds:g} s to read.")
+
+    async def _serve(
+        self, context: Context[Any], request: Request, clock: anyio.CancelScope
+    ) -> bytes:
+        if isinstance(request, ListLanguages):
+            with _paused(clock):
+                return msgspec.json.encode(await self._tesseract.available(request.wanted))
+        with _paused(clock):
+            program = await self._tesseract.prepare(request.languages)
+        await self._tesseract.recognise(context, program, request.languages, request.segmentation)
+        return b""
 
     @asynccontextmanager
     async def _reader(self, source: str, scratch: Path) -> AsyncIterator["_Reader"]:
@@ -155,6 +168,14 @@ class _Reader:
 
     async def aclose(self) -> None:
         await self._resources.aclose()
+
+
+@contextmanager
+def _paused(clock: anyio.CancelScope) -> Iterator[None]:
+    """An install on first use is not the page's doing, so the clock stops for it."""
+    left, clock.deadline = clock.deadline - anyio.current_time(), float("inf")
+    yield
+    clock.deadline = anyio.current_time() + left
 
 
 def _nameless_file(folder: Path) -> IO[bytes]:

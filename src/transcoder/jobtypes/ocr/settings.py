@@ -8,8 +8,11 @@ from msgspec import Meta, Struct
 class Settings(Struct, frozen=True, kw_only=True):
     ocr_languages: Annotated[
         tuple[str, ...],
-        Meta(min_length=1, description="The languages of a document whose payload names none."),
-    ] = ("eng",)
+        Meta(
+            description="The languages of a document whose payload names none. Unset, each page's"
+            " are detected."
+        ),
+    ] = ()
     ocr_dpi: Annotated[
         int, Meta(ge=72, le=1200, description="The resolution at which a PDF's pages are drawn.")
     ] = 300

@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+from loguru import logger
 
 from transcoder.app.context import Context
 from transcoder.app.jobtype import Host
 from transcoder.domain.errors import AttemptFailed, JobFailed, SetupError
+from transcoder.jobtypes.ocr.languages import DETECTABLE
 from transcoder.jobtypes.ocr.messages import HOCR, SHEET
 from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.media.children import child
 
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TESSDATA_PREFIX")
 _NOT_LANGUAGES = {"osd", "equ"}
+_SECONDS_BETWEEN_FETCHES = 300  # Or each page would wait for a network that is down.
 
 
 def clean_environment() -> dict[str, str]:
@@ -33,25 +36,38 @@ class Tesseract:
         self._settings = settings
         self._host = host
         self._installed: set[str] = set()
+        # conda-forge's languages, for a Tesseract of the machine's that has only a few.
+        self._fetched: set[str] = set()
+        self._tessdata: list[str] = []
+        self._fetching = anyio.Lock()
+        self._next_fetch = float("-inf")
 
     async def prepare(self, languages: Sequence[str]) -> Path:
         """The program, installed if need be, once it is known to have these languages."""
-        try:
-            program = await self._host.program("tesseract")
-        except SetupError as error:
-            raise AttemptFailed("ocr_unavailable", str(error)) from error
-        if not self._installed.issuperset(languages):  # One may have been added since we asked.
-            self._installed = await self._list_languages(program)
+        available = await self.available(languages)
         for language in languages:
-            if language not in self._installed:
-                raise JobFailed("language_not_installed", self._lack_of(language))
-        return program
+            if language not in available:
+                raise JobFailed("language_not_installed", _lack_of(language, available))
+        return await self._program()
+
+    async def available(self, wanted: Sequence[str]) -> set[str]:
+        """The languages that can be used together with those wanted, which it tries to fetch."""
+        program = await self._program()
+        if not self._installed or not (self._installed | self._fetched).issuperset(wanted):
+            self._installed = await self._list_languages(program)  # One may have been added.
+        if DETECTABLE.intersection(wanted) - self._installed:
+            await self._fetch_languages(program)
+        is_own = self._installed.issuperset(wanted)
+        return self._installed | self._fetched if is_own else self._fetched or self._installed
 
     async def recognise(
         self, context: Context[Any], program: Path, languages: Sequence[str], segmentation: int
     ) -> None:
         command = [str(program), SHEET, Path(HOCR).stem, "-l", "+".join(languages)]
         command += ["--psm", str(segmentation), "-c", "tessedit_create_hocr=1"]
+        if not self._installed.issuperset(languages):
+            command += self._tessdata
+        command += ["-c", "tessedit_create_txt=1", "-c", "preserve_interword_spaces=1"]
         # It would read every doubtful line again as light on dark. The reader finds those itself.
         command += ["-c", "tessedit_do_invert=0"]
         context.record(shlex.join(command), "")
@@ -61,9 +77,28 @@ class Tesseract:
         if status != 0 or "Failed loading language" in log:
             raise AttemptFailed("ocr_failed", f"Tesseract failed, with exit status {status}.")
 
-    async def _list_languages(self, program: Path) -> set[str]:
+    async def _program(self) -> Path:
+        try:
+            return await self._host.program("tesseract")
+        except SetupError as error:
+            raise AttemptFailed("ocr_unavailable", str(error)) from error
+
+    async def _fetch_languages(self, program: Path) -> None:
+        async with self._fetching:
+            if self._fetched or anyio.current_time() < self._next_fetch:
+                return
+            try:
+                prefix = (await self._host.program("tessdata")).parent.parent
+            except SetupError as error:
+                logger.warning("Tesseract's other languages cannot be had: {}", error)
+            else:
+                self._tessdata = ["--tessdata-dir", str(prefix / "share" / "tessdata")]
+                self._fetched = await self._list_languages(program, *self._tessdata)
+            self._next_fetch = anyio.current_time() + _SECONDS_BETWEEN_FETCHES
+
+    async def _list_languages(self, program: Path, *options: str) -> set[str]:
         with anyio.move_on_after(self._settings.ocr_open_seconds):
-            status, listing = await self._run([str(program), "--list-langs"], Path("/"))
+            status, listing = await self._run([str(program), "--list-langs", *options], Path("/"))
             if status == 0:
                 names = {line for line in listing.splitlines() if line and " " not in line}
                 return names - _NOT_LANGUAGES
@@ -80,8 +115,9 @@ class Tesseract:
             output, _ = await process.communicate()
             return await process.wait(), output.decode(errors="replace")
 
-    def _lack_of(self, language: str) -> str:
-        names = sorted(self._installed)
-        near = difflib.get_close_matches(language.lower(), names, n=5, cutoff=0.7)
-        hint = f"The nearest are: {', '.join(near)}." if near else f"It has: {', '.join(names)}."
-        return f"Tesseract has no language {language!r} installed. {hint}"
+
+def _lack_of(language: str, available: set[str]) -> str:
+    names = sorted(available)
+    near = difflib.get_close_matches(language.lower(), names, n=5, cutoff=0.7)
+    hint = f"The nearest are: {', '.join(near)}." if near else f"It has: {', '.join(names)}."
+    return f"Tesseract has no language {language!r} installed. {hint}"

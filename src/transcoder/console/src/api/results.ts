@@ -47,6 +47,8 @@ export interface Source {
 export interface Result {
   outputs: Output[];
   source?: Source;
+  languages?: unknown;
+  languagesDetected?: boolean;
   corrections?: unknown[];
   warnings?: unknown[];
 }

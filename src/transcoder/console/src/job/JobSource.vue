@@ -19,6 +19,8 @@ const facts = computed(() => {
     durationSeconds,
     bytes: size,
   } = result.value.source ?? {};
+  const { languages, languagesDetected } = result.value;
+  const named = Array.isArray(languages) ? languages.join(", ") : "";
   return {
     File: props.job.filename,
     Format: container ?? format,
@@ -26,6 +28,7 @@ const facts = computed(() => {
     Length: durationSeconds && duration(durationSeconds),
     Pages: props.job.totalPages,
     Blocks: props.job.totalBlocks,
+    Languages: named && (languagesDetected ? `${named} (detected)` : named),
     Video:
       video?.codec &&
       dotted(pictureLine(video), video.variableFrameRate && "variable rate", video.pixelFormat),

@@ -94,6 +94,7 @@ function reveal(index: number) {
           >
             <span class="muted small">{{ index + 1 }} · {{ block.label.replace("_", " ") }}</span>
             <p v-if="!block.is_image_block" dir="auto">{{ block.content }}</p>
+            <p v-else-if="block.labels" class="muted" dir="auto">{{ block.labels.join(", ") }}</p>
           </li>
         </ol>
         <p v-else class="muted">Nothing was found on this page.</p>

@@ -7,6 +7,7 @@ export interface Block {
   coordinate: [left: number, top: number, right: number, bottom: number];
   content: string;
   is_image_block: boolean;
+  labels?: string[];
 }
 
 export function pagesOf(job: Job): number[] {

@@ -58,7 +58,12 @@ const chosen = computed(() =>
     </p>
     <label v-if="choice.jobType === 'ocr'" class="line">
       Languages
-      <input v-model="choice.languages" class="field" placeholder="eng, deu" spellcheck="false" />
+      <input
+        v-model="choice.languages"
+        class="field"
+        placeholder="Automatic, or eng, deu"
+        spellcheck="false"
+      />
     </label>
   </section>
 </template>

@@ -14,9 +14,9 @@ from transcoder.jobtypes.ocr.messages import (
     OUT_OF_MEMORY,
     Order,
     ReadPage,
-    Recognise,
     Refusal,
     Reply,
+    Request,
     Surveyed,
 )
 from transcoder.jobtypes.ocr.payload import chosen_pages
@@ -32,14 +32,15 @@ def _main() -> None:
     def say(reply: Reply) -> None:
         worker.sendall(msgspec.json.encode(reply) + b"\n")
 
-    def run_tesseract(segmentation: int) -> None:
-        say(Recognise(segmentation))
-        if not incoming.readline():
+    def ask(request: Request) -> bytes:
+        say(request)
+        if not (answer := incoming.readline()):
             raise SystemExit(1)
+        return answer
 
     for line in incoming:
         try:
-            say(_carry_out(msgspec.json.decode(line, type=Order), run_tesseract))
+            say(_carry_out(msgspec.json.decode(line, type=Order), ask))
         except JobFailed as refusal:
             say(Refusal(refusal.code, refusal.reason))
         except (MemoryError, OSError) as error:
@@ -48,13 +49,13 @@ def _main() -> None:
             raise SystemExit(OUT_OF_MEMORY) from None
 
 
-def _carry_out(order: Order, run_tesseract: Callable[[int], None]) -> Reply:
+def _carry_out(order: Order, ask: Callable[[Request], bytes]) -> Reply:
     with closing(open_document(Path(order.source), order.settings)) as document:
         if isinstance(order, ReadPage):
             from transcoder.jobtypes.ocr.reader.page import read_page  # A survey needs none of it.
 
             os.chdir(order.folder)
-            return read_page(document, order, run_tesseract)
+            return read_page(document, order, ask)
         count = document.page_count()
         chosen = chosen_pages(order.pages, count, order.settings.ocr_max_pages)
         for number in chosen:

@@ -217,10 +217,26 @@ class Columns:
             if is_new:
                 rows.append([])
             rows[-1] += band.items
-        return [Table([[_words(c) for c in self._in_order(_cut(row, gutters))] for row in rows])]
+        table = [[_words(c) for c in self._in_order(_cut(row, gutters))] for row in rows]
+        return [Table(_under_their_heads(table))]
 
     def _in_order(self, strips: list[list[Item]]) -> list[list[Item]]:
         return strips[::-1] if self._is_right_to_left else strips
+
+
+def _under_their_heads(rows: list[list[list[Word]]]) -> list[list[list[Word]]]:
+    """A centred head may not overlap the cells under it, and then seems a column of its own."""
+    columns: list[list[list[Word]]] = []
+    for column in map(list, zip(*rows, strict=True)):
+        last = columns[-1] if columns else []
+        if last and any(
+            head[0] and not any(head[1:]) and not body[0]
+            for head, body in ((last, column), (column, last))
+        ):
+            columns[-1] = [one + other for one, other in zip(last, column, strict=True)]
+        else:
+            columns.append(column)
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def _are_short(cells: list[list[Item]]) -> bool:

@@ -1,26 +1,56 @@
 """Reading Tesseract's hOCR."""
 
 import re
-from collections.abc import Iterator
-from itertools import count
+import unicodedata
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, count
 from statistics import median
 from xml.etree import ElementTree
 
-from transcoder.jobtypes.ocr.reader.words import Box, Word, place_on
+from transcoder.jobtypes.ocr.reader.words import Box, Word, around, confidence, place_on
 
 _LINE_CLASSES = ("ocr_line", "ocr_header", "ocr_caption", "ocr_textfloat")
 _TALL = re.compile(r"[A-Z0-9bdfhkl\u0410-\u042f\u0391-\u03a9]")
+_GREEK = re.compile("[\u0386-\u03ce]")
+# No spelling has one after a consonant and a vowel.
+_BREATHING = re.compile("(?<=[βγδζθκλμνξπρστφχψ][αεηιουω])\u0313")
+_SPLIT_SCRIPTS = re.compile("[\u0e00-\u0eff\uac00-\ud7a3]")  # Thai, Lao and Hangul.
 _CAPITAL_HEIGHT = 0.72
 _NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def parse(hocr: bytes, line_ids: "count[int]") -> list[list[Word]]:
-    """The words of each page."""
+def parse(hocr: bytes, text: str, line_ids: "count[int]") -> list[list[Word]]:
+    """The words of each page. `text` is the plain text of the same run."""
     root = ElementTree.fromstring(_NOT_XML.sub(b"", hocr))
+    spaced = {"".join(line.split()): line for line in text.splitlines()}
     return [
-        [word for line in _of_class(page, *_LINE_CLASSES) for word in _words(line, next(line_ids))]
+        [
+            word
+            for line in _of_class(page, *_LINE_CLASSES)
+            for word in _rejoined(list(_words(line, next(line_ids))), spaced)
+        ]
         for page in _of_class(root, "ocr_page")
     ]
+
+
+def _rejoined(words: list[Word], spaced: Mapping[str, str]) -> list[Word]:
+    """In some scripts hOCR makes a word of each letter, and only the plain text has the spaces."""
+    letters = "".join(word.text for word in words)
+    if not _SPLIT_SCRIPTS.search(letters) or letters not in spaced:
+        return words
+    starts = set(accumulate(map(len, spaced[letters].split()), initial=0))
+    joined: list[Word] = []
+    at = 0
+    for word in words:
+        if at in starts:
+            joined.append(word)
+        else:
+            last = joined[-1]
+            last.confidence = confidence([last, word])
+            last.text += word.text
+            last.box, last.place = around([last.box, word.box]), around([last.place, word.place])
+        at += len(word.text)
+    return joined
 
 
 def _words(line: ElementTree.Element, line_id: int) -> Iterator[Word]:
@@ -36,18 +66,25 @@ def _words(line: ElementTree.Element, line_id: int) -> Iterator[Word]:
     def baseline(box: Box) -> float:
         return frame.bottom + offset + slope * (box.x - frame.left)
 
-    is_turned = "textangle" in facts or (
-        "baseline" not in facts and frame.height > 2 * frame.width and len(found) > 1
-    )
+    # It also reads a line that runs down the page, and may then give it a baseline and no angle.
+    letters = sum(len(text) for text, _, _ in found)
+    is_turned = "textangle" in facts or (frame.height > 1.5 * frame.width and letters > 2)
     # Tesseract's own size is far off for a line of capitals, or one with no descender.
     rises = [baseline(box) - box.top for text, box, _ in found if _TALL.search(text)]
     size = facts.get("x_size", (frame.height,))[0]
     if rises and not is_turned:
         size = median(rises) / _CAPITAL_HEIGHT
     size = max(size, 4)
-    for text, box, confidence in found:
+    for text, box, score in found:
         place = place_on(baseline(box), box.left, box.right, size)
-        yield Word(text, box, place, size, line_id, confidence, is_turned)
+        text = _modern_greek(text) if _GREEK.search(text) else text
+        yield Word(text, box, place, size, line_id, score, is_turned)
+
+
+def _modern_greek(text: str) -> str:
+    """The Greek model writes the micro sign for mu, and at times a breathing for an accent."""
+    letters = unicodedata.normalize("NFD", text.replace("\u00b5", "\u03bc"))
+    return unicodedata.normalize("NFC", _BREATHING.sub("\u0301", letters))
 
 
 def _of_class(parent: ElementTree.Element, *names: str) -> Iterator[ElementTree.Element]:

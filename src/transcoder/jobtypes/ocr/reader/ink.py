@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from PIL import Image, ImageChops, ImageDraw, ImageOps
+from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
 
-from transcoder.jobtypes.ocr.reader import masks
-from transcoder.jobtypes.ocr.reader.words import Box, Word, around
+from transcoder.jobtypes.ocr.reader import light, masks
+from transcoder.jobtypes.ocr.reader.words import Box, Word, around, is_grid
 
 _RULE_REACH = 12  # Pixels of the small picture: a rule is at least twice as long, about 8 mm.
 _SURE = 60
@@ -24,6 +24,10 @@ class Ink:
         box = self.strokes.getbbox()
         return Box(*box).grown(8, 8).scaled(self._factor) if box else None
 
+    def is_slide(self, em: float) -> bool:
+        """A wide page, in type that would fill it with few lines."""
+        return self.grey.width > 1.2 * self.grey.height and em > self.grey.height / 36
+
     def unread(self, words: Sequence[Word] = ()) -> list[Box]:
         """Patches that may be text and are not these words, each about as high as small letters."""
         rest = self._without(self.strokes, words)
@@ -36,6 +40,24 @@ class Ink:
     @cached_property
     def all_lines(self) -> list[Box]:
         return self.lines_of_text(self.unread())
+
+    def long_lines(self, words: Sequence[Word] = ()) -> list[Box]:
+        """Whole lines of text of any script and size, other than these words."""
+        rest = self._without(self.strokes, words)
+        rest = ImageChops.subtract(rest, masks.spread(self._lines(rest), 1, 1))
+        parts = [box for box in masks.components(rest) if box.height > 3]
+        if len(parts) < 3:
+            return []
+        reach = min(round(0.6 * sorted(box.height for box in parts)[len(parts) * 3 // 4]), 60)
+        lines = []
+        for patch in masks.components(masks.spread(rest, reach, 0)):
+            line = patch.grown(-reach, 0)
+            if line.height >= max(4, reach) and line.width > 5 * line.height:
+                # The edge of a photographed sheet is one piece, or specks.
+                widths = [p.width for p in parts if line.holds(p) and p.height > 0.4 * line.height]
+                if sum(widths) > 0.4 * line.width and max(widths) < 0.6 * line.width:
+                    lines.append(line.scaled(self._factor))
+        return self.lines_of_text(lines)
 
     def lines_of_text(self, patches: Iterable[Box]) -> list[Box]:
         return [patch for patch in patches if self._is_line_of_text(patch)]
@@ -60,8 +82,15 @@ class Ink:
     def legible(self) -> Image.Image:
         """The page as Tesseract should see it."""
         grey = self.grey.copy()
-        self._erase_grids(grey)
+        # Rules are found against the paper, so shading hides them.
+        (Ink(grey) if self._whiten_shading(grey) else self)._erase_grids(grey)
         self._invert_panels(grey)
+        return grey
+
+    def without_banners(self) -> Image.Image:
+        """With each dark band of light text inverted."""
+        grey = self.grey.copy()
+        self._invert_panels(grey, tallest=0.3)
         return grey
 
     def figures(self, words: Sequence[Word], em: float) -> list[Box]:
@@ -79,6 +108,11 @@ class Ink:
                 found.append(box.scaled(self._factor))
         return merged(found)
 
+    def patches(self, words: Sequence[Word]) -> list[Box]:
+        """Of all that is not these words."""
+        rest = masks.spread(self._without(self._marked, words), 1, 1)
+        return [box.scaled(self._factor) for box in masks.components(rest)]
+
     def weight(self, words: Sequence[Word]) -> float:
         """The width of the words' strokes, in pixels."""
         ink = masks.inked(self._crop(around(word.box for word in words)), 0.02, 0.8)
@@ -86,22 +120,44 @@ class Ink:
 
     def bullet_in(self, area: Box, em: float) -> Box | None:
         """A solid dot or square, if that is all that the area has."""
+        box, fill = self.mark_in(area) or (None, 0)
+        is_square = box and 0.7 < box.width / box.height < 1.4 and 0.18 * em < box.height < 0.6 * em
+        return box if is_square and fill > 0.65 else None
+
+    def mark_in(self, area: Box) -> tuple[Box, float] | None:
+        """The area's ink if it touches no edge, and the share of its box that it fills."""
         left, top, _, _ = area.pixels(self.grey.size)
         patch = self._crop(area)
-        ink = masks.below(patch, 0.65 * masks.quantile(patch, 0.9))
+        ink = masks.below(patch, 0.75 * masks.quantile(patch, 0.9))
         if (edges := ink.getbbox()) is None:
             return None
         box = Box(*edges)
         is_free = min(*edges[:2], patch.width - box.right, patch.height - box.bottom) > 0
-        is_square = 0.7 < box.width / box.height < 1.4 and 0.18 * em < box.height < 0.6 * em
-        is_bullet = is_free and is_square and masks.share(ink, box) > 0.65
-        return box.moved(left, top) if is_bullet else None
+        return (box.moved(left, top), masks.share(ink, box)) if is_free else None
 
     @cached_property
     def _marked(self) -> Image.Image:
         """All that differs from the paper."""
         paper = masks.quantile(self._small, 0.9)
         return masks.below(self._small, paper - 22)
+
+    def _whiten_shading(self, grey: Image.Image) -> bool:
+        """Tesseract takes a table with shaded rows for a picture. Returns whether there was any."""
+        paper, is_found = masks.quantile(self._small, 0.9), False
+        if masks.opened(self._marked, _RULE_REACH, 3).getbbox() is None:
+            return False
+        ground = self._small.filter(ImageFilter.MaxFilter(5)).filter(ImageFilter.MinFilter(5))
+        shaded = ImageChops.darker(masks.below(ground, paper - 12), masks.above(ground, _DARK))
+        for box in masks.components(masks.opened(shaded, 3, 3)):
+            edges = box.pixels(self._small.size)
+            counts = sorted(ground.crop(edges).point(lambda value: value // 8).histogram())
+            is_plain = sum(counts[-4:]) > 0.9 * sum(counts) and masks.share(shaded, box) > 0.8
+            is_light = masks.quantile(self._small.crop(edges), 0.4) > _DARK
+            if is_plain and is_light and box.width > 4 * _RULE_REACH:
+                area = box.scaled(self._factor).pixels(grey.size)
+                grey.paste(light.divided(grey.crop(area), ground.crop(edges)), area)
+                is_found = True
+        return is_found
 
     def _erase_grids(self, grey: Image.Image) -> None:
         """A table's upright rules would be read as letters."""
@@ -118,12 +174,13 @@ class Ink:
                 size = edges[2] - edges[0], edges[3] - edges[1]
                 grey.paste(paper, edges, plumb.crop(box).resize(size, Image.Resampling.NEAREST))
 
-    def _invert_panels(self, grey: Image.Image) -> None:
+    def _invert_panels(self, grey: Image.Image, tallest: float = 1) -> None:
         """A banner, or a table's head, with light text on it would be taken for a picture."""
         dark = masks.below(self._small, _DARK)
         solid = masks.opened(dark, 2 * _RULE_REACH, 0)
         for box in masks.components(dark) if solid.getbbox() else ():
-            if box.height > 8 and box.width > 4 * _RULE_REACH and masks.share(dark, box) > 0.65:
+            is_sized = 8 < box.height <= tallest * dark.height and box.width > 4 * _RULE_REACH
+            if is_sized and masks.share(dark, box) > 0.65:
                 area = box.scaled(self._factor)
                 inner = area.grown(-self._factor, -self._factor).pixels(grey.size)
                 patch = grey.crop(inner)
@@ -158,8 +215,9 @@ class Ink:
         if covered > 0.1 or box.area > 0.7 * art.width * art.height:
             return False
         detail = ImageChops.darker(art, self.strokes)
+        is_table = covered > 0.04 or is_grid(inside)
         # Straight edges and corners are what a shaded table has too.
-        for x, y in ((_RULE_REACH, 0), (0, _RULE_REACH)) if covered > 0.04 else ():
+        for x, y in ((_RULE_REACH, 0), (0, _RULE_REACH)) if is_table else ():
             detail = ImageChops.subtract(detail, masks.opened(detail, x, y))
         return masks.share(detail, box.grown(-8, -8)) > 0.01
 

@@ -1,15 +1,15 @@
 """From a page's words and ink to its blocks, in reading order."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
-from transcoder.jobtypes.ocr.pages import BULLET, Label
+from transcoder.jobtypes.ocr.pages import Label
+from transcoder.jobtypes.ocr.reader.charts import Chart, find_charts
 from transcoder.jobtypes.ocr.reader.columns import Columns, Figure, Item, Piece, Table, bands_of
 from transcoder.jobtypes.ocr.reader.ink import Ink, merged
 from transcoder.jobtypes.ocr.reader.lines import Line, lines_of, text_of
-from transcoder.jobtypes.ocr.reader.paragraphs import MARKER, Typography
+from transcoder.jobtypes.ocr.reader.markers import with_markers
+from transcoder.jobtypes.ocr.reader.paragraphs import Typography
 from transcoder.jobtypes.ocr.reader.words import (
     Box,
     Word,
@@ -17,10 +17,10 @@ from transcoder.jobtypes.ocr.reader.words import (
     by_line,
     confidence,
     is_right_to_left,
+    phrases,
     usual_size,
 )
 
-_BULLETS = re.compile("[•◦▪▫■□●○‣\u2043∙·►▸➢]")
 _WORDS_OF_A_TEXT = 15  # Fewer, in a figure, are its labels.
 _MARGIN = 0.09  # The share of a page's height in which running heads and feet stand.
 
@@ -32,13 +32,14 @@ class Found:
     text: str = ""
     level: int | None = None
     rows: list[list[str]] | None = None
+    labels: list[str] | None = None
 
 
 def lay_out(words: Sequence[Word], ink: Ink) -> list[Found]:
     for order, word in enumerate(words):
         word.order = order
     figures, words = _figures(words, ink)
-    level = _with_markers([word for word in words if not word.is_turned], ink)
+    level = with_markers([word for word in words if not word.is_turned], ink)
     em = usual_size(level) or usual_size(words) or max(ink.grey.size) / 80
     head, body, foot = _margins([*level, *figures], em, ink.grey.height)
     columns = Columns(em, ink.rules(words), is_right_to_left=is_right_to_left(level))
@@ -52,7 +53,14 @@ def lay_out(words: Sequence[Word], ink: Ink) -> list[Found]:
         yield from _turned_blocks([word for word in figure.words if word.is_turned])
 
     def blocks(piece: Piece) -> Iterator[Found]:
-        if isinstance(piece, Figure):
+        if isinstance(piece, Chart):
+            if piece.title:
+                yield _text_block("paragraph", lines_of(piece.title))
+            labels = [Line(each).text for each in phrases(piece.words) if confidence(each) > 85]
+            yield Found(
+                "image", piece.place, labels=[k for k in labels if any(map(str.isalnum, k))]
+            )
+        elif isinstance(piece, Figure):
             yield Found("image", piece.place)
             if sum(word.text.isalpha() for word in piece.words) >= _WORDS_OF_A_TEXT:
                 yield from text_over(piece)
@@ -78,7 +86,14 @@ def lay_out(words: Sequence[Word], ink: Ink) -> list[Found]:
 def _figures(words: Sequence[Word], ink: Ink) -> tuple[list[Figure], list[Word]]:
     """Each with the words in it and the labels at its edge, and the words that are left."""
     em = usual_size(word for word in words if word.confidence > 60)
-    boxes = ink.figures(words, em)
+    charts = find_charts(words, ink)
+    boxes = [
+        box
+        for box in ink.figures(words, em)
+        if not any(_is_same_figure(box, chart.place) for chart in charts)
+    ]
+    taken = {word for chart in charts for word in (*chart.words, *chart.title)}
+    words = [word for word in words if word not in taken]
     labels = [around(w.box for w in line) for line in by_line(words) if _is_label(line, em)]
     boxes = [around([box, *filter(box.grown(0.7 * em, 0.7 * em).meets, labels)]) for box in boxes]
     figures = [Figure(box, []) for box in merged(boxes)]
@@ -94,51 +109,16 @@ def _figures(words: Sequence[Word], ink: Ink) -> tuple[list[Figure], list[Word]]
                 rest.append(word)
             elif is_real:  # Tesseract also sees letters in grass and gravel.
                 home.words.append(word)
-    return figures, rest
+    return [*charts, *figures], rest
+
+
+def _is_same_figure(box: Box, chart: Box) -> bool:
+    return box.area < 2 * chart.area and (chart.holds(box) or box.holds(chart))
 
 
 def _is_label(line: Sequence[Word], em: float) -> bool:
     is_short = len(line) <= 2 or not any(each.isalpha() for word in line for each in word.text)
     return is_short and line[0].size < 1.1 * em and not line[-1].text.endswith((".", ":"))
-
-
-def _with_markers(words: list[Word], ink: Ink) -> list[Word]:
-    """Bullets, however they were drawn or misread, and each marker tied to its item."""
-    result = []
-    for line in by_line(words):
-        for previous, word, next in zip([None, *line], line, [*line[1:], None], strict=False):
-            em = word.size
-            if previous is None or word.box.left - previous.box.right > 2.5 * em:
-                if _is_bullet(word, ink) and next:
-                    word.text = BULLET
-                elif bullet := _bullet_before(word, ink):
-                    result.append(bullet)
-            result.append(word)
-    for word, next in pairwise(result):
-        is_level = abs(word.place.y - next.place.y) < 0.4 * next.size
-        gap = next.place.left - word.place.right
-        if is_level and 0 < gap < 2.5 * next.size and MARKER.fullmatch(f"{word.text} "):
-            word.place = word.place._replace(right=next.place.left)
-            word.size = next.size
-    return result
-
-
-def _is_bullet(word: Word, ink: Ink) -> bool:
-    if _BULLETS.fullmatch(word.text):
-        return True
-    is_recognised = word.line < 0 and len(word.text) <= 2 and word.text != "."
-    return is_recognised and bool(ink.bullet_in(word.box.grown(3, 3), word.size))
-
-
-def _bullet_before(word: Word, ink: Ink) -> Word | None:
-    em, box = word.size, word.box
-    area = Box(box.left - 2.2 * em, box.y - 0.55 * em, box.left - 0.2 * em, box.y + 0.55 * em)
-    dot = ink.bullet_in(area, em) if area.right > 2 else None
-    if dot is None or abs(dot.y - box.y) > 0.25 * em:
-        return None
-    left = word.place.left - (box.left - dot.left)
-    place = word.place._replace(left=left, right=left + dot.width)
-    return Word(BULLET, dot, place, em, word.line, order=word.order)
 
 
 def _margins(

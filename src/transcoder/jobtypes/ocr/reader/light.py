@@ -12,13 +12,13 @@ def dark_on_light(grey: Image.Image) -> Image.Image:
     return ImageOps.invert(grey) if _is_light_on_dark(grey) else grey
 
 
+def is_uneven(grey: Image.Image) -> bool:
+    return _uneven_paper(grey) is not None
+
+
 def evened(grey: Image.Image) -> Image.Image:
-    small, _ = masks.reduced(grey)
-    cell = max(1, max(small.size) // _CELLS)
-    if min(small.size) < 10 * cell:
-        return grey
-    paper = small.reduce(cell).filter(ImageFilter.MaxFilter(5))
-    return grey if _is_even(paper) else _divided(grey, masks.blurred(paper, 1, 1))
+    paper = _uneven_paper(grey)
+    return grey if paper is None else divided(grey, masks.blurred(paper, 1, 1))
 
 
 def despeckled(grey: Image.Image) -> Image.Image:
@@ -50,6 +50,15 @@ def _is_light_on_dark(grey: Image.Image) -> bool:
     return sum(count * (value - 128) ** 3 for value, count in enumerate(counts)) > 0
 
 
+def _uneven_paper(grey: Image.Image) -> Image.Image | None:
+    small, _ = masks.reduced(grey)
+    cell = max(1, max(small.size) // _CELLS)
+    if min(small.size) < 10 * cell:
+        return None
+    paper = small.reduce(cell).filter(ImageFilter.MaxFilter(5))
+    return None if _is_even(paper) else paper
+
+
 def _is_even(paper: Image.Image) -> bool:
     """Judged at the edges, which a shadow reaches and a figure seldom does."""
     edges = Image.new("L", paper.size, 255)
@@ -58,7 +67,7 @@ def _is_even(paper: Image.Image) -> bool:
     return max(sum(counts[level : level + 20]) for level in range(256)) > 0.9 * sum(counts)
 
 
-def _divided(grey: Image.Image, paper: Image.Image) -> Image.Image:
+def divided(grey: Image.Image, paper: Image.Image) -> Image.Image:
     """By strips, since the arithmetic takes four bytes a pixel."""
     result = paper.point(lambda value: max(value, 48)).resize(grey.size, Image.Resampling.BILINEAR)
     for top in range(0, grey.height, _STRIP_ROWS):

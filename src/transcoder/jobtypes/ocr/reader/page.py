@@ -1,7 +1,7 @@
 """Reading one page, and writing its files."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from PIL import Image
 
-from transcoder.jobtypes.ocr.messages import PageRead, ReadPage
+from transcoder.jobtypes.ocr.messages import PageRead, ReadPage, Request
 from transcoder.jobtypes.ocr.pages import (
     Block,
     Method,
@@ -19,12 +19,14 @@ from transcoder.jobtypes.ocr.pages import (
     picture_path,
 )
 from transcoder.jobtypes.ocr.reader import light
+from transcoder.jobtypes.ocr.reader.detection import languages_of_layer
 from transcoder.jobtypes.ocr.reader.ink import Ink
+from transcoder.jobtypes.ocr.reader.langid import script_of
 from transcoder.jobtypes.ocr.reader.layout import lay_out
 from transcoder.jobtypes.ocr.reader.recognition import Recogniser, legibility
 from transcoder.jobtypes.ocr.reader.scan import DOUBTFUL, LONG_LINE, Reading, overlooked, read_scan
-from transcoder.jobtypes.ocr.reader.soundness import cleaned, is_sound
-from transcoder.jobtypes.ocr.reader.words import Sheet, by_line, confidence, usual_size
+from transcoder.jobtypes.ocr.reader.soundness import cleaned, is_sound, shown, use_language_of_layer
+from transcoder.jobtypes.ocr.reader.words import Box, Sheet, by_line, confidence, usual_size
 
 if TYPE_CHECKING:
     from transcoder.jobtypes.ocr.reader.pdf import Pdf
@@ -34,13 +36,14 @@ _LONGEST_JPEG_SIDE = 65_500
 
 
 def read_page(
-    document: "Pdf | Pictures", order: ReadPage, run_tesseract: Callable[[int], None]
+    document: "Pdf | Pictures", order: ReadPage, ask: Callable[[Request], bytes]
 ) -> PageRead:
     started = time.monotonic()
     sheet = document.draw(order.number, with_text=not order.force_ocr)
     if sheet.picture.mode == "RGB" and light.is_grey(sheet.picture):
         sheet.picture = sheet.picture.getchannel("G")
-    method, reading = _read(sheet, Recogniser(run_tesseract), is_vertical=order.is_vertical)
+    stored, sheet.words = sheet.words, shown(sheet.words, sheet.picture)
+    method, reading, recogniser = _read(sheet, lambda: Recogniser(ask, order.languages))
     found = lay_out(reading.words, reading.ink)
 
     picture, shrink = reading.picture, min(1, _LONGEST_JPEG_SIDE / max(reading.picture.size))
@@ -65,11 +68,19 @@ def read_page(
                 processing_time_seconds=round(seconds * each.box.area / area, 4),
                 level=each.level,
                 rows=each.rows,
+                labels=each.labels,
                 image_path=path,
             )
         )
     figures = [block.index for block in blocks if block.is_image_block]
     score = confidence(reading.words) if method == "ocr" and reading.words else None
+    script = script_of(reading.words)
+    if not recogniser.detects:
+        languages = order.languages
+    elif method == "text_layer":
+        languages = languages_of_layer(reading.words)
+    else:
+        languages = recogniser.languages if reading.words else ()
     page = Page(
         page=order.number,
         source_file=order.filename,
@@ -80,6 +91,8 @@ def read_page(
         image_blocks=len(figures),
         method=method,
         confidence=None if score is None else round(score, 1),
+        languages=languages,
+        script=script,
         width=picture.width,
         height=picture.height,
         rotation=(sheet.rotation + reading.rotation) % 360,
@@ -88,17 +101,33 @@ def read_page(
     )
     encoded = msgspec.json.format(msgspec.json.encode(page))
     Path(Path(metadata_path(order.number)).name).write_bytes(encoded + b"\n")
-    is_doubtful = score is not None and score < DOUBTFUL and len(reading.words) > 5
-    return PageRead(len(blocks), method, is_doubtful, figures)
+    is_doubtful = method == "ocr" and _is_doubtful(
+        reading, [each.box for each in found if each.labels is not None]
+    )
+    return PageRead(
+        len(blocks),
+        method,
+        is_doubtful,
+        figures,
+        languages,
+        missing=() if method == "text_layer" else tuple(recogniser.missing),
+        lacks_scripts=method == "ocr" and recogniser.lacks_scripts,
+        has_hidden_words=method != "ocr" and len(stored) > len(sheet.words),
+    )
 
 
-def _read(sheet: Sheet, recogniser: Recogniser, *, is_vertical: bool) -> tuple[Method, Reading]:
-    layer = _from_layer(sheet, recogniser)
+def _read(
+    sheet: Sheet, new_recogniser: Callable[[], Recogniser]
+) -> tuple[Method, Reading, Recogniser]:
+    """A scan gets a recogniser of its own, so that a false layer does not choose its language."""
+    of_layer, of_scan = new_recogniser(), new_recogniser()
+    layer = _from_layer(sheet, of_layer)
     if layer and not _may_be_a_stamped_scan(sheet):
-        return layer
-    scan = read_scan(sheet.picture, recogniser, is_vertical=is_vertical)
-    is_no_better = layer and legibility(scan.words) < 1.3 * legibility(layer[1].words)
-    return layer if layer and is_no_better else ("ocr", scan)
+        return *layer, of_layer
+    scan = read_scan(sheet.picture, of_scan)
+    if layer and legibility(scan.words) < 1.3 * legibility(layer[1].words):
+        return *layer, of_layer
+    return "ocr", scan, of_scan
 
 
 def _from_layer(sheet: Sheet, recogniser: Recogniser) -> tuple[Method, Reading] | None:
@@ -113,8 +142,21 @@ def _from_layer(sheet: Sheet, recogniser: Recogniser) -> tuple[Method, Reading] 
     missing = [line.width for line in ink.lines_of_text(ink.unread(words))]
     if sum(missing) > sum(word.box.width for word in words) and max(missing) > LONG_LINE * em:
         return None
-    added = overlooked(ink, words, recogniser) if max(missing, default=0) > LONG_LINE * em else []
+    added = []
+    if max(missing, default=0) > LONG_LINE * em:
+        if recogniser.detects:
+            use_language_of_layer(words, recogniser)
+        added = overlooked(ink, words, recogniser)
     return "mixed" if added else "text_layer", Reading(sheet.picture, ink, words + added)
+
+
+def _is_doubtful(reading: Reading, charts: Sequence[Box]) -> bool:
+    """Tesseract either misreads what it does not know, such as handwriting, or leaves it out."""
+    words = [word for word in reading.words if not any(box.holds(word.box) for box in charts)]
+    lines = reading.ink.long_lines(reading.words)
+    unread = sum(line.width for line in lines if not any(box.holds(line) for box in charts))
+    is_misread = sum(len(word.text) for word in words) > 15 and confidence(words) < DOUBTFUL
+    return is_misread or unread > sum(word.box.width for word in words) / 3
 
 
 def _may_be_a_stamped_scan(sheet: Sheet) -> bool:

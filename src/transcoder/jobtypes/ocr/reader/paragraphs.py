@@ -1,17 +1,18 @@
 """Lines as paragraphs, headings and list items."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from statistics import median
 
-from transcoder.jobtypes.ocr.pages import BULLET, Label
+from transcoder.jobtypes.ocr.pages import BULLET, BULLET_MARKERS, Label
 from transcoder.jobtypes.ocr.reader.ink import Ink
 from transcoder.jobtypes.ocr.reader.lines import Line
 from transcoder.jobtypes.ocr.reader.words import Box, around
 
-MARKER = re.compile(rf"(?:[{BULLET}*\u2013-]|\(?(?:[0-9]{{1,3}}|[a-z]|[ivx]{{2,4}})[.)]) ")
+MARKER = re.compile(rf"(?:[{BULLET_MARKERS}]|\(?(?:[0-9]{{1,3}}|[a-z]|[ivx]{{2,4}})[.)]) ")
 
 _SENTENCE_END = re.compile(r"[.!?:\u3002\uff01\uff1f][\"'\u201d\u2019)\]]*$")
 _LEADER = re.compile(r"(?:\. ?){4}\S+$")  # An entry of a table of contents or an index.
@@ -42,8 +43,19 @@ class Typography:
         # A title page has no body to compare with, so its lines are compared with the page.
         page = max(ink.grey.size)
         is_page = min(ink.grey.size) > page / 2
+        self._items = {line for run in runs for line in _list_items(run)}
         has_body = sum(len(k.words) for k in lines) >= 25 or any(k.text[-1] == "." for k in lines)
-        if is_page and not has_body and page / 45 < em < page / 12:
+        largest = max((line.size for line in lines), default=0)
+        smaller = [line for line in lines if not _are_alike(line.size, largest)]
+        is_slide = is_page and ink.is_slide(em)
+        self._title_size = largest if is_slide else math.inf
+        if is_slide:
+            self._items |= {line for line in smaller if MARKER.match(line.text)}
+        if self._items:
+            # On a slide the list is the body, even if the title has more letters.
+            if all(line in self._items for line in smaller):
+                self._em = min(em, max(line.size for line in self._items))
+        elif is_page and not has_body and len(smaller) < 3 and page / 45 < em < page / 12:
             self._em = min(page / 65, *(line.size for line in lines), em)
 
     def paragraphs(self, run: Sequence[Line]) -> Iterator[list[Line]]:
@@ -61,12 +73,15 @@ class Typography:
     def role(self, lines: Sequence[Line]) -> tuple[Label, int | None]:
         """The label, and a heading's level."""
         text = " ".join(line.text for line in lines)
+        if lines[0] in self._items:
+            return "list_item", None
         if len(lines) <= 3 and len(text) < 200 and sum(map(str.isalpha, text)) > 1:
-            ratio = median(line.size for line in lines) / self._em
-            is_sentence = text.endswith((".", ",", ";")) or text.startswith(BULLET)
+            size = median(line.size for line in lines)
+            ratio, is_title = size / self._em, size > 0.95 * self._title_size
+            is_sentence = text.endswith((".", ",", ";"))
             for least, level in _LEVELS:
                 if ratio >= least and not (is_sentence and (level > 1 or len(text) > 40)):
-                    return "heading", level
+                    return "heading", 1 if is_title else level
             if (
                 len(text) < 100
                 and ratio > 0.9
@@ -113,6 +128,20 @@ class Typography:
 
     def _is_bold(self, line: Line) -> bool:
         return self._weight(line) > _BOLD * self._usual_weight
+
+
+def _list_items(run: Sequence[Line]) -> Iterator[Line]:
+    """First lines that no size makes a heading. A heading may have a number, but has it alone."""
+    marked = [line for line in run if MARKER.match(line.text)]
+    yield from (line for line in marked if line.text[0] in BULLET_MARKERS)
+    for line, next in pairwise(marked):
+        between = run[run.index(line) + 1 : run.index(next)]
+        are_wrapped = all(
+            _are_alike(each.size, line.size) and each.place.left > line.place.left + line.size / 2
+            for each in between
+        )
+        if are_wrapped and _are_alike(line.size, next.size):
+            yield from (line, next)
 
 
 def _are_alike(one: float, other: float) -> bool:

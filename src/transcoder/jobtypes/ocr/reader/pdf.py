@@ -1,6 +1,7 @@
 """PDF, through PDFium."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import pypdfium2 as pdfium
@@ -15,6 +16,7 @@ from transcoder.jobtypes.ocr.settings import Settings
 _POINTS_PER_INCH = 72
 _USUAL_POINTS = range(400, 1250)  # A page's longer side, from a postcard to A3 and tabloid.
 _TAIL_BYTES = 2048
+_TYPED = {raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_FREETEXT}
 
 
 class Pdf:
@@ -48,7 +50,7 @@ class Pdf:
         for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
             across, down = image.get_px_size()
             check_size(number, across, down, self._settings, " in one of its images")
-        layer, is_grey = TextLayer(page), _is_a_grey_scan(page)
+        layer, is_grey = TextLayer(self._with_typed_text(number, page)), _is_a_grey_scan(page)
         bitmap = page.render(
             # PDFium rounds the size up, and would resample a scan to one pixel more than it has.
             scale * (1 - 1e-7),
@@ -87,11 +89,30 @@ class Pdf:
         except pdfium.PdfiumError as error:
             raise _damaged(number) from error
 
+    def _with_typed_text(self, number: int, page: pdfium.PdfPage) -> pdfium.PdfPage:
+        """What was typed into a form or a text box is in the text layer only once flattened."""
+        if _TYPED.isdisjoint(_annotation_types(page)):
+            return page
+        # Flattening loses the size and the fonts that a page inherits, and a copy inherits none.
+        copy = pdfium.PdfDocument.new()
+        copy.import_pages(self._pdf, [number - 1])
+        raw.FPDFPage_Flatten(flat := copy[0], raw.FLAT_NORMALDISPLAY)
+        flat.close()
+        return copy[0]
+
     def _has_an_end(self) -> bool:
         with self._path.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - (1 << 20)))
             tail = file.read().rstrip(b"\0 \r\n")[-_TAIL_BYTES:]
         return b"%%EOF" in tail or b"trailer" in tail
+
+
+def _annotation_types(page: pdfium.PdfPage) -> Iterator[int]:
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        subtype = raw.FPDFAnnot_GetSubtype(annotation)
+        raw.FPDFPage_CloseAnnot(annotation)
+        yield subtype
 
 
 def _scale_of_scan(page: pdfium.PdfPage) -> float | None:

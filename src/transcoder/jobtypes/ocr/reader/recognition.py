@@ -4,15 +4,18 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
+import msgspec
 from PIL import Image, ImageOps, TiffImagePlugin
 
-from transcoder.jobtypes.ocr.messages import HOCR, SHEET
+from transcoder.jobtypes.ocr.languages import ENGLISH, VERTICAL
+from transcoder.jobtypes.ocr.messages import HOCR, SHEET, TEXT, ListLanguages, Recognise, Request
 from transcoder.jobtypes.ocr.reader import hocr, light, masks
 from transcoder.jobtypes.ocr.reader.tilt import turned
 from transcoder.jobtypes.ocr.reader.words import Box, Word, around, confidence
 
 # Tesseract's page segmentation modes.
 PAGE = 3
+VERTICAL_BLOCK = 5
 BLOCK = 6
 
 _BORDER = 24  # It misses text that touches the edge.
@@ -22,9 +25,23 @@ _STRIP_LENGTH = 1000
 
 
 class Recogniser:
-    def __init__(self, run_tesseract: Callable[[int], None]) -> None:
-        self._run_tesseract = run_tesseract
+    def __init__(self, ask: Callable[[Request], bytes], languages: tuple[str, ...]) -> None:
+        """With no `languages`, it starts with English, and detection changes them."""
+        self._ask = ask
+        self.detects = not languages
+        self.languages = languages or (ENGLISH,)
+        self.missing: set[str] = set()
+        self.lacks_scripts = False
         self._line_ids = count(-1, -1)  # A text layer counts upwards.
+
+    @property
+    def is_vertical(self) -> bool:
+        """The script runs down the page, so its lines do not show a turned page."""
+        return any(language.endswith("_vert") for language in self.languages)
+
+    def available(self, wanted: Sequence[str]) -> set[str]:
+        """All the languages that can be used, after an attempt to fetch those wanted."""
+        return msgspec.json.decode(self._ask(ListLanguages(tuple(wanted))), type=set[str])
 
     def read(self, grey: Image.Image, segmentation: int, zoom: float = 1) -> list[Word]:
         zoom = min(zoom, _LONGEST_SIDE / max(grey.size))
@@ -62,34 +79,37 @@ class Recogniser:
 
     def read_strips(self, grey: Image.Image, strips: Sequence[Box]) -> list[Word]:
         """The words in these lines, in this order. Their boxes mean nothing."""
-        return self._recognise([_stacked(grey, strips, None)], BLOCK)[0] if strips else []
+        return self._recognise([stacked(grey, strips, None)], BLOCK)[0] if strips else []
+
+    def read_samples(
+        self, samples: Sequence[Image.Image], languages: tuple[str, ...] = ()
+    ) -> list[list[Word]]:
+        segmentation = VERTICAL_BLOCK if set(languages) & set(VERTICAL) else BLOCK
+        return self._recognise(samples, segmentation, languages)
 
     def best_turn(self, grey: Image.Image, level: Sequence[Box], plumb: Sequence[Box]) -> int:
         """Degrees clockwise, found by reading a few lines each way up.
 
-        `level` are lines of the page as it is, and `plumb` of the page turned by 90 degrees.
         Tesseract's own detector takes longer, and gives up on a page with little text.
         """
-        samples = {}
-        for turn, lines in ((0, level), (90, plumb)):
-            if lines:
-                samples[turn] = _stacked(turned(grey, turn), lines, _STRIP_LENGTH)
-                samples[turn + 180] = turned(samples[turn], 180)
+        samples = each_way_up(grey, level, plumb)
         if not samples:
             return 0
-        readings = dict(zip(samples, self._recognise(list(samples.values()), BLOCK), strict=True))
+        readings = dict(zip(samples, self.read_samples(list(samples.values())), strict=True))
         best = max(readings, key=lambda turn: legibility(readings[turn]))
         is_clear = legibility(readings[best]) > 1.3 * legibility(readings.get(0, ())) + 1
         return best if is_clear and confidence(readings[best]) > 50 else 0
 
-    def _recognise(self, sheets: Sequence[Image.Image], segmentation: int) -> list[list[Word]]:
+    def _recognise(
+        self, sheets: Sequence[Image.Image], segmentation: int, languages: tuple[str, ...] = ()
+    ) -> list[list[Word]]:
         """Uncompressed, and with no resolution: Tesseract then estimates one from the text."""
         for sheet in sheets:
             sheet.info = {}
         format = TiffImagePlugin.TiffImageFile.format  # Not imported, Pillow would load all it has.
         sheets[0].save(SHEET, format, save_all=len(sheets) > 1, append_images=sheets[1:])
-        self._run_tesseract(segmentation)
-        return hocr.parse(Path(HOCR).read_bytes(), self._line_ids)
+        self._ask(Recognise(segmentation, languages or self.languages))
+        return hocr.parse(Path(HOCR).read_bytes(), Path(TEXT).read_text("utf-8"), self._line_ids)
 
 
 def legibility(words: Sequence[Word]) -> float:
@@ -101,7 +121,19 @@ def legibility(words: Sequence[Word]) -> float:
     )
 
 
-def _stacked(grey: Image.Image, strips: Sequence[Box], longest: int | None) -> Image.Image:
+def each_way_up(
+    grey: Image.Image, level: Sequence[Box], plumb: Sequence[Box]
+) -> dict[int, Image.Image]:
+    """By turn. `level` are lines of the page as it is, and `plumb` of the page turned by 90."""
+    samples = {}
+    for turn, lines in ((0, level), (90, plumb)):
+        if lines:
+            samples[turn] = stacked(turned(grey, turn), lines, _STRIP_LENGTH)
+            samples[turn + 180] = turned(samples[turn], 180)
+    return samples
+
+
+def stacked(grey: Image.Image, strips: Sequence[Box], longest: int | None) -> Image.Image:
     rows = []
     for strip in strips:
         row = light.dark_on_white(grey.crop(strip.pixels(grey.size)))

@@ -7,10 +7,29 @@ from statistics import median
 
 from PIL.Image import Image
 
-from transcoder.jobtypes.ocr.reader import light, tilt
+from transcoder.jobtypes.ocr.languages import ENGLISH, LATIN
+from transcoder.jobtypes.ocr.reader import detection, light, tilt
+from transcoder.jobtypes.ocr.reader.charts import find_charts
 from transcoder.jobtypes.ocr.reader.ink import Ink
-from transcoder.jobtypes.ocr.reader.recognition import BLOCK, PAGE, Recogniser, legibility
-from transcoder.jobtypes.ocr.reader.words import Box, Word, by_line, confidence, usual_size
+from transcoder.jobtypes.ocr.reader.langid import script_of
+from transcoder.jobtypes.ocr.reader.recognition import (
+    BLOCK,
+    PAGE,
+    Recogniser,
+    each_way_up,
+    legibility,
+    stacked,
+)
+from transcoder.jobtypes.ocr.reader.words import (
+    Box,
+    Word,
+    around,
+    by_line,
+    confidence,
+    letter_count,
+    strip_of,
+    usual_size,
+)
 
 DOUBTFUL = 65  # Tesseract's mean confidence. A clean page has over 90, and an inverted one 40.
 LONG_LINE = 4  # Ems. A photograph has shorter patches that look like text.
@@ -31,9 +50,14 @@ class Reading:
     skew: float = 0
 
 
-def read_scan(picture: Image, recogniser: Recogniser, *, is_vertical: bool) -> Reading:
+def read_scan(picture: Image, recogniser: Recogniser) -> Reading:
+    is_vertical = recogniser.is_vertical
     grey = picture if picture.mode == "L" else picture.convert("L")
-    grey = light.despeckled(light.evened(light.dark_on_light(grey)))
+    grey = light.dark_on_light(grey)
+    if light.is_uneven(grey):
+        # A banner that reaches the edge would be evened out like a shadow, and its text with it.
+        grey = light.evened(Ink(grey).without_banners())
+    grey = light.despeckled(grey)
     ink = Ink(grey)
     skew, is_sideways = tilt.measure(ink.strokes)
     if abs(skew) >= _LEAST_SKEW:
@@ -51,6 +75,9 @@ def read_scan(picture: Image, recogniser: Recogniser, *, is_vertical: bool) -> R
             if confidence(other) > DOUBTFUL and legibility(other) > 1.3 * legibility(words) + 1:
                 ink, words, rotation = other_ink, other, (rotation + turn) % 360
                 break
+    if recogniser.detects and ink.extent:
+        ink, words, turn = _in_its_languages(ink, words, recogniser)
+        rotation = (rotation + turn) % 360
     words = _without_specks(words)
     words += overlooked(ink, words, recogniser)
     _take_out_skew(words)
@@ -75,10 +102,12 @@ def overlooked(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[
         for patch in lines + cells
         if patch.width > LONG_LINE * em or not any(figure.holds(patch) for figure in figures)
     ]
-    if not wanted:
+    whole = ink.long_lines(words)
+    if not wanted and not whole:
         return []
     grown = [patch.grown(patch.height, 0.7 * patch.height) for patch in wanted]
-    found = recogniser.read_patches(ink.legible, grown, words, _zoom(ink, wanted))
+    grown += map(_with_margin, whole)
+    found = recogniser.read_patches(ink.legible, grown, words, _zoom(ink, wanted or whole))
     return [
         word
         for line in by_line(found)
@@ -86,6 +115,98 @@ def overlooked(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[
         for word in line
         if any(map(str.isalnum, word.text)) or len(line) > 2
     ]
+
+
+def _in_its_languages(
+    ink: Ink, words: list[Word], recogniser: Recogniser
+) -> tuple[Ink, list[Word], int]:
+    """A page that was read as English, read again if it is not, and the further turn it needed."""
+    samples, earlier = _unreadable_lines(ink, words), [words]
+    found = detection.find_script(samples, recogniser) if samples else None
+    if found is None:
+        turn, languages = 0, detection.find_languages(ink.grey, words, LATIN, ENGLISH, recogniser)
+    else:
+        script, language, turn = found
+        recogniser.languages, english = (language,), words
+        ink, words = _read_turned(ink, turn, recogniser)
+        earlier.append(words)
+        latin = [] if turn else _read_better(english, words)
+        own = [word for word in words if not any(each.box.holds(word.box) for each in latin)]
+        languages = detection.find_languages(ink.grey, own, script, language, recogniser)
+        if latin:
+            more = detection.find_languages(ink.grey, latin, LATIN, ENGLISH, recogniser)
+            is_main = letter_count(latin) > letter_count(own)
+            languages = more + languages if is_main else languages + more
+    if tuple(languages) != recogniser.languages:
+        recogniser.languages = tuple(languages)
+        ink, words = _read_turned(ink, 0, recogniser)
+        if found and len(languages) > 1 and not turn:
+            _unmix_scripts(words, earlier)
+    return ink, words, turn
+
+
+def _unmix_scripts(words: Sequence[Word], readings: Sequence[Sequence[Word]]) -> None:
+    """Given two scripts, Tesseract puts a short word in either, if their letters look alike."""
+    others = [line for reading in readings for line in by_line(reading)]
+    for line in by_line(words):
+        for other in others:
+            if len(other) != len(line) or script_of(other) != script_of(line):
+                continue
+            pairs = list(zip(line, other, strict=True))
+            if all(word.box.meets(each.box) for word, each in pairs):
+                for word, each in pairs:
+                    if script_of([word]) != script_of(line) and each.confidence > 85:
+                        word.text = each.text
+
+
+def _unreadable_lines(ink: Ink, words: Sequence[Word]) -> dict[int, Image]:
+    """A few lines that may be in another script, under each turn that may make them upright."""
+    level = [line for line in by_line(words) if not line[0].is_turned]
+    good = [word for line in level if confidence(line) > 85 for word in line]
+    is_upright = letter_count(good) >= 20
+    poor = [line for line in level if confidence(line) < (70 if is_upright else 85)]
+    if detection.is_clearly_latin([word for line in poor for word in line]):
+        poor = []  # A bad scan, or accents.
+    strips = [strip_of(line) for line in poor if letter_count(line) > 3]
+    strips += map(_with_margin, ink.long_lines(words))
+    if strips and (charts := find_charts(words, ink)):
+        strips = [box for box in strips if not any(chart.place.holds(box) for chart in charts)]
+        is_upright |= not strips and confidence(good) > 0
+    if is_upright:
+        strips = [box for box in strips if box.width > 7 * box.height]  # Not a figure's labels.
+        return {0: stacked(ink.grey, _longest(strips), None)} if strips else {}
+    if _reads_well(words) and not strips:
+        return {}
+    across, down = ink.long_lines(), Ink(tilt.turned(ink.grey, 90)).long_lines()
+    length, height = (sum(line.width for line in lines) for lines in (across, down))
+    level_strips = [_with_margin(line) for line in across] or strips
+    return each_way_up(
+        ink.grey,
+        _longest(level_strips) if height <= 2 * length else (),
+        [_with_margin(line) for line in _longest(down)] if length < 2 * height else (),
+    )
+
+
+def _with_margin(line: Box) -> Box:
+    return line.grown(line.height / 2, line.height / 4)
+
+
+def _read_better(words: Sequence[Word], others: Sequence[Word]) -> list[Word]:
+    """The words that one reading is sure of, where another reading is not."""
+
+    def lead(part: Sequence[Word]) -> float:
+        box = around(word.box for word in part)
+        return confidence(part) - confidence(each for each in others if box.meets(each.box))
+
+    found = []
+    for line in by_line(words):
+        if confidence(line) > 88 and letter_count(line) > 10 and lead(line) > 5:
+            found += line
+        else:
+            found += [
+                w for w in line if w.confidence > 85 and letter_count([w]) > 3 and lead([w]) > 25
+            ]
+    return found
 
 
 def _read_turned(ink: Ink, turn: int, recogniser: Recogniser) -> tuple[Ink, list[Word]]:
@@ -133,8 +254,11 @@ def _best_turn(ink: Ink, recogniser: Recogniser, may_be_sideways: bool) -> int:
 
 
 def _samples(lines: Sequence[Box]) -> list[Box]:
-    longest = sorted(lines, key=lambda line: line.width / line.height)[-_SAMPLE_LINES:]
-    return [line.grown(line.height, 0.6 * line.height) for line in longest]
+    return [line.grown(line.height, 0.6 * line.height) for line in _longest(lines)]
+
+
+def _longest(lines: Sequence[Box]) -> list[Box]:
+    return sorted(lines, key=lambda line: line.width / line.height)[-_SAMPLE_LINES:]
 
 
 def _without_specks(words: Sequence[Word]) -> list[Word]:

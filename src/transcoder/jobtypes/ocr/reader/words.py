@@ -3,12 +3,16 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 UNKNOWN = "\ufffd"
+
+
+_MOST_CELLS = 300  # Every pair is compared.
 
 
 class Box(NamedTuple):
@@ -109,11 +113,48 @@ def confidence(words: Iterable[Word]) -> float:
     return sum(scores) / len(scores) if scores else 0
 
 
+def letter_count(words: Iterable[Word]) -> int:
+    return sum(each.isalpha() for word in words for each in word.text)
+
+
+def strip_of(line: Sequence[Word]) -> Box:
+    """With the margin that Tesseract needs to read it again."""
+    return around(word.box for word in line).grown(line[0].size, line[0].size / 5)
+
+
 def by_line(words: Iterable[Word]) -> list[list[Word]]:
     lines: dict[int, list[Word]] = {}
     for word in words:
         lines.setdefault(word.line, []).append(word)
     return list(lines.values())
+
+
+def phrases(words: Iterable[Word]) -> list[list[Word]]:
+    """Lines, cut where the gap is wider than between the words of a sentence."""
+    found: list[list[Word]] = []
+    for line in by_line(words):
+        found.append(line[:1])
+        for word, next in pairwise(line):
+            if not word.box.grown(word.size, word.size).meets(next.box):
+                found.append([])
+            found[-1].append(next)
+    return found
+
+
+def are_level(one: Word, other: Word) -> bool:
+    return abs(one.box.y - other.box.y) < 0.3 * one.size
+
+
+def is_grid(words: Iterable[Word]) -> bool:
+    """Most of their phrases stand in both a row and a column, as a table's cells do."""
+    cells = [phrase[0] for phrase in phrases(words)][:_MOST_CELLS]
+    in_rows, in_columns = set(), set()
+    for one, other in combinations(cells, 2):
+        if are_level(one, other):
+            in_rows |= {one, other}
+        elif one.box.left < other.box.right and other.box.left < one.box.right:
+            in_columns |= {one, other}
+    return len(in_rows & in_columns) >= max(6, 0.7 * len(cells))
 
 
 def is_right_to_left(words: Iterable[Word]) -> bool:
