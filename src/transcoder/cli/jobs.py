@@ -92,7 +92,7 @@ def show(job_id: UUID, as_json: bool, url: str | None) -> None:
         "Finished": job.finished_at,
     }
     outputs = [
-        ("Output", f"{output['path']} ({output['kind']}, {size_text(output['bytes'])})")
+        ("Output", f"{output['path']} ({output['kind']}, {size_text(output['totalBytes'])})")
         for output in (job.result or {}).get("outputs", [])
     ]
     return print_table(None, [fact for fact in facts.items() if fact[1] is not None] + outputs)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 
 class StoredFile(Struct, frozen=True):
@@ -25,7 +26,11 @@ class Output(Struct, frozen=True, kw_only=True, rename="camel"):
     name: str
     kind: str
     path: str
-    bytes: int
+    bytes: int  # Of the file at `path`.
+    total_bytes: int = 0  # With the files that it refers to, such as segments. Defaults to `bytes`.
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "total_bytes", self.total_bytes or self.bytes)
 
 
 class Step(Struct, frozen=True, kw_only=True):

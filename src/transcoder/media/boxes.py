@@ -2,6 +2,8 @@
 
 import struct
 from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
 
 _NESTS = (b"moov", b"trak", b"mdia", b"minf", b"stbl")
 _IDENTITY = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
@@ -45,19 +47,49 @@ def timescale(header: bytes) -> int:
     return int.from_bytes(media[at : at + 4])
 
 
+def frame_durations(path: Path) -> tuple[int, list[tuple[int, int]]]:
+    """The first track's time scale, and its runs of (frames, ticks)."""
+    with path.open("rb") as file:
+        header = _read_header(file)
+    table = find(header, *_NESTS, b"stts")[8:]
+    return timescale(header), list(struct.iter_unpack(">II", table[: len(table) // 8 * 8]))
+
+
+def blank_video_box(path: Path, kind: bytes) -> None:
+    """Turns a box in the first track's sample entry into padding, in place."""
+    with path.open("r+b") as file:
+        header = _read_header(file)
+        _, entry = _sample_entry(header)
+        at = header.index(entry) + _PICTURE_FIELDS
+        for found, body in boxes(entry[_PICTURE_FIELDS:]):
+            if found == kind:
+                file.seek(at + 4)
+                file.write(b"free")
+            at += 8 + len(body)
+
+
+def _read_header(file: BinaryIO) -> bytes:
+    """The first two boxes of a file whose index comes first: `ftyp` and `moov`."""
+    header = b""
+    for _ in range(2):
+        size = file.read(4)
+        header += size + file.read(max(int.from_bytes(size) - 4, 0))
+    return header
+
+
 def picture_size(header: bytes) -> tuple[int, int]:
     _, entry = _sample_entry(header)
     return int.from_bytes(entry[24:26]), int.from_bytes(entry[26:28])
 
 
-def tidy_picture_header(header: bytes, delay: int, hdr: bool) -> bytes:
+def tidy_picture_header(header: bytes, delay: int, hdr: bool, added: bytes = b"") -> bytes:
     """Keep only what describes the encoded picture, and have it start `delay` ticks in.
 
     FFmpeg carries the source's rotation, projection and HDR boxes over, and adds bit rates that
-    differ from chunk to chunk.
+    differ from chunk to chunk. `added` is more boxes for the sample entry.
     """
     kept = (*_SETUPS, b"colr", b"pasp", *(_HDR_BOXES if hdr else ()))
-    return _tidy(header, _PICTURE_FIELDS, kept, delay)
+    return _tidy(header, _PICTURE_FIELDS, kept, delay, added)
 
 
 def unturned(movie: bytes) -> bytes:
@@ -71,7 +103,9 @@ def tidy_sound_header(header: bytes) -> bytes:
     return _tidy(header, _SOUND_FIELDS, (b"esds",), 0)
 
 
-def _tidy(header: bytes, fields: int, kept: tuple[bytes, ...], delay: int) -> bytes:
+def _tidy(
+    header: bytes, fields: int, kept: tuple[bytes, ...], delay: int, added: bytes = b""
+) -> bytes:
     edits = box(b"edts", box(b"elst", struct.pack(">IIIiI", 0, 1, 0, delay, 1 << 16)))
 
     def rewrite(kind: bytes, body: bytes) -> bytes:
@@ -82,7 +116,7 @@ def _tidy(header: bytes, fields: int, kept: tuple[bytes, ...], delay: int) -> by
         if kind == b"stsd":
             codec, entry = _sample_entry(header)
             inner = [box(*each) for each in boxes(entry[fields:]) if each[0] in kept]
-            return box(kind, body[:8], box(codec, entry[:fields], *inner))
+            return box(kind, body[:8], box(codec, entry[:fields], *inner, added))
         return b"" if kind in (b"edts", b"udta", b"sgpd", b"sbgp") else box(kind, body)
 
     return b"".join(rewrite(*each) for each in boxes(header))

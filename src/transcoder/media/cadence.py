@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
 
+from msgspec.structs import replace
+
+from transcoder.media import retiming
 from transcoder.media.packets import Tally
 from transcoder.media.source import (
     AudioTrack,
     Cadence,
     Picture,
     Ratio,
+    Retiming,
     Sound,
     Span,
     Track,
@@ -26,6 +30,8 @@ _FALLBACK = Fraction(25)
 _CLOCK_TICK = 0.0011  # Matroska and FLV count whole milliseconds.
 _LARGEST_SHIFT = 0.035  # Of a frame from its own time, which leaves room within 50 ms of sync.
 _PADDING_SECONDS = 0.25
+_FASTEST = 241  # Frames a second. Timestamps that claim more for a whole track are not believed.
+RAW_STREAMS = ("h264", "hevc", "vvc")  # Any timestamps in these are made up by FFmpeg.
 
 
 def measure_picture(
@@ -34,20 +40,20 @@ def measure_picture(
     """`sampled_until` is where the unbroken run of packets from the start ends."""
     stated = [rate.exact for rate in track.stated_rates if 0.001 < float(rate) <= 1000]
     guess = stated[0] if stated else _FALLBACK
-    if tally.pts and tally.untimed <= tally.count // 100:
-        times, last = sorted(set(tally.pts)), tally.last
-    elif tally.last_dts is not None:  # A frame then takes the time of the packet that frees it.
-        delay = float(track.reorder_depth / guess)
+    if container in RAW_STREAMS or (not tally.pts and tally.last_dts is None):
+        return _raw_stream(track, tally, stated)
+    repairs = retiming.for_shared_times(tally)
+    if tally.last_dts is None or (tally.pts and tally.untimed <= tally.count // 100):
+        times = sorted(set(retiming.spread_times(sorted(tally.pts), repairs)))
+        last = max(
+            [tally.last, times[-1], *(b.start + (b.frames - 1) * b.step for b in repairs.bunches)]
+        )
+    else:  # A frame then takes the time of the packet that frees it.
+        delay, repairs = float(track.reorder_depth / guess), Retiming()
         times = sorted({time + delay for time in tally.dts or [tally.last_dts]})
         last = max(tally.last_dts + delay, times[-1])
         if tally.pts and len(tally.dts) < tally.count:
             times = sorted({*times, min(times[0], *tally.pts)})
-    else:  # A raw stream has only the durations that its codec states.
-        if tally.seconds:
-            mean = Fraction(tally.count / tally.seconds)
-            guess = next((rate for rate in _USUAL if abs(rate / mean - 1) < 3e-4), _tidy(mean))
-        times = [float(n / guess) for n in range(min(tally.count, 100))]
-        last = float((tally.count - 1) / guess)
     run = [time for time in times if time < sampled_until] or times[:1]
     whole = len(run) == len(times)
 
@@ -76,14 +82,72 @@ def measure_picture(
         timed=tally.untimed == 0,
         hidden_frames=tally.hidden > 0 or keyframes[0] > run[0],
     )
-    return Picture(track, Span(run[0], max(end, last + 0.001)), cadence)
+    return Picture(track, Span(run[0], max(end, last + 0.001)), cadence, repairs)
+
+
+def evenly_spaced(track: VideoTrack, span: Span, frames: int) -> Picture:
+    """For timestamps that cannot be used: the frames share `span` equally."""
+    mean = Fraction(frames / max(span.end - span.start, 1e-6))
+    if mean > _FASTEST:
+        return _by_count(track, span.start, frames, None)
+    # A usual rate is preferred if it moves no frame far from its time.
+    near = (r for r in _USUAL if abs(frames / r - frames / mean) < _LARGEST_SHIFT)
+    return _by_count(track, span.start, frames, next(near, _tidy(mean)))
+
+
+def _raw_stream(track: VideoTrack, tally: Tally, stated: Sequence[Fraction]) -> Picture:
+    """It has only the durations that its codec states, which may be those of a clock's tick."""
+    if not tally.plausible_packets:
+        return _by_count(track, 0, tally.count, None)
+    mean = Fraction(tally.plausible_packets / tally.plausible_seconds)
+    rate = next((rate for rate in _USUAL if abs(rate / mean - 1) < 3e-4), _tidy(mean))
+    if _comes_in_fields(track, rate, stated):
+        return _by_count(track, 0, math.ceil(tally.count / 2), rate / 2)
+    # FFmpeg times the first packets at its own default when the stream states no rate.
+    stated_by_all = tally.plausible_packets == tally.count or rate != _FALLBACK
+    return _by_count(track, 0, tally.count, rate if stated_by_all else None)
+
+
+def _by_count(track: VideoTrack, start: float, frames: int, own: Fraction | None) -> Picture:
+    rate = own or _FALLBACK
+    cadence = Cadence(
+        rate=Ratio.of(rate if rate >= 1 else rate * math.ceil(5 / rate)),
+        constant=rate >= 1,
+        frames=frames,
+        last_frame=start + float((frames - 1) / rate),
+        first_keyframe=start,
+        timed=False,
+    )
+    span = Span(start, start + float(frames / rate))
+    return Picture(
+        track, span, cadence, Retiming(by_count=True, rate=Ratio.of(rate), assumed_rate=own is None)
+    )
+
+
+def without_pulldown(picture: Picture) -> Picture:
+    """The film's own frames: four for every five that are stored."""
+    stored = picture.cadence.rate
+    rate = stored.exact * Fraction(4, 5)
+    cadence = replace(
+        picture.cadence,
+        rate=Ratio.of(rate),
+        average=float(stored),
+        last_frame=picture.span.end - float(1 / rate),
+    )
+    return replace(picture, track=replace(picture.track, telecined=True), cadence=cadence)
 
 
 def is_fair_sample(track: VideoTrack, tally: Tally, until: float) -> bool:
     """Whether the frames before `until` can speak for the rest: brisk, and no slower than it."""
     times = sorted(set(tally.pts or tally.dts))
     head, later = [t for t in times if t < until], [t for t in times if t >= until]
-    if tally.setbacks or len(head) < 10 or len(later) < 10:
+    if (
+        tally.setbacks
+        or tally.bunches.frames > tally.count / 20
+        or tally.bunches.found
+        or len(head) < 10
+        or len(later) < 10
+    ):
         return False
     step, later_step = (statistics.median(b - a for a, b in pairwise(run)) for run in (head, later))
     overall = (

@@ -1,7 +1,7 @@
 """Holds a finished file to its plan. FFmpeg's exit status proves nothing."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
@@ -14,7 +14,7 @@ from transcoder.media.log import Sign
 from transcoder.media.process import Runner
 from transcoder.media.reading import Reader
 from transcoder.media.sound import AAC_FRAME
-from transcoder.media.source import AudioTrack, Header, Size, VideoTrack
+from transcoder.media.source import AudioTrack, Header, Size, Spatial, VideoTrack
 from transcoder.media.timeline import Grid
 
 _SLACK_SECONDS = 0.1  # An audio codec pads its last frame.
@@ -40,6 +40,7 @@ class ExpectedPicture:
     size: Size
     grid: Grid
     pixel_format: str = "yuv420p"
+    spatial: Spatial = field(default_factory=Spatial)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +58,7 @@ async def check_media(
     sound: ExpectedSound | None,
     *,
     copied: bool = False,
+    chapters: int = 0,
 ) -> tuple[str, ...]:
     """Return the names of the checks passed, or raise `OutputInvalid`."""
     require(await anyio.Path(path).is_file(), "no file was written")
@@ -67,13 +69,15 @@ async def check_media(
     whole = last < 2 * opening or (copied and last < _COPY_DECODED_SECONDS)
     reader = Reader(runner, str(path))
     report, finished = await reader.report(
-        *("-show_format", "-show_streams", "-show_entries", _FRAMES),
+        *("-show_format", "-show_streams", "-show_chapters", "-show_entries", _FRAMES),
         *("-skip_loop_filter", "all", "-threads", "2"),
         *(() if whole else edges),
     )
     require(finished.status == 0 and report, "it cannot be opened")
     header = read_header(report, ())
-    found = (len(header.videos), len(header.audios), header.tracks)
+    require(len(header.chapters) == chapters, "it has the wrong chapters")
+    chapter_tracks = bool(chapters) and header.container == "mov"
+    found = (len(header.videos), len(header.audios), header.tracks - chapter_tracks)
     require(found == (bool(picture), bool(sound), len(ends)), "it has the wrong tracks")
     require(not header.private_tags, "it carries the source's tags")
     seconds = header.seconds or 0
@@ -109,6 +113,10 @@ async def _check_picture(
     require(track.shape.size == expected.size, f"it is {track.shape.size}, not {expected.size}")
     plain = track.shape.pixel.exact == 1 and not track.rotation and not track.mirrored
     require(plain and not track.interlacing, "its picture would be shown askew")
+    found, wanted = (
+        (s.stereo, s.inverted, bool(s.projection)) for s in (track.spatial, expected.spatial)
+    )
+    require(found == wanted, "it has the wrong stereo or 360-degree tags")
     frames = track.stated_packets
     if header.container != "mov":  # Only MP4 lists its frames.
         scan = packets.Scan()

@@ -10,7 +10,7 @@ from transcoder.media.source import Shape
 
 _ENTRIES = (
     "packet=flags:frame=best_effort_timestamp_time,width,height,sample_aspect_ratio,"
-    "channels,nb_samples"
+    "channels,nb_samples,duration_time,pkt_duration_time"
 )
 _MOST_SHAPES = 16
 
@@ -20,6 +20,8 @@ class Decoded:
     packets: int = 0
     frames: int = 0
     samples: int = 0
+    seconds: float = 0  # The sum of the frames' durations.
+    end: float = -math.inf
     first: float = math.inf
     last: float = -math.inf
     shapes: set[Shape] = field(default_factory=set)
@@ -36,7 +38,10 @@ class Decoded:
         self.frames += 1
         self.samples += int(number(fields.get("nb_samples")) or 0)
         self.layouts.add(fields.get("channels", ""))
+        seconds = number(fields.get("duration_time") or fields.get("pkt_duration_time")) or 0
+        self.seconds += seconds
         if (time := number(fields.get("best_effort_timestamp_time"))) is not None:
+            self.end = max(self.end, time + seconds)
             self.first, self.last = min(self.first, time), max(self.last, time)
         if (shape := read_shape(fields)).size.area and len(self.shapes) < _MOST_SHAPES:
             self.shapes.add(shape)

@@ -48,6 +48,7 @@ class Encoding(Struct, frozen=True, kw_only=True):
     keyframe_interval: int
     segmented: bool = False  # Keyframes fall on the interval, and nowhere else.
     keep_hdr: bool = False
+    captions: bool = False  # CEA-608 data is carried over. Only libx264 is asked to.
 
     @property
     def delay(self) -> int:

@@ -34,6 +34,7 @@ class Accelerator(Struct, frozen=True, kw_only=True):
 
     def can_decode(self, track: VideoTrack) -> bool:
         plain = not (track.interlacing or track.alpha or track.other_shapes or track.crop.area)
+        plain &= not (track.views or track.captions)
         return (
             self.decodes and plain and track.codec in _DECODED and track.pixel_format in _DOWNLOADS
         )

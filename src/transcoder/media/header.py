@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from transcoder.media.source import (
     AudioTrack,
+    Chapter,
     Colour,
     Header,
     Light,
     Ratio,
     Shape,
     Size,
+    Spatial,
     SubtitleTrack,
     VideoTrack,
 )
@@ -65,6 +67,7 @@ def read_header(report: Json, decodable: Collection[str]) -> Header:
         videos=tuple(_video(stream, decodable) for stream in of_kind("video")),
         audios=tuple(_audio(stream, decodable) for stream in of_kind("audio")),
         subtitles=tuple(_subtitle(stream, decodable) for stream in of_kind("subtitle")),
+        chapters=_chapters(report),
         tracks=len(streams),
         private_tags=any(_PRIVATE.search(name) for name in tags),
     )
@@ -89,10 +92,13 @@ def with_frames(track: VideoTrack, report: Json) -> VideoTrack | None:
             full_range=stated.full_range or seen.full_range,
         ),
         light=track.light if track.light != Light() else _light(first),
+        captions=any(_side_data(frame, "ATSC A53") for frame in frames),
+        spatial=track.spatial if track.spatial != Spatial() else _spatial(first),
     )
     if not track.rotation and not track.mirrored:
         rotation, mirrored = _orientation(first)
-        track = replace(track, rotation=rotation, mirrored=mirrored)
+        tagged = any(_orientation(frame) != (0, False) for frame in frames)
+        track = replace(track, rotation=rotation, mirrored=mirrored, oriented_by_frames=tagged)
     if any(frame.get("interlaced_frame") == 1 for frame in frames):
         track = replace(track, interlacing="flagged")
     shapes = [read_shape(frame) for frame in frames]
@@ -157,6 +163,7 @@ def _video(stream: Json, decodable: Collection[str]) -> VideoTrack:
         pixel_format=pixel_format,
         colour=colour,
         light=_light(stream),
+        spatial=_spatial(stream),
         dolby_profile=dolby_profile,
         rotation=rotation,
         mirrored=mirrored,
@@ -238,10 +245,45 @@ def _light(picture: Json) -> Light:
     )
 
 
+def _spatial(picture: Json) -> Spatial:
+    stereo, sphere = _side_data(picture, "Stereo 3D"), _side_data(picture, "Spherical Mapping")
+    layout, projection = _text(stereo, "type"), _text(sphere, "projection")
+    size = read_shape(picture).size
+    top, bottom, left, right = (
+        _count(sphere.get(f"bound_{side}")) for side in ("top", "bottom", "left", "right")
+    )
+    height, width = max(top + size.height + bottom, 1), max(left + size.width + right, 1)
+    yaw, pitch, roll = (number(sphere.get(angle)) or 0 for angle in ("yaw", "pitch", "roll"))
+    return Spatial(
+        stereo=None if layout in ("", "2D", "unspecified") else layout,
+        inverted=stereo.get("inverted") == 1,
+        projection=None if projection in ("", "rectilinear") else projection,
+        pose=(yaw, pitch, roll),
+        bounds=(top / height, bottom / height, left / width, right / width),
+        padding=_count(sphere.get("padding")),
+    )
+
+
+def _chapters(report: Json) -> tuple[Chapter, ...]:
+    chapters = (
+        Chapter(
+            number(chapter.get("start_time")) or 0,
+            number(chapter.get("end_time")) or 0,
+            _text(_tags(chapter), "title"),
+        )
+        for chapter in _objects(report.get("chapters"))
+    )
+    return tuple(sorted(chapters, key=lambda chapter: chapter.start))
+
+
 def _orientation(picture: Json) -> tuple[int, bool]:
-    """The nearest quarter turn of the display matrix, and whether it mirrors."""
-    text = _text(_side_data(picture, "Display Matrix", "3x3 displaymatrix"), "displaymatrix")
-    rows = re.findall(r": +(-?\d{1,10}) +(-?\d{1,10})", text)
+    matrix = _side_data(picture, "Display Matrix", "3x3 displaymatrix")
+    return read_orientation(_text(matrix, "displaymatrix"))
+
+
+def read_orientation(matrix: str) -> tuple[int, bool]:
+    """The nearest quarter turn of a display matrix, and whether it mirrors."""
+    rows = re.findall(r": +(-?\d{1,10}) +(-?\d{1,10})", matrix)
     if len(rows) != 3:
         return 0, False
     (a, b), (c, d) = (map(int, row) for row in rows[:2])

@@ -1,11 +1,13 @@
 """Sums up ffprobe's list of packets as it streams by, in bounded memory."""
 
+import heapq
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from transcoder.media.header import number
-from transcoder.media.source import Span
+from transcoder.media.source import Bunch, Span
 
 ENTRIES = "packet=stream_index,pts_time,dts_time,duration_time,size,pos,flags"
 ENTRIES += ":packet_side_data=side_data_type"
@@ -13,8 +15,11 @@ ENTRIES += ":packet_side_data=side_data_type"
 LEAP_SECONDS = 10  # Beyond this FFmpeg too takes a step in a broadcast's clock for a reset.
 LONGEST_PAUSE_SECONDS = 900  # That one timestamp, with nothing to bear it out, is believed for.
 ANY_TIME = Span(-math.inf, math.inf)
-_SETBACK_SECONDS = 0.5
+SETBACK_SECONDS = 0.5
+SAME_TIME_SECONDS = 0.002  # A muxer may put frames that share a timestamp one tick apart.
 _KEPT = 30_000
+_REORDER_DEPTH = 16  # The most that H.264 and HEVC allow.
+_PLAUSIBLE_DURATIONS = (1 / 241, 10)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +76,49 @@ class Run:
 
 
 @dataclass
+class Bunches:
+    """Finds frames that share a timestamp, from times that arrive in decoding order."""
+
+    frames: int = 0  # In all of them.
+    # Each with the times of the frames before and after it.
+    found: list[tuple[float, Bunch, float]] = field(default_factory=list)
+    _waiting: list[float] = field(default_factory=list)
+    _before: float = -math.inf
+    _first: float = -math.inf
+    _last: float = -math.inf
+    _count: int = 0
+
+    def add(self, time: float) -> None:
+        heapq.heappush(self._waiting, time)
+        if len(self._waiting) > _REORDER_DEPTH:
+            self._show(heapq.heappop(self._waiting))
+
+    def finish(self) -> None:
+        for time in (*sorted(self._waiting), math.inf):
+            self._show(time)
+        self._waiting.clear()
+
+    def _show(self, time: float) -> None:
+        if not 0 <= time - self._last < SAME_TIME_SECONDS:
+            if self._count > 1:
+                self.frames += self._count
+            if self._count > 2 and len(self.found) < _KEPT:
+                bunch = Bunch(Span(self._first, self._last), self._count)
+                self.found.append((self._before, bunch, time))
+            self._before, self._first, self._count = self._last, time, 0
+        self._last = time
+        self._count += 1
+
+
+@dataclass
 class Tally:
     """One track's packets."""
 
     count: int = 0
     bytes: int = 0
     seconds: float = 0  # The sum of their durations.
+    plausible_packets: int = 0  # Those whose duration could be a frame's, and the sum of those.
+    plausible_seconds: float = 0
     hidden: int = 0
     untimed: int = 0
     strays: int = 0
@@ -89,6 +131,8 @@ class Tally:
     dts: list[float] = field(default_factory=list)
     keyframes: list[float] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
+    parts: list[Run] = field(default_factory=list)  # Split at each setback.
+    bunches: Bunches = field(default_factory=Bunches)
     last_dts: float | None = None
     last_keyframe: float = math.inf
     _previous: float = 0
@@ -110,12 +154,19 @@ class Tally:
         self.count += 1
         self.bytes += packet.bytes
         self.seconds += seconds
+        if _PLAUSIBLE_DURATIONS[0] <= seconds <= _PLAUSIBLE_DURATIONS[1]:
+            self.plausible_packets += 1
+            self.plausible_seconds += seconds
         self.untimed += packet.pts is None
         if packet.dts is not None:
             if self.last_dts is not None:
-                self.jumps += not -_SETBACK_SECONDS < packet.dts - self.last_dts < LEAP_SECONDS
-                self.setbacks += packet.dts - self.last_dts <= -_SETBACK_SECONDS
+                self.jumps += not -SETBACK_SECONDS < packet.dts - self.last_dts < LEAP_SECONDS
+                self.setbacks += packet.dts - self.last_dts <= -SETBACK_SECONDS
             self.last_dts = packet.dts
+        if time is not None:
+            self._extend_parts(time, seconds)
+        if packet.pts is not None:
+            self.bunches.add(packet.pts)
         if time is not None and time >= self.last:
             self.last, self.end = time, time + seconds
         if packet.key and time is not None:
@@ -127,6 +178,12 @@ class Tally:
                 self.dts.append(packet.dts)
             if packet.key and time is not None:
                 self.keyframes.append(time)
+
+    def _extend_parts(self, time: float, seconds: float) -> None:
+        if len(self.parts) <= min(self.setbacks, _KEPT):
+            self.parts.append(Run(time, time))
+        part = self.parts[-1]
+        part.start, part.end = min(part.start, time), max(part.end, time + seconds)
 
     def _extend_runs(self, time: float, seconds: float) -> None:
         leapt = not self.runs or abs(time - self._previous) > LEAP_SECONDS
@@ -140,13 +197,15 @@ class Tally:
 class Scan:
     """The tallies of all tracks. A packet that leaps out of `window` is taken for damage."""
 
-    def __init__(self, window: Span = ANY_TIME) -> None:
+    def __init__(
+        self, window: Span = ANY_TIME, retime: Callable[[Packet], Packet] = lambda packet: packet
+    ) -> None:
         self.tracks: defaultdict[int, Tally] = defaultdict(Tally)
-        self._window = window
+        self._window, self._retime = window, retime
 
     def add(self, line: str) -> None:
         if packet := read_packet(line):
-            self.tracks[packet.stream].add(packet, self._window)
+            self.tracks[packet.stream].add(self._retime(packet), self._window)
 
     @property
     def end(self) -> float:

@@ -5,15 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from msgspec.structs import replace
+
+from transcoder.media import accounting, retiming, spatial, views
 from transcoder.media.colour import SCALER_MATRICES, assumed, delivered, is_rgb
 from transcoder.media.hardware import Accelerator
-from transcoder.media.source import Colour, Picture, Size, VideoTrack
+from transcoder.media.source import Colour, Picture, Size, Span, VideoTrack
 from transcoder.media.timeline import FORGIVEN_SECONDS, Grid
 
 TONE_TABLE = "tones.cube"  # Expected in the working directory when HDR is mapped.
 SCALER = "flags=lanczos"  # Keeps more detail than the default for the same time: see the sweep.
 
 _RICH_BITS_PER_PIXEL = 0.1
+_SAME_SHAPE = 0.03  # Aspect ratios that differ by less are stretched to match, and get no bars.
 _NUDGE_SECONDS = 3e-6  # Far less than one tick of a track's clock.
 _TURNS = {
     (0, True): "hflip",
@@ -25,6 +29,8 @@ _TURNS = {
     (270, True): "transpose=cclock_flip",
 }
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+# The filter removes one type of side data or all of them. Type 1 is closed captions.
+_ALL_BUT_CAPTIONS = ",".join(f"sidedata=delete:type={kind}" for kind in range(40) if kind != 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +41,7 @@ class Tap:
     grid: Grid
     size: Size
     keep_hdr: bool = False
+    captions: bool = False  # Its frames keep their CEA-608 data.
     every: int = 1  # Only frames whose number on the grid is a multiple of this.
     then: str = "null"
 
@@ -49,6 +56,15 @@ class Cut:
     end: Fraction
     seek: float | None = None
     strays: bool = False
+    reads_to_end: bool = False  # Whatever follows `end` in the source is decoded too, and counted.
+
+    @property
+    def kept(self) -> Span:
+        """Frames outside these times of the output are dropped as outliers."""
+        span = self.picture.span
+        if not self.strays:
+            return Span(-math.inf, math.inf)
+        return Span(span.start - self.origin - 1, span.end - self.origin + 1)
 
     def frames(self, grid: Grid) -> range:
         return range(grid.index(self.start), grid.index(self.end))
@@ -94,7 +110,7 @@ def graph(cut: Cut, taps: Sequence[Tap], accelerator: Accelerator | None = None)
     branches = "".join(f"[g{n}]" for n in range(len(groups)))
     chains = [f"[0:{track.index}]{','.join([*_mend(cut), f'split={len(groups)}'])}{branches}"]
     for n, group in enumerate(groups):
-        feed = f"[g{n}]"
+        feed, captioned = f"[g{n}]", any(tap.captions for tap in group)
         for at, tap in enumerate(group):
             filters = [] if at else [*_place(cut, tap.grid)]
             if tap.every > 1:
@@ -102,12 +118,15 @@ def graph(cut: Cut, taps: Sequence[Tap], accelerator: Accelerator | None = None)
             if at:
                 filters.append(f"scale={tap.size.width}:{tap.size.height}:{SCALER},setsar=1")
             else:
-                filters += _develop(track, tap, accelerator)
+                filters.append(_develop_views(cut, tap, accelerator))
+                # Side data would carry the source's rotation and HDR metadata into the new stream.
+                filters.append(_ALL_BUT_CAPTIONS if captioned else "sidedata=delete")
+            then = f"sidedata=delete,{tap.then}" if captioned and not tap.captions else tap.then
             if tap is group[-1]:
-                chains.append(f"{feed}{','.join(filters)},{tap.then}[{tap.label}]")
+                chains.append(f"{feed}{','.join(filters)},{then}[{tap.label}]")
             else:
                 chains.append(f"{feed}{','.join(filters)},split[t{n}_{at}][s{n}_{at}]")
-                chains.append(f"[t{n}_{at}]{tap.then}[{tap.label}]")
+                chains.append(f"[t{n}_{at}]{then}[{tap.label}]")
                 feed = f"[s{n}_{at}]"
     return ";".join(chains)
 
@@ -119,14 +138,34 @@ def _can_feed(larger: Tap, tap: Tap) -> bool:
 
 def _mend(cut: Cut) -> Iterator[str]:
     track = cut.picture.track
+    yield from retiming.video_filters(cut.picture, cut.origin)
+    yield accounting.LOG_FRAMES
     if cut.strays:
-        start, end = cut.picture.span.start - cut.origin, cut.picture.span.end - cut.origin
-        yield f"select='between(t,{start - 1:.3f},{end + 1:.3f})'"
+        yield f"select='between(t,{cut.kept.start:.3f},{cut.kept.end:.3f})'"
+    if cut.reads_to_end:  # A frame past the end would close the graph, and stop the decoder.
+        yield f"select='lt(t,{float(cut.end):.6f})'"
+    if track.alpha:
+        yield f"split[alpha][colour];[alpha]{accounting.LOG_TRANSPARENCY};[colour]null"
     yield _tags(assumed(track), matrix=not is_rgb(track))
-    if track.interlacing:  # Before scaling, which would blend the two fields.
+    if track.telecined:
+        yield _steady(track, "interl=1")
+        yield from _inverse_telecine(cut)
+    elif track.interlacing:  # Before scaling, which would blend the two fields.
         yield _steady(track, "interl=1")
         flagged = track.interlacing == "flagged"
         yield f"bwdif=send_frame:{'auto:interlaced' if flagged else f'{track.interlacing}:all'}"
+
+
+def _inverse_telecine(cut: Cut) -> Iterator[str]:
+    """Cycles of five frames count from the video's start, so that all chunks drop the same ones."""
+    picture, offset = cut.picture, cut.picture.span.start - cut.origin
+    stored, film = picture.stored_rate, picture.cadence.rate.exact
+    cycle = max(0, math.floor((cut.start - offset) * stored / 5) - 1)
+    yield f"settb=AVTB,setpts=PTS{-offset:+.6f}/TB"
+    yield f"fps={stored}:eof_action=pass:start_time={float(5 * cycle / stored):.6f}"
+    # An edit in mid-cycle leaves a field with no match, and that frame is deinterlaced.
+    yield f"fieldmatch={picture.track.interlacing}:combmatch=full,bwdif=send_frame:auto:interlaced"
+    yield f"decimate,settb={1 / film},setpts=N{4 * cycle + round(offset * film):+}"
 
 
 def _place(cut: Cut, grid: Grid) -> Iterator[str]:
@@ -142,11 +181,46 @@ def _place(cut: Cut, grid: Grid) -> Iterator[str]:
     yield f"trim=start_pts={frames.start}:end_pts={frames.stop}"
 
 
-def _develop(track: VideoTrack, tap: Tap, accelerator: Accelerator | None) -> Iterator[str]:
+def _develop_views(cut: Cut, tap: Tap, accelerator: Accelerator | None) -> str:
+    """Each shape and orientation in the cut has a branch, which shows while it applies."""
+    track, rate = cut.picture.track, tap.grid.rate.exact
+    if not track.views:
+        return ",".join(_develop(track, tap, accelerator))
+    frames, shown = cut.frames(tap.grid), dict[tuple[Fraction, int, bool], list[str]]()
+    for view, *span in views.ranges(track.views):
+        first, stop = (
+            min(max((time - cut.origin) * rate, -1), tap.grid.frames + 1) for time in span
+        )
+        if first <= frames.stop and stop >= frames.start:
+            aspect = view.shape.size.width * view.shape.pixel.exact / view.shape.size.height
+            start, end = ((math.floor(frame + 0.5) - 0.5) / rate for frame in (first, stop))
+            term = f"between(t,{start:.6f},{end:.6f})"
+            shown.setdefault((aspect, view.rotation, view.mirrored), []).append(term)
+    labels = [f"{tap.label}_view{n}" for n in range(len(shown))]
+    chains = [f"split={len(labels)}" + "".join(f"[{label}]" for label in labels)]
+    for at, ((aspect, rotation, mirrored), terms) in enumerate(shown.items()):
+        turned = replace(track, rotation=rotation, mirrored=mirrored)
+        chain = f"[{labels[at]}]{','.join(_develop(turned, tap, None, aspect))}"
+        if at:
+            pixels = "yuv420p10" if tap.keep_hdr else "yuv420"
+            chain += f"[{labels[at]}_top];[{labels[at - 1]}_done][{labels[at]}_top]"
+            chain += f"overlay=format={pixels}:enable='{retiming.sum_of(terms)}'"
+        chains.append(f"{chain}[{labels[at]}_done]")
+    return ";".join([*chains, f"[{labels[-1]}_done]format={_pixel_format(tap)}"])
+
+
+def _pixel_format(tap: Tap) -> str:
+    return "yuv420p10le" if tap.keep_hdr else "yuv420p"
+
+
+def _develop(
+    track: VideoTrack, tap: Tap, accelerator: Accelerator | None, aspect: Fraction | None = None
+) -> Iterator[str]:
+    """`aspect` is the stored picture's width over its height, if the frames do not state it."""
     source, target = assumed(track), delivered(track, tap.keep_hdr)
     size = tap.size.turned if track.rotation % 180 else tap.size
     mapped = bool(track.hdr) and not tap.keep_hdr
-    pixels = "yuv420p10le" if tap.keep_hdr else "yuv420p"
+    pixels = _pixel_format(tap)
     read = f"in_color_matrix={SCALER_MATRICES[source.matrix or '']}"
     read += f":in_range={'pc' if source.full_range else 'tv'}"
     write = f"out_color_matrix={SCALER_MATRICES[target.matrix or '']}:out_range=tv"
@@ -158,9 +232,12 @@ def _develop(track: VideoTrack, tap: Tap, accelerator: Accelerator | None) -> It
         yield f"crop={size.width}:{size.height}:0:0"  # Scaling by one pixel would blur it all.
     sides = f"{size.width}:{size.height}"
     boxed = any(_differ(track, other.size, other.pixel.exact) for other in track.other_shapes)
+    if aspect:
+        boxed = abs(aspect * size.height / size.width - 1) > _SAME_SHAPE
     if boxed:
-        sides = f"w='2*round(min({size.width},{size.height}*dar)/2)'"
-        sides += f":h='2*round(min({size.height},{size.width}/dar)/2)':eval=frame"
+        dar = f"({aspect})" if aspect else "dar"
+        sides = f"w='max(2,2*round(min({size.width},{size.height}*{dar})/2))'"
+        sides += f":h='max(2,2*round(min({size.height},{size.width}/{dar})/2))':eval=frame"
 
     through_rgb = mapped or track.alpha
     if through_rgb:
@@ -179,14 +256,15 @@ def _develop(track: VideoTrack, tap: Tap, accelerator: Accelerator | None) -> It
         yield f"scale={write},format={pixels}"
     if turn := _TURNS.get((track.rotation, track.mirrored)):
         yield turn  # After scaling too, with fewer pixels to move.
-    # Side data would carry the source's rotation and HDR metadata into the new stream.
-    yield f"setsar=1,sidedata=delete,{_tags(target)}:field_mode=prog"
+    if swap := spatial.swap_filter(track):
+        yield swap
+    yield f"setsar=1,{_tags(target)}:field_mode=prog"
 
 
 def _is_only_odd(track: VideoTrack, size: Size) -> bool:
     stored = track.shape.size
     evened = stored != size == Size(stored.width // 2 * 2, stored.height // 2 * 2)
-    return evened and not track.other_shapes and track.crop == Size(0, 0)
+    return evened and not (track.other_shapes or track.views) and track.crop == Size(0, 0)
 
 
 def _steady(track: VideoTrack, options: str) -> str:
@@ -197,7 +275,7 @@ def _steady(track: VideoTrack, options: str) -> str:
 
 def _differ(track: VideoTrack, size: Size, pixel: Fraction) -> bool:
     own = track.shape.size.width * track.shape.pixel.exact / track.shape.size.height
-    return abs(size.width * pixel / size.height / own - 1) > 0.03
+    return abs(size.width * pixel / size.height / own - 1) > _SAME_SHAPE
 
 
 def _tags(colour: Colour, matrix: bool = True) -> str:

@@ -19,6 +19,7 @@ class Stream:
     codecs: str
     seconds: Sequence[float]
     sizes: Sequence[int]
+    header_bytes: int = 0
     cap: int  # Its bit rate at most, for as long as the rest of it is still to come.
     size: Size | None = None
     rate: Ratio | None = None

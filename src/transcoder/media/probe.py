@@ -2,26 +2,34 @@
 
 import dataclasses
 import math
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
-from transcoder.media import packets, promises, strays
-from transcoder.media.cadence import is_fair_sample, measure_picture, measure_sound
+from transcoder.media import packets, pcm, promises, retiming, strays
+from transcoder.media.cadence import (
+    is_fair_sample,
+    measure_picture,
+    measure_sound,
+    without_pulldown,
+)
+from transcoder.media.fields import Fields, find_fields
 from transcoder.media.header import read_header, with_frames
 from transcoder.media.log import Log, Sign
-from transcoder.media.packets import Scan, Tally
+from transcoder.media.packets import ANY_TIME, Scan, Tally
 from transcoder.media.promises import STREAMED
 from transcoder.media.reading import Reader
-from transcoder.media.source import Header, Source, Span, Track, VideoTrack
+from transcoder.media.silence import silent_tracks
+from transcoder.media.source import Header, Picture, Retiming, Source, Span, Track, VideoTrack
 from transcoder.media.together import together
 from transcoder.media.toolchain import Toolchain
-from transcoder.media.tracks import Choice, choose, encrypted, is_cover, not_media
+from transcoder.media.tracks import Choice, choose, encrypted, is_cover, not_media, rival_audios
 
 # A seek lands where it is asked to, so both ends can be sampled.
 SEEKABLE = ("mov", "matroska", "mpegts", "flv", "mxf", "avi", "wav", "w64", "aiff", "flac")
@@ -33,7 +41,7 @@ _TAIL_SECONDS = 4
 _RESIZABLE = ("h264", "hevc", "vp8", "vp9", "av1", "mpeg2video")
 _LEAST_CONFIDENCE = 25
 _UNKNOWN_COUNT = 1 << 30  # What a writer that cannot seek back leaves in an AVI.
-_HEADER_ENTRIES = ("-show_format", "-show_streams", "-show_programs")
+_HEADER_ENTRIES = ("-show_format", "-show_streams", "-show_programs", "-show_chapters")
 _FRAME_ENTRIES = (
     "frame=width,height,pix_fmt,sample_aspect_ratio,interlaced_frame,color_range,color_space,"
     "color_primaries,color_transfer"
@@ -53,6 +61,7 @@ class _Survey:
     scan: Scan
     whole: bool = True
     log: Log = field(default_factory=Log)
+    retiming: Retiming = field(default_factory=Retiming)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +70,8 @@ class Probe:
     toolchain: Toolchain
     limits: Limits
     head: bytes  # The file's first bytes.
+    read: Callable[[int, int], Awaitable[bytes]]  # Any others, from a start to an end.
+    scratch: Path
     size: int
     allow_partial: bool = False
     scan_all: bool = False
@@ -72,12 +83,21 @@ class Probe:
             deeper = dataclasses.replace(self, reader=dataclasses.replace(self.reader, deep=True))
             if await deeper._header() != header:
                 return await deeper.run()
+        if not self.reader.demuxer_options and (
+            options := await pcm.options_to_read_on(self.reader, header, self.size, self.read)
+        ):
+            reader = dataclasses.replace(self.reader, demuxer_options=options)
+            source = await dataclasses.replace(self, reader=reader, scan_all=True).run()
+            return replace(source, container=header.container)
         empty: list[int] = []
+        rivals = rival_audios(header, choose(header))
+        report = self.scratch / "levels.log"
+        silent = rivals and await silent_tracks(self.reader, rivals, self.size, report)
         while True:
-            choice = choose(header, empty)
+            choice = choose(header, empty, silent)
             if choice.video:
                 self.limit_pixels(choice.video)
-            survey, video = await self._look(header, choice)
+            survey, video, fields = await self._look(header, choice)
             header, survey = await self._without_strays(header, choice, survey)
             counts = {index: tally.count for index, tally in survey.scan.tracks.items()}
             if not any(counts.values()):
@@ -87,7 +107,8 @@ class Probe:
             if choice.video and counts.get(choice.video.index) == 1:
                 hollow += [choice.video.index] if is_cover(choice.video, header) else []
             if not hollow:
-                return await run_sync(self._describe, header, choice, survey, video)
+                survey = await self._retimed(header, choice, survey)
+                return await run_sync(self._describe, header, choice, survey, video, fields)
             self._judge_length(header, survey)
             empty += hollow
 
@@ -99,20 +120,26 @@ class Probe:
             raise _too_large(f"The file has more than {self.limits.tracks} tracks.")
         if Sign.TOO_MANY_PIXELS in signs and not _has_other_use(header, self.limits.pixels):
             raise _too_large(f"The picture has more than {self.limits.pixels:,} pixels.")
-        if finished.status or header.confidence < _LEAST_CONFIDENCE:
+        is_guess = header.confidence < _LEAST_CONFIDENCE and not self.reader.demuxer_options
+        if finished.status or is_guess:
             raise not_media()
         if Sign.ENCRYPTED in signs and (header.videos or header.audios):
             raise encrypted((*header.videos, *header.audios)[0])
-        if Sign.GUESSED_LENGTH in signs or any(
-            track.stated_packets >= _UNKNOWN_COUNT for track in header.videos
+        if (
+            Sign.GUESSED_LENGTH in signs
+            or self.reader.demuxer_options
+            or any(track.stated_packets >= _UNKNOWN_COUNT for track in header.videos)
         ):
-            return replace(header, seconds=None)
+            audios = tuple(replace(track, stated_seconds=None) for track in header.audios)
+            return replace(header, seconds=None, audios=audios)
         if header.container not in STREAMED:
             self._limit_length(promises.shortest_reading(header))
         return header
 
-    async def _look(self, header: Header, choice: Choice) -> tuple[_Survey, VideoTrack | None]:
-        survey, video = _Survey(Scan()), None
+    async def _look(
+        self, header: Header, choice: Choice
+    ) -> tuple[_Survey, VideoTrack | None, Fields | None]:
+        survey, video, fields = _Survey(Scan()), None, None
 
         async def read_packets() -> None:
             nonlocal survey
@@ -123,8 +150,14 @@ class Probe:
             nonlocal video
             video = choice.video and await self._decode_some(header, choice.video)
 
-        await together(read_packets, read_frames)
-        return survey, video
+        async def read_fields() -> None:
+            nonlocal fields
+            seekable, path = header.container in (*SEEKABLE, "mpeg"), self.scratch / "fields.gray"
+            if choice.video:
+                fields = await find_fields(self.reader, header, choice.video, seekable, path)
+
+        await together(read_packets, read_frames, read_fields)
+        return survey, video, fields
 
     async def _sample(self, header: Header, choice: Choice) -> _Survey | None:
         """Both ends of a long file, if they bear its header out."""
@@ -168,12 +201,22 @@ class Probe:
             return None
         return _Survey(scan, False, finished.log)
 
-    async def _scan(self, header: Header, window: Span) -> _Survey:
-        scan = Scan(window)
+    async def _scan(self, header: Header, window: Span, repairs: Retiming | None = None) -> _Survey:
+        scan = Scan(window, retiming.for_packets(repairs)) if repairs else Scan(window)
         finished = await self.reader.listing(
             packets.ENTRIES, scan.add, *packets.listing_options(header.container)
         )
-        return _Survey(scan, True, finished.log)
+        return _Survey(scan, True, finished.log, repairs or Retiming())
+
+    async def _retimed(self, header: Header, choice: Choice, survey: _Survey) -> _Survey:
+        """Scans again with the repairs that the timestamps need, if they need any."""
+        tallies = [survey.scan.tracks[track.index] for track in _chosen(choice)]
+        if choice.video and retiming.has_short_delays(header.container, tallies[0]):
+            return await self._scan(header, ANY_TIME, Retiming(short_delays=True))
+        resets = survey.whole and header.container not in STREAMED and _resets(header, tallies)
+        if resets and (shifts := retiming.shifts_for(tallies)):
+            return await self._scan(header, ANY_TIME, Retiming(shifts=shifts))
+        return survey
 
     async def _without_strays(
         self, header: Header, choice: Choice, survey: _Survey
@@ -216,7 +259,12 @@ class Probe:
             )
 
     def _describe(
-        self, header: Header, choice: Choice, survey: _Survey, video: VideoTrack | None
+        self,
+        header: Header,
+        choice: Choice,
+        survey: _Survey,
+        video: VideoTrack | None,
+        fields: Fields | None,
     ) -> Source:
         tracks = survey.scan.tracks
         for track in _chosen(choice):
@@ -234,21 +282,30 @@ class Probe:
             if not video.bit_rate and tally.seconds:
                 rate = round(8 * tally.bytes / tally.seconds)
                 picture = replace(picture, track=replace(video, bit_rate=rate))
+            picture = with_fields(picture, fields)
+            earlier = survey.retiming
+            repairs = replace(
+                picture.retiming, short_delays=earlier.short_delays, shifts=earlier.shifts
+            )
+            picture = replace(picture, retiming=repairs)
         tallies = [tracks[track.index] for track in _chosen(choice)]
-        if survey.whole and _resets(header, tallies) and header.container not in STREAMED:
-            warnings += ("The file's clock runs backwards. What repeats a time was left out.",)
         source = Source(
             container=header.container,
             bytes=self.size,
             picture=picture,
             sounds=tuple(
-                measure_sound(track, tracks[track.index], header.container)
+                replace(
+                    measure_sound(track, tracks[track.index], header.container),
+                    retiming=survey.retiming,
+                )
                 for track in choice.audios
             ),
             subtitles=header.subtitles,
+            chapters=header.chapters,
             scanned=survey.whole,
             jumps=survey.whole and _jumps(header, tallies),
             late_tracks=self.reader.deep,
+            demuxer_options=self.reader.demuxer_options,
             strays=any(tally.strays for tally in tallies),
             private_tags=header.private_tags,
             warnings=warnings,
@@ -285,6 +342,15 @@ class Probe:
             yield
         if scope.cancelled_caught:
             raise _too_large(f"The file took more than {self.limits.probe_seconds:g} s to open.")
+
+
+def with_fields(picture: Picture, fields: Fields | None) -> Picture:
+    if fields is None:
+        return picture
+    unflagged = replace(picture, track=replace(picture.track, interlacing=fields.order))
+    if fields.telecined and 29.9 < float(picture.cadence.rate) <= 30:
+        return without_pulldown(unflagged)
+    return picture if picture.track.interlacing else unflagged
 
 
 def _chosen(choice: Choice) -> list[Track]:

@@ -5,8 +5,8 @@ import math
 import os
 import shlex
 import signal
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -24,6 +24,7 @@ _INHERITED = (
 _OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CAUGHT_SIGNAL = 255  # FFmpeg's status after it has handled SIGTERM or SIGINT.
 _CANNOT_START = (126, 127)
+_INFO = 32  # FFmpeg's number for that log level.
 _LONGEST_LINE = 1 << 20
 _TICK_SECONDS = 0.25
 _PROBE_QUIET_SECONDS = 60  # ffprobe reports no progress, and writes its findings in blocks.
@@ -58,6 +59,7 @@ class Runner:
     niceness: int = 0
     record: Callable[[str, str], None] = lambda command, log: None
     minor: bool = False  # Its runs are recorded only if they fail.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     async def ffmpeg(
         self,
@@ -65,10 +67,12 @@ class Runner:
         *,
         watch: Callable[[Progress], None] | None = None,
         patience: float = 1,
+        report: Path | None = None,
     ) -> Log:
         """Run to a clean exit. A run that nobody watches is recorded only if it fails.
 
         `patience` stretches the watchdog for work that reports nothing for a while.
+        `report` is a file in the working directory, for the log at the level that filters use.
         """
         command = [
             *(
@@ -96,7 +100,8 @@ class Runner:
         if main:
             self.record(shown, "")
         try:
-            failed = await self.run(command, read, log, patience) != 0
+            variables = {"FFREPORT": f"file={report.name}:level={_INFO}"} if report else {}
+            failed = await replace(self, variables=variables).run(command, read, log, patience) != 0
         except anyio.get_cancelled_exc_class():
             main = failed = False  # Whatever stopped it has more to say.
             raise
@@ -130,7 +135,7 @@ class Runner:
         quiet_limit = self.stall_seconds * patience
         async with child(
             command,
-            env=environment | {"LC_ALL": "C", "SVT_LOG": "1"},
+            env=environment | {"LC_ALL": "C", "SVT_LOG": "1", **self.variables},
             cwd=self.directory,
             memory_limit=self.memory_limit,
             niceness=self.niceness,

@@ -15,6 +15,8 @@ FORMATS = ",".join(
         *("h264", "hevc", "vvc", "obu", "av1", "m4v", "mpegvideo", "vc1", "dnxhd"),
         *("mp3", "aac", "loas", "ac3", "eac3", "dts", "dtshd", "truehd", "flac", "wav", "w64"),
         *("aiff", "caf", "au", "amr", "ape", "wv", "tta", "tak", "mpc", "mpc8", "dsf", "voc"),
+        *("s8", "u8", "alaw", "mulaw", "s16be", "s16le", "s24be", "s24le", "s32be", "s32le"),
+        *("f32be", "f32le", "f64be", "f64le"),
     )
 )
 _DEEP = ("-analyzeduration", "120M", "-probesize", "256M")  # Microseconds, and bytes.
@@ -29,6 +31,7 @@ class Reader:
     max_tracks: int = 1000
     formats: str = FORMATS
     deep: bool = False  # Read on until every track has shown its format.
+    demuxer_options: tuple[str, ...] = ()
 
     def input(self, *options: str) -> list[str]:
         """The arguments that open it, for FFmpeg and ffprobe alike."""
@@ -41,7 +44,7 @@ class Reader:
             ]
         return [
             *(*access, "-format_whitelist", self.formats, "-max_streams", str(self.max_tracks)),
-            *(*(_DEEP if self.deep else ()), *options, "-i", self.location),
+            *(*(_DEEP if self.deep else ()), *self.demuxer_options, *options, "-i", self.location),
         ]
 
     @property

@@ -28,7 +28,11 @@ def can_cut(source: Source) -> bool:
 
 def _can_enter(source: Source) -> bool:
     timed = source.picture is not None and source.picture.cadence.timed
-    return timed and source.container in _CUTTABLE and not (source.jumps or source.strays)
+    return (
+        timed
+        and source.container in _CUTTABLE
+        and not (source.jumps or source.strays or source.retimed)
+    )
 
 
 async def entry(reader: Reader, source: Source, time: float) -> float | None:
@@ -39,8 +43,9 @@ async def entry(reader: Reader, source: Source, time: float) -> float | None:
     if not _can_enter(source):
         return None
     frame = 1 / float(cadence.rate)
-    # The deinterlacer also looks at the frame before.
-    time = min(time, cadence.last_frame) + (-1.5 if picture.track.interlacing else 0.25) * frame
+    # The deinterlacer also looks at the frame before, and inverse telecine at the cycle before.
+    lead = 10 if picture.track.telecined else 1.5 if picture.track.interlacing else -0.25
+    time = min(time, cadence.last_frame) - lead * frame
     unindexed = source.container == "mpegts"
     back = cadence.keyframe_gap + 0.5 if unindexed else 0.5
     while time - back > cadence.first_keyframe:

@@ -1,12 +1,15 @@
 """Builds the filters and the encoder settings for sound."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
+from itertools import count
 from typing import Literal
 
 from msgspec import Struct
 
-from transcoder.media.source import AudioTrack, Sound
+from transcoder.media import accounting, retiming
+from transcoder.media.source import AudioTrack, Sound, Span
 from transcoder.media.timeline import FORGIVEN_SECONDS
 
 AudioCodec = Literal["aac", "mp3", "opus", "flac", "wav"]
@@ -90,17 +93,26 @@ def filters(
     layouts: Mapping[str, tuple[str, ...]],
     gain: float | None = None,
     strays: bool = False,
+    counted_as: int | None = None,
 ) -> Iterator[str]:
-    """Exactly `samples` of the output's sound, counted from its start."""
+    """Exactly `samples` of the output's sound, counted from its start.
+
+    With `counted_as`, what the decoder reads is logged under that number.
+    """
     track, end = sound.track, sound.span.end - origin
+    yield from retiming.audio_filters(sound, origin)
+    if counted_as is not None:
+        yield accounting.log_samples(counted_as)
     if strays:
-        yield f"aselect='between(t,{sound.span.start - origin - 1:.3f},{end + 1:.3f})'"
+        kept = kept_span(sound, origin, strays)
+        yield f"aselect='between(t,{kept.start:.3f},{kept.end:.3f})'"
     mixed = track.channels > 2 or track.layout not in ("", "mono", "stereo")
     if mixed:
         yield "aformat=sample_fmts=fltp"
         yield _downmix(track, layouts.get(track.layout) or _spelled(track.layout))
     # Fills a late start and any gap with silence, and drops overlaps, to keep with the picture.
-    yield f"aresample={sample_rate}:async=1:min_hard_comp=0.03:first_pts=0"
+    tolerance = accounting.RESAMPLER_TOLERANCE
+    yield f"aresample={sample_rate}:async=1:min_hard_comp={tolerance}:first_pts=0"
     yield f"aformat=channel_layouts={'mono' if track.channels == 1 else 'stereo'}"
     if gain is not None:
         yield f"aformat=sample_fmts=fltp,volume={gain:.2f}dB"
@@ -110,8 +122,20 @@ def filters(
     padding = samples.stop - round((end - FORGIVEN_SECONDS) * sample_rate)
     if padding > 0:
         yield f"apad=pad_len={padding}"
+    if counted_as is not None:
+        # The decoder stops when the last block is full. One that runs half a second past the end
+        # makes it read any audio that the plan missed.
+        block = next(n for n in count(sample_rate) if n - samples.stop % n >= sample_rate // 2)
+        yield f"asetnsamples=n={block}:p=0"
     # By count, so that the same source gives the same samples to every piece.
     yield f"atrim=start_sample={samples.start}:end_sample={samples.stop},asetpts=N/SR/TB"
+
+
+def kept_span(sound: Sound, origin: float, strays: bool) -> Span:
+    """Audio outside these times of the output is dropped as outliers."""
+    if not strays:
+        return Span(-math.inf, math.inf)
+    return Span(sound.span.start - origin - 1, sound.span.end - origin + 1)
 
 
 def _spelled(layout: str) -> tuple[str, ...]:

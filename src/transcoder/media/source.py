@@ -71,6 +71,32 @@ class Light(Struct, frozen=True, kw_only=True):
     content_average: int = 0
 
 
+class View(Struct, frozen=True):
+    """How the frames are to be displayed from `start` until the next view."""
+
+    start: float
+    shape: Shape
+    rotation: int = 0
+    mirrored: bool = False
+
+
+class Spatial(Struct, frozen=True, kw_only=True):
+    """The stereo layout and the spherical projection, by ffprobe's names."""
+
+    stereo: str | None = None
+    inverted: bool = False  # The right eye comes first.
+    projection: str | None = None
+    pose: tuple[float, float, float] = (0, 0, 0)  # Yaw, pitch and roll, in degrees.
+    bounds: tuple[float, ...] = (0, 0, 0, 0)  # Shares cropped off the top, bottom, left and right.
+    padding: int = 0  # Pixels around each face of a cubemap.
+
+
+class Chapter(Struct, frozen=True):
+    start: float
+    end: float
+    title: str
+
+
 class Track(Struct, frozen=True, kw_only=True):
     index: int
     codec: str
@@ -96,8 +122,13 @@ class VideoTrack(Track, frozen=True, kw_only=True):
     dolby_profile: int | None = None
     rotation: int = 0  # Clockwise degrees, applied after mirroring.
     mirrored: bool = False
-    # "flagged": each frame says whether it is. Otherwise the container names the first field.
+    oriented_by_frames: bool = False  # The rotation is in the bitstream, not the container.
+    views: tuple[View, ...] = ()  # Only if the pixel aspect ratio or the orientation changes.
+    # "flagged": each frame says whether it is. Otherwise this names the first field.
     interlacing: Literal["flagged", "tff", "bff"] | None = None
+    telecined: bool = False  # 3:2 pulldown is encoded in the frames.
+    captions: bool = False  # Frames carry CEA-608 data.
+    spatial: Spatial = Spatial()
     alpha: bool = False
     picture_only: bool = False  # Cover art or thumbnails.
     reorder_depth: int = 0
@@ -134,6 +165,7 @@ class Header(Struct, frozen=True, kw_only=True):
     videos: tuple[VideoTrack, ...] = ()
     audios: tuple[AudioTrack, ...] = ()
     subtitles: tuple[SubtitleTrack, ...] = ()
+    chapters: tuple[Chapter, ...] = ()
     tracks: int = 0
     private_tags: bool = False
 
@@ -157,15 +189,43 @@ class Cadence(Struct, frozen=True, kw_only=True):
     hidden_frames: bool = False  # An edit list leaves some out, or no keyframe comes first.
 
 
+class Bunch(Struct, frozen=True):
+    """Frames whose timestamps all lie in `stored`, and the times that they are given instead."""
+
+    stored: Span
+    frames: int
+    start: float = 0
+    step: float = 0
+
+
+class Retiming(Struct, frozen=True, kw_only=True):
+    """Repairs to a track's timestamps. Its span and its frame rate are those after them."""
+
+    by_count: bool = False  # The timestamps are ignored, and each frame follows the one before.
+    rate: Ratio = Ratio()  # At which a video's frames then follow each other.
+    assumed_rate: bool = False  # Nothing in the file states a usable frame rate.
+    short_delays: bool = False  # Delays of 10 ms last 100 ms, as in a browser.
+    shifts: tuple[float, ...] = ()  # Added to the timestamps after each reset of the clock.
+    bunches: tuple[Bunch, ...] = ()
+    coarse_step: float = 0  # For a coarse clock: any other frame that repeats a time waits so long.
+
+
 class Picture(Struct, frozen=True):
     track: VideoTrack
     span: Span
     cadence: Cadence
+    retiming: Retiming = Retiming()
+
+    @property
+    def stored_rate(self) -> Fraction:
+        """The frame rate before inverse telecine."""
+        return self.cadence.rate.exact * (Fraction(5, 4) if self.track.telecined else 1)
 
 
 class Sound(Struct, frozen=True):
     track: AudioTrack
     span: Span
+    retiming: Retiming = Retiming()
 
 
 class Source(Struct, frozen=True, kw_only=True):
@@ -176,12 +236,19 @@ class Source(Struct, frozen=True, kw_only=True):
     picture: Picture | None = None
     sounds: tuple[Sound, ...] = ()  # The main one, then one for each other language.
     subtitles: tuple[SubtitleTrack, ...] = ()
+    chapters: tuple[Chapter, ...] = ()
     scanned: bool = True  # Every packet was seen, not just a sample.
     jumps: bool = False  # Its clock is reset or leaps ahead.
     late_tracks: bool = False  # One begins past what FFmpeg reads when it opens a file.
+    demuxer_options: tuple[str, ...] = ()  # Those that read past a length stated too short.
     strays: bool = False  # Some packets are timed far outside the file's length.
     private_tags: bool = False
     warnings: tuple[str, ...] = ()
+
+    @property
+    def retimed(self) -> bool:
+        """Repairs count from the first frame, so such a source cannot be entered by a seek."""
+        return any(part.retiming != Retiming() for part in (self.picture, *self.sounds) if part)
 
     @property
     def span(self) -> Span:

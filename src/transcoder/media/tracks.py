@@ -27,7 +27,7 @@ def encrypted(track: Track) -> JobFailed:
     return JobFailed("unsupported_codec", f"The {track.codec} track is encrypted.")
 
 
-def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
+def choose(header: Header, empty: Sequence[int] = (), silent: Sequence[int] = ()) -> Choice:
     """`empty` names tracks that have turned out to hold nothing, or only a still."""
     if header.brand in _IMAGE_BRANDS:
         raise JobFailed("unsupported_media", "The file is a still image, not a video.")
@@ -45,23 +45,31 @@ def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
     program = (*videos, *audible)[0].program
     audios = sorted(
         (track for track in audible if track.program == program),
-        key=lambda track: (not _usable(track), track.secondary, not track.default),
+        key=lambda track: (
+            not _usable(track),
+            track.index in silent,
+            track.secondary,
+            not track.default,
+        ),
     )
     for track in (*videos[:1], *audios[:1]):
         _refuse_if_unusable(track)
-    if header.container in ("mxf", "mov") and len(audios) > 1 and _are_a_pair(*audios[:2]):
+    if (
+        header.container in ("mxf", "mov")
+        and len(audios) > 1
+        and _are_a_pair(audios[0], audios[1], silent)
+    ):
         left, right, *rest = audios
         audible = [track for track in audible if track not in (left, right)]
         audios = [replace(left, channels=2, layout="stereo", partner=right.index), *rest]
     languages = {audios[0].language: audios[0]} if audios else {}
     for track in audios:
-        if _usable(track) and track.language and not track.secondary:
+        if _usable(track) and track.language and not (track.secondary or track.index in silent):
             languages.setdefault(track.language, track)
     chosen = tuple(languages.values())[:_MOST_LANGUAGES]
     warnings = [f"Video track {track.index} was left out." for track in videos[1:]]
     warnings += [
-        f"Audio track {track.index} was left out"
-        + ("." if _usable(track) else f": {track.codec} cannot be decoded.")
+        f"Audio track {track.index} was left out{_why(track, silent)}."
         for track in audible
         if track not in chosen
     ]
@@ -71,6 +79,15 @@ def choose(header: Header, empty: Sequence[int] = ()) -> Choice:
         if track not in present
     ]
     return Choice(videos[0] if videos else None, chosen, tuple(warnings))
+
+
+def rival_audios(header: Header, choice: Choice) -> list[int]:
+    """The audio tracks that could be chosen, if there is more than one."""
+    program = choice.audios[0].program if choice.audios else None
+    rivals = [
+        t.index for t in header.audios if t.program == program and _usable(t) and not _mute(t)
+    ]
+    return rivals if len(rivals) > 1 else []
 
 
 def is_cover(track: VideoTrack, header: Header) -> bool:
@@ -83,8 +100,19 @@ def _still(track: VideoTrack, header: Header) -> bool:
     return track.picture_only or (track.stated_packets == 1 and is_cover(track, header))
 
 
-def _are_a_pair(left: AudioTrack, right: AudioTrack) -> bool:
-    """Cameras and editors store stereo as two uncompressed mono tracks."""
+def _why(track: AudioTrack, silent: Sequence[int]) -> str:
+    if not _usable(track):
+        return f": {track.codec} cannot be decoded"
+    return ": it is silent" if track.index in silent else ""
+
+
+def _are_a_pair(left: AudioTrack, right: AudioTrack, silent: Sequence[int]) -> bool:
+    """Cameras and editors store stereo as two uncompressed mono tracks.
+
+    With one of them silent, it is one microphone, which belongs on both sides.
+    """
+    if (left.index in silent) != (right.index in silent):
+        return False
     alike = (left.codec, left.sample_rate, left.language) == (
         right.codec,
         right.sample_rate,

@@ -38,13 +38,13 @@ def within(cues: Iterable[Cue], origin: float, seconds: float) -> Iterator[Cue]:
 
 def write(cues: Iterable[Cue]) -> str:
     blocks = (
-        f"{_clock(cue.start)} --> {_clock(cue.end)}{cue.settings}\n"
+        f"{timestamp(cue.start)} --> {timestamp(cue.end)}{cue.settings}\n"
         + cue.text.replace("-->", "--&gt;")
         for cue in cues
     )
     return "\n\n".join(("WEBVTT", *blocks)) + "\n"
 
 
-def _clock(seconds: float) -> str:
+def timestamp(seconds: float) -> str:
     minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"

@@ -14,6 +14,11 @@ def driver(tmp_path, ffmpeg_cache):
     return lambda **settings: Driver(tmp_path, ffmpeg_cache, **settings)
 
 
+@pytest.fixture(params=[0, 1], ids=["whole", "in chunks"])
+def whole_or_cut(driver, request):
+    return driver(chunk_seconds=request.param).run
+
+
 @pytest.fixture
 def transcode(driver):
     return driver().run

@@ -68,3 +68,4 @@ async def test_a_stray_that_sampling_missed_holds_nothing_up(driver, tmp_path, m
     run = await driver().run(clip)
     assert frame_numbers(run.file())[510:] == list(range(510, 1000))
     assert beeps(run.file()) == pytest.approx(list(range(2, 40, 2)), abs=0.05)
+    assert any("timestamps are damaged" in warning for warning in run.result["warnings"])

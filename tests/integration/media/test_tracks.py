@@ -132,10 +132,32 @@ async def test_sound_that_starts_long_into_a_broadcast_is_found(transcode, tmp_p
 
 async def test_two_mono_tracks_of_a_camera_are_left_and_right(transcode, tmp_path):
     run_ffmpeg(
-        "-f lavfi -i testsrc=d=1 -f lavfi -i anullsrc=r=48000:cl=mono:d=1",
+        "-f lavfi -i testsrc=d=1 -f lavfi -i sine=d=1:r=48000,volume=2",
         "-f lavfi -i sine=d=1:r=48000,volume=4 -map 0 -map 1 -map 2",
         tmp_path / "in.mxf",
     )
     run = await transcode(tmp_path / "in.mxf")
-    assert levels(run) == pytest.approx([0, 0.5], abs=0.06)
+    assert levels(run) == pytest.approx([0.25, 0.5], abs=0.06)
     assert run.result["warnings"] == ()
+
+
+@pytest.mark.parametrize("name", ["in.mkv", "in.mxf"])
+@pytest.mark.oldest_ffmpeg
+async def test_a_silent_first_track_gives_way_to_the_one_with_sound(transcode, tmp_path, name):
+    run_ffmpeg(
+        "-f lavfi -i testsrc=s=64x64:d=1 -f lavfi -i anoisesrc=r=48000:d=1:a=0.0003",
+        "-f lavfi -i sine=d=1:r=48000,volume=4 -map 0 -map 1 -map 2 -c:v mpeg2video",
+        tmp_path / name,
+    )
+    run = await transcode(tmp_path / name)
+    assert levels(run) == pytest.approx([0.35, 0.35], abs=0.06)
+    assert run.result["warnings"] == ("Audio track 1 was left out: it is silent.",)
+
+
+async def test_a_first_track_that_only_opens_with_silence_is_kept(transcode, tmp_path):
+    run_ffmpeg(
+        "-f lavfi -i sine=d=14:r=8000,volume=4,volume=0:enable=lt(t\\,12)",
+        "-f lavfi -i sine=d=14:r=8000 -map 0 -map 1 -c:a flac",
+        tmp_path / "in.mka",
+    )
+    assert (await transcode(tmp_path / "in.mka")).result["source"]["audio"]["track"] == 0

@@ -25,14 +25,18 @@ _RESULT = {
             "type": "array",
             "items": {
                 "type": "object",
-                "required": ["name", "kind", "path", "url", "bytes"],
+                "required": ["name", "kind", "path", "url", "bytes", "totalBytes"],
                 "additionalProperties": True,
                 "properties": {
                     "name": {"type": "string"},
                     "kind": {"type": "string", "examples": ["video"]},
                     "path": {"type": "string", "examples": ["video.mp4"]},
                     "url": {"type": "string", "description": "A path on this service."},
-                    "bytes": {"type": "integer"},
+                    "bytes": {"type": "integer", "description": "The size of the file at `path`."},
+                    "totalBytes": {
+                        "type": "integer",
+                        "description": "With the files that it refers to, such as segments.",
+                    },
                 },
             },
         }

@@ -42,10 +42,6 @@ class Outline(Struct, frozen=True):
     languages: tuple[str, ...]  # Empty to detect them.
 
 
-class FileOutput(Output, frozen=True, kw_only=True):
-    total_bytes: int
-
-
 class PageDone(Struct, frozen=True, array_like=True):
     """Small, because every page's is loaded each time that another page ends."""
 
@@ -142,11 +138,7 @@ async def _assemble(context: Context[OcrPayload]) -> Result:
     outputs, files = [], []
     for kind, path in (("markdown", "result.md"), ("html", "result.html")):
         stored = await _save(context, path)
-        outputs.append(
-            FileOutput(
-                name=kind, kind=kind, path=path, bytes=stored.bytes, total_bytes=stored.bytes
-            )
-        )
+        outputs.append(Output(name=kind, kind=kind, path=path, bytes=stored.bytes))
         files.append(Publication(path, f"text/{kind}", stored))
     methods = Counter(page.method for page in done)
     detected = Counter(language for page in done for language in page.languages)

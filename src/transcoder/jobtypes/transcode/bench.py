@@ -41,7 +41,12 @@ class Bench:
 
     def reading(self, source: Source) -> Self:
         """Opens the input as the probe found that it must be opened."""
-        return replace(self, source=replace(self.source, deep=source.late_tracks))
+        return replace(
+            self,
+            source=replace(
+                self.source, deep=source.late_tracks, demuxer_options=source.demuxer_options
+            ),
+        )
 
     def path(self, suffix: str) -> Path:
         """A new name in the scratch directory."""

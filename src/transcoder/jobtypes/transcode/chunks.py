@@ -25,8 +25,10 @@ from transcoder.jobtypes.transcode.recipe import (
     Storyboard,
     Stretch,
 )
+from transcoder.jobtypes.transcode.reconciling import reconcile_video
 from transcoder.jobtypes.transcode.segments import Track, check_ends, publish_segments
-from transcoder.media import boxes, encoders, fragments, hardware
+from transcoder.media import boxes, encoders, fragments, hardware, spatial
+from transcoder.media.accounting import VideoAccount
 from transcoder.media.checks import OutputInvalid, require
 from transcoder.media.colour import delivered
 from transcoder.media.hardware import Accelerator
@@ -42,6 +44,7 @@ _OPENING_NICENESS = 2
 @dataclass(frozen=True)
 class _Encoded:
     log: Log
+    account: VideoAccount
     tracks: Sequence[Track | None]
     thumbnails: Sequence[Path | None]
 
@@ -55,7 +58,7 @@ async def encode_chunk(bench: Bench, recipe: Recipe, stretch: Stretch) -> Part:
         bench = bench.with_runner(dataclasses.replace(bench.runner, niceness=_OPENING_NICENESS))
         threads = bench.cores
     bytes_read = await _prove_clock(bench, recipe, stretch)
-    cut = await cut_of(bench, recipe, stretch.start.exact, end)
+    cut = await cut_of(bench, recipe, stretch.start.exact, end, is_last=stretch.end is None)
     async with diagnosed(bench, recipe, cut):
         encoded = await _encode_somehow(bench, recipe, cut, threads)
     damaged = await review(bench, recipe, cut, encoded.log)
@@ -76,6 +79,7 @@ async def encode_chunk(bench: Bench, recipe: Recipe, stretch: Stretch) -> Part:
         thumbnails=tuple(thumbnails),
         passage=bytes_read,
         damaged=damaged,
+        account=encoded.account,
     )
     return Part(chunk, files)
 
@@ -128,11 +132,11 @@ async def _encode(
             )
             outputs.append((tap, ["-f", "rawvideo", str(path)]))
     if not outputs:
-        return _Encoded(Log(), [None] * len(videos), sheets)
+        return _Encoded(Log(), VideoAccount(), [None] * len(videos), sheets)
 
     leading = outputs[0][0]  # FFmpeg counts the frames of its first output.
     total = max(1, len(cut.frames(leading.grid)) / leading.every)
-    log = await render(
+    log, account = await render(
         bench,
         recipe,
         cut,
@@ -142,15 +146,16 @@ async def _encode(
         accelerator=accelerator,
         before=hardware.device_options([r.encoding.encoder for r in recipe.renditions]),
     )
+    await reconcile_video(bench, recipe, account)
     for board, count, path in zip(recipe.storyboards, counts, sheets, strict=True):
         if path:
             size = (await anyio.Path(path).stat()).st_size if await anyio.Path(path).exists() else 0
             require(size == count * board.size.area * 3, "thumbnails are missing")
     tracks = [
-        await run_sync(_read_track, path, rendition, cut.frames(rendition.grid)) if path else None
+        await run_sync(_read_track, path, rendition, cut) if path else None
         for rendition, path in zip(recipe.renditions, videos, strict=True)
     ]
-    return _Encoded(log, tracks, sheets)
+    return _Encoded(log, account, tracks, sheets)
 
 
 def _thumbnail_count(frames: range, board: Storyboard) -> int:
@@ -173,6 +178,7 @@ def _video_output(
         grid=rendition.grid,
         size=size,
         keep_hdr=encoding.keep_hdr,
+        captions=encoding.captions,
         then=hardware.upload_filter(encoding.encoder),
     )
     colour = delivered(track, encoding.keep_hdr)
@@ -182,12 +188,16 @@ def _video_output(
     ]
 
 
-def _read_track(path: Path, rendition: Rendition, frames: range) -> Track:
-    """Check that the file has each of `frames` once, in the size and the order planned."""
+def _read_track(path: Path, rendition: Rendition, cut: Cut) -> Track:
+    """Check that the file has each of the cut's frames once, in the size and the order planned."""
     (scale, ticks), encoding = _ticks(rendition), rendition.encoding
+    frames = cut.frames(rendition.grid)
+    tags = spatial.sample_entry_boxes(cut.picture.track, rendition.size)
     try:
         read = fragments.read(path)
-        header = boxes.tidy_picture_header(read.header, encoding.delay * ticks, encoding.keep_hdr)
+        header = boxes.tidy_picture_header(
+            read.header, encoding.delay * ticks, encoding.keep_hdr, tags
+        )
         size, own_scale = boxes.picture_size(header), boxes.timescale(header)
         boxes.codecs(header)
     except boxes.MalformedMp4:

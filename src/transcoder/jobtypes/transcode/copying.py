@@ -4,7 +4,7 @@ from transcoder.jobtypes.transcode.recipe import Rendition
 from transcoder.media.colour import assumed, delivered
 from transcoder.media.encoders import rung_cap
 from transcoder.media.sound import AAC_FRAME, Mix
-from transcoder.media.source import Picture, Ratio, Size, Source
+from transcoder.media.source import Picture, Ratio, Retiming, Size, Source
 from transcoder.media.timeline import Grid, Timeline
 
 _PROFILES = ("Constrained Baseline", "Baseline", "Main", "High")
@@ -33,6 +33,8 @@ def can_copy_picture(source: Source, timeline: Timeline, wanted: Rendition) -> b
             0 < track.bit_rate <= min(sensible, encoding.max_bit_rate or sensible),
             track.shape.size == wanted.size and track.shape.pixel.exact == 1,
             not (track.rotation or track.mirrored or track.interlacing or track.other_shapes),
+            # Captions and orientation are in SEI messages, which a copy is stripped of.
+            not (track.views or track.captions or track.spatial.inverted or source.retimed),
             track.crop == Size(0, 0) and assumed(track) == delivered(track),
             cadence.timed and not cadence.hidden_frames,
             cadence.keyframe_gap <= _LONGEST_KEYFRAME_GAP,
@@ -46,7 +48,8 @@ def can_copy_picture(source: Source, timeline: Timeline, wanted: Rendition) -> b
 
 
 def can_copy_sound(source: Source, timeline: Timeline, wanted: Mix) -> bool:
-    if source.container != "mov":  # Only its index proves, unread, that the track has no gaps.
+    # Only an MP4's index proves, unread, that the track has no gaps.
+    if source.container != "mov" or source.sounds[0].retiming != Retiming():
         return False
     track, span = source.sounds[0].track, source.sounds[0].span
     stored = track.stated_packets * AAC_FRAME / max(track.sample_rate, 1)

@@ -1,8 +1,10 @@
 """Decodes a stretch of the picture into files, and works out whose fault a failure is."""
 
+import math
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from fractions import Fraction
+from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
@@ -10,7 +12,10 @@ from anyio.to_thread import run_sync
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.recipe import Recipe, Rethink
+from transcoder.jobtypes.transcode.reconciling import reconcile_tags
+from transcoder.media import accounting
 from transcoder.media import picture as pictures
+from transcoder.media.accounting import VideoAccount
 from transcoder.media.checks import OutputInvalid
 from transcoder.media.decoding import Decoded, decode
 from transcoder.media.hardware import Accelerator
@@ -18,7 +23,7 @@ from transcoder.media.log import Log, Progress, Sign
 from transcoder.media.picture import Cut, Tap
 from transcoder.media.process import RunFailed
 from transcoder.media.seeking import entry, may_stray
-from transcoder.media.source import Shape
+from transcoder.media.source import Shape, Span
 from transcoder.media.timeline import FORGIVEN_SECONDS
 from transcoder.media.tonemap import table_for
 
@@ -27,7 +32,9 @@ UNTAGGED = ("-map_metadata", "-1", "-map_chapters", "-1")
 _SHORTFALL_SECONDS = FORGIVEN_SECONDS - 0.1
 
 
-async def cut_of(bench: Bench, recipe: Recipe, start: Fraction, end: Fraction) -> Cut:
+async def cut_of(
+    bench: Bench, recipe: Recipe, start: Fraction, end: Fraction, is_last: bool = False
+) -> Cut:
     source, origin = recipe.source, recipe.timeline.origin
     assert source.picture is not None
     seek = None if recipe.lessons.one_task else await entry(bench.source, source, origin + start)
@@ -38,6 +45,7 @@ async def cut_of(bench: Bench, recipe: Recipe, start: Fraction, end: Fraction) -
         end=end,
         seek=seek,
         strays=may_stray(source),
+        reads_to_end=is_last and recipe.keeps_end,
     )
 
 
@@ -51,7 +59,7 @@ async def render(
     watch: Callable[[Progress], None] | None = None,
     accelerator: Accelerator | None = None,
     before: Sequence[str] = (),
-) -> Log:
+) -> tuple[Log, VideoAccount]:
     """Run one FFmpeg that sends each tap to the output that its arguments describe."""
     track, taps = cut.picture.track, [tap for tap, _ in outputs]
     if track.hdr and not all(tap.keep_hdr for tap in taps):
@@ -75,11 +83,36 @@ async def render(
     # Nothing is reported while the frames before the cut, or between thumbnails, are decoded.
     entered = cut.picture.span.start if cut.seek is None else cut.seek
     unseen = cut.origin + cut.start - entered + min(float(t.grid.time(t.every)) for t in taps)
-    log = await bench.runner.ffmpeg(arguments, watch=watch, patience=max(1, unseen / 30))
+    report = bench.path(".log")
+    log = await bench.runner.ffmpeg(
+        arguments, watch=watch, patience=max(1, unseen / 30), report=report
+    )
     if cut.seek is not None and Sign.CORRUPT in log.signs:
         # Some streams decode rightly only from their start, which tells of their encoder's quirks.
         raise Rethink(recipe.lessons, one_task=True)
-    return log
+    account = await run_sync(_read_account, report, recipe, cut)
+    reconcile_tags(recipe, account)
+    return log, account
+
+
+def _read_account(report: Path, recipe: Recipe, cut: Cut) -> VideoAccount:
+    picture, grid = cut.picture, recipe.timeline.grid
+    is_first = cut.start == 0 and recipe.keeps_start
+    # The result states how a constant rate is thinned, so its frames are counted before that.
+    is_even = picture.cadence.constant or picture.track.telecined
+    account = accounting.read_video(
+        report,
+        rate=picture.stored_rate if is_even else grid.rate.exact,
+        phase=picture.span.start - cut.origin if is_even else 0,
+        kept=cut.kept,
+        output=Span(0, grid.seconds),
+        own=Span(
+            -math.inf if is_first else float(cut.start),
+            math.inf if cut.reads_to_end else min(float(cut.end), grid.seconds),
+        ),
+    )
+    report.unlink(missing_ok=True)
+    return account
 
 
 @asynccontextmanager
@@ -124,8 +157,13 @@ def _blame(bench: Bench, recipe: Recipe, cut: Cut) -> JobFailed | Rethink:
 def _notice_shapes(recipe: Recipe, decoded: Decoded) -> None:
     assert recipe.source.picture is not None
     track = recipe.source.picture.track
+    if track.views:  # Every keyframe has been seen.
+        return
     known = (track.shape, *track.other_shapes, *recipe.lessons.shapes)
     new = [shape for shape in decoded.shapes if all(_outgrows(shape, other) for other in known)]
+    pixels_differ = any(shape.pixel != track.shape.pixel for shape in decoded.shapes)
+    if pixels_differ and not recipe.lessons.scan_views:
+        raise Rethink(recipe.lessons, scan_views=True)
     if new and len(recipe.lessons.shapes) < 8:
         raise Rethink(recipe.lessons, shapes=(*recipe.lessons.shapes, *new))
 

@@ -9,7 +9,7 @@ from transcoder.domain.work import Part
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.frames import cut_of, diagnosed, render
 from transcoder.jobtypes.transcode.outputs import ImageOutput
-from transcoder.jobtypes.transcode.recipe import Glimpse, Recipe
+from transcoder.jobtypes.transcode.recipe import Glimpse, Recipe, Still
 from transcoder.media import boxes, encoders
 from transcoder.media.checks import ExpectedPicture, check_image, check_media, require
 from transcoder.media.colour import delivered
@@ -34,10 +34,10 @@ async def make_glimpse(bench: Bench, recipe: Recipe, at: int) -> Part:
     name = f"{glimpse.name}.{'jpg' if glimpse.format == 'jpeg' else glimpse.format}"
     path = bench.path(Path(name).suffix)
     if glimpse.first is None:
-        first = await _draw_representative(bench, recipe, glimpse, path)
+        first, transparent = await _draw_representative(bench, recipe, glimpse, path)
     else:
         first = glimpse.first
-        await _draw(bench, recipe, glimpse, first, path)
+        _, transparent = await _draw(bench, recipe, glimpse, first, path)
     if glimpse.format == "mp4":
         clip = anyio.Path(path)
         require(await clip.exists(), "no file was written")
@@ -61,14 +61,17 @@ async def make_glimpse(bench: Bench, recipe: Recipe, at: int) -> Part:
         at=round(float(glimpse.grid.time(first)), 3),
         duration_seconds=seconds if glimpse.kind == "preview" else None,
     )
-    return Part(output, [file])
+    return Part(Still(output, transparent), [file])
 
 
-async def _draw_representative(bench: Bench, recipe: Recipe, glimpse: Glimpse, path: Path) -> int:
+async def _draw_representative(
+    bench: Bench, recipe: Recipe, glimpse: Glimpse, path: Path
+) -> tuple[int, bool]:
     grid = glimpse.grid
     for first in dict.fromkeys(int(share * grid.frames) for share in _TRIED_FIRST):
-        if await _draw(bench, recipe, glimpse, first, path) >= _GOOD_ENOUGH:
-            return first
+        score, transparent = await _draw(bench, recipe, glimpse, first, path)
+        if score >= _GOOD_ENOUGH:
+            return first, transparent
     samples, every = bench.path(".gray"), max(1, grid.frames // _SEARCHED)
     cut = await cut_of(bench, recipe, grid.time(0), grid.time(grid.frames))
     async with diagnosed(bench, recipe, cut):
@@ -77,18 +80,20 @@ async def _draw_representative(bench: Bench, recipe: Recipe, glimpse: Glimpse, p
         )
         scores = await _scores(samples)
     first = every * scores.index(max(scores))
-    await _draw(bench, recipe, glimpse, first, path)
-    return first
+    _, transparent = await _draw(bench, recipe, glimpse, first, path)
+    return first, transparent
 
 
-async def _draw(bench: Bench, recipe: Recipe, glimpse: Glimpse, first: int, path: Path) -> float:
-    """Write the glimpse from frame `first` on, and return how much there is to see in that."""
+async def _draw(
+    bench: Bench, recipe: Recipe, glimpse: Glimpse, first: int, path: Path
+) -> tuple[float, bool]:
+    """Write the glimpse from frame `first` on. Returns its score, and whether it had alpha."""
     grid, samples, threads = glimpse.grid, bench.path(".gray"), bench.context.threads()
     then, arguments = _encoder(recipe, glimpse, threads)
     tap = Tap(label="glimpse", grid=grid, size=glimpse.size, then=then)
     cut = await cut_of(bench, recipe, grid.time(first), grid.time(first + glimpse.frames))
     async with diagnosed(bench, recipe, cut):
-        await render(
+        _, account = await render(
             bench,
             recipe,
             cut,
@@ -97,7 +102,7 @@ async def _draw(bench: Bench, recipe: Recipe, glimpse: Glimpse, first: int, path
         )
         scores = await _scores(samples)
         require(len(scores) == glimpse.frames, f"it has {len(scores)} of {glimpse.frames} frames")
-    return scores[0]
+    return scores[0], account.transparent
 
 
 def _sample(grid: Grid, path: Path, every: int = 1) -> tuple[Tap, list[str]]:

@@ -62,7 +62,8 @@ def finish_ladder(
             "decodes",
         ),
         duration_seconds=round(recipe.timeline.seconds, 3),
-        total_bytes=sum(sum(stream.sizes) for stream in every),
+        total_bytes=sum(sum(stream.sizes) + stream.header_bytes for stream in every)
+        + sum(len(str(playlist.content).encode()) for playlist in (master, *others)),
         renditions=tuple(
             Rung(
                 **picture_facts(recipe, rendition),
@@ -104,6 +105,7 @@ def _streams(recipe: Recipe, ladder: Ladder, records: Records) -> _Streams | Non
                 codecs=boxes.codecs(header),
                 seconds=ladder.lengths(ready),
                 sizes=sizes[:ready],
+                header_bytes=len(header),
                 cap=rendition.encoding.max_bit_rate or 0,
                 size=rendition.size,
                 rate=rendition.grid.rate,
@@ -122,6 +124,7 @@ def _streams(recipe: Recipe, ladder: Ladder, records: Records) -> _Streams | Non
                     )
                 ],
                 sizes=sizes[:ready],
+                header_bytes=len(header),
                 cap=mix.bit_rate * 11 // 10,
                 channels=mix.channels,
                 language=language_tag(recipe.source.sounds[mix.sound].track.language),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from transcoder.domain.work import Publication
@@ -14,13 +15,19 @@ from transcoder.jobtypes.transcode.facts import picture_facts, sound_facts
 from transcoder.jobtypes.transcode.frames import UNTAGGED
 from transcoder.jobtypes.transcode.outputs import MovieOutput, PictureFacts
 from transcoder.jobtypes.transcode.recipe import Chunk, Mixes, Movie, Recipe, Rendition, Rethink
-from transcoder.media import colour
+from transcoder.media import boxes, chapters, colour, sei, spatial
 from transcoder.media.checks import ExpectedPicture, OutputInvalid, check_media, require
 from transcoder.media.encoders import Encoding
 from transcoder.media.picture import clock_options
 from transcoder.media.process import RunFailed, patience_for
 from transcoder.media.sound import Mix, mix_for
-from transcoder.media.source import VideoTrack
+from transcoder.media.source import Spatial, VideoTrack
+
+_INDEX_FIRST = {
+    "webm": ("-cues_to_front", "1"),
+    "mp4": ("-movflags", "+faststart"),
+    "m4a": ("-movflags", "+faststart"),
+}
 
 
 async def assemble_movie(
@@ -30,25 +37,31 @@ async def assemble_movie(
     chunks: Sequence[Chunk],
     mixes: Mixes | None,
     files: list[Publication],
+    corrections: list[str],
 ) -> MovieOutput:
     rendition, mix = _rendition(recipe, movie), _mix(recipe, movie)
     seconds, copies = recipe.timeline.seconds, movie.copies_picture or movie.copies_sound
     picture = None
-    if rendition:
+    if rendition and recipe.source.picture:
         picture = ExpectedPicture(
             codec=rendition.encoding.codec,
             size=rendition.size,
             grid=rendition.grid,
             pixel_format="yuv420p10le" if rendition.encoding.keep_hdr else "yuv420p",
+            spatial=spatial.kept(recipe.source.picture.track),
         )
     try:
-        path = await _mux(bench, recipe, movie, chunks, mixes)
+        removed = bench.path(".sei")
+        path = await _mux(bench, recipe, movie, chunks, mixes, removed)
+        if movie.copies_picture and await run_sync(_check_copy, path, removed, recipe):
+            corrections.append("Removed user data from the video stream.")
         checks = await check_media(
             bench.runner,
             path,
             picture,
             sounds.expected(mix, seconds) if mix else None,
             copied=movie.copies_picture,
+            chapters=len(recipe.chapters) if movie.has_chapters else 0,
         )
     except (RunFailed, OutputInvalid):
         if copies:
@@ -70,6 +83,20 @@ async def assemble_movie(
         video=PictureFacts(**picture_facts(recipe, rendition)) if rendition else None,
         audio=sound_facts(recipe, mix, movie.copies_sound) if mix else None,
     )
+
+
+def _check_copy(path: Path, removed: Path, recipe: Recipe) -> bool:
+    """Checks all of a copied video, of which the probe saw samples. True if it had user data."""
+    try:
+        messages = sei.read(removed)
+        scale, runs = boxes.frame_durations(path)
+    except (boxes.MalformedMp4, FileNotFoundError):
+        raise OutputInvalid("the copied video is incomplete") from None
+    require(not messages.needed, "its SEI messages cannot be removed")
+    shortest = scale * recipe.timeline.grid.time(1) / 4
+    bunched = sum(frames for frames, ticks in runs[:-1] if ticks < shortest)
+    require(bunched <= 1, "its frames are bunched")
+    return messages.user_data
 
 
 def _hold_to_size(recipe: Recipe, movie: Movie, share: float) -> None:
@@ -98,20 +125,30 @@ def _mix(recipe: Recipe, movie: Movie) -> Mix | None:
 
 
 async def _mux(
-    bench: Bench, recipe: Recipe, movie: Movie, chunks: Sequence[Chunk], mixes: Mixes | None
+    bench: Bench,
+    recipe: Recipe,
+    movie: Movie,
+    chunks: Sequence[Chunk],
+    mixes: Mixes | None,
+    removed: Path,
 ) -> Path:
+    """The SEI messages of a copied video go to `removed` instead."""
     source, path = recipe.source, bench.path(f".{movie.extension}")
     sound = await bench.fetch(mixes.files[movie.mix]) if mixes and movie.mix is not None else None
-    if sound and movie.kind == "audio":
+    has_chapters = movie.has_chapters and bool(recipe.chapters)
+    if sound and movie.kind == "audio" and not has_chapters:
         return sound  # The encoder wrote it whole.
     inputs: list[list[str]] = []
     options: list[str] = []
-    size = 0
+    size, side_output = 0, []
     if movie.copies_picture or movie.copies_sound:
         inputs.append(bench.source.input(*clock_options(recipe.timeline.origin)))
         size += source.bytes
     if movie.copies_picture and source.picture:
-        options += ["-map", f"0:{source.picture.track.index}", *_retag(source.picture.track)]
+        video = ("-map", f"0:{source.picture.track.index}")
+        filters = ",".join([sei.ONLY_PICTURES, *_retag(source.picture.track)])
+        options += [*video, "-bsf:v", filters, "-tag:v", "avc1"]
+        side_output = [*video, "-c", "copy", "-bsf:v", sei.ONLY_SEI, "-f", "data", str(removed)]
     if movie.rendition is not None:
         pieces = [piece for chunk in chunks if (piece := chunk.pieces[movie.rendition])]
         require(pieces and pieces[0].header, "the first chunk is missing")
@@ -127,19 +164,43 @@ async def _mux(
         inputs.append(["-i", str(sound)])
     if (movie.copies_sound or sound) and (language := source.sounds[0].track.language):
         options += ["-metadata:s:a:0", f"language={language}"]
+    is_spatial = source.picture and spatial.kept(source.picture.track) != Spatial()
+    writes_boxes = is_spatial and (movie.kind, movie.extension) == ("video", "mp4")
+    if writes_boxes:
+        options += ["-strict", "unofficial"]  # FFmpeg writes those boxes only then.
+    if has_chapters:
+        listing, number = anyio.Path(bench.path(".txt")), str(len(inputs))
+        write = (
+            chapters.vorbis_comments if movie.extension in ("opus", "flac") else chapters.ffmetadata
+        )
+        await listing.write_text(write(recipe.chapters), "utf-8", "replace")
+        inputs.append(["-f", "ffmetadata", "-i", str(listing)])
+        options += [
+            "-map_metadata:g",
+            f"{number}:g",
+            "-map_metadata:s",
+            "-1",
+            "-map_chapters",
+            number,
+        ]
+    else:
+        options += UNTAGGED
     # The index goes first, so that playback starts before the download ends.
-    front = ("-cues_to_front", "1") if movie.extension == "webm" else ("-movflags", "+faststart")
+    front = _INDEX_FIRST.get(movie.extension, ())
     seconds = recipe.timeline.seconds
     await bench.runner.ffmpeg(
         [
-            *("-copyts", *(word for each in inputs for word in each), *options, "-c", "copy"),
-            *(*UNTAGGED, *front, "-fflags", "+bitexact", str(path)),
+            *("-copyts", *(word for each in inputs for word in each), *side_output),
+            *(*options, "-c", "copy", *front, "-fflags", "+bitexact", str(path)),
         ],
         watch=(lambda done: bench.progress(min(done.seconds / seconds, 1) * 0.8))
         if movie.rendition is None
         else None,
         patience=patience_for(size),  # Moving the index to the front reports no progress.
     )
+    if writes_boxes:
+        # FFmpeg 9 adds Apple's box, which says less and overrides the others when it is read.
+        await run_sync(boxes.blank_video_box, path, b"vexu")
     return path
 
 
@@ -147,10 +208,8 @@ def _retag(track: VideoTrack) -> Iterator[str]:
     """Write into a copied stream the colour tags that it lacks."""
     tags = colour.delivered(track)
     if replace(track.colour, full_range=False) != tags:
-        yield "-bsf:v"
         yield (
             f"h264_metadata=matrix_coefficients={colour.MATRICES[str(tags.matrix)]}"
             f":colour_primaries={colour.PRIMARIES[str(tags.primaries)]}"
             f":transfer_characteristics={colour.TRANSFERS[str(tags.transfer)]}"
         )
-    yield from ("-tag:v", "avc1")

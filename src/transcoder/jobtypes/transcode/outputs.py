@@ -42,10 +42,7 @@ class Rung(PictureFacts, frozen=True, kw_only=True):
 
 
 class HlsOutput(Checked, frozen=True, kw_only=True):
-    """Its `bytes` are those of the master playlist, and `totalBytes` those of all its segments."""
-
     duration_seconds: float
-    total_bytes: int
     renditions: tuple[Rung, ...]
     audio: tuple[SoundFacts, ...]
 

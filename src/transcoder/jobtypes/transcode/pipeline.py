@@ -16,7 +16,7 @@ from transcoder.jobtypes.transcode.assembly import assemble
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.chunks import encode_chunk
 from transcoder.jobtypes.transcode.glimpses import make_glimpse
-from transcoder.jobtypes.transcode.intake import examine
+from transcoder.jobtypes.transcode.intake import examine, is_remuxed
 from transcoder.jobtypes.transcode.payload import TranscodePayload
 from transcoder.jobtypes.transcode.planner import plan
 from transcoder.jobtypes.transcode.recipe import Lessons, Recipe, Rethink, SegmentRun, Stretch
@@ -80,7 +80,7 @@ class Pipeline:
         bench = (await self.studio.bench(context)).reading(recipe.source)
         try:
             if kind == "encode":
-                if recipe.source.jumps:  # The mended copy was the planning task's own.
+                if is_remuxed(recipe.source, recipe.lessons):  # That copy was another task's.
                     bench, _ = await examine(bench, self.settings, recipe.lessons)
                 return await _do_it_all(dataclasses.replace(bench, alone=True), recipe)
             if kind == "assemble":

@@ -1,7 +1,7 @@
 """Plans a job. A pure function of what was found and what was asked for."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TypeVar
@@ -21,6 +21,7 @@ from transcoder.jobtypes.transcode.recipe import (
     Rendition,
     Storyboard,
 )
+from transcoder.media import chapters
 from transcoder.media.encoders import SHORTEST_SIDE, SOFTWARE, Codec, Encoding, rung_cap
 from transcoder.media.geometry import box, displayed, fills, fit
 from transcoder.media.sound import FORMATS, Mix, mix_for
@@ -31,6 +32,7 @@ T = TypeVar("T")
 
 TEXT_SUBTITLES = (
     *("subrip", "srt", "ass", "ssa", "mov_text", "webvtt", "text", "microdvd", "subviewer", "sami"),
+    "eia_608",
 )
 _KEYFRAME_SECONDS = 8
 _MOST_THUMBNAILS = 10_000
@@ -116,12 +118,15 @@ class _Draft:
         left_out = [
             f"Audio track {s.track.index} ({s.track.language}) was left out." for s in others
         ]
-        if self.source.strays:
-            left_out.append("Some timestamps are damaged. The frames that bore them were left out.")
-        if self.source.subtitles and not any(
-            w.kind == "subtitles" for w in self.payload.outputs or ()
-        ):
-            left_out.append("The subtitles were left out: no `subtitles` output was asked for.")
+        if not any(wish.kind == "subtitles" for wish in self.payload.outputs or ()):
+            left_out += self._subtitles_left_out()
+        kept = chapters.within(self.source.chapters, self.timeline.origin, self.timeline.seconds)
+        lacking = [movie.name for movie in self.movies if not movie.has_chapters]
+        lacking += [self.ladder.name] if self.ladder else []
+        if kept:
+            left_out += [
+                f"The chapters were left out of {name}, which cannot hold them." for name in lacking
+            ]
         return Recipe(
             source=self.source
             if self.ladder
@@ -137,8 +142,22 @@ class _Draft:
             subtitles=self.subtitles,
             loudness=self.payload.loudness,
             lessons=self.lessons,
+            chapters=tuple(kept),
             warnings=(*self.source.warnings, *self.warnings, *left_out),
         )
+
+    def _subtitles_left_out(self) -> Iterator[str]:
+        if self.source.subtitles:
+            yield "The subtitles were left out: no `subtitles` output was asked for."
+        if self.source.picture and self.source.picture.track.captions:
+            encoded = {
+                m.name: self.renditions[m.rendition] for m in self.movies if m.rendition is not None
+            }
+            lacking = [
+                name for name, rendition in encoded.items() if not rendition.encoding.captions
+            ]
+            for name in (*lacking, *([self.ladder.name] if self.ladder else ())):
+                yield f"The closed captions were left out of {name}. A `subtitles` output has them."
 
     def _video(self, name: str, wish: wishes.Video) -> None:
         source, container = self.source, wish.container or "mp4"
@@ -165,6 +184,10 @@ class _Draft:
                 max_bit_rate=min(caps, default=None),
                 keyframe_interval=max(1, min(round(_KEYFRAME_SECONDS * grid.rate.exact), 300)),
             )
+            # Each frame holds two bytes of the captions, so none may be dropped.
+            keeps_frames = grid.rate.exact >= source.picture.stored_rate
+            if track.captions and wish.codec == "h264" and keeps_frames:
+                encoding = replace(encoding, encoder=SOFTWARE["h264"], captions=True)
             rendition = Rendition(size=size, grid=grid, encoding=encoding)
         elif budget is not None and budget < 0:
             raise self._too_small(name, wish.max_bytes)
@@ -185,6 +208,7 @@ class _Draft:
                 copies_picture=copies_picture,
                 copies_sound=copies_sound,
                 max_bytes=wish.max_bytes,
+                has_chapters=True,
             )
         )
 
@@ -215,6 +239,7 @@ class _Draft:
             FORMATS[wish.codec],
         )
         copies = self._may_copy and not wish.bitrate and self._copies(mix)
+        fit_comments = len(self.source.chapters) < chapters.MOST_IN_COMMENTS
         self.movies.append(
             Movie(
                 name=name,
@@ -223,6 +248,7 @@ class _Draft:
                 content_type=format.content_type,
                 mix=None if copies else _shared(self.mixes, mix),
                 copies_sound=copies,
+                has_chapters=wish.codec in ("aac", "mp3") or (wish.codec != "wav" and fit_comments),
             )
         )
 
@@ -297,7 +323,8 @@ class _Draft:
             if track not in text
         ]
         self.source = replace(self.source, subtitles=text)
-        self.subtitles = name if text else None
+        has_captions = self.source.picture and self.source.picture.track.captions
+        self.subtitles = name if text or has_captions else None
 
     def _track(self, name: str) -> VideoTrack:
         if not self.source.picture:

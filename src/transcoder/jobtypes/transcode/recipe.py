@@ -4,17 +4,19 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from transcoder.domain.work import StoredFile
+from transcoder.jobtypes.transcode.outputs import ImageOutput
+from transcoder.media.accounting import AudioAccount, VideoAccount
 from transcoder.media.encoders import Encoding
 from transcoder.media.sound import AAC_FRAME, Mix
-from transcoder.media.source import Ratio, Shape, Size, Source
+from transcoder.media.source import Chapter, Ratio, Shape, Size, Source, Span
 from transcoder.media.timeline import Grid, Timeline
 
 # Raise it whenever a change makes chunks, or these structs, unfit to join an earlier release's.
-RECIPE_VERSION = 1
+RECIPE_VERSION = 2
 
 
 class Lessons(Struct, frozen=True, kw_only=True):
@@ -26,6 +28,14 @@ class Lessons(Struct, frozen=True, kw_only=True):
     software: bool = False
     steady_sound: bool = False
     shapes: tuple[Shape, ...] = ()
+    captions: bool = False
+    scan_views: bool = False  # The orientation changes where the probe did not look.
+    strip_orientation: bool = False  # FFmpeg 5.1 rebuilds its filters when a frame states one.
+    rate_doublings: int = 0  # The planned frame rate dropped too many frames.
+    video_span: Span | None = None  # As the decoder found it.
+    video_frames: int = 0  # Set if they must be spaced evenly, as their timestamps are unusable.
+    audio_ends: dict[int, float] = {}  # By the sound's number, as the decoder found it.
+    audio_by_count: tuple[int, ...] = ()  # The sounds whose timestamps are unusable.
     squeezes: dict[str, tuple[float, ...]] = {}  # By output: each cut made to its bit rate.
 
 
@@ -56,6 +66,7 @@ class Movie(Struct, frozen=True, kw_only=True):
     copies_picture: bool = False
     copies_sound: bool = False
     max_bytes: int | None = None
+    has_chapters: bool = False
 
 
 class Ladder(Struct, frozen=True, kw_only=True):
@@ -130,7 +141,18 @@ class Recipe(Struct, frozen=True, kw_only=True):
     loudness: float | None = None
     gains: tuple[float | None, ...] = ()  # In dB, for each of the source's sounds.
     lessons: Lessons = Lessons()
+    chapters: tuple[Chapter, ...] = ()  # On the output's clock.
     warnings: tuple[str, ...] = ()
+
+    @property
+    def keeps_start(self) -> bool:
+        """Whether no trim has removed the start of the source."""
+        return not self.timeline.trimmed or self.timeline.origin <= self.source.span.start + 0.05
+
+    @property
+    def keeps_end(self) -> bool:
+        end = self.timeline.origin + self.timeline.seconds
+        return not self.timeline.trimmed or end >= self.source.span.end - 0.001
 
 
 class Stretch(Struct, frozen=True):
@@ -160,14 +182,24 @@ class Chunk(Struct, frozen=True, kw_only=True):
     thumbnails: tuple[StoredFile | None, ...] = ()  # One for each storyboard.
     passage: tuple[int | None, int | None] = (None, None)
     damaged: bool = False
+    account: VideoAccount = field(default_factory=VideoAccount)
+
+
+class Still(Struct, frozen=True):
+    """A finished poster or preview."""
+
+    output: ImageOutput
+    transparent: bool
 
 
 class SoundRun(Struct, frozen=True, kw_only=True):
     run: SegmentRun
     pieces: tuple[Piece, ...]  # One for each of the ladder's mixes.
     damaged: bool = False
+    accounts: dict[int, AudioAccount] = {}  # By the sound's number. Only the last run has them.
 
 
 class Mixes(Struct, frozen=True, kw_only=True):
     files: tuple[StoredFile, ...]
     damaged: bool = False
+    accounts: dict[int, AudioAccount] = {}

@@ -116,7 +116,10 @@ def _others(recipe: Recipe) -> Iterator[Step]:
     if recipe.mixes:
         yield _step("sound", None, recipe.timeline.seconds * _SOUND_COST * len(recipe.mixes))
     if recipe.subtitles:
-        yield _step("subtitles", None, 0)
+        picture, frames = recipe.source.picture, recipe.timeline.grid.frames
+        # Closed captions come out of the decoder.
+        decoded = picture.track.shape.size.area if picture and picture.track.captions else 0
+        yield _step("subtitles", None, frames * decoded * _DECODE_COST)
     for at, glimpse in enumerate(recipe.glimpses):
         yield _step("glimpse", at, 0.2 + 0.01 * glimpse.frames)
 

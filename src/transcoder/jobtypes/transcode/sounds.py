@@ -17,9 +17,11 @@ from transcoder.domain.work import Part, Publication
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.frames import UNTAGGED
 from transcoder.jobtypes.transcode.recipe import Mixes, Piece, Recipe, Rethink, SegmentRun, SoundRun
+from transcoder.jobtypes.transcode.reconciling import reconcile_audio
 from transcoder.jobtypes.transcode.segments import Track, check_ends, publish_segments
-from transcoder.media import boxes, fragments
+from transcoder.media import accounting, boxes, fragments
 from transcoder.media import sound as sounds
+from transcoder.media.accounting import AudioAccount
 from transcoder.media.checks import ExpectedSound, OutputInvalid, check_media, require
 from transcoder.media.decoding import Decoded, decode
 from transcoder.media.log import Log, Progress, Sign
@@ -27,7 +29,7 @@ from transcoder.media.picture import clock_options
 from transcoder.media.process import RunFailed
 from transcoder.media.seeking import may_stray
 from transcoder.media.sound import AAC_FRAME, FORMATS, Mix
-from transcoder.media.source import Span
+from transcoder.media.source import Sound, Span
 from transcoder.media.timeline import FORGIVEN_SECONDS
 
 # AAC frames that a run encodes past each end and throws away. Its encoder is then in the same
@@ -56,12 +58,12 @@ async def encode_mixes(bench: Bench, recipe: Recipe, params: None = None) -> Par
         for mix, path in zip(recipe.mixes, paths, strict=True)
     ]
     async with _diagnosed(bench, recipe, [0]):
-        log = await _render(bench, recipe, outputs, _watch(bench, seconds))
+        log, accounts = await _render(bench, recipe, outputs, _watch(bench, seconds), counted=True)
         for mix, path in zip(recipe.mixes, paths, strict=True):
             await check_media(bench.runner, path, None, expected(mix, seconds))
-    damaged = await _review(bench, recipe, [0], log)
+    damaged = await _review(bench, recipe, [0], log, accounts)
     files = [await bench.keep(path) for path in paths]
-    return Part(Mixes(files=tuple(files), damaged=damaged))
+    return Part(Mixes(files=tuple(files), damaged=damaged, accounts=accounts))
 
 
 def expected(mix: Mix, seconds: float) -> ExpectedSound:
@@ -93,18 +95,22 @@ async def encode_segments(bench: Bench, recipe: Recipe, run: SegmentRun) -> Part
     length = float(ladder.time(run.stop) - ladder.time(run.first))
     numbers = [mix.sound for mix in ladder.mixes]
     async with _diagnosed(bench, recipe, numbers):
-        log = await _render(bench, recipe, outputs, _watch(bench, length))
+        # Every run decodes from the start, so the last one reads all of it.
+        is_last = run.stop == ladder.segments
+        log, accounts = await _render(
+            bench, recipe, outputs, _watch(bench, length), counted=is_last
+        )
         tracks = [
             await run_sync(_read_track, *each) for each in zip(paths, spans, cuts, strict=True)
         ]
-    damaged = await _review(bench, recipe, numbers, log)
+    damaged = await _review(bench, recipe, numbers, log, accounts)
     files: list[Publication] = []
     pieces: list[Piece] = []
     for mix, track, each in zip(ladder.mixes, tracks, cuts, strict=True):
-        await check_ends(bench, track, each, ends=run.stop == ladder.segments)
+        await check_ends(bench, track, each, ends=is_last)
         folder = f"{ladder.name}/{ladder.sound_folder(mix)}"
         pieces.append(await publish_segments(bench, track, each, run.first, folder, "audio", files))
-    return Part(SoundRun(run=run, pieces=tuple(pieces), damaged=damaged), files)
+    return Part(SoundRun(run=run, pieces=tuple(pieces), damaged=damaged, accounts=accounts), files)
 
 
 def _read_track(path: Path, encoded: range, cuts: Sequence[int]) -> Track:
@@ -184,7 +190,8 @@ async def _render(
     outputs: Outputs,
     watch: Callable[[Progress], None] | None,
     then: str = "anull",
-) -> Log:
+    counted: bool = False,
+) -> tuple[Log, dict[int, AudioAccount]]:
     """Every run enters the source at the same place, so that all count the same samples."""
     source, origin = recipe.source, recipe.timeline.origin
     used = {mix.sound: source.sounds[mix.sound] for mix, _, _ in outputs}
@@ -203,15 +210,17 @@ async def _render(
                 partner=None,
             )
             span = Span(sound.span.start + shift, sound.span.end + shift)
-            used[number] = replace(sound, track=track, span=span)
+            used[number] = Sound(track, span)
     elif source.container in ("mov", "matroska", "mpegts") and not (
-        recipe.lessons.one_task or source.jumps
+        recipe.lessons.one_task or source.jumps or source.retimed
     ):
         seek = origin - _SEEK_MARGIN if origin - _SEEK_MARGIN > source.span.start else None
     # Filters that were rebuilt for a new layout or rate would lose count, so a change is an error.
     options = ("-vn", "-sn", "-reinit_filter", "0", *reader.pixel_guard)
     arguments = reader.input(*clock_options(origin, seek), *options)
+    chains = []
     for at, (mix, samples, output) in enumerate(outputs):
+        is_first = all(earlier.sound != mix.sound for earlier, _, _ in outputs[:at])
         filters = sounds.filters(
             used[mix.sound],
             mix.sample_rate,
@@ -220,16 +229,29 @@ async def _render(
             layouts=bench.toolchain.layouts,
             gain=recipe.gains[mix.sound] if recipe.gains else None,
             strays=may_stray(source),
+            counted_as=mix.sound if counted and is_first else None,
         )
-        chain = f"{sounds.feed(used[mix.sound].track)}{','.join([*filters, then])}[a{at}]"
-        arguments += ["-filter_complex", chain, "-map", f"[a{at}]", *UNTAGGED, *output]
+        chains.append(f"{sounds.feed(used[mix.sound].track)}{','.join([*filters, then])}[a{at}]")
+        arguments += ["-map", f"[a{at}]", *UNTAGGED, *output]
+    # One graph, and so one thread: the log lines of several would be mixed up.
+    arguments[:0] = ["-filter_complex", ";".join(chains)]
     skipped = max(samples.start / mix.sample_rate for mix, samples, _ in outputs)
     skipped += 0 if seek else max(0, recipe.timeline.origin - source.span.start)
-    log = await bench.runner.ffmpeg(arguments, watch=watch, patience=max(1, skipped / 120))
+    report = bench.path(".log") if counted else None
+    log = await bench.runner.ffmpeg(
+        arguments, watch=watch, patience=max(1, skipped / 120), report=report
+    )
     if Sign.REMIXED in log.signs:
         raise RunFailed(log)
     log.lost_packets += lost_packets
-    return log
+    accounts = {}
+    if report:
+        for number, sound in used.items():
+            kept = sounds.kept_span(sound, origin, may_stray(source))
+            accounts[number] = await run_sync(
+                accounting.read_audio, report, number, kept, recipe.timeline.seconds
+            )
+    return log, accounts
 
 
 async def _steadied(
@@ -252,10 +274,18 @@ async def _steadied(
     return path, shift, log.lost_packets
 
 
-async def _review(bench: Bench, recipe: Recipe, numbers: Sequence[int], log: Log) -> bool:
+async def _review(
+    bench: Bench,
+    recipe: Recipe,
+    numbers: Sequence[int],
+    log: Log,
+    accounts: dict[int, AudioAccount],
+) -> bool:
     """Whether a good run met damage. Too much of it fails the job: the rest would be silence."""
     if log.lost_packets > _FEW_ERRORS:
         await _refuse_if_damaged(bench, recipe, numbers)
+    for number, account in accounts.items():
+        await reconcile_audio(bench, recipe, number, account)
     return log.lost_packets > 0
 
 

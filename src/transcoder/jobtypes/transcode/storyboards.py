@@ -41,8 +41,11 @@ async def assemble_storyboard(
         checks = await check_image(
             bench.runner, sheet, Size(size.width * columns, size.height * rows)
         )
+    sheet_bytes = 0
     for sheet, name in zip(sheets, names, strict=True):
-        files.append((await bench.publish(sheet, f"{board.name}/{name}", "image/jpeg"))[0])
+        file, length = await bench.publish(sheet, f"{board.name}/{name}", "image/jpeg")
+        files.append(file)
+        sheet_bytes += length
 
     times = [*(float(grid.time(n * board.every)) for n in range(count)), recipe.timeline.seconds]
     places = product(names, range(rows), range(columns))
@@ -62,6 +65,7 @@ async def assemble_storyboard(
         kind="sprites",
         path=path,
         bytes=length,
+        total_bytes=length + sheet_bytes,
         content_type=file.content_type,
         checks=("frames", *checks),
         width=size.width,

@@ -1,7 +1,9 @@
-"""Turns the embedded text tracks into WebVTT."""
+"""Turns the embedded text tracks, and closed captions inside the video, into WebVTT."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
+import pysubs2
 from anyio.to_thread import run_sync
 from msgspec import Struct
 
@@ -9,12 +11,18 @@ from transcoder.domain.work import Part
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.outputs import SubtitlesOutput
 from transcoder.jobtypes.transcode.recipe import Recipe
-from transcoder.media import webvtt
+from transcoder.media import cues, retiming, webvtt
 from transcoder.media.checks import require
 from transcoder.media.languages import language_tag
+from transcoder.media.log import Log
+from transcoder.media.picture import clock_options, decoder_options
 from transcoder.media.process import RunFailed, patience_for
-from transcoder.media.source import SubtitleTrack
-from transcoder.media.timeline import Timeline
+from transcoder.media.source import Picture, SubtitleTrack
+from transcoder.media.webvtt import Cue
+
+# These are copied, since FFmpeg's decoders drop text that is not UTF-8 or that looks like a tag.
+_MUXERS = {"subrip": "srt", "text": "srt", "ass": "ass", "webvtt": "webvtt"}
+_LONGEST_ASS = 10 * 3600  # The format has one digit for the hour.
 
 
 class Captions(Struct, frozen=True):
@@ -22,20 +30,29 @@ class Captions(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class _Target:
+    path: Path
+    muxer: str
+    encoder: str
+
+
 async def extract_subtitles(bench: Bench, recipe: Recipe, params: None = None) -> Part:
-    tracks = recipe.source.subtitles
-    paths = {track: bench.path(".vtt") for track in tracks}
-    warnings = []
-    if not await _convert(bench, recipe, paths):
-        for track in tracks:  # One bad track must not cost the others, or the video.
-            if len(tracks) == 1 or not await _convert(bench, recipe, {track: paths[track]}):
-                warnings.append(f"Subtitle track {track.index} was left out: it cannot be read.")
-                del paths[track]
+    found, warnings = await _read_tracks(bench, recipe)
+    picture = recipe.source.picture
+    if (
+        picture
+        and picture.track.captions
+        and (shown := await _closed_captions(bench, recipe, picture))
+    ):
+        found[
+            SubtitleTrack(index=picture.track.index, codec="eia_608", title="Closed captions")
+        ] = shown
     outputs, files = [], []
-    for number, (track, path) in enumerate(paths.items(), 1):
-        text, cues = await run_sync(_retimed, path, recipe.timeline)
+    for number, (track, shown) in enumerate(found.items(), 1):
         language = language_tag(track.language)
         name = f"{recipe.subtitles}/{number}.{language or 'und'}.vtt"
+        text = await run_sync(webvtt.write, shown)
         file, size = await bench.publish_data(text.encode(), name, webvtt.CONTENT_TYPE)
         files.append(file)
         outputs.append(
@@ -46,7 +63,7 @@ async def extract_subtitles(bench: Bench, recipe: Recipe, params: None = None) -
                 bytes=size,
                 content_type=file.content_type,
                 checks=("cues",),
-                cues=cues,
+                cues=len(shown),
                 language=language,
                 title=track.title and "".join(filter(str.isprintable, track.title)),
                 forced=track.forced,
@@ -55,19 +72,84 @@ async def extract_subtitles(bench: Bench, recipe: Recipe, params: None = None) -
     return Part(Captions(tuple(outputs), tuple(warnings)), files)
 
 
-async def _convert(bench: Bench, recipe: Recipe, paths: dict[SubtitleTrack, Path]) -> bool:
+async def _read_tracks(
+    bench: Bench, recipe: Recipe
+) -> tuple[dict[SubtitleTrack, list[Cue]], list[str]]:
+    targets = {track: _target(bench, recipe, track.codec) for track in recipe.source.subtitles}
+    log = await _write_tracks(bench, recipe, targets) if targets else None
+    are_whole = log is not None and not log.shows_damage
+    found, warnings = {}, []
+    for track, target in targets.items():
+        if not are_whole and len(targets) > 1:  # One bad track must not cost the others.
+            log = await _write_tracks(bench, recipe, {track: target})
+        origin, language = recipe.timeline.origin, language_tag(track.language)
+        seconds = recipe.timeline.seconds
+        shown = await run_sync(_read_cues, target, language, origin, seconds) if log else None
+        if log is None or shown is None:
+            warnings.append(f"Subtitle track {track.index} was left out: it cannot be read.")
+            continue
+        if log.lost_packets:
+            warnings.append(f"Some cues of subtitle track {track.index} cannot be read.")
+        found[track] = shown
+    return found, warnings
+
+
+def _target(bench: Bench, recipe: Recipe, codec: str) -> _Target:
+    muxer = "ass" if codec == "eia_608" else _MUXERS.get(codec, "srt")
+    if muxer == "ass" and recipe.source.span.end >= _LONGEST_ASS:
+        return _Target(bench.path(""), "srt", "srt")
+    return _Target(bench.path(""), muxer, "copy" if codec in _MUXERS else muxer)
+
+
+async def _write_tracks(
+    bench: Bench, recipe: Recipe, targets: dict[SubtitleTrack, _Target]
+) -> Log | None:
     arguments = bench.source.input("-copyts", "-vn", "-an", *bench.source.pixel_guard)
-    for track, path in paths.items():
-        arguments += ["-map", f"0:{track.index}", "-c:s", "webvtt", "-f", "webvtt", str(path)]
+    for track, target in targets.items():
+        arguments += ["-map", f"0:{track.index}", "-c:s", target.encoder]
+        arguments += ["-f", target.muxer, str(target.path)]
     try:
-        await bench.runner.ffmpeg(arguments, patience=patience_for(recipe.source.bytes))
+        return await bench.runner.ffmpeg(arguments, patience=patience_for(recipe.source.bytes))
     except RunFailed:
-        return False
-    return True
+        return None
 
 
-def _retimed(path: Path, timeline: Timeline) -> tuple[str, int]:
-    text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
-    require(text.startswith("WEBVTT"), "the subtitles were not written")
-    cues = list(webvtt.within(webvtt.read(text), timeline.origin, timeline.seconds))
-    return webvtt.write(cues), len(cues)
+async def _closed_captions(bench: Bench, recipe: Recipe, picture: Picture) -> list[Cue]:
+    """FFmpeg offers them only through its `movie` filter, which takes the file's name as syntax.
+
+    So they are first carried into a video of tiny frames, whose name is ours.
+    """
+    tiny, start = bench.path(".mkv"), recipe.source.span.start
+    filters = [*retiming.video_filters(picture, start), "scale=16:16:flags=neighbor,format=yuv420p"]
+    await bench.runner.ffmpeg(
+        [
+            *bench.source.input(
+                *(*clock_options(start), *decoder_options(picture.track, bench.toolchain.decoders)),
+                *("-skip_loop_filter", "all", "-skip_idct", "all", *bench.source.pixel_guard),
+            ),
+            *("-map", f"0:{picture.track.index}", "-vf", ",".join(filters)),
+            *("-fps_mode", "passthrough", "-enc_time_base", "1/1000"),
+            *("-c:v", "libx264", "-preset", "ultrafast", "-a53cc", "1", str(tiny)),
+        ]
+    )
+    target = _target(bench, recipe, "eia_608")
+    await bench.runner.ffmpeg(
+        [
+            *("-copyts", "-f", "lavfi", "-i", f"movie={tiny.name}[out0+subcc]", "-map", "0:s"),
+            *("-c:s", target.encoder, "-f", target.muxer, str(target.path)),
+        ],
+        patience=1 + recipe.source.span.end / 3600 - start / 3600,
+    )
+    origin = recipe.timeline.origin - start
+    return await run_sync(_read_cues, target, None, origin, recipe.timeline.seconds) or []
+
+
+def _read_cues(
+    target: _Target, language: str | None, origin: float, seconds: float
+) -> list[Cue] | None:
+    require(target.path.exists(), "the subtitles were not written")
+    try:
+        found = cues.read(target.path.read_bytes(), target.muxer, language)
+    except (pysubs2.exceptions.Pysubs2Error, ValueError):
+        return None
+    return list(webvtt.within(found, origin, seconds))

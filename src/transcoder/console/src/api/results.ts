@@ -23,7 +23,7 @@ export interface Output {
   path: string;
   bytes: number;
   checks?: string[];
-  totalBytes?: number;
+  totalBytes: number;
   width?: number;
   height?: number;
   video?: Picture;

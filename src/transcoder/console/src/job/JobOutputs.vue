@@ -31,7 +31,7 @@ function download(output: Output) {
         <div>
           <p class="line">
             <strong>{{ output.path }}</strong>
-            <span class="muted">{{ bytes(output.totalBytes ?? output.bytes) }}</span>
+            <span class="muted">{{ bytes(output.totalBytes) }}</span>
           </p>
           <p v-for="line in outputLines(output)" :key="line" class="muted small">{{ line }}</p>
           <p v-if="Array.isArray(output.checks)" class="checks small" data-tone="good">

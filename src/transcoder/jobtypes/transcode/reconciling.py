@@ -1,0 +1,127 @@
+"""Holds the plan to what the decoder really read.
+
+Content that neither the output nor a stated correction accounts for is never published. The job is
+planned again: first from every packet, then from the decoder's own findings.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.bench import Bench
+from transcoder.jobtypes.transcode.recipe import Lessons, Recipe, Rethink
+from transcoder.media.accounting import AudioAccount, VideoAccount
+from transcoder.media.cadence import evenly_spaced
+from transcoder.media.decoding import decode
+from transcoder.media.source import Ratio, Retiming, Source, Span
+from transcoder.media.timeline import HIGHEST_RATE
+
+# Losses under these shares are stated in the result. More means that the plan is wrong.
+_SAMPLING_ERROR, _JITTER = 0.01, 0.1
+_FEW_FRAMES = 2
+_PRIMING_SECONDS = 0.25  # The most audio that an encoder puts before the start.
+
+
+def reconcile_tags(recipe: Recipe, account: VideoAccount) -> None:
+    """Plans again if the frames carry what the probe's few did not."""
+    assert recipe.source.picture is not None
+    track, lessons = recipe.source.picture.track, recipe.lessons
+    found: dict[str, Any] = {}
+    if account.captions and not track.captions:
+        found["captions"] = True
+    is_turned = bool(track.rotation or track.mirrored)
+    turns = len(account.rotations) > 1 or (any(account.rotations) and not is_turned)
+    if turns and not (track.oriented_by_frames or lessons.scan_views):
+        found["scan_views"] = True
+    if account.rebuilt and not lessons.strip_orientation:
+        found |= {"strip_orientation": True, "one_task": True}
+    if found:
+        raise Rethink(lessons, **found)
+
+
+async def reconcile_video(bench: Bench, recipe: Recipe, account: VideoAccount) -> None:
+    source, lessons, origin = recipe.source, recipe.lessons, recipe.timeline.origin
+    picture = source.picture
+    assert picture is not None
+
+    def is_many(frames: int, share: float) -> bool:
+        return frames > max(_FEW_FRAMES, share * account.read)
+
+    if not source.scanned and (account.outside or is_many(account.lost, _SAMPLING_ERROR)):
+        raise Rethink(lessons, scan_all=True)
+    too_fast = (
+        is_many(account.too_close, _SAMPLING_ERROR if picture.cadence.constant else _JITTER)
+        and float(picture.cadence.rate) < HIGHEST_RATE - 1
+    )
+    disordered = is_many(account.out_of_order, _JITTER)
+    if not (account.outside or too_fast or disordered):
+        return
+    if too_fast:
+        raise Rethink(lessons, rate_doublings=lessons.rate_doublings + 1)
+    if not bench.alone:  # One task's account covers the whole video.
+        raise Rethink(lessons, one_task=True)
+    assert account.first is not None
+    assert account.last is not None
+    step = float(1 / picture.stored_rate)
+    span = Span(
+        min(picture.span.start, origin + account.first),
+        max(picture.span.end, origin + account.last + step),
+    )
+    if disordered and not lessons.video_frames:
+        decoded = await decode(bench.source, picture.track.index, None, None)
+        raise Rethink(lessons, video_span=span, video_frames=decoded.frames)
+    if account.outside and not lessons.video_span:
+        raise Rethink(lessons, video_span=span)
+    raise JobFailed("input_damaged", "The video's timestamps do not account for its frames.")
+
+
+async def reconcile_audio(bench: Bench, recipe: Recipe, number: int, account: AudioAccount) -> None:
+    source, lessons = recipe.source, recipe.lessons
+    sound = source.sounds[number]
+
+    def is_much(seconds: float, share: float) -> bool:
+        return seconds > max(_PRIMING_SECONDS, share * account.read)
+
+    cut_off = recipe.keeps_end and account.after > 0
+    lost = account.overlapping + account.outliers
+    if not source.scanned and (cut_off or is_much(lost, _SAMPLING_ERROR)):
+        raise Rethink(lessons, scan_all=True)
+    # With no video to keep in sync with, the timestamps matter less than the samples.
+    overlaps = is_much(account.overlapping, _JITTER if source.picture else 0)
+    if not (cut_off or overlaps):
+        return
+    if number in lessons.audio_by_count:
+        raise JobFailed("input_damaged", "The audio's timestamps do not account for its samples.")
+    decoded = await decode(bench.source, sound.track.index, None, None)
+    seconds = max(decoded.seconds, decoded.samples / sound.track.sample_rate)
+    counted_end = sound.span.start + seconds
+    if overlaps or number in lessons.audio_ends:
+        ends, by_count = {number: counted_end}, (*lessons.audio_by_count, number)
+    else:
+        ends, by_count = {number: max(decoded.end, counted_end)}, lessons.audio_by_count
+    raise Rethink(lessons, audio_ends=lessons.audio_ends | ends, audio_by_count=by_count)
+
+
+def as_decoded(source: Source, lessons: Lessons) -> Source:
+    """The probe's description, corrected by what the decoder found under earlier plans."""
+    sounds = list(source.sounds)
+    for number, sound in enumerate(sounds):
+        heard = Span(sound.span.start, lessons.audio_ends.get(number, sound.span.end))
+        repairs = Retiming(by_count=True) if number in lessons.audio_by_count else sound.retiming
+        sounds[number] = replace(sound, span=heard, retiming=repairs)
+    if picture := source.picture:
+        track = replace(picture.track, captions=picture.track.captions or lessons.captions)
+        picture, span = replace(picture, track=track), lessons.video_span
+        if lessons.video_frames:
+            track = replace(track, telecined=False)
+            picture = evenly_spaced(track, span or picture.span, lessons.video_frames)
+        elif span:
+            last_frame = span.end - float(1 / picture.stored_rate)
+            cadence = replace(picture.cadence, last_frame=last_frame)
+            picture = replace(picture, span=span, cadence=cadence)
+        if lessons.rate_doublings:
+            rate = min(picture.stored_rate * 2**lessons.rate_doublings, HIGHEST_RATE)
+            cadence = replace(picture.cadence, rate=Ratio.of(rate), constant=False)
+            picture = replace(picture, track=replace(track, telecined=False), cadence=cadence)
+    return replace(source, picture=picture, sounds=tuple(sounds))
