@@ -1,10 +1,12 @@
 """With no language named, each page's script and languages are found."""
 
+import random
 import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from reportlab.pdfbase import ttfonts
 
 from tests.integration.ocr.documents import Writer, as_tiff, drawn, error_rate
@@ -82,6 +84,16 @@ async def test_two_languages_on_one_page_are_both_read(read, scan, page):
 async def test_a_turned_page_in_another_script_is_put_upright(read, scan, angle):
     run = await read(scan("rus", angle=angle))
     assert (run.text, run.pages[0]["rotation"]) == (TEXTS["rus"], angle)
+
+
+async def test_a_few_lines_on_a_grainy_page_get_their_language(read, tmp_path):
+    page = Image.new("L", (1700, 2200), 255)
+    page.paste(drawn(written(tmp_path / "a.pdf", TEXTS["spa"]), dpi=200)[0], (100, 100))
+    dice = random.Random(1)
+    grain = Image.frombytes("L", page.size, dice.randbytes(page.width * page.height))
+    Image.blend(page, grain, 0.18).save(tmp_path / "grainy.tif")
+    run = await read(tmp_path / "grainy.tif")
+    assert (run.text, run.result["languages"]) == (TEXTS["spa"], ["spa"])
 
 
 async def test_an_english_page_tries_no_other_language(read, scan):

@@ -68,7 +68,8 @@ def find_script(
         if script == "Han":  # These have too few characters in common for one to stand for all.
             languages = [name for name, _ in SCRIPTS[script]] + [*VERTICAL] * (90 in samples)
         trials += [trial(script, language) for language in languages if language in available]
-        if trials and max(trials)[0] > _CERTAIN:
+        # Tesseract is less sure of Greek than of the others, and no later script is like it.
+        if trials and max(trials)[0] > (_READABLE if script == "Greek" else _CERTAIN):
             break
     if trials and max(trials)[0] > max(_READABLE, latin + 10):
         return max(trials)[1:]

@@ -75,11 +75,10 @@ def read_scan(picture: Image, recogniser: Recogniser) -> Reading:
             if confidence(other) > DOUBTFUL and legibility(other) > 1.3 * legibility(words) + 1:
                 ink, words, rotation = other_ink, other, (rotation + turn) % 360
                 break
+    words = _completed(ink, words, recogniser)
     if recogniser.detects and ink.extent:
         ink, words, turn = _in_its_languages(ink, words, recogniser)
         rotation = (rotation + turn) % 360
-    words = _without_specks(words)
-    words += overlooked(ink, words, recogniser)
     _take_out_skew(words)
     return Reading(tilt.turned(picture, rotation), ink, words, rotation, skew)
 
@@ -117,6 +116,11 @@ def overlooked(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[
     ]
 
 
+def _completed(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> list[Word]:
+    words = _without_specks(words)
+    return words + overlooked(ink, words, recogniser)
+
+
 def _in_its_languages(
     ink: Ink, words: list[Word], recogniser: Recogniser
 ) -> tuple[Ink, list[Word], int]:
@@ -129,6 +133,7 @@ def _in_its_languages(
         script, language, turn = found
         recogniser.languages, english = (language,), words
         ink, words = _read_turned(ink, turn, recogniser)
+        words = _completed(ink, words, recogniser)
         earlier.append(words)
         latin = [] if turn else _read_better(english, words)
         own = [word for word in words if not any(each.box.holds(word.box) for each in latin)]
@@ -139,7 +144,7 @@ def _in_its_languages(
             languages = more + languages if is_main else languages + more
     if tuple(languages) != recogniser.languages:
         recogniser.languages = tuple(languages)
-        ink, words = _read_turned(ink, 0, recogniser)
+        words = _completed(*_read_turned(ink, 0, recogniser), recogniser)
         if found and len(languages) > 1 and not turn:
             _unmix_scripts(words, earlier)
     return ink, words, turn
@@ -215,6 +220,10 @@ def _read_turned(ink: Ink, turn: int, recogniser: Recogniser) -> tuple[Ink, list
     if ink.extent is None:
         return ink, []
     words = recogniser.read_area(ink.legible, ink.extent, PAGE, _zoom(ink, ink.all_lines))
+    if not words and (lines := ink.long_lines()):
+        # On a grainy page that is mostly blank, its one threshold falls within the grain.
+        area = around(line.grown(4 * line.height, 2 * line.height) for line in lines)
+        words = recogniser.read_area(ink.legible, area, PAGE, _zoom(ink, lines))
     if (em := usual_size(words)) > 4 * _GOOD_EM and len(words) < 20:  # It confuses the cases.
         words = recogniser.read_area(ink.grey, ink.extent, PAGE, 1.5 * _GOOD_EM / em) or words
     if not words and not ink.all_lines:  # A word or two, perhaps very large.
