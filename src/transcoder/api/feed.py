@@ -36,9 +36,10 @@ class Watcher:
 
 
 class Feed:
-    def __init__(self, lookups: Lookups, broker: Broker) -> None:
+    def __init__(self, lookups: Lookups, broker: Broker, *, has_operator_key: bool) -> None:
         self._lookups = lookups
         self._broker = broker
+        self._has_operator_key = has_operator_key
         self._watchers: dict[UUID | None, set[Watcher]] = {}
         self._changed: set[UUID] = set()
         self._has_changes = anyio.Event()
@@ -87,8 +88,7 @@ class Feed:
 
     async def _spread(self, job_ids: set[UUID]) -> None:
         found = await self._lookups.read_jobs(list(job_ids))
-        key_ids = {watcher.caller.id for watcher in self._everyone() if watcher.caller.id}
-        revoked = await self._lookups.revoked_among(list(key_ids)) if key_ids else set()
+        revoked = await self._revoked_among({watcher.caller.id for watcher in self._everyone()})
         for watcher in self._everyone():
             if watcher.caller.id in revoked:
                 watcher.is_revoked = True
@@ -101,6 +101,16 @@ class Feed:
             for watcher in self._watchers_of(job_id):
                 if watcher.job_id or watcher.caller.confined_to is None:
                     watcher.tell(job_id, None)
+
+    async def _revoked_among(self, caller_ids: set[UUID | None]) -> set[UUID | None]:
+        """None is the operator. If it came with no key, the first key ends its access."""
+        revoked: set[UUID | None] = set()
+        if key_ids := list(filter(None, caller_ids)):
+            revoked.update(await self._lookups.revoked_among(key_ids))
+        has_keyless = None in caller_ids and not self._has_operator_key
+        if has_keyless and await self._lookups.any_key_exists():
+            revoked.add(None)
+        return revoked
 
     def _wake_everyone(self) -> None:
         for watcher in self._everyone():

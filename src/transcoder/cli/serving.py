@@ -102,7 +102,7 @@ async def _api(process: Process, services: Services, lookups: Lookups) -> Api:
         services=services,
         settings=process.api_settings,
         webhook_secret=process.outbound.webhook_secret or await stored_secret(services.db),
-        feed=Feed(lookups, services.broker),
+        feed=Feed(lookups, services.broker, has_operator_key=site.settings.api_key is not None),
         lookups=lookups,
         signer=Signer(link_secret),
         store_id=store_id,

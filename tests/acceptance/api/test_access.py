@@ -181,6 +181,17 @@ def test_revoking_ends_a_keys_requests_streams_and_upload_urls(keyed):
     assert key.key not in listing
 
 
+@pytest.mark.parametrize("operator_key", [{}, {"api_key": "the operator's own key"}])
+def test_the_first_key_ends_the_streams_that_had_none(cluster, operator_key):
+    service = cluster.serve(0, **operator_key)
+
+    with service.events({"id": "."}) as everything:
+        key = json.loads(cluster.run("keys", "create", "first", "--json").stdout)["key"]
+        job = service.submit(jobType="scripted", headers={"Authorization": f"Bearer {key}"})
+
+        assert next(everything, {}).get("id") == (job["id"] if operator_key else None)
+
+
 def test_a_keys_limits_answer_429_with_a_time_to_wait(keyed):
     rated, capped = keyed.key("--requests-per-minute", 3), keyed.key("--max-waiting-jobs", 2)
 
