@@ -65,7 +65,7 @@ class HttpStorage:
             headers=headers,
             # A reply to a write waits for the API's fsync of the whole file.
             timeout=httpx.Timeout(120, connect=5),
-            # The API closes a connection after 5 idle seconds: never race it.
+            # The API or a proxy closes a connection that stays idle: never race it.
             limits=httpx.Limits(max_connections=None, keepalive_expiry=3),
         )
 
