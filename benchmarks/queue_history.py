@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 from benchmarks.queue_job import NOTHING
 from tests.support import backstage
-from transcoder.app.claiming import claim_from_job, claim_oldest
-from transcoder.app.finishing import finish_task
-from transcoder.app.submitting import submit_job
-from transcoder.app.views import list_jobs
+from transcoder.app.jobs.submit import submit_job
+from transcoder.app.jobs.views import list_jobs
+from transcoder.app.tasks.claim import claim_from_job, claim_oldest
+from transcoder.app.tasks.finish import finish_task
 from transcoder.broker import broker as redis
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.jobs import JobFilter, Priority, Status

@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from transcoder.app import context as core
 from transcoder.app.jobtype import JobType
 from transcoder.domain.errors import JobFailed
-from transcoder.domain.keys import is_key
+from transcoder.domain.storage_keys import is_key
 from transcoder.domain.work import (
     Outcome,
     Output,

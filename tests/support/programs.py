@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from unittest.mock import patch
 
-from transcoder.embedded.places import default_cache_dir
+from transcoder.embedded.directories import default_cache_dir
 from transcoder.embedded.programs import Programs
 
 

@@ -7,28 +7,19 @@ from litestar import Litestar, Router
 from litestar.datastructures import State
 from litestar.handlers import HTTPRouteHandler
 
-from transcoder.api import (
-    catalogue,
-    console,
-    downloads,
-    events,
-    jobs,
-    jobtypes,
-    links,
-    metrics,
-    stats,
-    storage,
-    submit,
-    uploads,
-    webhooks,
-)
-from transcoder.api.access import guard
-from transcoder.api.errors import error_reply
-from transcoder.api.health import health_route
-from transcoder.api.middleware import App, logged, with_cors, with_no_store, with_tus
+from transcoder.api import console
+from transcoder.api.access.guard import guard
+from transcoder.api.http.errors import error_reply
+from transcoder.api.http.middleware import App, logged, with_cors, with_no_store, with_tus
+from transcoder.api.jobs import events, submit, webhooks
+from transcoder.api.jobs import routes as jobs
 from transcoder.api.openapi.document import schema_route
+from transcoder.api.operations import catalogue, jobtypes, metrics, stats, storage
+from transcoder.api.operations.health import health_route
+from transcoder.api.playback import downloads, links
 from transcoder.api.state import Api
-from transcoder.app.store import has_marker
+from transcoder.api.uploads import routes as uploads
+from transcoder.storage.marker import has_marker
 
 
 def create_api(api: Api, is_worker_healthy: Callable[[], bool] | None) -> App:

@@ -11,7 +11,7 @@ from litestar import Response, route
 from litestar.exceptions import NotFoundException
 from litestar.params import FromPath
 
-from transcoder.api.access import OPEN
+from transcoder.api.access.guard import OPEN
 from transcoder.api.state import Request, api_of
 
 BUILT = Path(__file__).parent.parent / "console" / "dist"

@@ -5,13 +5,14 @@ from uuid import UUID
 
 import msgspec
 
-from transcoder.app.jobs import job_not_found
-from transcoder.app.ports import Broker, Database
-from transcoder.app.sharing import SharedRead, WeakCache
-from transcoder.app.views import JobView, describe
+from transcoder.app.jobs.actions import job_not_found
+from transcoder.app.jobs.views import JobView, describe
+from transcoder.broker.broker import Broker
+from transcoder.concurrency.single_flight import SingleFlight, WeakCache
 from transcoder.domain.access import Caller, Key
 from transcoder.domain.documents import JobDocument, public_content
 from transcoder.domain.jobs import Job, JobContent
+from transcoder.postgres.database import Database
 
 
 class Lookups:
@@ -20,9 +21,9 @@ class Lookups:
     def __init__(self, db: Database, broker: Broker) -> None:
         self._db = db
         self._broker = broker
-        self._any_key = SharedRead(self._read_any_key)
-        self._keys = SharedRead(self._read_keys)
-        self._jobs = SharedRead(self.read_jobs)
+        self._any_key = SingleFlight(self._read_any_key)
+        self._keys = SingleFlight(self._read_keys)
+        self._jobs = SingleFlight(self.read_jobs)
         self._contents = WeakCache[tuple[UUID, datetime], JobContent]()
 
     async def any_key_exists(self) -> bool:

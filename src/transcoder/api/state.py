@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 from litestar import Request as LitestarRequest
 from litestar.connection import ASGIConnection
 
-from transcoder.api.feed import Feed
+from transcoder.api.access.peers import Peers
+from transcoder.api.access.signing import Signer
+from transcoder.api.jobs.feed import Feed
 from transcoder.api.lookups import Lookups
-from transcoder.api.peers import Peers
 from transcoder.api.settings import ApiSettings
-from transcoder.api.signing import Signer
 from transcoder.app.services import Services
 from transcoder.domain.access import Caller
 

@@ -10,12 +10,12 @@ from uuid import UUID, uuid4
 import anyio
 import msgspec
 
-from transcoder.app.patience import patiently
-from transcoder.app.ports import Storage
-from transcoder.app.store import try_writing
+from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.errors import AttemptFailed, StorageUnavailable
-from transcoder.domain.keys import attempt_prefix
+from transcoder.domain.storage_keys import attempt_prefix
 from transcoder.domain.work import StoredFile
+from transcoder.storage.base import Storage
+from transcoder.storage.marker import try_writing
 
 P = TypeVar("P")
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Context(Generic[P]):
 
     async def locate(self, file: StoredFile) -> str:
         """An absolute path, or a signed URL that honours ranges. Keep the URL out of logs."""
-        return await patiently(self.storage.locate, file.key)
+        return await retry_outages(self.storage.locate, file.key)
 
     async def fetch(self, file: StoredFile) -> Path:
         """The file on this machine, to be read and not changed."""
@@ -76,7 +76,7 @@ class Context(Generic[P]):
         if location.startswith("/"):
             return Path(location)
         copy = self.scratch / uuid4().hex
-        await patiently(self._download, file, copy)
+        await retry_outages(self._download, file, copy)
         return copy
 
     async def save(self, path: Path, name: str) -> StoredFile:
@@ -100,7 +100,7 @@ class Context(Generic[P]):
                     raise AttemptFailed("save_failed", reason) from error
                 raise
 
-        return StoredFile(key, await patiently(put))
+        return StoredFile(key, await retry_outages(put))
 
     async def _can_write(self) -> bool:
         try:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from transcoder.app.ports import Database
 from transcoder.domain.access import Key, Scope, new_secret
+from transcoder.postgres.database import Database
 
 
 async def create_key(
@@ -22,7 +22,7 @@ async def create_key(
 async def create_first_key(db: Database) -> str | None:
     """For a service that others can reach. None if a key is in use already."""
     async with db.unit_of_work() as work:
-        await work.take_turns("the first key")
+        await work.advisory_lock("the first key")
         if any(key.revoked_at is None for key in await work.keys.all()):
             return None
         secret = new_secret()

@@ -2,9 +2,11 @@ from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 
 from transcoder.app.jobtype import JobTypes
-from transcoder.app.ports import Broker, Database, Storage
-from transcoder.domain.addresses import Reach
+from transcoder.broker.broker import Broker
+from transcoder.domain.addresses import AddressPolicy
 from transcoder.domain.policy import Policy
+from transcoder.postgres.database import Database
+from transcoder.storage.base import Storage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +18,7 @@ class Services:
     storage: Storage
     types: JobTypes
     policy: Policy
-    reach: Reach
+    reach: AddressPolicy
     download: Callable[[str], AsyncGenerator[bytes]]
     min_free_bytes: int = 0
     bucket_folder: str | None = None  # Where `storage` is, if it is in S3.

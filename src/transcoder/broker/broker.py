@@ -14,15 +14,17 @@ from transcoder.broker.heartbeats import RedisHeartbeats
 from transcoder.broker.progress import RedisProgress
 from transcoder.broker.queue import POP_SECONDS, RedisQueue, push
 from transcoder.domain.errors import BrokerUnavailable
-from transcoder.domain.measures import Series
-from transcoder.domain.news import News
+from transcoder.domain.events import Events
+from transcoder.domain.metrics import Series
 
 _CHANGES = "transcode:changes"
 _STOPS = "transcode:stops"
 _PING_SECONDS = 20
 
 
-class RedisBroker:
+class Broker:
+    """Calls may raise `BrokerUnavailable`, except those that say what they do instead."""
+
     def __init__(self, client: Redis, blocking: Redis) -> None:
         self._client = client
         self._blocking = blocking
@@ -31,20 +33,23 @@ class RedisBroker:
         self.progress = RedisProgress(client, self._guarded, _CHANGES)
         self.heartbeats = RedisHeartbeats(client, self._guarded)
 
-    async def announce(self, news: News) -> None:
+    async def announce(self, events: Events) -> None:
+        """Says nothing if Redis is away: upkeep and re-reads make up for it."""
         pipeline = self._client.pipeline(transaction=False)
-        for ticket, place in news.queued:
+        for ticket, place in events.queued:
             push(pipeline, ticket, place)
-        for job_id in news.changed:
+        for job_id in events.changed:
             pipeline.publish(_CHANGES, str(job_id))
-        counts.add(pipeline, news.counts)
-        if news.stops_work:
+        counts.add(pipeline, events.counts)
+        if events.stops_work:
             pipeline.publish(_STOPS, "")
         if len(pipeline):
             with suppress(BrokerUnavailable), self._guarded():
                 await pipeline.execute()
 
     async def follow_changes(self, changed: Callable[[UUID], None]) -> None:
+        """Runs until cancelled. Messages can be lost, so they only ever hurry a re-read."""
+
         def heard(message: str) -> None:
             with suppress(ValueError):
                 changed(UUID(message))
@@ -52,9 +57,11 @@ class RedisBroker:
         await self._follow(_CHANGES, heard)
 
     async def follow_stops(self, stopped: Callable[[], None]) -> None:
+        """Likewise, for word that some running attempt has been cancelled."""
         await self._follow(_STOPS, lambda message: stopped())
 
     async def elect(self, chore: str, seconds: float) -> bool:
+        """True for one caller in each period, and for all of them while Redis is away."""
         try:
             with self._guarded():
                 key = f"transcode:chore:{chore}"
@@ -63,6 +70,7 @@ class RedisBroker:
             return True
 
     async def count_request(self, key_id: UUID) -> tuple[int, float]:
+        """The key's requests in its current minute, and the seconds left of that."""
         key = f"transcode:rate:{key_id}"
         pipeline = self._client.pipeline()
         pipeline.set(key, 0, nx=True, ex=60)
@@ -106,10 +114,10 @@ class RedisBroker:
 
 
 @asynccontextmanager
-async def connect(url: str) -> AsyncIterator[RedisBroker]:
+async def connect(url: str) -> AsyncIterator[Broker]:
     client, blocking = open_client(url), open_client(url, blocks_for=POP_SECONDS)
     try:
-        yield RedisBroker(client, blocking)
+        yield Broker(client, blocking)
     finally:
         with anyio.move_on_after(1, shield=True):
             await client.aclose()

@@ -6,7 +6,7 @@ import msgspec
 from redis.asyncio import Redis
 from redis.asyncio.client import Pipeline
 
-from transcoder.domain.measures import Increment, Series
+from transcoder.domain.metrics import Increment, Series
 
 _COUNTS = "transcode:counts"
 

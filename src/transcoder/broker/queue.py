@@ -8,8 +8,8 @@ from redis.asyncio import Redis
 from redis.asyncio.client import Pipeline
 
 from transcoder.broker.client import Breaker
+from transcoder.domain.events import Place, Ticket
 from transcoder.domain.jobs import Priority
-from transcoder.domain.news import Place, Ticket
 
 POP_SECONDS = 2
 
@@ -45,6 +45,7 @@ class RedisQueue:
         self._doorbell = f"transcode:wake:{uuid4()}"
 
     async def pop(self, order: Sequence[Priority], seconds: float) -> Ticket | None:
+        """Waits for 2 s at most. Cancelling it may lose an id: use `interrupt`."""
         names = [self._doorbell, *(_LISTS[priority] for priority in order)]
         with self._guarded():
             popped: Any = await self._blocking.brpop(names, min(seconds, POP_SECONDS))
@@ -61,6 +62,7 @@ class RedisQueue:
             await pipeline.execute()
 
     async def refill(self, oldest: Mapping[Priority, Sequence[UUID]]) -> None:
+        """Put the ids that are missing in their places."""
         pipeline = self._client.pipeline()
         with self._guarded():
             for priority, job_ids in oldest.items():

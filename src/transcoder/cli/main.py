@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from transcoder.cli import doctor, jobs, keys, orphans, servers, submit
+from transcoder.cli.commands import doctor, jobs, keys, orphans, servers, submit
 from transcoder.domain.errors import SetupError
 
 

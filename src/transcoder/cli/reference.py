@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from transcoder.api.settings import ApiSettings
 from transcoder.cli.settings import Settings
-from transcoder.domain.addresses import Reach
+from transcoder.domain.addresses import AddressPolicy
 from transcoder.domain.policy import Policy
 from transcoder.domain.retention import Retention
 from transcoder.jobtypes import ocr, transcode
@@ -14,7 +14,7 @@ from transcoder.worker.settings import WorkerSettings
 SETTINGS: dict[str, tuple[type[Struct], ...]] = {
     "Servers, programs and logs": (Settings,),
     "The API": (ApiSettings,),
-    "URLs and webhooks": (Reach, OutboundSettings),
+    "URLs and webhooks": (AddressPolicy, OutboundSettings),
     "The queue and its workers": (Policy, WorkerSettings),
     "Retention": (Retention,),
     "Video": (transcode.Settings,),

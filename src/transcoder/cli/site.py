@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 
 from transcoder.app.jobtype import Host
-from transcoder.broker.broker import RedisBroker
+from transcoder.broker.broker import Broker
 from transcoder.broker.broker import connect as connect_to_redis
 from transcoder.cli.cores import usable_cores
 from transcoder.cli.environment import load
@@ -15,11 +15,11 @@ from transcoder.cli.settings import Settings
 from transcoder.domain.errors import SetupError, Unavailable
 from transcoder.domain.urls import without_password
 from transcoder.embedded.datadir import DataDir
-from transcoder.embedded.places import default_cache_dir, default_data_dir
+from transcoder.embedded.directories import default_cache_dir, default_data_dir
 from transcoder.embedded.postgres import private_postgres
 from transcoder.embedded.programs import Programs
 from transcoder.embedded.redis import private_redis
-from transcoder.postgres.database import Postgres
+from transcoder.postgres.database import Database
 from transcoder.postgres.database import connect as connect_to_postgres
 
 _OWNER_SECONDS = 2  # For a `serve` that was started at the same moment.
@@ -66,14 +66,14 @@ class Site:
             " TRANSCODER_DATABASE_URL and TRANSCODER_REDIS_URL to its servers."
         )
 
-    async def reach_postgres(self, db: Postgres) -> None:
+    async def reach_postgres(self, db: Database) -> None:
         async def ping() -> None:
             async with db.autocommit() as work:
                 await work.facts.server_started_at()
 
         await self._reach(ping, "Postgres", self.database_url, "TRANSCODER_DATABASE_URL")
 
-    async def open_redis(self, stack: AsyncExitStack) -> RedisBroker:
+    async def open_redis(self, stack: AsyncExitStack) -> Broker:
         try:
             broker = await stack.enter_async_context(connect_to_redis(self.redis_url))
         except ValueError:
@@ -84,7 +84,7 @@ class Site:
         return broker
 
     @asynccontextmanager
-    async def database(self) -> AsyncIterator[Postgres]:
+    async def database(self) -> AsyncIterator[Database]:
         """For a one-off command. With no `serve` running, the private Postgres runs just for it."""
         async with AsyncExitStack() as stack:
             if not self.settings.database_url and not self.data.is_owned():

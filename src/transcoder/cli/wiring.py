@@ -15,13 +15,13 @@ from transcoder.cli.environment import load
 from transcoder.cli.logs import set_up_logs
 from transcoder.cli.registry import load_job_types
 from transcoder.cli.site import Site
-from transcoder.domain.addresses import Reach
+from transcoder.domain.addresses import AddressPolicy
 from transcoder.domain.policy import Policy
-from transcoder.outbound.downloading import download
+from transcoder.outbound.download import download
 from transcoder.outbound.settings import OutboundSettings
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import schema_problem
-from transcoder.storage.opening import bucket_folder, is_through_the_api, open_storage
+from transcoder.storage.backends import bucket_folder, is_through_the_api, open_storage
 from transcoder.storage.verified import VerifiedStorage
 from transcoder.worker.settings import WorkerSettings
 from transcoder.worker.worker import Slots, new_worker_id
@@ -36,7 +36,7 @@ class Process:
         set_up_logs(self.site.settings, self._id)
         self._policy, self._worker_settings = load(Policy), load(WorkerSettings)
         self.api_settings, self.outbound = load(ApiSettings), load(OutboundSettings)
-        self._reach = load(Reach)
+        self._reach = load(AddressPolicy)
         self.unverified_storage = open_storage(
             self.site.storage_url, api_key=self.site.settings.api_key
         )

@@ -15,7 +15,7 @@ _GLOBAL_UNICAST = IPv6Network("2000::/3")
 _SPECIAL = (ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("192.88.99.0/24"))
 
 
-class Reach(Struct, frozen=True, kw_only=True):
+class AddressPolicy(Struct, frozen=True, kw_only=True):
     allow_private_urls: Annotated[
         bool, Meta(description="Lets inputs and webhooks name loopback and private addresses.")
     ] = False

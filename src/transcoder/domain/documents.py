@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from transcoder.domain.jobs import Job, JobContent, Priority, Status
-from transcoder.domain.tasks import Attempt, Ending
+from transcoder.domain.tasks import Attempt, AttemptOutcome
 from transcoder.domain.urls import masked
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
 
@@ -81,7 +81,7 @@ class AttemptDocument(Struct, frozen=True, kw_only=True, rename="camel"):
     worker_id: str
     started_at: datetime
     finished_at: datetime | None
-    outcome: Annotated[Ending | None, Meta(description="Null while it runs.")]
+    outcome: Annotated[AttemptOutcome | None, Meta(description="Null while it runs.")]
     failure_code: str | None
     failure_reason: str | None
     command: str | None

@@ -35,7 +35,7 @@ class Task(Struct, frozen=True, kw_only=True):
         return f"step {self.seq} ({self.kind})" if self.stage > START_STAGE else self.phase
 
 
-class Ending(StrEnum):
+class AttemptOutcome(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     LOST = "lost"  # Its worker died or fell silent.
@@ -60,7 +60,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     worker_id: str
     started_at: datetime
     finished_at: datetime | None
-    outcome: Ending | None
+    outcome: AttemptOutcome | None
     failure_code: str | None
     failure_reason: str | None
     command: str | None
@@ -70,7 +70,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     @property
     def may_have_succeeded(self) -> bool:
         """Its files may then be a result, or the only copy of a source."""
-        return self.is_stale and self.outcome in (Ending.LOST, Ending.CANCELLED)
+        return self.is_stale and self.outcome in (AttemptOutcome.LOST, AttemptOutcome.CANCELLED)
 
 
 class Claimant(Struct, frozen=True):
@@ -117,7 +117,7 @@ class Waiting(Struct, frozen=True):
     needs: list[str]
 
 
-class Standing(Struct, frozen=True):
+class JobSnapshot(Struct, frozen=True):
     """A job and its tasks as they were at one moment."""
 
     job: Job

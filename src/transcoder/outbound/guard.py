@@ -13,7 +13,7 @@ import anyio
 import httpx
 from anyio.to_thread import run_sync
 
-from transcoder.domain.addresses import Reach
+from transcoder.domain.addresses import AddressPolicy
 
 # httpx lets a TLS error through as it is, once the handshake is over.
 CALL_ERRORS = (httpx.HTTPError, ssl.SSLError)
@@ -23,7 +23,7 @@ class PrivateAddress(Exception):
     pass
 
 
-async def guarded_client(reach: Reach, patience: httpx.Timeout) -> httpx.AsyncClient:
+async def guarded_client(reach: AddressPolicy, patience: httpx.Timeout) -> httpx.AsyncClient:
     """It follows no redirects by itself and uses no proxy."""
     return httpx.AsyncClient(
         transport=_Guarded(reach, await run_sync(_tls)),
@@ -53,7 +53,7 @@ class _Unresolved(httpx.ConnectError):
 
 
 class _Guarded(httpx.AsyncBaseTransport):
-    def __init__(self, reach: Reach, tls: ssl.SSLContext) -> None:
+    def __init__(self, reach: AddressPolicy, tls: ssl.SSLContext) -> None:
         self._reach = reach
         # No reuse: connections are pooled by address, and their certificates were checked by name.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)

@@ -7,7 +7,7 @@ from contextlib import aclosing
 import anyio
 import httpx
 
-from transcoder.domain.addresses import NAMES_A_PRIVATE_ADDRESS, Reach
+from transcoder.domain.addresses import NAMES_A_PRIVATE_ADDRESS, AddressPolicy
 from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
 from transcoder.outbound.guard import CALL_ERRORS, PrivateAddress, cause_of, guarded_client
 from transcoder.outbound.settings import OutboundSettings
@@ -20,7 +20,11 @@ _PACKINGS = re.compile("gzip|deflate|br|zstd")
 
 class Download:
     def __init__(
-        self, reach: Reach, settings: OutboundSettings, url: str, declared: Callable[[int], None]
+        self,
+        reach: AddressPolicy,
+        settings: OutboundSettings,
+        url: str,
+        declared: Callable[[int], None],
     ) -> None:
         self._reach = reach
         self._settings = settings

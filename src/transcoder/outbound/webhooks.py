@@ -6,13 +6,13 @@ import anyio
 import httpx
 from standardwebhooks import Webhook
 
-from transcoder.domain.addresses import NAMES_A_PRIVATE_ADDRESS, Reach
+from transcoder.domain.addresses import NAMES_A_PRIVATE_ADDRESS, AddressPolicy
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt
 from transcoder.outbound.guard import CALL_ERRORS, PrivateAddress, cause_of, guarded_client
 
 
 async def send_webhook(
-    reach: Reach, secret: str, seconds: float, delivery: Delivery
+    reach: AddressPolicy, secret: str, seconds: float, delivery: Delivery
 ) -> DeliveryAttempt:
     at, started = datetime.now(UTC), anyio.current_time()
     headers = {

@@ -3,7 +3,7 @@ from uuid import UUID
 import msgspec
 
 from transcoder.domain.jobs import Failure
-from transcoder.domain.tasks import Attempt, Ending, Task, Trace
+from transcoder.domain.tasks import Attempt, AttemptOutcome, Task, Trace
 from transcoder.postgres.engine import columns_of, fetch, fetch_all, storable
 from transcoder.postgres.tables import Attempts
 
@@ -22,7 +22,7 @@ class AttemptRepository:
         ).where(Attempts.id == attempt_id, Attempts.outcome.is_null())
 
     async def end(
-        self, attempt_id: UUID, ending: Ending, trace: Trace, failure: Failure | None = None
+        self, attempt_id: UUID, ending: AttemptOutcome, trace: Trace, failure: Failure | None = None
     ) -> None:
         await fetch(
             """UPDATE attempts SET outcome = $2, finished_at = clock_timestamp(),
@@ -51,6 +51,7 @@ class AttemptRepository:
         )
 
     async def release_files(self, job_id: UUID, from_stage: int) -> None:
+        """Have the sweeper remove what the job's ended attempts saved and did not publish."""
         await fetch(
             """UPDATE attempts SET sweep_at = clock_timestamp()
             WHERE job_id = $1 AND stage >= $2 AND has_files AND outcome IS NOT NULL""",
@@ -59,6 +60,7 @@ class AttemptRepository:
         )
 
     async def went_quiet(self, attempt_id: UUID) -> None:
+        """Its worker has learnt that it was superseded, and will write no more."""
         await fetch(
             """UPDATE attempts SET sweep_at = clock_timestamp(), quiet_at = NULL, has_files = true
             WHERE id = $1 AND outcome <> 'succeeded'""",
@@ -76,6 +78,7 @@ class AttemptRepository:
         return msgspec.convert(rows, list[Attempt])
 
     async def take_for_sweeping(self, limit: int, lease: float) -> list[Attempt]:
+        """They come up again after `lease` seconds, unless they are reported `swept`."""
         return await fetch_all(
             Attempt,
             f"""UPDATE attempts SET sweep_at = clock_timestamp() + make_interval(secs => $2),

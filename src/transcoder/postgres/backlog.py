@@ -1,4 +1,4 @@
-from transcoder.domain.measures import Backlog
+from transcoder.domain.metrics import Backlog
 from transcoder.postgres.engine import fetch
 
 

@@ -9,7 +9,7 @@ import asyncpg
 import msgspec
 
 from transcoder.domain.errors import DatabaseUnavailable
-from transcoder.domain.news import News
+from transcoder.domain.events import Events
 from transcoder.postgres import engine
 from transcoder.postgres.attempts import AttemptRepository
 from transcoder.postgres.backlog import BacklogRepository
@@ -24,17 +24,17 @@ from transcoder.postgres.stats import StatsRepository
 from transcoder.postgres.tasks import TaskRepository
 from transcoder.postgres.uploads import UploadRepository
 
-Announce = Callable[[News], Awaitable[None]]
+Announce = Callable[[Events], Awaitable[None]]
 
 _CONNECT_SECONDS = 5
 _ACQUIRE_SECONDS = 20
 _TIDY_SECONDS = 2
 
 
-class Work:
+class UnitOfWork:
     def __init__(self) -> None:
-        self.news = News()
-        self.jobs = JobRepository(self.news)
+        self.events = Events()
+        self.jobs = JobRepository(self.events)
         self.tasks = TaskRepository()
         self.attempts = AttemptRepository()
         self.files = FileRepository()
@@ -47,27 +47,31 @@ class Work:
         self.retention = RetentionRepository()
         self.backlog = BacklogRepository()
 
-    async def take_turns(self, at: str) -> None:
+    async def advisory_lock(self, at: str) -> None:
+        """Other transactions that give the same name wait for our commit."""
         await engine.fetch("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", at)
 
 
-class Postgres:
+class Database:
+    """Every call may raise `DatabaseUnavailable`."""
+
     def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", announce: Announce | None) -> None:
         self._pool = pool
         self._announce = announce
 
     @asynccontextmanager
-    async def unit_of_work(self) -> AsyncIterator[Work]:
+    async def unit_of_work(self) -> AsyncIterator[UnitOfWork]:
         """One transaction. Start no task inside it: the task would inherit its connection."""
         async with self.autocommit() as work:
             await engine.run_script("BEGIN")
             yield work
             await engine.run_script("COMMIT")
         if self._announce is not None:
-            await self._announce(work.news)
+            await self._announce(work.events)
 
     @asynccontextmanager
-    async def autocommit(self) -> AsyncIterator[Work]:
+    async def autocommit(self) -> AsyncIterator[UnitOfWork]:
+        """For reads and lone statements: no transaction, and no news."""
         try:
             with engine.outages():
                 connection = await self._pool.acquire(timeout=_ACQUIRE_SECONDS)
@@ -75,7 +79,7 @@ class Postgres:
             raise DatabaseUnavailable(f"Postgres is unavailable: {error}") from error
         token = engine.current.set(connection)
         try:
-            yield Work()
+            yield UnitOfWork()
         except BaseException as error:
             await _roll_back(connection, error)
             raise
@@ -103,7 +107,7 @@ async def connect(
     size: int = 10,
     query_seconds: float | None = 30,
     frozen_seconds: float = 15,
-) -> AsyncIterator[Postgres]:
+) -> AsyncIterator[Database]:
     """Connections are made when they are first needed, and again after an outage."""
     pool = await asyncpg.create_pool(
         url,
@@ -121,7 +125,7 @@ async def connect(
         },
     )
     try:
-        yield Postgres(pool, announce)
+        yield Database(pool, announce)
     finally:
         with anyio.move_on_after(_TIDY_SECONDS, shield=True):
             await pool.close()

@@ -59,6 +59,7 @@ class DeliveryRepository:
         return await fetch_all(Delivery, ordered, job_id)
 
     async def forget_settled(self, job_id: UUID) -> None:
+        """If the job is deleted, drop those of its events that are no longer being tried."""
         await fetch(
             """DELETE FROM deliveries WHERE job_id = $1 AND state <> 'pending'
                 AND (SELECT deleted_at IS NULL FROM jobs WHERE id = $1) IS NOT TRUE""",

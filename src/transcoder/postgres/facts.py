@@ -12,6 +12,7 @@ class FactRepository:
         return row["value"] if row else None
 
     async def establish(self, name: str, value: str) -> str:
+        """Store the value unless there is one, and return the one that stands."""
         await Facts.insert(Facts(name=name, value=value)).on_conflict(action="DO NOTHING")
         return await self.get(name) or value
 
@@ -20,6 +21,7 @@ class FactRepository:
         await fetch(upsert, name, value)
 
     async def row_version(self, name: str) -> str:
+        """Changes when the row is written, which loading a dump does too."""
         query = "SELECT concat(tableoid, ':', xmin) FROM facts WHERE name = $1"
         return "".join(await fetch_column(query, name))
 

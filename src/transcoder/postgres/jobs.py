@@ -4,10 +4,10 @@ from uuid import UUID, uuid4
 
 import msgspec
 
+from transcoder.domain.events import Events
 from transcoder.domain.jobs import Failure, Job, JobContent, JobFilter, NewJob, Status, Total
-from transcoder.domain.news import News
 from transcoder.domain.sources import Source
-from transcoder.domain.tasks import Standing, Waiting
+from transcoder.domain.tasks import JobSnapshot, Waiting
 from transcoder.domain.work import Preview
 from transcoder.postgres.engine import (
     columns_of,
@@ -34,8 +34,10 @@ _MAX_INLINE_BYTES = 16_384
 
 
 class JobRepository:
-    def __init__(self, news: News) -> None:
-        self._news = news
+    """Every transition locks the job's row first, and only then touches its other rows."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
 
     async def add(self, new: NewJob, source: Source | None) -> Job:
         values = {
@@ -58,7 +60,7 @@ class JobRepository:
         places = ", ".join(f"${n}" for n, _ in enumerate(values, 1))
         insert = f"INSERT INTO jobs ({', '.join(values)}) VALUES ({places}) RETURNING {_JOB}"
         (job,) = await fetch_all(Job, insert, *values.values())
-        self._news.changed.add(job.id)
+        self._events.changed.add(job.id)
         return job
 
     async def lock(self, job_id: UUID) -> Job | None:
@@ -86,7 +88,7 @@ class JobRepository:
         results = await fetch_column("SELECT result::text FROM jobs WHERE id = $1", job_id)
         return next(iter(results), None)
 
-    async def standings(self, job_ids: Sequence[UUID]) -> list[Standing]:
+    async def standings(self, job_ids: Sequence[UUID]) -> list[JobSnapshot]:
         return await _standings(f"WHERE id = ANY($1) AND {_KEPT}", job_ids)
 
     async def request_and_plan(self, job_id: UUID) -> tuple[bytes, bytes]:
@@ -97,7 +99,7 @@ class JobRepository:
 
     async def newest(
         self, filter: JobFilter, limit: int, offset: int = 0, before: int | None = None
-    ) -> list[Standing]:
+    ) -> list[JobSnapshot]:
         where, arguments = _matching(filter)
         if before is not None:
             where += f" AND number < {before:d}"
@@ -134,6 +136,7 @@ class JobRepository:
         )
 
     async def wait(self, job_id: UUID, failures: int) -> None:
+        """A task went back to the queue. So does the job, unless another of its tasks runs."""
         await self._change(
             job_id,
             """retry_count = greatest(retry_count, $2), (status, phase) = (
@@ -202,6 +205,7 @@ class JobRepository:
         )
 
     async def deleted(self, limit: int) -> list[tuple[UUID, bool]]:
+        """Each with whether all its workers have surely stopped writing."""
         rows = await fetch(
             """SELECT id, NOT EXISTS (
                 SELECT FROM attempts WHERE job_id = jobs.id AND quiet_at > clock_timestamp()
@@ -221,7 +225,7 @@ class JobRepository:
             job_id,
             *arguments,
         )
-        self._news.changed.add(job_id)
+        self._events.changed.add(job_id)
         return job
 
 
@@ -231,7 +235,7 @@ _FINISHED = (
 )
 
 
-async def _standings(which: str, *arguments: Any) -> list[Standing]:
+async def _standings(which: str, *arguments: Any) -> list[JobSnapshot]:
     """In one statement: between two, a job could change and be shown as it never stood."""
     rows = await fetch(
         f"""SELECT {_JOB}, waiting.*, content.*
@@ -244,7 +248,7 @@ async def _standings(which: str, *arguments: Any) -> list[Standing]:
         *arguments,
     )
     return [
-        Standing(
+        JobSnapshot(
             msgspec.convert(row, Job),
             None if row["needs"] is None else msgspec.convert(row, Waiting),
             None if row["payload"] is None else _content(row),

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from piccolo.apps.migrations.tables import Migration
 
-from transcoder.app.ports import Database
 from transcoder.domain.errors import SetupError
+from transcoder.postgres.database import Database
 from transcoder.postgres.engine import ENGINE, fetch, fetch_column
 
 _APP = "transcoder"
@@ -21,7 +21,7 @@ Migration._meta.db = ENGINE
 async def migrate(database: Database) -> list[str]:
     """Apply what is missing, all of it or none, and return the names."""
     async with database.unit_of_work() as work:
-        await work.take_turns("migrating")
+        await work.advisory_lock("migrating")
         applied = await _applied()
         if applied - _known():
             raise SetupError(_NEWER)

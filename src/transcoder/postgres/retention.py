@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from transcoder.domain.keys import attempt_of, owner_of
 from transcoder.domain.retention import FileState
+from transcoder.domain.storage_keys import attempt_of, owner_of
 from transcoder.domain.tasks import FETCH_STAGE
 from transcoder.postgres.engine import fetch, fetch_column
 
@@ -79,6 +79,7 @@ class RetentionRepository:
         return {key: FileState(state) for key, state in rows}
 
     async def add_tombstones(self, job_id: UUID) -> None:
+        """Before a job's rows go, record those of its attempts whose files may yet appear."""
         # A fetch writes under its source, which may outlive the job.
         await fetch(
             """INSERT INTO tombstones SELECT id FROM attempts
@@ -91,6 +92,7 @@ class RetentionRepository:
         await fetch(f"DELETE FROM tombstones WHERE created_at <= {_AGO}", seconds)
 
     async def mark_stale(self) -> int:
+        """Mark the rows that a restore may have outdated, and count the unfinished ones."""
         # A minted upload URL can begin a second upload under the same id, so neither a tombstone
         # nor a finished upload's row can be trusted for the whole prefix.
         await fetch("DELETE FROM tombstones")
@@ -108,6 +110,7 @@ class RetentionRepository:
         return len(sources) + len(attempts)
 
     async def last_activity(self) -> datetime | None:
+        """When a job was last accepted or ended."""
         latest: list[datetime | None] = await fetch_column(
             """SELECT greatest(
                 (SELECT created_at FROM jobs WHERE deleted_at IS NULL ORDER BY number DESC LIMIT 1),

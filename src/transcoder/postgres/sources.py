@@ -51,6 +51,7 @@ class SourceRepository:
         await fetch(_EXPIRE, source_id, seconds)
 
     async def renew(self, source_id: UUID, seconds: float) -> None:
+        """`expire_in` for use outside a transaction. A crash of Postgres may lose the latest."""
         # Uploads keep the disk busy, and each would hold a connection while its commit waited.
         unflushed = "RETURNING set_config('synchronous_commit', 'off', true)"
         await fetch(f"{_EXPIRE} {unflushed}", source_id, seconds)

@@ -43,6 +43,7 @@ class TaskRepository:
         )
 
     async def release_stage(self, job_id: UUID) -> bool:
+        """Make the lowest unfinished stage ready, and say whether it was not yet."""
         return bool(
             await fetch(
                 """UPDATE tasks SET state = 'ready', run_at = clock_timestamp()
@@ -54,6 +55,7 @@ class TaskRepository:
         )
 
     async def due(self, job_id: UUID, capabilities: Sequence[str]) -> list[Due]:
+        """The job's next two tasks, those within reach first."""
         rows = await fetch(
             # Only ready tasks have a `run_at`. Saying so would tempt the planner to scan all of
             # `tasks_ready`, which its statistics often take to be empty.
@@ -69,6 +71,7 @@ class TaskRepository:
     async def lock_next_job(
         self, order: Sequence[Priority], capabilities: Sequence[str]
     ) -> UUID | None:
+        """The job that has waited longest with a task within reach, and that nobody has locked."""
         oldest = (
             f"""(SELECT jobs.id FROM tasks JOIN jobs ON jobs.id = job_id
             WHERE tasks.priority = '{priority.value}' AND {_DUE} AND needs <@ $1
@@ -95,6 +98,7 @@ class TaskRepository:
         return task
 
     async def renew(self, attempt_ids: Sequence[UUID], lease: float) -> set[UUID]:
+        """Returns the attempts that still hold their task."""
         # Never waits for a lock: one busy row must not cost the others their leases.
         held = await fetch_column(
             """WITH renewed AS (
@@ -107,6 +111,7 @@ class TaskRepository:
         return set(held)
 
     async def hold(self, attempt_id: UUID, *, if_expired: bool = False) -> Task | None:
+        """The fence: the attempt's task, locked, or None if the task has moved on."""
         return await fetch_one(
             Task,
             f"""SELECT {_TASK} FROM tasks
@@ -160,6 +165,7 @@ class TaskRepository:
         )
 
     async def tally(self, job_id: UUID) -> tuple[float, int]:
+        """The weight of the plan's finished steps, and the number of unfinished tasks."""
         (row,) = await fetch(
             """SELECT coalesce(sum(weight) FILTER (WHERE state = 'done' AND stage > $2), 0),
                 count(*) FILTER (WHERE state <> 'done')
@@ -181,6 +187,7 @@ class TaskRepository:
         return [(kind, value.encode()) for kind, value in rows]
 
     async def expired(self) -> list[tuple[UUID, UUID]]:
+        """Job and attempt of each lease that has run out."""
         rows = await fetch(
             """SELECT job_id, attempt_id FROM tasks
             WHERE attempt_id IS NOT NULL AND lease_until < clock_timestamp()"""
@@ -202,6 +209,7 @@ class TaskRepository:
         return due
 
     async def long_unclaimed(self, seconds: float) -> list[tuple[UUID, list[str], list[str]]]:
+        """Job, the needs of a step that has waited that long, and the needs of planning anew."""
         rows = await fetch(
             """SELECT DISTINCT step.job_id, step.needs, planner.needs
             FROM tasks AS step JOIN tasks AS planner USING (job_id)

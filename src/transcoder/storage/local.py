@@ -18,7 +18,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from transcoder.domain.errors import FileMissing, StorageFull, StorageUnavailable, is_disk_full
-from transcoder.domain.keys import is_key
+from transcoder.domain.storage_keys import is_key
 from transcoder.domain.work import StoredFile
 from transcoder.storage.chunks import READ_CHUNK
 from transcoder.storage.names import checked_key, checked_prefix

@@ -1,6 +1,6 @@
 """The checks that every back end makes before a name reaches a path or a URL."""
 
-from transcoder.domain.keys import is_key
+from transcoder.domain.storage_keys import is_key
 
 
 def checked_key(key: str) -> str:

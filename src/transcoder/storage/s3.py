@@ -15,7 +15,7 @@ from obstore.exceptions import BaseError, PermissionDeniedError, Unauthenticated
 from obstore.store import S3Store
 
 from transcoder.domain.errors import FileMissing, SetupError, StorageFull, StorageUnavailable
-from transcoder.domain.keys import is_key
+from transcoder.domain.storage_keys import is_key
 from transcoder.domain.work import StoredFile
 from transcoder.storage.chunks import CHUNK, READ_CHUNK, file_chunks
 from transcoder.storage.names import checked_key, checked_prefix

@@ -17,10 +17,11 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from transcoder.app.ports import Database, Storage
-from transcoder.app.store import require_marker, store_id_of
 from transcoder.domain.errors import FileMissing
 from transcoder.domain.work import StoredFile
+from transcoder.postgres.database import Database
+from transcoder.storage.base import Storage
+from transcoder.storage.marker import require_marker, store_id_of
 
 T = TypeVar("T")
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import anyio
 
-from transcoder.app.claiming import claim_from_job, claim_oldest
-from transcoder.app.patience import surviving
 from transcoder.app.services import Services
+from transcoder.app.tasks.claim import claim_from_job, claim_oldest
+from transcoder.concurrency.backoff import surviving
 from transcoder.domain.errors import BrokerUnavailable
+from transcoder.domain.events import Events, Place, Ticket
 from transcoder.domain.jobs import Priority
-from transcoder.domain.news import News, Place, Ticket
 from transcoder.domain.tasks import Claim, Claimant, NoClaim
 
 _WAIT_SECONDS = 2.0
@@ -91,5 +91,5 @@ class Fetcher:
         services = self._services
         if claimant := self._claimant():
             return await claim_from_job(services.db, services.policy, claimant, ticket.job_id)
-        await services.broker.announce(News(queued=[(ticket, Place.FRONT)]))
+        await services.broker.announce(Events(queued=[(ticket, Place.FRONT)]))
         return NoClaim.NOTHING_READY

@@ -9,11 +9,11 @@ from uuid import UUID
 import anyio
 from loguru import logger
 
-from transcoder.app.ports import Database
 from transcoder.domain.errors import DatabaseUnavailable
 from transcoder.domain.jobs import Failure
 from transcoder.domain.policy import Policy
 from transcoder.domain.tasks import Claim
+from transcoder.postgres.database import Database
 
 STOPPED = Failure("worker_stopped", "The worker was shut down.")
 _SOON_SECONDS = 0.5

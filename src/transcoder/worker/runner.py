@@ -11,11 +11,11 @@ import msgspec
 from loguru import logger
 
 from transcoder.app.context import Context, Records
-from transcoder.app.failing import fail_task, hand_back
-from transcoder.app.fetching import fetch_source
-from transcoder.app.finishing import finish_task
-from transcoder.app.patience import patiently
 from transcoder.app.services import Services
+from transcoder.app.tasks.fail import fail_task, hand_back
+from transcoder.app.tasks.fetch import fetch_source
+from transcoder.app.tasks.finish import finish_task
+from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.errors import (
     AttemptFailed,
     Fault,
@@ -30,8 +30,8 @@ from transcoder.domain.jobs import Failure
 from transcoder.domain.sources import Received
 from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, Claim
 from transcoder.domain.work import Outcome, Part
-from transcoder.worker.abilities import Abilities
-from transcoder.worker.fitness import DISK_FULL, STORAGE_FULL, Fitness
+from transcoder.worker.capabilities import Capabilities
+from transcoder.worker.health import DISK_FULL, STORAGE_FULL, WorkerHealth
 from transcoder.worker.leases import STOPPED, Lease
 from transcoder.worker.reporter import Reporter
 from transcoder.worker.scratch import Scratch
@@ -43,7 +43,7 @@ _SAVE_LEASES = 20  # Five minutes by default: how long storage may refuse one fi
 
 class Runner:
     def __init__(
-        self, services: Services, scratch: Scratch, fitness: Fitness, abilities: Abilities
+        self, services: Services, scratch: Scratch, fitness: WorkerHealth, abilities: Capabilities
     ) -> None:
         self._services = services
         self._scratch = scratch
@@ -71,7 +71,7 @@ class Runner:
             await self._record(claim, reporter, lease.why if ending is None else ending)
         except Superseded:
             logger.info("Dropped {}: it is no longer ours", claim.task.label)
-            await patiently(self._go_quiet, claim)
+            await retry_outages(self._go_quiet, claim)
 
     async def _perform(
         self, claim: Claim, reporter: Reporter, scratch: Path, threads: Callable[[], int]
@@ -134,10 +134,10 @@ class Runner:
     ) -> None:
         services, trace, task = self._services, reporter.trace, claim.task
         if isinstance(ending, Failure):
-            await patiently(hand_back, services.db, claim, ending, trace)
+            await retry_outages(hand_back, services.db, claim, ending, trace)
             logger.info("Handed back {}. {}", task.label, ending.reason)
         elif isinstance(ending, Fault):
-            await patiently(fail_task, services.db, services.policy, claim, ending, trace)
+            await retry_outages(fail_task, services.db, services.policy, claim, ending, trace)
             logger.warning("Failed {} with {}: {}", task.label, ending.code, ending.reason)
             if not isinstance(ending, JobFailed) and task.stage != FETCH_STAGE:
                 self._abilities.note_failure(claim)
@@ -147,7 +147,7 @@ class Runner:
                 await reporter.flush()
             job_type = services.types[claim.job.job_type]
             try:
-                await patiently(finish_task, services.db, job_type, claim, ending, trace)
+                await retry_outages(finish_task, services.db, job_type, claim, ending, trace)
             except Superseded:
                 raise
             except Exception as error:  # The job type gave something that cannot be stored.

@@ -14,15 +14,15 @@ from pathlib import Path
 import anyio
 from loguru import logger
 
-from transcoder.app.ports import Database
 from transcoder.app.services import Services
 from transcoder.domain.errors import BrokerUnavailable
 from transcoder.domain.jobs import Failure
 from transcoder.domain.tasks import Claim, Claimant, NoClaim, type_capability
 from transcoder.domain.workers import HEARTBEAT_SECONDS, RunningTask, Worker
-from transcoder.worker.abilities import Abilities
+from transcoder.postgres.database import Database
+from transcoder.worker.capabilities import Capabilities
 from transcoder.worker.fetcher import Fetcher
-from transcoder.worker.fitness import Fitness
+from transcoder.worker.health import WorkerHealth
 from transcoder.worker.leases import Leases
 from transcoder.worker.runner import Runner
 from transcoder.worker.scratch import Scratch
@@ -63,11 +63,11 @@ class Slots:
         self._scratch = Scratch(scratch)
         self._leases = Leases(lease_db, services.policy)
         self._fetcher = Fetcher(services, self._claimant)
-        self._fitness = Fitness(
+        self._fitness = WorkerHealth(
             services, self._scratch, settings.min_scratch_bytes, schema_problem, self._changed
         )
         rest_seconds = max(1, 3 * services.policy.retry_delay)
-        self._abilities = Abilities(services.types, rest_seconds, self._changed)
+        self._abilities = Capabilities(services.types, rest_seconds, self._changed)
         self._runner = Runner(services, self._scratch, self._fitness, self._abilities)
 
     def status(self) -> Worker:

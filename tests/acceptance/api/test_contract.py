@@ -8,7 +8,7 @@ import sys
 from tests.support.backstage import sql
 from tests.support.contract import breaking_changes
 from tests.support.reference import SCHEMA, served_schema
-from transcoder.api import tus
+from transcoder.api.uploads import tus
 
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"

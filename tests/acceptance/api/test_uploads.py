@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.service import until
 from tests.support.web import begun_request, refusal, status_of
-from transcoder.app.fetching import fetch_source
+from transcoder.app.tasks.fetch import fetch_source
 from transcoder.client import Client
 from transcoder.postgres.database import connect
 from transcoder.storage.local import LocalStorage

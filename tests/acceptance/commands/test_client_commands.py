@@ -11,7 +11,7 @@ import pytest
 from tests.support.clips import count_frames
 from tests.support.service import COMMAND, Cluster, free_port
 from tests.support.web import web_server
-from transcoder.cli import jobs, keys
+from transcoder.cli.commands import jobs, keys
 from transcoder.domain.access import Scope
 from transcoder.domain.jobs import Status
 

@@ -80,7 +80,7 @@ def test_a_dropped_video_plays_while_it_encodes_and_is_then_downloaded(site, vis
     visitor.wait_for_video("video.videoHeight > 0 && video.videoHeight <= 360")
     expect(page.get_by_role("button", name=re.compile("^chunk .* Succeeded"))).to_have_count(3)
 
-    # News of the job must not restart the player. Only the late subtitles may, once.
+    # Events of the job must not restart the player. Only the late subtitles may, once.
     assert sum(request.url.endswith("master.m3u8") for request in visitor.requests) <= 2
 
     download = visitor.download("Download ZIP")

@@ -13,7 +13,7 @@ from PIL import Image
 from transcoder.app.context import Context, Records
 from transcoder.app.jobtype import Host
 from transcoder.domain.work import StoredFile
-from transcoder.embedded.places import default_cache_dir
+from transcoder.embedded.directories import default_cache_dir
 from transcoder.embedded.programs import Programs
 from transcoder.jobtypes.ocr import Settings, job_type
 from transcoder.storage.local import LocalStorage

@@ -151,10 +151,10 @@ async def test_light_text_on_a_dark_banner_is_found(read, tmp_path):
     writer = Writer(tmp_path / "banner.pdf", CARD)
     writer.canvas.rect(20, 230, 380, 45, fill=1)
     writer.canvas.setFillGray(1)
-    writer.heading("Harbour News", 18).text("", after=10).canvas.setFillGray(0)
+    writer.heading("Harbour Events", 18).text("", after=10).canvas.setFillGray(0)
     drawn(writer.text(TEXT).save().path, dpi=200)[0].save(tmp_path / "banner.png")
     run = await read(tmp_path / "banner.png")
-    assert error_rate(f"Harbour News {TEXT}", run.text) < 0.02
+    assert error_rate(f"Harbour Events {TEXT}", run.text) < 0.02
 
 
 async def test_another_language_is_read_when_the_payload_names_it(read, tmp_path):

@@ -107,7 +107,7 @@ async def test_the_copy_of_a_document_goes_once_nobody_reads_it(tmp_path):
 
 def test_the_service_itself_loads_neither_pillow_nor_pdfium():
     script = """
-import sys, transcoder.cli.serving
+import sys, transcoder.cli.serve
 from transcoder.jobtypes import ocr
 ocr.job_type(ocr.Settings(), None)
 sys.exit(" ".join(name for name in sys.modules if name.startswith(("PIL", "pypdfium2"))) or 0)

@@ -4,16 +4,16 @@ import json
 from contextlib import asynccontextmanager
 
 from tests.support.scripted import SCRIPTED
-from transcoder.app.claiming import claim_from_job
-from transcoder.app.failing import fail_task, reap
-from transcoder.app.finishing import finish_task
+from transcoder.app.jobs.submit import submit_job
 from transcoder.app.services import Services
-from transcoder.app.submitting import submit_job
+from transcoder.app.tasks.claim import claim_from_job
+from transcoder.app.tasks.fail import fail_task, reap
+from transcoder.app.tasks.finish import finish_task
 from transcoder.broker import broker as redis
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import AttemptFailed
-from transcoder.domain.keys import attempt_prefix
 from transcoder.domain.policy import Policy
+from transcoder.domain.storage_keys import attempt_prefix
 from transcoder.domain.submissions import Submission
 from transcoder.domain.tasks import Claimant, Trace
 from transcoder.domain.work import Part, Plan, Publication, Result, Step, StoredFile

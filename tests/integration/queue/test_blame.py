@@ -8,16 +8,16 @@ import anyio
 import pytest
 
 from tests.support.scripted import SCRIPTED
-from transcoder.app.jobs import cancel_job
-from transcoder.app.store import adopt_store
+from transcoder.app.jobs.actions import cancel_job
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import AttemptFailed, DatabaseUnavailable, JobFailed
 from transcoder.domain.jobs import Status
 from transcoder.domain.policy import Policy
 from transcoder.domain.work import Result
 from transcoder.postgres.migrate import schema_problem
-from transcoder.worker.abilities import Abilities
-from transcoder.worker.fitness import Fitness
+from transcoder.storage.marker import adopt_store
+from transcoder.worker.capabilities import Capabilities
+from transcoder.worker.health import WorkerHealth
 from transcoder.worker.leases import Lease, Leases
 from transcoder.worker.runner import Runner
 from transcoder.worker.scratch import Scratch
@@ -28,8 +28,8 @@ class Slot:
         self._desk, self._types = desk, {}
         services = dataclasses.replace(desk.services, types=self._types)
         self.is_postgres_away = False  # For its self-test alone.
-        self.fitness = Fitness(services, scratch, 0, self._schema_problem, lambda: None)
-        abilities = Abilities(self._types, 1, lambda: None)
+        self.fitness = WorkerHealth(services, scratch, 0, self._schema_problem, lambda: None)
+        abilities = Capabilities(self._types, 1, lambda: None)
         self._runner = Runner(services, scratch, self.fitness, abilities)
 
     async def _schema_problem(self):
@@ -106,7 +106,7 @@ async def test_a_failure_while_postgres_is_away_costs_no_retry(desk, slot):
 async def test_storage_that_turns_read_only_makes_the_worker_unfit(
     desk, slot, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("transcoder.worker.fitness.HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr("transcoder.worker.health.HEARTBEAT_SECONDS", 0.05)
     blocked = [tmp_path / "jobs", tmp_path / "probes"]  # As files, they stop root's writes too.
 
     async def mend_once_noticed():

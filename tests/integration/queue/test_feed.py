@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import anyio
 
-from transcoder.api import events, feed
+from transcoder.api.jobs import events, feed
 from transcoder.api.lookups import Lookups
 from transcoder.domain.access import OPERATOR
 

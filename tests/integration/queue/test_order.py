@@ -7,7 +7,7 @@ from tests.integration.queue.desk import IDLE
 from transcoder.domain.jobs import Priority
 from transcoder.domain.tasks import Claim, NoClaim
 from transcoder.worker.fetcher import Fetcher
-from transcoder.worker.upkeep.refill import refill_queue
+from transcoder.worker.maintenance.refill import refill_queue
 
 
 @pytest.fixture

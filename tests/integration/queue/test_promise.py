@@ -23,12 +23,12 @@ from hypothesis.stateful import (
 )
 
 from tests.integration.queue.desk import IDLE, SAVED, open_desk
-from transcoder.app import jobs
-from transcoder.app.claiming import claim_oldest
-from transcoder.app.failing import hand_back
-from transcoder.app.finishing import replan_job
-from transcoder.app.orphans import remove_abandoned
-from transcoder.app.sweeping import sweep
+from transcoder.app.jobs import actions
+from transcoder.app.retention.orphans import remove_abandoned
+from transcoder.app.retention.sweep import sweep
+from transcoder.app.tasks.claim import claim_oldest
+from transcoder.app.tasks.fail import hand_back
+from transcoder.app.tasks.finish import replan_job
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import JobFailed, Refused, Superseded
 from transcoder.domain.jobs import Failure, Priority, Status
@@ -43,9 +43,9 @@ _END_ALL_WAITS = "UPDATE attempts SET quiet_at = NULL, sweep_at = now() WHERE sw
 _IMPOSSIBLE = {
     "an unfinished job has nothing ready or running": """
         SELECT id FROM jobs WHERE finished_at IS NULL AND NOT EXISTS (
-            SELECT FROM tasks WHERE job_id = jobs.id AND state IN ('ready', 'running'))""",
+            SELECT FROM tasks WHERE job_id = actions.id AND state IN ('ready', 'running'))""",
     "a finished job has work left": """
-        SELECT job_id FROM tasks JOIN jobs ON jobs.id = job_id
+        SELECT job_id FROM tasks JOIN jobs ON actions.id = job_id
         WHERE finished_at IS NOT NULL AND state NOT IN ('done', 'stopped')""",
     "a task is out before an earlier stage is done": """
         SELECT late.id FROM tasks AS late JOIN tasks AS early USING (job_id)
@@ -55,7 +55,7 @@ _IMPOSSIBLE = {
         SELECT files.job_id FROM files JOIN attempts ON strpos(key, attempts.id::text) > 0
         WHERE outcome IS DISTINCT FROM 'succeeded'""",
     "a failed or cancelled job has files": """
-        SELECT job_id FROM files JOIN jobs ON jobs.id = job_id
+        SELECT job_id FROM files JOIN jobs ON actions.id = job_id
         WHERE status IN ('FAILED', 'CANCELLED')""",
 }
 _BREACHES = " UNION ".join(f"SELECT '{what}' WHERE EXISTS ({q})" for what, q in _IMPOSSIBLE.items())
@@ -187,7 +187,7 @@ class Queue(RuleBasedStateMachine):
     async def cancel(self, n):
         job_id = pick(self.jobs, n).id
         with refused_unless(job_id not in self.endings):
-            await jobs.cancel_job(self.db, OPERATOR, job_id)
+            await actions.cancel_job(self.db, OPERATOR, job_id)
             self.end(job_id, Status.CANCELLED)
 
     @rule(n=which)
@@ -196,7 +196,7 @@ class Queue(RuleBasedStateMachine):
         job_id = pick(self.jobs, n).id
         status, _ = self.endings.get(job_id, (Status.COMPLETED, None))
         with refused_unless(status is not Status.COMPLETED and job_id not in self.deleted):
-            await jobs.retry_job(self.db, OPERATOR, job_id)
+            await actions.retry_job(self.db, OPERATOR, job_id)
             del self.endings[job_id]
             for claim in self.claims:
                 if claim.job.id == job_id:
@@ -207,7 +207,7 @@ class Queue(RuleBasedStateMachine):
     async def delete(self, n):
         job_id = pick(self.jobs, n).id
         with refused_unless(job_id not in self.deleted):
-            await jobs.delete_job(self.db, OPERATOR, job_id)
+            await actions.delete_job(self.db, OPERATOR, job_id)
             self.deleted.add(job_id)
             self.end(job_id, Status.CANCELLED)
 
@@ -241,7 +241,9 @@ class Queue(RuleBasedStateMachine):
         assert self.endings.keys() == {job.id for job in self.jobs}
         for job in self.jobs:
             if job.id not in self.deleted and self.endings[job.id][0] is Status.DEAD_LETTER:
-                await jobs.delete_job(self.db, OPERATOR, job.id)  # It keeps its parts until then.
+                await actions.delete_job(
+                    self.db, OPERATOR, job.id
+                )  # It keeps its parts until then.
         await self.desk.sql(_END_ALL_WAITS)
         while await sweep(self.db, self.desk.services.storage):
             pass
@@ -322,7 +324,7 @@ class Queue(RuleBasedStateMachine):
         self.holders = {key: c for key, c in self.holders.items() if c.job.id != job_id}
 
     async def published(self):
-        query = """SELECT key FROM files JOIN jobs ON jobs.id = job_id
+        query = """SELECT key FROM files JOIN jobs ON actions.id = job_id
             WHERE key IS NOT NULL AND deleted_at IS NULL"""
         return {row["key"] for row in await self.desk.sql(query)}
 

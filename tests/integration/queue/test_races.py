@@ -10,9 +10,9 @@ import pytest
 
 from tests.integration.queue.desk import IDLE
 from transcoder.api.lookups import Lookups
-from transcoder.app.claiming import claim_from_job, claim_oldest
-from transcoder.app.jobs import cancel_job, delete_job
-from transcoder.app.views import list_jobs
+from transcoder.app.jobs.actions import cancel_job, delete_job
+from transcoder.app.jobs.views import list_jobs
+from transcoder.app.tasks.claim import claim_from_job, claim_oldest
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import DatabaseUnavailable, Refused, Superseded
 from transcoder.domain.jobs import JobFilter, Priority, Status

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.integration.storage.streams import chunks
-from transcoder.app.store import adopt_store, advance_generation, detect_restore
 from transcoder.domain.errors import StorageUnavailable
+from transcoder.storage.marker import adopt_store, advance_generation, detect_restore
 from transcoder.storage.verified import VerifiedStorage
-from transcoder.worker.upkeep.generation import GenerationCounter
+from transcoder.worker.maintenance.generation import GenerationCounter
 
 _GENERATION = "UPDATE facts SET value = (value::int - 1)::text WHERE name = 'store_generation'"
 

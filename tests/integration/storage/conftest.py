@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.s3 import s3_server
 from tests.support.service import Cluster
-from transcoder.domain.keys import probe_prefix
-from transcoder.storage.opening import open_storage
+from transcoder.domain.storage_keys import probe_prefix
+from transcoder.storage.backends import open_storage
 
 
 @pytest.fixture(scope="session")

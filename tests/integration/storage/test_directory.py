@@ -2,7 +2,7 @@ import pytest
 
 from tests.integration.storage.streams import chunks, joined, listed
 from transcoder.domain.errors import FileMissing, SetupError, StorageUnavailable
-from transcoder.storage.opening import open_storage, storage_directory
+from transcoder.storage.backends import open_storage, storage_directory
 
 
 async def test_a_directory_that_has_gone_is_an_outage_and_is_not_made_again(tmp_path):

@@ -5,8 +5,8 @@ import pytest
 
 from tests.integration.storage.streams import chunks
 from transcoder.domain.errors import StorageUnavailable, Superseded
-from transcoder.domain.keys import STORE_ID_KEY, attempt_prefix
-from transcoder.storage.opening import open_storage
+from transcoder.domain.storage_keys import STORE_ID_KEY, attempt_prefix
+from transcoder.storage.backends import open_storage
 
 
 @pytest.mark.parametrize("key", [None, "mistyped-key"])

@@ -8,7 +8,7 @@ import pytest
 
 from tests.integration.storage.streams import chunks, joined
 from transcoder.domain.errors import StorageFull, StorageUnavailable
-from transcoder.storage.opening import open_storage
+from transcoder.storage.backends import open_storage
 
 
 @asynccontextmanager

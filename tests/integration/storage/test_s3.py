@@ -11,7 +11,7 @@ from tests.integration.storage.streams import chunks, joined, listed
 from tests.support.service import until
 from tests.support.sockets import Clients, is_closed
 from transcoder.domain.errors import StorageUnavailable
-from transcoder.storage.opening import open_storage
+from transcoder.storage.backends import open_storage
 
 PART = bytes(8 << 20)
 

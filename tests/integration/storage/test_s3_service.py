@@ -10,7 +10,7 @@ import pytest
 from tests.integration.storage.streams import chunks, joined, listed
 from tests.support import backstage, tus
 from tests.support.web import refusal
-from transcoder.storage.opening import open_storage
+from transcoder.storage.backends import open_storage
 
 
 @pytest.fixture

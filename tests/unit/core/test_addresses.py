@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcoder.domain.addresses import Reach, is_public
+from transcoder.domain.addresses import AddressPolicy, is_public
 from transcoder.domain.errors import Refused
 
 ALL_SCHEMES = ("http", "https", "s3")
@@ -65,11 +65,11 @@ def test_ordinary_addresses_are_public(address):
     ],
 )
 def test_a_url_is_judged_by_its_scheme_host_and_prefix(url, code):
-    assert code_of(Reach(allowed_s3_prefixes=("s3://media/in",)), url) == code
+    assert code_of(AddressPolicy(allowed_s3_prefixes=("s3://media/in",)), url) == code
 
 
 def test_the_operator_can_open_private_addresses_but_not_buckets_with_them():
-    reach = Reach(allow_private_urls=True)
+    reach = AddressPolicy(allow_private_urls=True)
 
     assert (code_of(reach, "http://localhost/"), reach.allows_address("127.0.0.1")) == (None, True)
     assert code_of(reach, "s3://media/a") == "url_not_allowed"
@@ -77,4 +77,4 @@ def test_the_operator_can_open_private_addresses_but_not_buckets_with_them():
 
 @given(st.sampled_from(["", "http://", "s3://", "https://[", "http://a:"]), st.text())
 def test_any_text_is_accepted_or_refused_and_nothing_else(start, rest):
-    assert code_of(Reach(), start + rest) in (None, "invalid_url", "url_not_allowed")
+    assert code_of(AddressPolicy(), start + rest) in (None, "invalid_url", "url_not_allowed")

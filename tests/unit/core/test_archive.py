@@ -7,8 +7,8 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcoder.api import serving
-from transcoder.api.archive import archive
+from transcoder.api.http import ranges
+from transcoder.api.playback.archive import archive
 from transcoder.domain.work import Publication, StoredFile
 from transcoder.storage.local import LocalStorage
 
@@ -39,9 +39,9 @@ async def test_a_zip_goes_past_4_gb_in_small_chunks(tmp_path):
 @given(st.text(max_size=20), st.integers(0, 60), st.none() | st.integers(0, 60))
 def test_text_is_read_by_bytes_whatever_its_chunks(text, start, end):
     async def joined():
-        return b"".join([chunk async for chunk in serving.read(None, text, start, end)])
+        return b"".join([chunk async for chunk in ranges.read(None, text, start, end)])
 
-    with patch.object(serving, "_TEXT_CHUNK", 3):
+    with patch.object(ranges, "_TEXT_CHUNK", 3):
         assert asyncio.run(joined()) == text.encode()[start:end]
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcoder.app.sharing import SharedRead
+from transcoder.concurrency.single_flight import SingleFlight
 from transcoder.domain.errors import DatabaseUnavailable
 
 
@@ -13,7 +13,7 @@ class Reads:
 
     def __init__(self):
         self._begun = asyncio.Queue()
-        self._shared = SharedRead(self._read)
+        self._shared = SingleFlight(self._read)
 
     async def _read(self, keys):
         answer = asyncio.Future()
@@ -99,7 +99,7 @@ def test_whoever_is_cancelled_the_rest_get_answers_no_older_than_their_questions
 
     async def run():
         nonlocal version
-        shared, waiting = SharedRead(read), []
+        shared, waiting = SingleFlight(read), []
         async with asyncio.TaskGroup() as group:
             for step in steps:
                 if step == "write":

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.support.contract import breaking_changes
 from tests.support.reference import SCHEMA
-from transcoder.api.serving import attachment, byte_range
-from transcoder.api.signing import Signer
-from transcoder.app.notifying import retry_delay
+from transcoder.api.access.signing import Signer
+from transcoder.api.http.ranges import attachment, byte_range
+from transcoder.app.jobs.webhooks import retry_delay
 from transcoder.domain.errors import Refused
 from transcoder.domain.filenames import display_name
 from transcoder.domain.policy import Policy

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.datadir import DataDir
-from transcoder.embedded.places import default_cache_dir, default_data_dir
+from transcoder.embedded.directories import default_cache_dir, default_data_dir
 
 names = st.text(st.characters(codec="utf-8", exclude_characters="/\0"), min_size=1, max_size=60)
 

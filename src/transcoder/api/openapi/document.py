@@ -12,7 +12,7 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.routes import HTTPRoute
 
-from transcoder.api.access import OPEN
+from transcoder.api.access.guard import OPEN
 from transcoder.api.openapi.operations import complete_operation, webhook_operation
 from transcoder.api.openapi.schemas import Json, Schemas
 from transcoder.app.jobtype import JobTypes

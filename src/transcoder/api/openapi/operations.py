@@ -2,9 +2,9 @@
 
 from litestar.handlers import HTTPRouteHandler
 
-from transcoder.api import tus
-from transcoder.api.envelope import camel
+from transcoder.api.http.envelope import camel
 from transcoder.api.openapi.schemas import Json, Schemas
+from transcoder.api.uploads import tus
 from transcoder.domain.documents import WebhookEvent
 from transcoder.domain.submissions import Submission
 

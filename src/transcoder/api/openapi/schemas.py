@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from transcoder.api.forms import JSON_FIELDS
-from transcoder.api.jobtypes import payload_schema
+from transcoder.api.jobs.forms import JSON_FIELDS
+from transcoder.api.operations.jobtypes import payload_schema
 from transcoder.app.jobtype import JobTypes
 from transcoder.domain.submissions import Submission
 

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from transcoder.app.context import Context
-from transcoder.app.patience import patiently
+from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.frames import UNTAGGED
@@ -82,7 +82,7 @@ async def _read(context: Context[TranscodePayload], start: int, end: int) -> byt
         blocks = context.storage.read(context.input.key, start, min(end, context.input.bytes))
         return b"".join([block async for block in blocks])
 
-    return await patiently(read)
+    return await retry_outages(read)
 
 
 async def _mended(

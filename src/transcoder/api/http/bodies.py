@@ -1,0 +1,92 @@
+"""Reading a request, within limits."""
+
+from collections.abc import AsyncIterator, Collection
+from typing import Any, TypeVar
+
+import anyio
+import msgspec
+
+from transcoder.api.state import Request, api_of, services_of
+from transcoder.app.uploads.disk_space import while_disk_space
+from transcoder.domain.errors import Refused
+
+T = TypeVar("T")
+
+_DEEPEST_JSON = 64
+_CONTAINERS = (dict, list)
+
+
+async def body_chunks(request: Request) -> AsyncIterator[bytes]:
+    """Only silence is timed, so a slow sender is never cut off."""
+    patience = api_of(request).settings.upload_idle_seconds
+    while True:
+        message: Any = None
+        with anyio.move_on_after(patience):
+            message = await request.receive()
+        if message is None:
+            raise Refused("request_timeout", f"No byte arrived for {patience:g} seconds.")
+        if message["type"] != "http.request":
+            raise Refused("request_aborted", "The connection closed before the request's end.")
+        if message.get("body"):
+            yield message["body"]
+        if not message.get("more_body"):
+            return
+
+
+def upload_chunks(request: Request) -> AsyncIterator[bytes]:
+    return while_disk_space(services_of(request), body_chunks(request))
+
+
+async def json_body(request: Request, type: type[T]) -> T:
+    """No body at all counts as `{}`."""
+    limit = api_of(request).settings.max_json_bytes
+    if (request.content_length or 0) > limit:
+        raise text_too_large(limit)
+    body = bytearray()
+    async for chunk in body_chunks(request):
+        body += chunk
+        if len(body) > limit:
+            raise text_too_large(limit)
+    return convert(parse_json(bytes(body) or b"{}", "The body"), type)
+
+
+def parse_json(text: bytes, what: str) -> Any:
+    too_deep = Refused("malformed_json", f"{what} is nested more than {_DEEPEST_JSON} deep.")
+    try:
+        value = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"))
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Refused("malformed_json", f"{what} is not valid JSON: {error}") from None
+    except RecursionError:
+        raise too_deep from None
+    level = [value]
+    for _ in range(_DEEPEST_JSON):
+        level = [item for of in level if of and type(of) in _CONTAINERS for item in _items(of)]
+    if any(type(item) in _CONTAINERS for item in level):
+        raise too_deep
+    return value
+
+
+def convert(value: Any, type: type[T], *, from_text: bool = False) -> T:
+    try:
+        return msgspec.convert(value, type, strict=not from_text)
+    except msgspec.ValidationError as error:
+        raise Refused("invalid_request", str(error).replace("`$.", "`")) from None
+
+
+def refuse_unknown_parameters(request: Request, known: Collection[str] = ()) -> None:
+    for name in request.query_params:
+        if name not in known:
+            advice = f"Use any of: {', '.join(known)}" if known else "Put fields in the body"
+            raise Refused("invalid_request", f"Unknown parameter {name!r}. {advice}.")
+
+
+def text_too_large(limit: int) -> Refused:
+    return Refused("request_too_large", f"A request may hold {limit:,} bytes of text at most.")
+
+
+def input_too_large(limit: int) -> Refused:
+    return Refused("input_too_large", f"An input may have {limit:,} bytes at most.")
+
+
+def _items(container: dict[str, Any] | list[Any]) -> Collection[Any]:
+    return container.values() if isinstance(container, dict) else container

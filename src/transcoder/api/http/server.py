@@ -1,0 +1,66 @@
+"""Runs uvicorn as one task among others."""
+
+import errno
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import anyio
+import uvicorn
+from anyio.abc import TaskStatus
+
+from transcoder.api.http.connections import Admission, Connection
+from transcoder.api.http.middleware import App
+from transcoder.domain.errors import SetupError
+
+_GRACE_SECONDS = 3
+
+
+def listen(host: str, port: int, flag: str) -> socket.socket:
+    """Done before anything slow, so that a taken port is told at once."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            problem = f"Port {port} is in use: stop what listens there, or choose another with"
+        else:
+            problem = f"Cannot listen on {host}:{port} ({error.strerror}): change --host or"
+        raise SetupError(f"{problem} {flag}.") from error
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # They are ours. uvicorn would raise them again before our clean-up has run.
+
+
+async def serve_http(
+    app: App,
+    listener: socket.socket,
+    admission: Admission,
+    stop: anyio.Event,
+    *,
+    task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
+) -> None:
+    server = _Server(
+        uvicorn.Config(
+            app,
+            interface="asgi3",
+            http=partial(Connection, admission),  # type: ignore[arg-type]
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,  # The access rules need the true peer.
+            server_header=False,
+            timeout_keep_alive=75,  # Longer than a proxy's, so that it never reuses a closed one.
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+    )
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(server.serve, [listener])
+        task_status.started()
+        await stop.wait()
+        server.should_exit = True

@@ -1,0 +1,123 @@
+"""One reader of changed jobs for all event streams, so that their number costs Postgres nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from uuid import UUID
+
+import anyio
+
+from transcoder.api.lookups import Lookups
+from transcoder.app.jobs.views import JobView
+from transcoder.broker.broker import Broker
+from transcoder.concurrency.backoff import surviving
+from transcoder.domain.access import Caller
+
+_PAUSE_SECONDS = 0.05
+_REREAD_SECONDS = 2  # Pub/sub can drop a message, even a job's last.
+_MOST_NEWS = 1000  # Jobs whose changes are kept for a reader that has stalled.
+
+
+@dataclass(eq=False)
+class Watcher:
+    job_id: UUID | None  # None watches every job that the caller may see.
+    caller: Caller
+    # The newest state of each job, None if it was deleted. A slow reader skips the older ones.
+    news: dict[UUID, JobView | None] = field(default_factory=dict)
+    wake: anyio.Event = field(default_factory=anyio.Event)
+    is_revoked: bool = False
+
+    def tell(self, job_id: UUID, job: JobView | None) -> None:
+        if not self.is_revoked:
+            self.news[job_id] = job
+            if len(self.news) > _MOST_NEWS:
+                del self.news[next(iter(self.news))]
+            self.wake.set()
+
+
+class Feed:
+    def __init__(self, lookups: Lookups, broker: Broker, *, has_operator_key: bool) -> None:
+        self._lookups = lookups
+        self._broker = broker
+        self._has_operator_key = has_operator_key
+        self._watchers: dict[UUID | None, set[Watcher]] = {}
+        self._changed: set[UUID] = set()
+        self._has_changes = anyio.Event()
+        self.is_closed = False
+
+    @contextmanager
+    def watch(self, job_id: UUID | None, caller: Caller) -> Iterator[Watcher]:
+        watcher = Watcher(job_id, caller)
+        self._watchers.setdefault(job_id, set()).add(watcher)
+        if job_id is not None:
+            self._hear(job_id)
+        try:
+            yield watcher
+        finally:
+            self._watchers[job_id].remove(watcher)
+            if not self._watchers[job_id]:
+                del self._watchers[job_id]
+
+    def close(self) -> None:
+        """Open streams would hold up the server's shutdown."""
+        self.is_closed = True
+        self._wake_everyone()
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._broker.follow_changes, self._hear)
+            tasks.start_soon(self._reread)
+            while True:
+                await self._has_changes.wait()
+                changed, self._changed, self._has_changes = self._changed, set(), anyio.Event()
+                with surviving("Could not read the changed jobs"):
+                    await self._spread(changed)
+                await anyio.sleep(_PAUSE_SECONDS)
+
+    def _hear(self, job_id: UUID) -> None:
+        if job_id in self._watchers or None in self._watchers:
+            self._changed.add(job_id)
+            self._has_changes.set()
+
+    async def _reread(self) -> None:
+        while True:
+            await anyio.sleep(_REREAD_SECONDS)
+            for job_id in filter(None, self._watchers):
+                self._hear(job_id)
+            self._wake_everyone()  # For their pings.
+
+    async def _spread(self, job_ids: set[UUID]) -> None:
+        found = await self._lookups.read_jobs(list(job_ids))
+        revoked = await self._revoked_among({watcher.caller.id for watcher in self._everyone()})
+        for watcher in self._everyone():
+            if watcher.caller.id in revoked:
+                watcher.is_revoked = True
+                watcher.wake.set()
+        for view in found.values():
+            for watcher in self._watchers_of(view.job.id):
+                if watcher.caller.sees(view.job.owner_id):
+                    watcher.tell(view.job.id, view)
+        for job_id in job_ids - found.keys():
+            for watcher in self._watchers_of(job_id):
+                if watcher.job_id or watcher.caller.confined_to is None:
+                    watcher.tell(job_id, None)
+
+    async def _revoked_among(self, caller_ids: set[UUID | None]) -> set[UUID | None]:
+        """None is the operator. If it came with no key, the first key ends its access."""
+        revoked: set[UUID | None] = set()
+        if key_ids := list(filter(None, caller_ids)):
+            revoked.update(await self._lookups.revoked_among(key_ids))
+        has_keyless = None in caller_ids and not self._has_operator_key
+        if has_keyless and await self._lookups.any_key_exists():
+            revoked.add(None)
+        return revoked
+
+    def _wake_everyone(self) -> None:
+        for watcher in self._everyone():
+            watcher.wake.set()
+
+    def _everyone(self) -> list[Watcher]:
+        return [watcher for watchers in self._watchers.values() for watcher in watchers]
+
+    def _watchers_of(self, job_id: UUID) -> set[Watcher]:
+        return self._watchers.get(job_id, set()) | self._watchers.get(None, set())

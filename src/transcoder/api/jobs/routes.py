@@ -1,0 +1,175 @@
+"""Routes that list, show and change jobs."""
+
+from typing import Annotated, Any, cast
+from uuid import UUID
+
+import msgspec
+from litestar import MediaType, Response, delete, get, post
+from litestar.params import PathParameter, QueryParameter
+from litestar.response import Stream
+from msgspec import Struct
+
+from transcoder.api.access.guard import READ, SUBMIT
+from transcoder.api.http.bodies import json_body, refuse_unknown_parameters
+from transcoder.api.http.envelope import Envelope, ok
+from transcoder.api.http.errors import errors
+from transcoder.api.jobs.encoding import page_chunks
+from transcoder.api.state import Request, api_of, services_of
+from transcoder.app.jobs import actions, views
+from transcoder.domain.documents import AttemptDocument, JobDocument, Page, attempt_document
+from transcoder.domain.jobs import JobFilter, Status
+from transcoder.domain.submissions import NO_NUL, Name
+
+JobId = Annotated[UUID, PathParameter(name="id", description="The job's id.")]
+PageNumber = Annotated[int, QueryParameter(ge=0, le=10**9, description="Counted from 0.")]
+PageSize = Annotated[int, QueryParameter(ge=1, le=500)]
+Cursor = Annotated[
+    str | None,
+    QueryParameter(pattern=r"^[0-9]{1,18}$", description="A page's `nextCursor`, for the next."),
+]
+TypeFilter = Annotated[str | None, QueryParameter(name="jobType", pattern=NO_NUL)]
+ExternalIdFilter = Annotated[str | None, QueryParameter(name="externalId", pattern=NO_NUL)]
+FailureFilter = Annotated[str | None, QueryParameter(name="failureCode", pattern=NO_NUL)]
+
+_PARAMETERS = ("page", "size", "cursor", "jobType", "externalId", "failureCode")
+
+
+class BulkRetry(Struct, rename="camel", forbid_unknown_fields=True):
+    failure_code: Name | None = None
+
+
+class Retried(Struct):
+    retried: int
+
+
+class Deleted(Struct):
+    id: UUID
+
+
+@get("/api/jobs", opt=READ, responses=errors())
+async def list_jobs(
+    request: Request,
+    page: PageNumber = 0,
+    size: PageSize = 20,
+    cursor: Cursor = None,
+    status: Annotated[Status | None, QueryParameter()] = None,
+    job_type: TypeFilter = None,
+    external_id: ExternalIdFilter = None,
+    failure_code: FailureFilter = None,
+) -> Response[Envelope[Page[JobDocument]]]:
+    """List jobs, newest first."""
+    refuse_unknown_parameters(request, (*_PARAMETERS, "status"))
+    return await _page(request, page, size, cursor, status, job_type, external_id, failure_code)
+
+
+@get("/api/jobs/dlq", opt=READ, responses=errors())
+async def list_dead_letters(
+    request: Request,
+    page: PageNumber = 0,
+    size: PageSize = 20,
+    cursor: Cursor = None,
+    job_type: TypeFilter = None,
+    external_id: ExternalIdFilter = None,
+    failure_code: FailureFilter = None,
+) -> Response[Envelope[Page[JobDocument]]]:
+    """List the jobs that have used up their retries."""
+    refuse_unknown_parameters(request, _PARAMETERS)
+    dead = Status.DEAD_LETTER
+    return await _page(request, page, size, cursor, dead, job_type, external_id, failure_code)
+
+
+async def _page(
+    request: Request,
+    page: int,
+    size: int,
+    cursor: str | None,
+    status: Status | None,
+    job_type: str | None,
+    external_id: str | None,
+    failure_code: str | None,
+) -> Response[Envelope[Page[JobDocument]]]:
+    services = services_of(request)
+    filter = JobFilter(
+        status=status,
+        job_type=job_type,
+        external_id=external_id,
+        failure_code=failure_code,
+        owner_id=request.user.confined_to,
+    )
+    before = None if cursor is None else int(cursor)
+    found = await views.list_jobs(services.db, services.broker, filter, page, size, before)
+    if all(view.has_content for view in found.items):
+        documents = [view.document for view in found.items]
+        return Response(ok(cast(Any, msgspec.structs.replace(found, items=documents))))
+    # Streamed, not cut short: a caller that counts pages would miss the jobs left out.
+    chunks = page_chunks(api_of(request).lookups, found)
+    return cast(Response[Any], Stream(chunks, media_type=MediaType.JSON))
+
+
+@post(
+    "/api/jobs/dlq/retry",
+    status_code=200,
+    opt=SUBMIT | {"body": BulkRetry},
+    responses=errors(408, 413),
+)
+async def retry_dead_letters(
+    request: Request, failure_code: FailureFilter = None
+) -> Envelope[Retried]:
+    """Retry every dead letter, or those with one `failureCode`."""
+    refuse_unknown_parameters(request, ["failureCode"])
+    code = (await json_body(request, BulkRetry)).failure_code or failure_code
+    return ok(
+        Retried(await actions.retry_dead_letters(services_of(request).db, request.user, code))
+    )
+
+
+@get("/api/jobs/{id:str}", opt=READ, responses=errors(404))
+async def get_job(request: Request, id: JobId) -> Envelope[JobDocument]:
+    """Show a job."""
+    lookups = api_of(request).lookups
+    return ok(await lookups.whole(await lookups.job(request.user, id)))
+
+
+@delete("/api/jobs/{id:str}", status_code=200, opt=SUBMIT, responses=errors(404))
+async def delete_job(request: Request, id: JobId) -> Envelope[Deleted]:
+    """Stop a job's work and remove its files, and its source unless another job uses that."""
+    await actions.delete_job(services_of(request).db, request.user, id)
+    return ok(Deleted(id))
+
+
+@post("/api/jobs/{id:str}/cancel", status_code=200, opt=SUBMIT, responses=errors(404, 409))
+async def cancel_job(request: Request, id: JobId) -> Envelope[JobDocument]:
+    """Stop a job and remove its partial outputs. Its source stays, so it can be retried."""
+    services = services_of(request)
+    content = await actions.job_content(services.db, request.user, id)
+    job = await actions.cancel_job(services.db, request.user, id)
+    return ok(await views.describe_quietly(services.db, services.broker, job, content))
+
+
+@post("/api/jobs/{id:str}/retry", status_code=200, opt=SUBMIT, responses=errors(404, 409))
+async def retry_job(request: Request, id: JobId) -> Envelope[JobDocument]:
+    """Queue a dead-lettered, failed or cancelled job again, with all its retries."""
+    services = services_of(request)
+    content = await actions.job_content(services.db, request.user, id)
+    job = await actions.retry_job(services.db, request.user, id)
+    return ok(await views.describe_quietly(services.db, services.broker, job, content))
+
+
+@get("/api/jobs/{id:str}/attempts", opt=READ, responses=errors(404))
+async def list_attempts(request: Request, id: JobId) -> Envelope[list[AttemptDocument]]:
+    """List each run of each of a job's tasks, oldest first."""
+    async with services_of(request).db.autocommit() as work:
+        await actions.find_job(work, request.user, id)
+        return ok([attempt_document(attempt) for attempt in await work.attempts.of_job(id)])
+
+
+ROUTES = (
+    list_jobs,
+    list_dead_letters,
+    retry_dead_letters,
+    get_job,
+    delete_job,
+    cancel_job,
+    retry_job,
+    list_attempts,
+)

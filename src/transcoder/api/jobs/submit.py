@@ -1,0 +1,80 @@
+"""`POST /api/jobs`."""
+
+from typing import Annotated
+
+import anyio
+from litestar import Response, post
+from litestar.params import HeaderParameter
+from loguru import logger
+
+from transcoder.api.access.guard import SUBMIT
+from transcoder.api.http.bodies import json_body, refuse_unknown_parameters
+from transcoder.api.http.envelope import Envelope, ok
+from transcoder.api.http.errors import errors
+from transcoder.api.jobs.forms import read_form
+from transcoder.api.state import Request, services_of
+from transcoder.app.jobs.actions import require_queue_capacity
+from transcoder.app.jobs.submit import Accepted, submit_job
+from transcoder.app.jobs.views import describe_quietly
+from transcoder.app.uploads.receive import Reception
+from transcoder.domain.documents import JobDocument
+from transcoder.domain.errors import Refused
+from transcoder.domain.submissions import Submission
+
+IdempotencyKey = Annotated[
+    str | None,
+    HeaderParameter(
+        name="Idempotency-Key",
+        pattern=r"^[ -~]{1,255}$",
+        description="The same key and request give the same job, for as long as that job stays.",
+    ),
+]
+
+
+@post(
+    "/api/jobs", opt=SUBMIT | {"body": Submission}, responses=errors(404, 408, 409, 413, 415, 507)
+)
+async def create_job(
+    request: Request, idempotency_key: IdempotencyKey = None
+) -> Response[Envelope[JobDocument]]:
+    """Submit a job, as a multipart form with a `file`, or as JSON that names its input."""
+    refuse_unknown_parameters(request)
+    services = services_of(request)
+    match request.content_type[0].lower():
+        case "multipart/form-data":
+            accepted = await _from_form(request, idempotency_key)
+        case "application/json":
+            submission = await json_body(request, Submission)
+            accepted = await submit_job(services, request.user, submission, None, idempotency_key)
+        case _:
+            raise Refused(
+                "unsupported_content_type",
+                "Send multipart/form-data with a `file`, or application/json.",
+            )
+    job = accepted.job
+    headers = {"Location": f"/api/jobs/{job.id}"}
+    if accepted.is_replay:
+        headers["Idempotent-Replayed"] = "true"
+    else:
+        logger.bind(job=str(job.id)).info("Accepted a job of type {}", job.job_type)
+    document = await describe_quietly(services.db, services.broker, job, accepted.content)
+    return Response(ok(document, 201), headers=headers)
+
+
+async def _from_form(request: Request, idempotency_key: str | None) -> Accepted:
+    services = services_of(request)
+    if idempotency_key is None:  # Refuse before the file is sent. A replay needs no room.
+        async with services.db.autocommit() as work:
+            await require_queue_capacity(work, request.user)
+    reception = Reception(services.db, services.storage, 2 * services.policy.lease_seconds)
+    accepted = None
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(reception.keep_alive)
+            submission, upload = await read_form(request, reception)
+            tasks.cancel_scope.cancel()
+        accepted = await submit_job(services, request.user, submission, upload, idempotency_key)
+        return accepted
+    finally:
+        if accepted is None or accepted.is_replay:
+            await reception.discard_if_unused()

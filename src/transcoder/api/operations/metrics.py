@@ -1,0 +1,109 @@
+"""`/metrics`. Any one `serve` reports the whole cluster."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from litestar import Response, get
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from transcoder.api.access.guard import READ
+from transcoder.api.http.errors import errors
+from transcoder.api.state import Request, api_of, services_of
+from transcoder.domain import metrics as measures
+from transcoder.domain.errors import Unavailable
+from transcoder.domain.jobs import Priority
+from transcoder.domain.workers import Worker
+from transcoder.storage.marker import has_marker
+
+_TEXT = "text/plain; version=0.0.4"
+
+
+@dataclass
+class _Snapshot(Collector):
+    metrics: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.metrics
+
+
+@get("/metrics", opt=READ, media_type="text/plain", responses=errors())
+async def get_metrics(request: Request) -> Response[str]:
+    """Show metrics for Prometheus. A part that is away has `transcoder_up` 0 and no series."""
+    services = services_of(request)
+    metrics: list[Metric] = []
+    up = {("postgres",): 0, ("redis",): 0, ("storage",): 0}
+    with suppress(Unavailable):
+        async with services.db.autocommit() as work:
+            metrics += _backlog(await work.backlog.measure(), list(services.types))
+        up["postgres",] = 1
+    with suppress(Unavailable):
+        metrics += _workers(await services.broker.heartbeats.alive())
+        metrics += _counted(await services.broker.counts())
+        up["redis",] = 1
+    with suppress(Unavailable):
+        if (free := await services.storage.free_bytes()) is not None:
+            metrics.append(_gauge("storage_free_bytes", "Space left in storage.", [], {(): free}))
+        up["storage",] = await has_marker(services.storage, api_of(request).store_id)
+    metrics.append(_gauge("up", "Whether a part answers.", ["part"], up))
+    return Response(generate_latest(_Snapshot(metrics)).decode(), media_type=_TEXT)
+
+
+def _backlog(backlog: measures.Backlog, types: Sequence[str]) -> Iterator[Metric]:
+    statuses = ("QUEUED", "PROCESSING", "DEAD_LETTER")
+    jobs = {(status, name): 0 for status in statuses for name in types}
+    jobs |= {(status, name): count for status, name, count in backlog.jobs}
+    yield _gauge("jobs", "Unfinished and dead-lettered jobs.", ["status", "job_type"], jobs)
+    nothing = {(priority.value,): 0.0 for priority in Priority}
+    depths = nothing | {(priority,): depth for priority, depth, _ in backlog.due}
+    yield _gauge("queue_depth", "Jobs with a task that could start now.", ["priority"], depths)
+    ages = nothing | {(priority,): age for priority, _, age in backlog.due}
+    yield _gauge("queue_oldest_seconds", "The longest wait of such a task.", ["priority"], ages)
+    yield _gauge("webhook_backlog", "Events not yet delivered.", [], {(): backlog.webhooks})
+    oldest = backlog.oldest_webhook_seconds
+    yield _gauge("webhook_oldest_seconds", "The age of the oldest of them.", [], {(): oldest})
+
+
+def _workers(workers: Sequence[Worker]) -> Iterator[Metric]:
+    healthy = sum(worker.healthy for worker in workers)
+    counts = {("true",): healthy, ("false",): len(workers) - healthy}
+    yield _gauge("workers", "Live workers.", ["healthy"], counts)
+    busy = sum(len(worker.running) for worker in workers)
+    idle = sum(worker.slots - len(worker.running) for worker in workers if worker.taking_work)
+    yield _gauge("slots", "Task slots.", ["state"], {("busy",): busy, ("idle",): idle})
+
+
+def _counted(counts: Mapping[measures.Series, float]) -> Iterator[Metric]:
+    for measure in measures.ALL:
+        by_labels: dict[tuple[str, ...], dict[str, float]] = {}
+        for (name, number, *labels), value in sorted(counts.items()):
+            if name == measure.name:
+                by_labels.setdefault(tuple(labels), {})[number] = value
+        if isinstance(measure, measures.Counter):
+            counter = CounterMetricFamily(measure.name, measure.help, labels=measure.labels)
+            for values, numbers in by_labels.items():
+                counter.add_metric(values, numbers["total"])
+            yield counter
+        else:
+            histogram = HistogramMetricFamily(measure.name, measure.help, labels=measure.labels)
+            bounds = [*map(str, measure.bounds), "+Inf"]
+            for values, numbers in by_labels.items():
+                totals = accumulate(numbers.get(bound, 0) for bound in bounds)
+                buckets = list(zip(bounds, totals, strict=True))
+                histogram.add_metric(values, buckets, numbers.get("sum", 0))
+            yield histogram
+
+
+def _gauge(name: str, help: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"transcoder_{name}", help, labels=labels)
+    for label_values, value in values.items():
+        gauge.add_metric(label_values, value)
+    return gauge
+
+
+ROUTES = (get_metrics,)

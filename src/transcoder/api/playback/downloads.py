@@ -1,0 +1,89 @@
+"""Routes that serve what a job has published."""
+
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+from uuid import UUID
+
+from litestar import route
+from litestar.params import PathParameter
+from litestar.response import Stream
+
+from transcoder.api.access.guard import FILES
+from transcoder.api.http.errors import errors
+from transcoder.api.http.ranges import attachment, serve, serve_body
+from transcoder.api.jobs.routes import JobId
+from transcoder.api.playback.archive import archive_of
+from transcoder.api.state import Request, services_of
+from transcoder.app.jobs.files import completed_job, published_file
+from transcoder.domain.access import Caller
+from transcoder.domain.jobs import Job, Status
+
+FilePath = Annotated[str, PathParameter(description="A `path` of the job's result.")]
+
+_A_YEAR = 365 * 24 * 3600
+
+
+def result_route(path: str, access: Mapping[str, Any]) -> route:
+    return route(
+        path,
+        http_method=["GET", "HEAD"],
+        opt={**access, "is_file": True},
+        responses=errors(404, 409, 410, 416),
+    )
+
+
+@result_route("/api/jobs/{id:str}/files/{path:path}", FILES)
+async def get_file(request: Request, id: JobId, path: FilePath) -> Stream:
+    """Get one published file."""
+    return await serve_published(request, request.user, id, path, "private", _A_YEAR)
+
+
+async def serve_published(
+    request: Request, caller: Caller, job_id: UUID, path: str, audience: str, max_age: int
+) -> Stream:
+    job, file = await published_file(services_of(request).db, caller, job_id, path.lstrip("/"))
+    headers = _cache_headers(job.status, file.path, audience, max_age)
+    return await serve(request, file.content, file.content_type, headers)
+
+
+def _cache_headers(status: Status, path: str, audience: str, max_age: int) -> dict[str, str]:
+    """Only a media segment is reused unchecked, since a player needs its playlist to find it."""
+    if status is not Status.COMPLETED:  # Another file may yet be published under this path.
+        return {"Cache-Control": "private, no-cache"}
+    if not path.endswith(".m4s"):
+        return {"Cache-Control": f"{audience}, no-cache"}
+    headers = {"Cache-Control": f"{audience}, max-age={max_age}, immutable"}
+    return headers | {"Vary": "Authorization"} if audience == "private" else headers
+
+
+@result_route("/api/jobs/{id:str}/download", FILES)
+async def download(request: Request, id: JobId) -> Stream:
+    """Download a completed job's first output."""
+    job, file = await published_file(services_of(request).db, request.user, id, None)
+    name = _stem(job) + PurePosixPath(file.path).suffix
+    return await serve(request, file.content, file.content_type, _saved_as(name))
+
+
+@result_route("/api/jobs/{id:str}/download/zip", FILES)
+async def download_zip(request: Request, id: JobId) -> Stream:
+    """Download all of a completed job's files, and the job itself as `metadata.json`."""
+    return await serve_zip(request, request.user, id)
+
+
+async def serve_zip(request: Request, caller: Caller, job_id: UUID) -> Stream:
+    services = services_of(request)
+    job = await completed_job(services.db, caller, job_id)
+    body = await archive_of(services, job)
+    return await serve_body(request, body, "application/zip", _saved_as(f"{_stem(job)}.zip"))
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": attachment(name), "Cache-Control": "private, no-cache"}
+
+
+def _stem(job: Job) -> str:
+    return PurePosixPath(job.filename or "").stem.strip(". ") or str(job.id)
+
+
+ROUTES = (get_file, download, download_zip)

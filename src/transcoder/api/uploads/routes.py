@@ -1,0 +1,183 @@
+"""Routes for resumable uploads: with a key, and under a minted URL for a browser that has none."""
+
+import time
+from datetime import UTC, datetime
+from typing import Annotated
+from uuid import UUID, uuid4
+
+import msgspec
+from litestar import Response, delete, head, patch, post, route
+from litestar.params import FromPath, PathParameter
+from msgspec import Meta, Struct
+
+from transcoder.api.access.guard import OPEN, SUBMIT
+from transcoder.api.http.bodies import input_too_large, json_body, refuse_unknown_parameters
+from transcoder.api.http.envelope import Envelope, ok
+from transcoder.api.http.errors import errors
+from transcoder.api.http.urls import expiry, public_url
+from transcoder.api.state import Request, api_of
+from transcoder.api.uploads import tus
+from transcoder.domain.access import OPERATOR, Caller
+from transcoder.domain.documents import UploadUrl
+from transcoder.domain.errors import Refused
+from transcoder.domain.submissions import Seconds
+
+UploadId = Annotated[UUID, PathParameter(description="The `uploadId`.")]
+
+_CREATE, _RESUME = "create upload", "resume upload"
+_CREATE_ERRORS = errors(408, 409, 412, 413, 460, 507)
+_RESUME_ERRORS = errors(404, 408, 409, 412, 413, 415, 460, 507)
+
+
+class UploadUrlRequest(Struct, rename="camel", forbid_unknown_fields=True):
+    ttl_seconds: Annotated[Seconds, Meta(description="How long the upload may be begun.")] = 3600
+    max_bytes: Annotated[int, Meta(ge=1)] | None = None
+
+
+class _Grant(Struct, array_like=True):
+    upload_id: UUID
+    key_id: UUID | None
+    max_bytes: int
+
+
+@route("/api/uploads", http_method="OPTIONS", status_code=204, opt=SUBMIT, responses=errors())
+async def describe_uploads(request: Request) -> Response[None]:
+    """Show the tus version, extensions and size limit."""
+    return tus.capabilities(api_of(request).settings.max_upload_bytes)
+
+
+@post("/api/uploads", opt=SUBMIT | {"tus": "create"}, responses=_CREATE_ERRORS)
+async def create_upload(request: Request) -> Response[None]:
+    """Begin a tus upload. The last segment of its `Location` is the `uploadId`."""
+    upload_id = uuid4()
+    location = public_url(request, f"/api/uploads/{upload_id}")
+    limit = api_of(request).settings.max_upload_bytes
+    return await tus.create(request, request.user, upload_id, limit, location)
+
+
+@head("/api/uploads/{id:str}", opt=SUBMIT | {"tus": "inspect"}, responses=errors(404, 412))
+async def inspect_upload(request: Request, id: UploadId) -> Response[None]:
+    """Show how much of an upload is safely stored."""
+    return await tus.inspect(request, request.user, id)
+
+
+@patch(
+    "/api/uploads/{id:str}",
+    status_code=204,
+    opt=SUBMIT | {"tus": "resume"},
+    responses=_RESUME_ERRORS,
+)
+async def resume_upload(request: Request, id: UploadId) -> Response[None]:
+    """Add bytes to an upload, at its offset."""
+    return await tus.resume(request, request.user, id)
+
+
+@delete("/api/uploads/{id:str}", opt=SUBMIT | {"tus": "end"}, responses=errors(404, 409, 412))
+async def terminate_upload(request: Request, id: UploadId) -> Response[None]:
+    """Remove an upload that no job uses."""
+    return await tus.terminate(request, request.user, id)
+
+
+@post("/api/upload-urls", opt=SUBMIT | {"body": UploadUrlRequest}, responses=errors(408, 413))
+async def mint_upload_url(request: Request) -> Envelope[UploadUrl]:
+    """Make a short-lived URL to which a browser with no key can upload one file."""
+    refuse_unknown_parameters(request)
+    api, wanted = api_of(request), await json_body(request, UploadUrlRequest)
+    limit = api.settings.max_upload_bytes
+    grant = _Grant(uuid4(), request.user.id, wanted.max_bytes or limit)
+    if grant.max_bytes > limit:
+        raise input_too_large(limit)
+    expires = expiry(api, wanted.ttl_seconds)
+    url = _signed_url(request, _CREATE, grant, expires)
+    expires_at = datetime.fromtimestamp(expires, UTC)
+    return ok(UploadUrl(url, grant.upload_id, grant.max_bytes, expires_at), 201)
+
+
+@route(
+    "/api/upload-urls/{token:str}",
+    http_method="OPTIONS",
+    status_code=204,
+    opt=OPEN,
+    responses=errors(),
+)
+async def describe_minted_upload(request: Request, token: FromPath[str]) -> Response[None]:
+    """Show the tus version, extensions and this URL's size limit."""
+    grant, _ = await _redeem(request, _CREATE, token)
+    return tus.capabilities(grant.max_bytes)
+
+
+@post("/api/upload-urls/{token:str}", opt=OPEN | {"tus": "create"}, responses=_CREATE_ERRORS)
+async def create_minted_upload(request: Request, token: FromPath[str]) -> Response[None]:
+    """Begin the one upload that a minted URL allows."""
+    grant, caller = await _redeem(request, _CREATE, token)
+    # An upload that has begun may outlive its URL. It has an expiry of its own.
+    expires = int(time.time()) + api_of(request).settings.max_link_seconds
+    location = f"{_signed_url(request, _RESUME, grant, expires)}/{grant.upload_id}"
+    return await tus.create(request, caller, grant.upload_id, grant.max_bytes, location)
+
+
+_MINTED = "/api/upload-urls/{token:str}/{id:str}"
+
+
+@head(_MINTED, opt=OPEN | {"tus": "inspect"}, responses=errors(404, 412))
+async def inspect_minted_upload(
+    request: Request, token: FromPath[str], id: UploadId
+) -> Response[None]:
+    """Show how much of an upload is safely stored."""
+    return await tus.inspect(request, await _bearer(request, token, id), id)
+
+
+@patch(_MINTED, status_code=204, opt=OPEN | {"tus": "resume"}, responses=_RESUME_ERRORS)
+async def resume_minted_upload(
+    request: Request, token: FromPath[str], id: UploadId
+) -> Response[None]:
+    """Add bytes to an upload, at its offset."""
+    return await tus.resume(request, await _bearer(request, token, id), id)
+
+
+@delete(_MINTED, opt=OPEN | {"tus": "end"}, responses=errors(404, 409, 412))
+async def terminate_minted_upload(
+    request: Request, token: FromPath[str], id: UploadId
+) -> Response[None]:
+    """Remove an upload that no job uses."""
+    return await tus.terminate(request, await _bearer(request, token, id), id)
+
+
+def _signed_url(request: Request, purpose: str, grant: _Grant, expires: int) -> str:
+    token = api_of(request).signer.sign(purpose, msgspec.json.encode(grant).decode(), expires)
+    return public_url(request, f"/api/upload-urls/{token}")
+
+
+async def _redeem(request: Request, purpose: str, token: str) -> tuple[_Grant, Caller]:
+    """The URL acts for the key that minted it, for as long as that key stands."""
+    api = api_of(request)
+    grant = msgspec.json.decode(api.signer.subject(purpose, token), type=_Grant)
+    if grant.key_id is None:
+        return grant, OPERATOR
+    async with api.services.db.autocommit() as work:
+        key = await work.keys.get(grant.key_id)
+    if key is None or key.revoked_at is not None:
+        raise Refused("invalid_link", "The key that made this URL has been revoked.")
+    return grant, Caller(key)
+
+
+async def _bearer(request: Request, token: str, upload_id: UUID) -> Caller:
+    grant, caller = await _redeem(request, _RESUME, token)
+    if grant.upload_id != upload_id:
+        raise Refused("invalid_link", "This URL is for another upload.")
+    return caller
+
+
+ROUTES = (
+    describe_uploads,
+    create_upload,
+    inspect_upload,
+    resume_upload,
+    terminate_upload,
+    mint_upload_url,
+    describe_minted_upload,
+    create_minted_upload,
+    inspect_minted_upload,
+    resume_minted_upload,
+    terminate_minted_upload,
+)

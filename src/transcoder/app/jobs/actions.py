@@ -1,0 +1,126 @@
+"""What a user can do to a job: cancel, retry, delete."""
+
+from uuid import UUID
+
+from transcoder.app.jobs.final_states import discard_work, stop_job
+from transcoder.domain.access import Caller
+from transcoder.domain.errors import Refused
+from transcoder.domain.events import Place
+from transcoder.domain.jobs import Job, JobContent, JobFilter, Status
+from transcoder.postgres.database import Database, UnitOfWork
+
+# These say that recorded work cannot be trusted, so a retry does it again.
+_SPOILT_BY = {"output_invalid", "file_missing"}
+
+
+async def find_job(work: UnitOfWork, caller: Caller, job_id: UUID) -> Job:
+    return _seen_by(caller, job_id, await work.jobs.get(job_id))
+
+
+def job_not_found(job_id: UUID) -> Refused:
+    return Refused("job_not_found", f"Job not found with id: {job_id}")
+
+
+async def require_queue_capacity(work: UnitOfWork, caller: Caller) -> None:
+    if caller.key and not await _has_queue_capacity(work, caller):
+        limit = caller.key.max_waiting_jobs
+        raise Refused("too_many_jobs", f"This key may have {limit} unfinished jobs at a time.")
+
+
+async def job_content(db: Database, caller: Caller, job_id: UUID) -> JobContent | None:
+    async with db.autocommit() as work:
+        await find_job(work, caller, job_id)
+        return await work.jobs.content(job_id)
+
+
+async def cancel_job(db: Database, caller: Caller, job_id: UUID) -> Job:
+    async with db.unit_of_work() as work:
+        job = await _lock(work, caller, job_id)
+        if job.status.is_final:
+            raise Refused("job_finished", f"The job is {job.status}, so it cannot be cancelled.")
+        return await stop_job(work, job, Status.CANCELLED)
+
+
+async def retry_job(db: Database, caller: Caller, job_id: UUID) -> Job:
+    async with db.unit_of_work() as work:
+        job = await _lock(work, caller, job_id)
+        if job.status not in (Status.FAILED, Status.DEAD_LETTER, Status.CANCELLED):
+            raise Refused("job_not_retryable", f"The job is {job.status}, so it cannot be retried.")
+        await require_queue_capacity(work, caller)
+        return await _reopen(work, job)
+
+
+async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | None) -> int:
+    dead = JobFilter(
+        status=Status.DEAD_LETTER, failure_code=failure_code, owner_id=caller.confined_to
+    )
+    job_ids: list[UUID] = []
+    before = None
+    async with db.autocommit() as work:
+        while found := await work.jobs.newest(dead, 500, before=before):
+            job_ids += [each.job.id for each in found]
+            before = found[-1].job.number
+    retried = 0
+    for job_id in reversed(job_ids):
+        async with db.unit_of_work() as work:
+            job = await work.jobs.lock(job_id)
+            if not await _has_queue_capacity(work, caller):
+                break
+            if job and job.status is Status.DEAD_LETTER and await _has_its_input(work, job):
+                await _reopen(work, job)
+                retried += 1
+    return retried
+
+
+async def delete_job(db: Database, caller: Caller, job_id: UUID) -> None:
+    async with db.unit_of_work() as work:
+        await mark_for_removal(work, await _lock(work, caller, job_id))
+
+
+async def mark_for_removal(work: UnitOfWork, job: Job) -> None:
+    """The sweeper then removes the files, and the rows go last."""
+    if not job.status.is_final:
+        await stop_job(work, job, Status.CANCELLED)
+    await work.jobs.mark_deleted(job.id)
+    if job.source_id is not None:
+        await work.sources.lock(job.source_id)
+        if await work.sources.is_unused(job.source_id):
+            await work.sources.start_removing(job.source_id)
+
+
+async def _reopen(work: UnitOfWork, job: Job) -> Job:
+    if not await _has_its_input(work, job):
+        raise Refused("source_removed", "The job's input has been removed. Upload it again.")
+    keep_plan = job.status is Status.DEAD_LETTER and job.failure_code not in _SPOILT_BY
+    if not keep_plan:
+        await discard_work(work, job)
+        await work.tasks.forget_plan(job.id, None)
+    job = await work.jobs.reopen(job.id, keep_plan=keep_plan)
+    await work.tasks.reopen(job.id)
+    await work.tasks.release_stage(job.id)
+    work.events.enqueue(job, Place.BACK)
+    return job
+
+
+async def _has_queue_capacity(work: UnitOfWork, caller: Caller) -> bool:
+    if caller.key is None or (limit := caller.key.max_waiting_jobs) is None:
+        return True
+    await work.advisory_lock(f"key {caller.key.id}")
+    return await work.jobs.count_unfinished(caller.key.id) < limit
+
+
+async def _has_its_input(work: UnitOfWork, job: Job) -> bool:
+    if job.source_id is None:
+        return True
+    source = await work.sources.lock(job.source_id)
+    return source is not None and not source.is_gone
+
+
+async def _lock(work: UnitOfWork, caller: Caller, job_id: UUID) -> Job:
+    return _seen_by(caller, job_id, await work.jobs.lock(job_id))
+
+
+def _seen_by(caller: Caller, job_id: UUID, job: Job | None) -> Job:
+    if job is None or not caller.sees(job.owner_id):
+        raise job_not_found(job_id)
+    return job

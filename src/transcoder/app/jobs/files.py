@@ -1,0 +1,76 @@
+"""Which of a job's files may be served."""
+
+from uuid import UUID
+
+import msgspec
+from msgspec import Struct
+
+from transcoder.app.jobs.actions import find_job, job_not_found
+from transcoder.domain.access import Caller
+from transcoder.domain.documents import job_document
+from transcoder.domain.errors import Refused
+from transcoder.domain.jobs import Job, Status
+from transcoder.domain.storage_keys import is_key
+from transcoder.domain.work import Publication
+from transcoder.postgres.database import Database
+
+_JOB_FILE = "metadata.json"
+
+
+class _Output(Struct):
+    path: str
+
+
+class _Result(Struct):
+    outputs: list[_Output] = []
+
+
+async def published_file(
+    db: Database, caller: Caller, job_id: UUID, path: str | None
+) -> tuple[Job, Publication]:
+    """With no path, the first output."""
+    async with db.autocommit() as work:
+        job = await find_job(work, caller, job_id)
+        if path is None or job.playback_path is None:
+            _require_results(job)
+        if path is None:
+            path = _first_output(await work.jobs.result(job_id))
+        file = await work.files.get(job_id, path) if is_key(path) else None
+    if file is None:
+        raise Refused("file_not_found", f"The job has published no file at {path!r}.")
+    return job, file
+
+
+async def completed_job(db: Database, caller: Caller, job_id: UUID) -> Job:
+    async with db.autocommit() as work:
+        job = await find_job(work, caller, job_id)
+    _require_results(job)
+    return job
+
+
+async def published_files(db: Database, job: Job) -> list[Publication]:
+    """With the job itself, unless it has published a file of that name."""
+    async with db.autocommit() as work:
+        files = await work.files.of_job(job.id)
+        if any(file.path == _JOB_FILE for file in files):
+            return files
+        if (content := await work.jobs.content(job.id)) is None:
+            raise job_not_found(job.id)
+    document = msgspec.json.encode(job_document(job, content))
+    # One field a line. Indenting nested values could make them sixty times as long.
+    fields = msgspec.json.decode(document, type=dict[str, msgspec.Raw])
+    lines = ",\n".join(f'  "{name}": {bytes(value).decode()}' for name, value in fields.items())
+    return [*files, Publication(_JOB_FILE, "application/json", f"{{\n{lines}\n}}")]
+
+
+def _require_results(job: Job) -> None:
+    if job.status is not Status.COMPLETED:
+        raise Refused("job_not_completed", f"The job is {job.status}, so it has no results.")
+    if job.results_removed_at is not None:
+        raise Refused("results_removed", "The job's results were removed when their time was up.")
+
+
+def _first_output(result: str | None) -> str:
+    if not (outputs := msgspec.json.decode(result or "{}", type=_Result).outputs):
+        raise Refused("file_not_found", "The job made no file. See its `result`.")
+    return outputs[0].path

@@ -1,0 +1,94 @@
+"""Reading jobs, with what Redis knows of them at this moment."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from uuid import UUID
+
+from msgspec import Struct
+
+from transcoder.broker.broker import Broker
+from transcoder.domain.documents import JobDocument, Page, job_document
+from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
+from transcoder.domain.jobs import Job, JobContent, JobFilter, Progress, Status, Total
+from transcoder.domain.tasks import JobSnapshot, Waiting
+from transcoder.domain.workers import Worker
+from transcoder.postgres.database import Database
+
+
+class JobView(Struct, frozen=True):
+    job: Job
+    document: JobDocument
+    has_content: bool  # If not, the document lacks its payload, metadata and result.
+
+
+async def list_jobs(
+    db: Database, broker: Broker, filter: JobFilter, page: int, size: int, before: int | None
+) -> Page[JobView]:
+    offset = page * size if before is None else 0
+    async with db.autocommit() as work:
+        found = await work.jobs.newest(filter, size + 1, offset, before)
+        shown, has_more = found[:size], len(found) > size
+        is_last_page = before is None and not has_more and (shown or not offset)
+        total = Total(offset + len(shown)) if is_last_page else await work.jobs.count(filter)
+    return Page(
+        items=await describe(broker, shown),
+        page=page,
+        size=size,
+        total=total.count,
+        total_is_estimate=total.is_estimate,
+        next_cursor=str(shown[-1].job.number) if has_more else None,
+    )
+
+
+async def describe_quietly(
+    db: Database, broker: Broker, job: Job, content: JobContent | None
+) -> JobDocument:
+    """For the reply to a change that has committed, and so must not be reported as failed."""
+    waiting = None
+    if not job.status.is_final:
+        with suppress(DatabaseUnavailable):
+            async with db.autocommit() as work:
+                waiting = next((now.waiting for now in await work.jobs.standings([job.id])), None)
+    return (await describe(broker, [JobSnapshot(job, waiting, content)]))[0].document
+
+
+async def describe(broker: Broker, standings: Sequence[JobSnapshot]) -> list[JobView]:
+    jobs = [each.job for each in standings]
+    waiting = [each.waiting for each in standings if each.waiting]
+    live: dict[UUID, Progress] = {}
+    workers = None
+    with suppress(BrokerUnavailable):
+        if begun := [job for job in jobs if job.started_at and job.status is not Status.COMPLETED]:
+            live = await broker.progress.read(begun)
+        if any(tasks.is_due and not tasks.is_running for tasks in waiting):
+            workers = await broker.heartbeats.alive()
+    return [_view(each, live.get(each.job.id), workers) for each in standings]
+
+
+def _view(
+    standing: JobSnapshot, live: Progress | None, workers: Sequence[Worker] | None
+) -> JobView:
+    job, waiting = standing.job, standing.waiting
+    document = job_document(
+        job,
+        standing.content,
+        progress=live.percent if live else 0,
+        eta_seconds=live.eta_seconds if live and job.status is Status.PROCESSING else None,
+        waiting_for=_waiting_for(waiting, workers) if waiting else None,
+        next_retry_at=waiting.next_retry_at if waiting else None,
+    )
+    return JobView(job, document, has_content=standing.content is not None)
+
+
+def _waiting_for(waiting: Waiting, workers: Sequence[Worker] | None) -> str | None:
+    if waiting.is_running:
+        return None
+    if not waiting.is_due:
+        return "retry" if waiting.next_retry_at else None
+    if workers is None:
+        return "turn"
+    lacking = [set(waiting.needs).difference(w.capabilities) for w in workers if w.taking_work]
+    if not lacking:
+        return "worker"
+    nearest = min(lacking, key=len)
+    return f"capability {' '.join(sorted(nearest))}" if nearest else "turn"

@@ -1,0 +1,86 @@
+"""Taking a task. The claim is the distributed lock."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from uuid import UUID, uuid4
+
+from transcoder.concurrency.backoff import retry_outages
+from transcoder.domain.errors import DatabaseUnavailable
+from transcoder.domain.events import Place
+from transcoder.domain.jobs import Priority
+from transcoder.domain.policy import Policy
+from transcoder.domain.tasks import START_STAGE, Claim, Claimant, NoClaim
+from transcoder.postgres.database import Database, UnitOfWork
+
+
+async def claim_from_job(
+    db: Database, policy: Policy, claimant: Claimant, job_id: UUID
+) -> Claim | NoClaim:
+    """For an id from the queue, which goes back if the job has more to do."""
+    return await _commit(db, policy, lambda work: _claim(work, policy, claimant, job_id))
+
+
+async def claim_oldest(
+    db: Database, policy: Policy, claimant: Claimant, order: Sequence[Priority]
+) -> Claim | NoClaim:
+    """For when the queue gave nothing that this worker can do."""
+
+    async def claim(work: UnitOfWork) -> Claim | NoClaim:
+        job_id = await work.tasks.lock_next_job(order, claimant.capabilities)
+        if job_id is None:
+            return NoClaim.NOTHING_READY
+        return await _claim(work, policy, claimant, job_id)
+
+    return await _commit(db, policy, claim)
+
+
+async def _commit(
+    db: Database, policy: Policy, claim: Callable[[UnitOfWork], Awaitable[Claim | NoClaim]]
+) -> Claim | NoClaim:
+    found: Claim | NoClaim = NoClaim.NOTHING_READY
+    try:
+        async with db.unit_of_work() as work:
+            found = await claim(work)
+    except DatabaseUnavailable:
+        # The commit may have gone through unheard. Nobody would run the task, and it would be
+        # charged with a crash when its lease ran out.
+        if not (isinstance(found, Claim) and await retry_outages(_is_held, db, policy, found)):
+            raise
+    return found
+
+
+async def _is_held(db: Database, policy: Policy, claim: Claim) -> bool:
+    async with db.autocommit() as work:
+        return bool(await work.tasks.renew([claim.attempt_id], policy.lease_seconds))
+
+
+async def _claim(
+    work: UnitOfWork, policy: Policy, claimant: Claimant, job_id: UUID
+) -> Claim | NoClaim:
+    job = await work.jobs.lock(job_id)
+    due = await work.tasks.due(job_id, claimant.capabilities) if job else []
+    if job is None or not due:
+        return NoClaim.NOTHING_READY
+    first, *others = due
+    must_be_alone = first.crashes >= policy.crashes_before_isolation
+    if not first.is_within_reach or (must_be_alone and not claimant.is_idle):
+        work.events.enqueue(job, Place.NEAR_FRONT)
+        return NoClaim.NOT_ALONE if first.is_within_reach else NoClaim.NOT_CAPABLE
+    if others:
+        work.events.enqueue(job, Place.NEAR_FRONT)
+
+    attempt_id = uuid4()
+    task = await work.tasks.claim(first.task_id, attempt_id, policy.lease_seconds)
+    await work.attempts.start(attempt_id, task, claimant.worker_id)
+    request, plan = await work.jobs.request_and_plan(job_id)
+    is_step = task.stage > START_STAGE
+    return Claim(
+        attempt_id=attempt_id,
+        job=await work.jobs.start(job_id, task.phase),
+        task=task,
+        source=await work.sources.get(job.source_id) if job.source_id else None,
+        request=request,
+        plan=plan,
+        parts=await work.tasks.parts(job_id, below=task.stage) if is_step else [],
+        done=(await work.tasks.tally(job_id))[0] if is_step else 0,
+        others_ready=first.count_within_reach - 1,
+    )

@@ -1,0 +1,60 @@
+"""Recording an attempt that ended with nothing to show."""
+
+from uuid import UUID
+
+from transcoder.app.jobs.final_states import stop_job
+from transcoder.app.tasks.finish import fence
+from transcoder.domain.errors import Fault, JobFailed
+from transcoder.domain.events import Place
+from transcoder.domain.jobs import Failure, Job, Status
+from transcoder.domain.metrics import ATTEMPTS_ENDED
+from transcoder.domain.policy import Policy
+from transcoder.domain.tasks import AttemptOutcome, Claim, Task, Trace
+from transcoder.postgres.database import Database, UnitOfWork
+
+
+async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, trace: Trace) -> None:
+    failure = Failure(fault.code, fault.reason)
+    async with db.unit_of_work() as work:
+        job, task = await fence(work, claim.job.id, claim.attempt_id)
+        await work.attempts.end(claim.attempt_id, AttemptOutcome.FAILED, trace, failure)
+        work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.FAILED)
+        if isinstance(fault, JobFailed):
+            await stop_job(work, job, Status.FAILED, failure)
+        elif task.failures >= job.max_retries:
+            await stop_job(work, job, Status.DEAD_LETTER, failure)
+        else:
+            failures = task.failures + 1
+            await _requeue(work, job, task, policy.delay_after(failures), failures, task.crashes)
+
+
+async def hand_back(db: Database, claim: Claim, why: Failure, trace: Trace) -> None:
+    """The task is not to blame, so this is free of charge."""
+    async with db.unit_of_work() as work:
+        job, task = await fence(work, claim.job.id, claim.attempt_id)
+        await work.attempts.end(claim.attempt_id, AttemptOutcome.HANDED_BACK, trace, why)
+        work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.HANDED_BACK)
+        await _requeue(work, job, task, 0, task.failures, task.crashes)
+
+
+async def reap(db: Database, policy: Policy, job_id: UUID, attempt_id: UUID) -> None:
+    async with db.unit_of_work() as work:
+        job, task = await fence(work, job_id, attempt_id, if_expired=True)
+        lost = Failure("worker_lost", "The worker stopped answering.")
+        await work.attempts.end(attempt_id, AttemptOutcome.LOST, Trace(saved_files=True), lost)
+        work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.LOST)
+        crashes = task.crashes + 1
+        if crashes >= policy.max_crashes:
+            reason = f"A worker was lost each of the {crashes} times that this job ran."
+            await stop_job(work, job, Status.DEAD_LETTER, Failure(lost.code, reason))
+        else:
+            await _requeue(work, job, task, 0, task.failures, crashes)
+
+
+async def _requeue(
+    work: UnitOfWork, job: Job, task: Task, delay: float, failures: int, crashes: int
+) -> None:
+    await work.tasks.requeue(task.id, delay=delay, failures=failures, crashes=crashes)
+    await work.jobs.wait(job.id, failures)
+    if not delay:  # Upkeep queues a delayed task when it falls due.
+        work.events.enqueue(job, Place.FRONT)

@@ -1,0 +1,257 @@
+"""`jobs` and `workers`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+from uuid import UUID
+
+import click
+
+from transcoder.cli import flags
+from transcoder.cli.flags import flag
+from transcoder.cli.printing import hardware_text, print_json, print_table, printable, size_text
+from transcoder.cli.remote import connected, default_target, noting_refusal, save
+
+if TYPE_CHECKING:
+    from transcoder.client import Job
+
+T = TypeVar("T")
+
+# Spelled out, since importing the domain would slow `--help`.
+_STATUSES = ["QUEUED", "PROCESSING", "COMPLETED", "FAILED", "DEAD_LETTER", "CANCELLED"]
+
+one_job = click.argument("job_id", metavar="ID", type=click.UUID)
+some_jobs = click.argument("job_ids", metavar="ID...", type=click.UUID, nargs=-1, required=True)
+failure_code = flag("--failure-code", help="Only jobs that failed with this code.")
+
+
+@click.group()
+def jobs() -> None:
+    """List, inspect, download, cancel, retry and delete jobs."""
+
+
+@jobs.command("list")
+@flag("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Only jobs in it.")
+@flag("--type", "job_type", metavar="NAME", help="Only jobs of this type.")
+@flag("--external-id", help="Only jobs with this id of yours.")
+@failure_code
+@flag("--page", type=click.IntRange(0), default=0, help="Counted from 0.")
+@flag("--size", type=click.IntRange(1, 500), default=20, show_default=True, help="Jobs a page.")
+@flags.as_json
+@flags.url
+def list_jobs(as_json: bool, url: str | None, page: int, size: int, **filters: str | None) -> None:
+    """List jobs, newest first."""
+    with connected(url) as client:
+        found = client.jobs(page=page, size=size, **filters)
+    if as_json:
+        return print_json(found)
+    print_table(
+        ["ID", "STATUS", "DONE", "CREATED", "FILE", "NOTE"],
+        [
+            [job.id, job.status, f"{job.progress:.0f}%", job.created_at, job.filename, _note(job)]
+            for job in found.items
+        ],
+    )
+    if found.next_cursor:
+        about = "about " if found.total_is_estimate else ""
+        click.echo(f"Of {about}{found.total:,} jobs. For more: --page {page + 1}", err=True)
+    return None
+
+
+@jobs.command()
+@failure_code
+@flag("--page", type=click.IntRange(0), default=0, help="Counted from 0.")
+@flags.as_json
+@flags.url
+@click.pass_context
+def dlq(context: click.Context, /, **options: object) -> None:
+    """List the dead letters: jobs that have used up their retries."""
+    context.invoke(list_jobs, status="DEAD_LETTER", **options)
+
+
+@jobs.command()
+@one_job
+@flags.as_json
+@flags.url
+def show(job_id: UUID, as_json: bool, url: str | None) -> None:
+    """Show one job."""
+    with connected(url) as client:
+        job = client.job(job_id)
+    if as_json:
+        return print_json(job)
+    facts = {
+        "Job": job.id,
+        "Type": job.job_type,
+        "File": job.filename,
+        "Status": f"{job.status}, {job.progress:.0f}%",
+        "Note": _note(job),
+        "Reason": job.failure_reason,
+        "Retries": f"{job.retry_count} of {job.max_retries}",
+        "Next retry": job.next_retry_at,
+        "Created": job.created_at,
+        "Finished": job.finished_at,
+    }
+    outputs = [
+        ("Output", f"{output['path']} ({output['kind']}, {size_text(output['totalBytes'])})")
+        for output in (job.result or {}).get("outputs", [])
+    ]
+    return print_table(None, [fact for fact in facts.items() if fact[1] is not None] + outputs)
+
+
+@jobs.command()
+@one_job
+@flags.as_json
+@flags.url
+def attempts(job_id: UUID, as_json: bool, url: str | None) -> None:
+    """List each run of a job's tasks, and the command and log of the last that failed."""
+    with connected(url) as client:
+        found = client.attempts(job_id)
+    if as_json:
+        return print_json(found)
+    print_table(
+        ["TASK", "WORKER", "STARTED", "OUTCOME", "REASON"],
+        [
+            [
+                f"{run.task.kind} {run.task.seq}",
+                *(run.worker_id, run.started_at, run.outcome or "running", run.failure_reason),
+            ]
+            for run in found
+        ],
+    )
+    for run in [run for run in found if run.outcome == "failed"][-1:]:
+        for line in f"\n{run.command or ''}\n{run.log or ''}".rstrip().splitlines():
+            click.echo(printable(line))
+    return None
+
+
+@jobs.command()
+@one_job
+@flag("--out", metavar="PATH", help="A file for the first output, or a directory or .zip for all.")
+@flags.as_json
+@flags.url
+def download(job_id: UUID, out: str | None, as_json: bool, url: str | None) -> None:
+    """Save a completed job's result."""
+    from transcoder.cli.progress_bars import Bar, bars
+
+    with connected(url) as client, bars() as progress:
+        job = client.job(job_id)
+        out = out or default_target(job)
+        save(client, job, out, Bar(progress, out).transfer("downloading"))
+    return print_json({"id": job_id, "path": out}) if as_json else click.echo(printable(out))
+
+
+@jobs.command()
+@one_job
+@flag("--link-seconds", type=click.IntRange(1), help="How long it works.  [default: 3600]")
+@flags.as_json
+@flags.url
+def link(job_id: UUID, link_seconds: int | None, as_json: bool, url: str | None) -> None:
+    """Print a signed base URL under which the job's files need no key."""
+    with connected(url) as client:
+        made = client.link(job_id, ttl_seconds=link_seconds)
+    return print_json(made) if as_json else click.echo(made.base_url)
+
+
+@jobs.command()
+@some_jobs
+@flags.as_json
+@flags.url
+def cancel(job_ids: tuple[UUID, ...], as_json: bool, url: str | None) -> None:
+    """Stop jobs. Their sources stay, so they can be retried."""
+    with connected(url) as client:
+        _for_each(job_ids, client.cancel, partial(_show_changed, as_json))
+
+
+@jobs.command()
+@click.argument("job_ids", metavar="[ID]...", type=click.UUID, nargs=-1)
+@flag("--dead-letters", is_flag=True, help="Retry every dead letter.")
+@failure_code
+@flags.as_json
+@flags.url
+def retry(
+    job_ids: tuple[UUID, ...],
+    dead_letters: bool,
+    failure_code: str | None,
+    as_json: bool,
+    url: str | None,
+) -> None:
+    """Queue dead-lettered, failed or cancelled jobs again."""
+    if bool(job_ids) == bool(dead_letters or failure_code):
+        raise click.UsageError("Give either ids, or --dead-letters or --failure-code.")
+    with connected(url) as client:
+        if job_ids:
+            return _for_each(job_ids, client.retry, partial(_show_changed, as_json))
+        count = client.retry_dead_letters(failure_code)
+    return print_json({"retried": count}) if as_json else click.echo(f"Retried {count}.")
+
+
+@jobs.command()
+@some_jobs
+@flags.as_json
+@flags.url
+def delete(job_ids: tuple[UUID, ...], as_json: bool, url: str | None) -> None:
+    """Stop jobs and remove their files."""
+    with connected(url) as client:
+        _for_each(job_ids, client.delete, partial(_show_deleted, as_json))
+
+
+@click.command()
+@flags.as_json
+@flags.url
+def workers(as_json: bool, url: str | None) -> None:
+    """List the live workers."""
+    with connected(url) as client:
+        found = client.workers()
+    if as_json:
+        return print_json(found)
+    return print_table(
+        ["ID", "BUSY", "HARDWARE", "LAST HEARD", "HEALTH"],
+        [
+            [
+                worker.id,
+                f"{len(worker.running)}/{worker.slots}",
+                hardware_text(worker.capabilities),
+                worker.last_heartbeat_at,
+                worker.problem or "healthy",
+            ]
+            for worker in found
+        ],
+    )
+
+
+def _note(job: "Job") -> str | None:
+    if job.waiting_for:
+        return f"waiting for {job.waiting_for}"
+    return job.failure_code if job.status.is_final else job.phase
+
+
+def _for_each(
+    job_ids: Sequence[UUID], change: Callable[[UUID], T], show: Callable[[dict[UUID, T]], None]
+) -> None:
+    """A job that refuses is named, and the others go ahead."""
+    done: dict[UUID, T] = {}
+    for job_id in job_ids:
+        with noting_refusal(partial(_show_refusal, job_id)):
+            done[job_id] = change(job_id)
+    if done:
+        show(done)
+    if done.keys() != set(job_ids):
+        raise click.exceptions.Exit(1)
+
+
+def _show_refusal(job_id: UUID, problem: str) -> None:
+    click.echo(printable(f"Error: {job_id}: {problem}"), err=True)
+
+
+def _show_changed(as_json: bool, changed: dict[UUID, "Job"]) -> None:
+    if as_json:
+        print_json(list(changed.values()))
+    else:
+        print_table(None, [[job.id, job.status] for job in changed.values()])
+
+
+def _show_deleted(as_json: bool, job_ids: Iterable[UUID]) -> None:
+    if as_json:
+        print_json([{"id": job_id} for job_id in job_ids])
+    else:
+        print_table(None, [[job_id, "deleted"] for job_id in job_ids])

@@ -1,0 +1,130 @@
+"""`keys`. It works on the database, not through the API, so that nobody is ever locked out."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from transcoder.cli import flags
+from transcoder.cli.database import with_database
+from transcoder.cli.flags import flag
+from transcoder.cli.printing import print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from transcoder.domain.access import Key
+    from transcoder.postgres.database import Database
+
+_SCOPES = ("read", "submit", "admin", "worker")  # Importing the domain would slow `--help`.
+_LIMIT = click.IntRange(1, 2**31 - 1)
+
+
+def _scopes(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    names = [name for text in given for name in text.lower().replace(",", " ").split()]
+    if unknown := [name for name in names if name not in _SCOPES]:
+        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(_SCOPES)}.")
+    return [name for name in _SCOPES if name in names] or ["read", "submit"]
+
+
+@click.group()
+def keys() -> None:
+    """Create, list and revoke API keys."""
+
+
+@keys.command()
+@click.argument("name", default="unnamed")
+@flag(
+    "--scope",
+    "scopes",
+    multiple=True,
+    callback=_scopes,
+    help="read, submit, admin or worker; repeat it for several.  [default: read and submit]",
+)
+@flag("--requests-per-minute", type=_LIMIT, help="Past this, requests get 429.")
+@flag("--max-waiting-jobs", type=_LIMIT, help="With this many unfinished jobs, submits get 429.")
+@flags.as_json
+@flags.data_dir
+def create(
+    name: str,
+    scopes: list[str],
+    requests_per_minute: int | None,
+    max_waiting_jobs: int | None,
+    as_json: bool,
+    data_dir: Path | None,
+) -> None:
+    """Make a key and print it, once. From then on every caller needs a key."""
+    import msgspec
+
+    from transcoder.app.keys import create_key
+    from transcoder.domain.access import Scope
+
+    allowed = [Scope(scope) for scope in scopes]
+    key, secret = with_database(
+        data_dir,
+        lambda db: create_key(db, printable(name), allowed, requests_per_minute, max_waiting_jobs),
+    )
+    if as_json:
+        return print_json(msgspec.to_builtins(key) | {"key": secret})
+    click.echo(f"Key {key.id} may {', '.join(scopes)}. It is shown only now:", err=True)
+    return click.echo(secret)
+
+
+@keys.command("list")
+@flags.as_json
+@flags.data_dir
+def list_keys(as_json: bool, data_dir: Path | None) -> None:
+    """List the keys, without their secrets."""
+    found = with_database(data_dir, _all)
+    if as_json:
+        return print_json(found)
+    return print_table(
+        ["ID", "NAME", "KEY", "SCOPES", "A MINUTE", "WAITING", "CREATED", "REVOKED"],
+        [
+            [
+                *(key.id, key.name, f"{key.hint}...", ",".join(key.scopes)),
+                *(key.requests_per_minute, key.max_waiting_jobs, key.created_at, key.revoked_at),
+            ]
+            for key in found
+        ],
+    )
+
+
+@keys.command()
+@click.argument("which", metavar="ID_OR_NAME")
+@flags.data_dir
+def revoke(which: str, data_dir: Path | None) -> None:
+    """Revoke a key, at once. Its jobs stay, and admins still see them."""
+
+    async def run(db: "Database") -> list["Key"]:
+        named = [
+            key
+            for key in await _all(db)
+            if str(key.id) == which.lower() or (key.name == which and key.revoked_at is None)
+        ]
+        if len(named) == 1:
+            async with db.unit_of_work() as work:
+                await work.keys.revoke(named[0].id)
+        return named
+
+    match with_database(data_dir, run):
+        case [key]:
+            click.echo(f"Revoked {key.id}.")
+        case named:
+            raise click.ClickException(
+                f"{len(named)} keys go by {which!r}: give an id from `transcoder keys list`."
+            )
+
+
+@keys.command("webhook-secret")
+@flags.data_dir
+def webhook_secret(data_dir: Path | None) -> None:
+    """Print the secret with which webhooks are signed."""
+    from transcoder.app.jobs.webhooks import stored_secret
+    from transcoder.cli.environment import load
+    from transcoder.outbound.settings import OutboundSettings
+
+    click.echo(load(OutboundSettings).webhook_secret or with_database(data_dir, stored_secret))
+
+
+async def _all(db: "Database") -> list["Key"]:
+    async with db.autocommit() as work:
+        return await work.keys.all()

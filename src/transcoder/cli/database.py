@@ -1,0 +1,37 @@
+"""For commands that do one thing to the database and leave."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from transcoder.postgres.database import Database
+
+T = TypeVar("T")
+
+
+def with_database(
+    data_dir: Path | None, use: Callable[["Database"], Awaitable[T]], *, any_schema: bool = False
+) -> T:
+    """Unless `any_schema`, the database is migrated first, so that a key can precede `serve`."""
+    from transcoder.cli import signals
+    from transcoder.cli.logs import set_up_logs
+    from transcoder.cli.site import Site
+    from transcoder.postgres.migrate import migrate
+
+    results: list[T] = []
+
+    async def run(life: signals.Lifetime) -> None:
+        site = Site(data_dir)
+        set_up_logs(site.settings)
+        async with site.database() as db:
+            if not any_schema:
+                await migrate(db)
+            results.append(await use(db))
+
+    signals.run(run)
+    if not results:
+        raise click.Abort
+    return results[0]

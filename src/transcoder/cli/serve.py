@@ -1,0 +1,116 @@
+"""Puts `serve` together."""
+
+import gc
+import secrets
+import socket
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+
+import anyio
+from loguru import logger
+
+from transcoder.api.access.guard import is_local_name
+from transcoder.api.access.signing import Signer
+from transcoder.api.application import create_api
+from transcoder.api.http.connections import Admission
+from transcoder.api.http.server import listen, serve_http
+from transcoder.api.jobs.feed import Feed
+from transcoder.api.lookups import Lookups
+from transcoder.api.state import Api
+from transcoder.app.jobs.webhooks import stored_secret
+from transcoder.app.keys import create_first_key
+from transcoder.app.services import Services
+from transcoder.cli.banner import greet, show_first_key
+from transcoder.cli.environment import load
+from transcoder.cli.open_files import raise_file_limit
+from transcoder.cli.signals import Lifetime
+from transcoder.cli.wiring import Process, with_background
+from transcoder.domain.errors import SetupError, StorageUnavailable
+from transcoder.domain.retention import Retention
+from transcoder.outbound.webhooks import send_webhook
+from transcoder.postgres.database import connect
+from transcoder.postgres.migrate import migrate
+from transcoder.storage.backends import is_through_the_api, storage_directory
+from transcoder.storage.marker import adopt_store
+from transcoder.worker.maintenance.schedule import queue_chores, run_chores, storage_chores
+from transcoder.worker.maintenance.webhooks import WebhookSender
+
+
+async def serve(
+    data_dir: Path | None, slot_count: int | None, host: str, port: int, life: Lifetime
+) -> None:
+    process = Process(data_dir, slot_count)
+    site, retention = process.site, load(Retention)
+    if is_through_the_api(site.storage_url):
+        raise SetupError(
+            "Only a worker can store through the API: give `serve` a directory or an s3:// URL"
+            " as TRANSCODER_STORAGE_URL."
+        )
+    settings = process.api_settings
+    admission = Admission(settings, raise_file_limit(settings.max_connections))
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(listen(host, port, "--port"))
+        await site.start_private_servers(stack)
+        reserved = site.settings.database_connections // 4
+        services = await process.connect(stack, reserved=reserved)
+        async with connect(site.database_url, size=1, query_seconds=None) as unhurried:
+            if applied := await migrate(unhurried):
+                logger.info("Migrated the database: {}", ", ".join(applied))
+        lookup_db = services.db
+        if reserved:
+            lookup_db = await stack.enter_async_context(connect(site.database_url, size=reserved))
+        api = await _api(process, services, Lookups(lookup_db, services.broker))
+        if not is_local_name(host) and api.operator_key is None:
+            show_first_key(await create_first_key(services.db))
+            api.has_keys = True
+        slots = await process.slots(stack, services)
+
+        async with with_background() as (foreground, background):
+            life.has_started = True
+            chores = queue_chores(services) + storage_chores(services, retention)
+            background.start_soon(run_chores, services.broker, chores, lambda: True)
+            background.start_soon(api.feed.run)
+            timeout = process.outbound.webhook_timeout_seconds
+            send = partial(send_webhook, services.reach, api.webhook_secret, timeout)
+            background.start_soon(WebhookSender(services, send, timeout).run)
+            app = create_api(api, slots.takes_work if slots else None)
+            gc.freeze()  # Or each full collection would walk every route, with requests waiting.
+            await foreground.start(serve_http, app, listener, admission, life.stop)
+            if slots:
+                foreground.start_soon(slots.run, life.stop, life.hurry)
+            greet(_address(host, listener), process.slot_count, site.data.path, api.has_keys)
+            await life.stop.wait()
+            api.feed.close()
+
+
+async def _api(process: Process, services: Services, lookups: Lookups) -> Api:
+    site = process.site
+    try:
+        if directory := storage_directory(site.storage_url):
+            await anyio.Path(directory).mkdir(0o770, parents=True, exist_ok=True)
+        store_id = await adopt_store(services.db, process.unverified_storage)
+        await services.storage.free_bytes()  # Loads the store's id, outside any transaction.
+    except (OSError, StorageUnavailable) as error:
+        raise SetupError(
+            f"Cannot use the storage ({str(error).rstrip('.')}): correct TRANSCODER_STORAGE_URL."
+        ) from None
+    async with services.db.unit_of_work() as work:
+        link_secret = await work.facts.establish("link_secret", secrets.token_urlsafe(32))
+        has_keys = site.settings.api_key is not None or await work.keys.any_exists()
+    return Api(
+        services=services,
+        settings=process.api_settings,
+        webhook_secret=process.outbound.webhook_secret or await stored_secret(services.db),
+        feed=Feed(lookups, services.broker, has_operator_key=site.settings.api_key is not None),
+        lookups=lookups,
+        signer=Signer(link_secret),
+        store_id=store_id,
+        operator_key=site.settings.api_key,
+        has_keys=has_keys,
+    )
+
+
+def _address(host: str, listener: socket.socket) -> str:
+    name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}"

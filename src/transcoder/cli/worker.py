@@ -1,0 +1,42 @@
+"""Puts `worker` together."""
+
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from loguru import logger
+
+from transcoder.cli.open_files import raise_file_limit
+from transcoder.cli.signals import Lifetime
+from transcoder.cli.wiring import Process, with_background
+from transcoder.worker.maintenance.schedule import queue_chores, run_chores
+
+_HEALTH_CONNECTIONS = 32
+
+
+async def work(
+    data_dir: Path | None, slot_count: int | None, health: tuple[str, int] | None, life: Lifetime
+) -> None:
+    process = Process(data_dir, slot_count)
+    connections = raise_file_limit(_HEALTH_CONNECTIONS)
+    async with AsyncExitStack() as stack:
+        if health:  # Without it, a worker has no use for the HTTP server's time and memory.
+            from transcoder.api.http.connections import Admission
+            from transcoder.api.http.server import listen, serve_http
+            from transcoder.api.operations.health import create_health_app
+
+            listener = stack.enter_context(listen(*health, "--health-port"))
+        await process.site.find_owner()
+        services = await process.connect(stack)
+        slots = await process.slots(stack, services)
+        assert slots is not None
+
+        async with with_background() as (foreground, background):
+            life.has_started = True
+            chores = queue_chores(services)
+            background.start_soon(run_chores, services.broker, chores, slots.is_fit)
+            if health:
+                app = create_health_app(services, slots.takes_work)
+                admission = Admission(process.api_settings, connections)
+                await foreground.start(serve_http, app, listener, admission, life.stop)
+            logger.info("Started a worker with {} slots", process.slot_count)
+            await slots.run(life.stop, life.hurry)

@@ -1,0 +1,42 @@
+"""Sitting out an outage."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar, TypeVarTuple
+
+import anyio
+from loguru import logger
+
+from transcoder.domain.errors import StorageFull, Unavailable
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 2.0
+
+
+async def retry_outages(call: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
+    """Repeat a call for as long as the service behind it is away."""
+    pause = _FIRST_PAUSE
+    while True:
+        try:
+            return await call(*arguments)
+        except StorageFull:
+            raise  # Waiting would hold on to the very space that is missing.
+        except Unavailable as error:
+            if pause == _FIRST_PAUSE:
+                logger.warning("Waiting for a service to come back: {}", error)
+        await anyio.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+@contextmanager
+def surviving(failure: str) -> Iterator[None]:
+    """For one pass of a loop, which must not end the process and the tasks that it is running."""
+    try:
+        yield
+    except Unavailable:
+        pass
+    except Exception:
+        logger.exception(failure)

@@ -1,0 +1,60 @@
+"""Sends webhooks. Each try is a task of its own, so a slow receiver delays nobody else."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+
+import anyio
+from anyio.abc import TaskGroup
+from loguru import logger
+
+from transcoder.app.jobs.webhooks import record_delivery
+from transcoder.app.services import Services
+from transcoder.concurrency.backoff import retry_outages, surviving
+from transcoder.domain.webhooks import Delivery, DeliveryAttempt
+
+Send = Callable[[Delivery], Awaitable[DeliveryAttempt]]
+
+_POLL_SECONDS = 0.5
+_MOST_AT_ONCE = 256
+_MOST_TO_ONE_RECEIVER = 8
+
+
+class WebhookSender:
+    def __init__(self, services: Services, send: Send, timeout: float) -> None:
+        self._services = services
+        self._send = send
+        self._lease = timeout + 5  # If we die in mid-try, it falls due again after this.
+        self._in_flight: Counter[str] = Counter()
+        self._has_room = anyio.Event()
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tries:
+            while True:
+                self._has_room = anyio.Event()
+                with surviving("Could not look for webhooks to send"):
+                    await self._start_due(tries)
+                with anyio.move_on_after(_POLL_SECONDS):
+                    await self._has_room.wait()
+
+    async def _start_due(self, tries: TaskGroup) -> None:
+        while self._in_flight.total() < _MOST_AT_ONCE:
+            busy = [name for name, n in self._in_flight.items() if n >= _MOST_TO_ONE_RECEIVER]
+            async with self._services.db.autocommit() as work:
+                delivery = await work.deliveries.take_due(busy, self._lease)
+            if delivery is None:
+                return
+            self._in_flight[delivery.receiver] += 1
+            tries.start_soon(self._try, delivery)
+
+    async def _try(self, delivery: Delivery) -> None:
+        log = logger.bind(job=str(delivery.job_id))
+        try:
+            attempt = await self._send(delivery)
+            log.info("Webhook {}: {}", delivery.event, attempt.error or "Delivered.")
+            services = self._services
+            await retry_outages(record_delivery, services.db, services.policy, delivery, attempt)
+        except Exception:
+            log.exception("Could not send a webhook")
+        finally:
+            self._in_flight -= Counter([delivery.receiver])
+            self._has_room.set()
