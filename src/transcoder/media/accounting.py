@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from transcoder.media.checks import require
 from transcoder.media.packets import SAME_TIME_SECONDS
-from transcoder.media.source import Span
+from transcoder.media.source import Span, Spatial
 
 # User data would be logged in hexadecimal, a byte at a time.
 LOG_FRAMES = "sidedata=delete:type=SEI_UNREGISTERED,showinfo=checksum=0"
@@ -26,6 +26,7 @@ RESAMPLER_TOLERANCE = 0.03  # Seconds by which audio may drift before it is cut 
 _TIME_BASE = re.compile(r"config in time_base: (\d+)/(\d+)")
 _FRAME = re.compile(r"n: *(\d+) pts: *(-?\d+|NOPTS) .* iskey:(\d)")
 _ROTATION = re.compile(r"displaymatrix: rotation of (-?\d+)")
+_STEREO = re.compile(r"side data - [Ss]tereo.*: type - (?!2D|unspecified)([a-z ]*[a-z])(.*)")
 _SAMPLES = re.compile(r"n:\d+ pts:(-?\d+|NOPTS) .* rate:([1-9]\d*) nb_samples:(\d+)")
 
 
@@ -43,6 +44,7 @@ class VideoAccount(Struct, kw_only=True, omit_defaults=True):
     last: float | None = None
     rotations: set[int] = set()
     captions: bool = False
+    frame_packing: Spatial | None = None  # The 3D layout that the frames state.
     transparent: bool = False
     rebuilt: bool = False  # FFmpeg made a new filter graph in mid-stream.
 
@@ -110,6 +112,8 @@ def read_video(
                 account.repeats += 0 if previous_slot is None else slot - previous_slot - 1
         elif turn := _ROTATION.search(line):
             rotation = round(int(turn[1]) / 90) % 4 * 90
+        elif stereo := _STEREO.search(line):
+            account.frame_packing = Spatial(stereo=stereo[1], inverted="(inverted)" in stereo[2])
         elif base := _TIME_BASE.search(line):
             time_base = int(base[1]) / max(int(base[2]), 1)
         else:

@@ -103,9 +103,11 @@ def _raw_stream(track: VideoTrack, tally: Tally, stated: Sequence[Fraction]) -> 
     rate = next((rate for rate in _USUAL if abs(rate / mean - 1) < 3e-4), _tidy(mean))
     if _comes_in_fields(track, rate, stated):
         return _by_count(track, 0, math.ceil(tally.count / 2), rate / 2)
-    # FFmpeg times the first packets at its own default when the stream states no rate.
-    stated_by_all = tally.plausible_packets == tally.count or rate != _FALLBACK
-    return _by_count(track, 0, tally.count, rate if stated_by_all else None)
+    # With no rate in the stream, FFmpeg times packets at its default and reports its clock's rate.
+    is_default = rate == _FALLBACK and (
+        tally.plausible_packets < tally.count or len(stated) < len(track.stated_rates)
+    )
+    return _by_count(track, 0, tally.count, None if is_default else rate)
 
 
 def _by_count(track: VideoTrack, start: float, frames: int, own: Fraction | None) -> Picture:

@@ -26,6 +26,7 @@ _PLACES = (0.5, 0.2, 0.8)  # Shares of the length.
 _FEW_FRAMES, _MANY_FRAMES = 6, 31  # One cycle of pulldown, and six.
 _NOISE = 10  # Of 255.
 _LEAST = 0.01  # The mean over a field, below which there is nothing to judge by.
+_REPEATED = 0.5  # Of the other field's change. Compression makes a repeated field differ too.
 _MOVED = [255 * (level > _NOISE) for level in range(256)]
 _ABOVE_NOISE = [max(level - _NOISE, 0) for level in range(256)]
 
@@ -85,10 +86,12 @@ def _judge(samples: Sequence[Sequence[_Pair]], is_ntsc: bool) -> Fields | None:
     order: FieldOrder = "tff" if kinds["tff"] >= kinds["bff"] else "bff"
     contrary = kinds["tff"] + kinds["bff"] - kinds[order]
     moves = sum(pair.moves for pairs in samples for pair in pairs)
-    if kinds[order] < max(3, moves / 4, 4 * contrary):
-        return None
     moving = [pairs for pairs in samples if sum(pair.moves for pair in pairs) >= 10]
-    return Fields(order, is_ntsc and bool(moving) and all(map(_has_pulldown, moving)))
+    telecined = is_ntsc and bool(moving) and all(map(_has_pulldown, moving))
+    # Slow film combs in few frames, and its repeated fields are evidence enough.
+    if kinds[order] < max(3, 0 if telecined else moves / 4, 4 * contrary):
+        return None
+    return Fields(order, telecined)
 
 
 def _has_pulldown(pairs: Sequence[_Pair]) -> bool:
@@ -163,7 +166,7 @@ def _compare(
         kind = "progressive"
     elif own > max(_LEAST, 0.05 * most) and most > max(1.3 * least, 0.7 * own):
         kind = "tff" if early < late else "bff"
-    if min(top_change, bottom_change) < 0.15 * max(top_change, bottom_change):
+    if min(top_change, bottom_change) < _REPEATED * max(top_change, bottom_change):
         return _Pair(kind, "top" if top_change < bottom_change else "bottom", moves=True)
     return _Pair(kind, None, moves=True)
 

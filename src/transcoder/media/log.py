@@ -7,7 +7,9 @@ from enum import Enum
 _ADDRESS = re.compile(r"(https?://)(?:[^/@\s']*@)?([^/?\s']*)[^\s']*")
 _ERROR = re.compile(r"\[(error|fatal|panic)\]")
 _NETWORK = re.compile(r"\[(https?|tcp|tls) @|Server returned|Connection (refused|reset|timed out)")
-_LOST = re.compile(r"Error while decoding stream|Error submitting packet|Decoding error")
+_LOST = re.compile(
+    r"Error while decoding stream|Error submitting packet|Decoding error|Error decoding subtitles"
+)
 _TAIL_LINES = 40
 _LINE_LENGTH = 400
 

@@ -17,6 +17,7 @@ from transcoder.domain.errors import JobFailed
 from transcoder.media import packets
 from transcoder.media.header import number, read_orientation, read_shape, with_shapes
 from transcoder.media.packets import fields_of
+from transcoder.media.promises import STREAMED
 from transcoder.media.reading import Reader
 from transcoder.media.source import Picture, Retiming, Source, View
 
@@ -37,8 +38,9 @@ def may_change_view(source: Source) -> bool:
     shapes = (track.shape, *track.other_shapes)
     anamorphic = any(shape.pixel.exact != 1 for shape in shapes)
     switches = track.shape.size.height <= _SD_ROWS or bool(track.other_shapes)
+    is_broadcast = anamorphic or source.container in STREAMED
     return track.oriented_by_frames or (
-        track.codec in _BROADCAST_CODECS and anamorphic and switches
+        track.codec in _BROADCAST_CODECS and is_broadcast and switches
     )
 
 

@@ -78,6 +78,19 @@ async def test_pulldown_gives_back_the_films_frames(whole_or_cut, tmp_path, name
     assert beeps(run.file()) == pytest.approx([2], abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("film", "quantizer"), [("testsrc2", 20), ("mandelbrot", 4)], ids=["compressed", "slow"]
+)
+async def test_pulldown_that_is_hard_to_see_is_found(transcode, tmp_path, film, quantizer):
+    run_ffmpeg(
+        f"-f lavfi -i {film}=s=320x240:r=24000/1001,trim=end_frame=72 -vf telecine",
+        f"-c:v mpeg2video -q:v {quantizer}",
+        tmp_path / "in.mpg",
+    )
+    video = (await transcode(tmp_path / "in.mpg")).output()["video"]
+    assert (video["frames"], video["frameRate"]) == (72, 23.976)
+
+
 async def test_true_interlaced_video_at_29_97_keeps_its_rate(transcode, tmp_path):
     options = "-c:v mpeg2video -q:v 2 -flags +ildct+ilme"
     run = await transcode(moving_bar(tmp_path / "in.ts", "60000/1001", 2.002, "interlace", options))

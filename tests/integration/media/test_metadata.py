@@ -155,6 +155,26 @@ async def test_side_by_side_video_has_its_left_eye_first(transcode, tmp_path, mo
     assert [min(half) > 128 for half in colours(run.file(), 2)] == [not is_swapped, is_swapped]
 
 
+async def test_a_3d_layout_that_only_the_video_stream_states_is_kept(whole_or_cut, tmp_path):
+    options = f"{H264} -x264-params frame-packing=4"
+    clip = make_clip(tmp_path / "in.mp4", 3, "128x128", audio=False, options=options)
+    run = await whole_or_cut(clip)
+    assert spatial_tags(run.file()) == {"type": "top and bottom", "inverted": 0}
+
+
+async def test_an_mp4s_cue_that_is_not_utf_8_is_kept(transcode, tmp_path):
+    (tmp_path / "a.srt").write_text("1\n00:00:00,250 --> 00:00:01,000\nUn caf_ au lait\n")
+    clip = tmp_path / "in.mp4"
+    run_ffmpeg(
+        *("-i", make_clip(tmp_path / "plain.mp4", 1, audio=False), "-i", tmp_path / "a.srt"),
+        "-c:v copy -c:s mov_text -metadata:s:s:0 language=fra",
+        clip,
+    )
+    clip.write_bytes(clip.read_bytes().replace(b"Un caf_", "Un café".encode("cp1252")))
+    run = await transcode(clip, outputs=[{"kind": "subtitles"}])
+    assert run.file("subtitles.1").read_text().endswith("\nUn café au lait\n")
+
+
 async def test_subtitle_tracks_come_out_as_they_were_typed(transcode, tmp_path):
     typed = "I <3 “crème brûlée” & tea"
     (tmp_path / "a.srt").write_bytes(

@@ -30,7 +30,8 @@ async def test_a_raw_stream_with_no_usable_rate_plays_at_25(transcode, tmp_path,
     assert frame_numbers(run.file()) == list(range(120))
     assert run.output()["video"]["frameRate"] == 25
     # FFmpeg 5.1 reports a missing rate as 25 fps.
-    assert name == "in.hevc" or "states no usable rate" in said(run)
+    is_hidden = name == "in.hevc" and probe(tmp_path / name)["streams"][0]["r_frame_rate"] == "25/1"
+    assert is_hidden or "states no usable rate" in said(run)
 
 
 def restamped(tmp_path, name, times, seconds=5):

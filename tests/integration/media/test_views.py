@@ -31,6 +31,19 @@ async def test_only_the_4_3_part_of_a_broadcast_gets_bars(whole_or_cut, tmp_path
     assert (edge.count(False), edge.count(True)) == pytest.approx((50, 50), abs=1)
 
 
+async def test_a_wide_part_between_parts_with_square_pixels_is_found(transcode, tmp_path):
+    parts = (
+        run_ffmpeg(
+            f"-f lavfi -i color=white:s=192x144:d={seconds} -aspect {aspect} {H264} -bf 0",
+            f"-output_ts_offset {10 + start} -f mpegts -",
+        )
+        for aspect, start, seconds in (("4:3", 0, 1), ("16:9", 1, 1), ("4:3", 2, 6))
+    )
+    (tmp_path / "in.ts").write_bytes(b"".join(parts))
+    run = await transcode(tmp_path / "in.ts")
+    assert [is_lit(run.file(), 16, 1, at)[0] for at in (0.5, 1.5, 2.5)] == [False, True, False]
+
+
 def turning(tmp_path, name, message):
     """The stored picture is white in its top left quarter."""
     run_ffmpeg(

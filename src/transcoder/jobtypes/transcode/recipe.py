@@ -12,7 +12,7 @@ from transcoder.jobtypes.transcode.outputs import ImageOutput
 from transcoder.media.accounting import AudioAccount, VideoAccount
 from transcoder.media.encoders import Encoding
 from transcoder.media.sound import AAC_FRAME, Mix
-from transcoder.media.source import Chapter, Ratio, Shape, Size, Source, Span
+from transcoder.media.source import Chapter, Ratio, Shape, Size, Source, Span, Spatial
 from transcoder.media.timeline import Grid, Timeline
 
 # Raise it whenever a change makes chunks, or these structs, unfit to join an earlier release's.
@@ -29,6 +29,7 @@ class Lessons(Struct, frozen=True, kw_only=True):
     steady_sound: bool = False
     shapes: tuple[Shape, ...] = ()
     captions: bool = False
+    frame_packing: Spatial | None = None  # ffprobe does not report a 3D layout that is in SEI.
     scan_views: bool = False  # The orientation changes where the probe did not look.
     strip_orientation: bool = False  # FFmpeg 5.1 rebuilds its filters when a frame states one.
     rate_doublings: int = 0  # The planned frame rate dropped too many frames.

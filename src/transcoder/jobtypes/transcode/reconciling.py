@@ -30,6 +30,8 @@ def reconcile_tags(recipe: Recipe, account: VideoAccount) -> None:
     found: dict[str, Any] = {}
     if account.captions and not track.captions:
         found["captions"] = True
+    if account.frame_packing and not track.spatial.stereo:
+        found["frame_packing"] = account.frame_packing
     is_turned = bool(track.rotation or track.mirrored)
     turns = len(account.rotations) > 1 or (any(account.rotations) and not is_turned)
     if turns and not (track.oriented_by_frames or lessons.scan_views):
@@ -112,6 +114,9 @@ def as_decoded(source: Source, lessons: Lessons) -> Source:
         sounds[number] = replace(sound, span=heard, retiming=repairs)
     if picture := source.picture:
         track = replace(picture.track, captions=picture.track.captions or lessons.captions)
+        if packing := lessons.frame_packing:
+            spatial = replace(track.spatial, stereo=packing.stereo, inverted=packing.inverted)
+            track = replace(track, spatial=spatial)
         picture, span = replace(picture, track=track), lessons.video_span
         if lessons.video_frames:
             track = replace(track, telecined=False)

@@ -104,7 +104,9 @@ def _target(bench: Bench, recipe: Recipe, codec: str) -> _Target:
 async def _write_tracks(
     bench: Bench, recipe: Recipe, targets: dict[SubtitleTrack, _Target]
 ) -> Log | None:
-    arguments = bench.source.input("-copyts", "-vn", "-an", *bench.source.pixel_guard)
+    # Without `ignore`, a decoder drops each cue that is not UTF-8.
+    options = ("-copyts", "-vn", "-an", "-sub_charenc_mode", "ignore")
+    arguments = bench.source.input(*options, *bench.source.pixel_guard)
     for track, target in targets.items():
         arguments += ["-map", f"0:{track.index}", "-c:s", target.encoder]
         arguments += ["-f", target.muxer, str(target.path)]
