@@ -43,9 +43,9 @@ _END_ALL_WAITS = "UPDATE attempts SET quiet_at = NULL, sweep_at = now() WHERE sw
 _IMPOSSIBLE = {
     "an unfinished job has nothing ready or running": """
         SELECT id FROM jobs WHERE finished_at IS NULL AND NOT EXISTS (
-            SELECT FROM tasks WHERE job_id = actions.id AND state IN ('ready', 'running'))""",
+            SELECT FROM tasks WHERE job_id = jobs.id AND state IN ('ready', 'running'))""",
     "a finished job has work left": """
-        SELECT job_id FROM tasks JOIN jobs ON actions.id = job_id
+        SELECT job_id FROM tasks JOIN jobs ON jobs.id = job_id
         WHERE finished_at IS NOT NULL AND state NOT IN ('done', 'stopped')""",
     "a task is out before an earlier stage is done": """
         SELECT late.id FROM tasks AS late JOIN tasks AS early USING (job_id)
@@ -55,7 +55,7 @@ _IMPOSSIBLE = {
         SELECT files.job_id FROM files JOIN attempts ON strpos(key, attempts.id::text) > 0
         WHERE outcome IS DISTINCT FROM 'succeeded'""",
     "a failed or cancelled job has files": """
-        SELECT job_id FROM files JOIN jobs ON actions.id = job_id
+        SELECT job_id FROM files JOIN jobs ON jobs.id = job_id
         WHERE status IN ('FAILED', 'CANCELLED')""",
 }
 _BREACHES = " UNION ".join(f"SELECT '{what}' WHERE EXISTS ({q})" for what, q in _IMPOSSIBLE.items())
@@ -324,7 +324,7 @@ class Queue(RuleBasedStateMachine):
         self.holders = {key: c for key, c in self.holders.items() if c.job.id != job_id}
 
     async def published(self):
-        query = """SELECT key FROM files JOIN jobs ON actions.id = job_id
+        query = """SELECT key FROM files JOIN jobs ON jobs.id = job_id
             WHERE key IS NOT NULL AND deleted_at IS NULL"""
         return {row["key"] for row in await self.desk.sql(query)}
 
