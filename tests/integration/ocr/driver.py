@@ -56,9 +56,9 @@ class Run:
     def texts(self):
         return [" ".join(block["content"] for block in page["blocks"]) for page in self.pages]
 
-    def picture(self, name):
-        with Image.open(self.files[name]) as picture:
-            return picture.copy()
+    def image(self, name):
+        with Image.open(self.files[name]) as image:
+            return image.copy()
 
 
 class Driver:

@@ -68,8 +68,8 @@ async def test_figures_are_cut_out_and_linked_but_frames_are_not(read_both_ways,
     run = await read_both_ways(writer.text(prose(3, 2)))
     labels = [block["label"] for block in run.blocks]
     assert labels == ["paragraph", "image", "paragraph", "image", "paragraph"]
-    page, photo = run.picture("pages/page_0001.jpg"), run.blocks[1]
-    cut = run.picture(photo["image_path"])
+    page, photo = run.image("pages/page_0001.jpg"), run.blocks[1]
+    cut = run.image(photo["image_path"])
     assert cut.size == pytest.approx((1125, 625), abs=25)
     difference = ImageChops.difference(cut, page.crop(photo["coordinate"]))
     assert max(ImageStat.Stat(difference).mean) < 2

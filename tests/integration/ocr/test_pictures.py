@@ -57,7 +57,7 @@ async def test_turned_and_skewed_pages_are_put_right(read, card, tmp_path):
     for angle, page, text in zip(angles, run.pages, run.texts, strict=True):
         assert error_rate(TEXT, text) < 0.02, angle
         assert page["rotation"] + page["skew"] == pytest.approx(angle, abs=0.5)
-        picture = run.picture(f"pages/page_{page['page']:04}.jpg")
+        picture = run.image(f"pages/page_{page['page']:04}.jpg")
         assert picture.size == (page["width"], page["height"])
         assert picture.width > picture.height
         (block,) = page["blocks"]

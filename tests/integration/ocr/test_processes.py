@@ -11,7 +11,7 @@ import pytest
 from tests.integration.ocr.documents import CARD, Writer
 from tests.integration.ocr.driver import Driver
 from transcoder.domain.errors import AttemptFailed, SetupError
-from transcoder.jobtypes.ocr.copies import Copies
+from transcoder.jobtypes.ocr.source_cache import SourceCache
 from transcoder.storage.local import LocalStorage
 
 
@@ -99,7 +99,7 @@ async def test_the_copy_of_a_document_goes_once_nobody_reads_it(tmp_path):
 
     source = SimpleNamespace(key="key")
     context = SimpleNamespace(input=source, scratch=tmp_path / "task", locate=locate, fetch=fetch)
-    async with Copies(idle_seconds=0).of_input(context) as copy:
+    async with SourceCache(idle_seconds=0).local_path(context) as copy:
         assert copy.read_text() == "a document"
     while copy.exists():
         await anyio.sleep(0.01)

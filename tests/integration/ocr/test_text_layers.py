@@ -58,7 +58,7 @@ async def test_a_layer_is_put_upright_however_it_is_turned(read_without_tesserac
     run = await read_without_tesseract(tmp_path / "turned.pdf")
     assert run.contents == [TEXT] * len(cases)
     for page in run.pages:
-        picture = run.picture(f"pages/page_{page['page']:04}.jpg")
+        picture = run.image(f"pages/page_{page['page']:04}.jpg")
         ink = picture.point(lambda value: 255 * (value < 100)).getbbox()
         assert page["blocks"][0]["coordinate"] == pytest.approx(ink, abs=4)
         assert picture.width > picture.height

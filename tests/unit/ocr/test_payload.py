@@ -2,11 +2,11 @@ import msgspec
 import pytest
 
 from transcoder.domain.errors import JobFailed
-from transcoder.jobtypes.ocr.payload import OcrPayload, chosen_pages
+from transcoder.jobtypes.ocr.payload import OcrPayload, select_pages
 
 
 @pytest.mark.parametrize(
-    ("pages", "chosen"),
+    ("pages", "selected"),
     [
         (None, [1, 2, 3, 4, 5]),
         ("3", [3]),
@@ -16,8 +16,8 @@ from transcoder.jobtypes.ocr.payload import OcrPayload, chosen_pages
         ("4-999999999", [4, 5]),
     ],
 )
-def test_a_page_range_is_read_as_a_print_dialog_reads_it(pages, chosen):
-    assert chosen_pages(pages, count=5, most=5) == chosen
+def test_a_page_range_is_read_as_a_print_dialog_reads_it(pages, selected):
+    assert select_pages(pages, count=5, most=5) == selected
 
 
 @pytest.mark.parametrize("pages", ["", "-", "0", "3-2", "1-0", "1,,2", "one", "1.5", "1-2-3"])
@@ -26,7 +26,7 @@ def test_a_range_that_means_nothing_is_refused_at_submit(pages):
         msgspec.convert({"pages": pages}, OcrPayload)
 
 
-def test_the_page_limit_counts_the_pages_chosen():
-    assert len(chosen_pages("1-2,9-10", count=10**9, most=4)) == 4
+def test_the_page_limit_counts_the_pages_selected():
+    assert len(select_pages("1-2,9-10", count=10**9, most=4)) == 4
     with pytest.raises(JobFailed, match="at most 4"):
-        chosen_pages("1-2,9-", count=10**9, most=4)
+        select_pages("1-2,9-", count=10**9, most=4)

@@ -1,4 +1,9 @@
-"""The `ocr` job type: a PDF or a picture in, its text as Markdown, HTML and JSON out."""
+"""The `ocr` job type: converts a PDF or an image to Markdown, HTML and JSON.
+
+`job_type` is the entry point, and `pipeline` holds the tasks. The worker never parses a document:
+`reader_pool` sends commands (`messages`) to a subprocess (`reader`), and runs `tesseract` when that
+subprocess asks. `pages` is the schema of a page's JSON, and `markup` renders it.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -13,7 +18,7 @@ __all__ = ["Settings", "job_type"]
 
 def job_type(settings: Settings, host: "Host") -> "JobType[OcrPayload]":
     """Starts no process, and looks for Tesseract only when a page needs it."""
-    # Imported here: each process that reads pages passes through this file as it starts.
+    # Imported here: every reader subprocess imports this file, and must start quickly.
     from transcoder.app.jobtype import JobType
     from transcoder.jobtypes.ocr.payload import OcrPayload
     from transcoder.jobtypes.ocr.pipeline import Pipeline, preview

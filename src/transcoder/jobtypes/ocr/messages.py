@@ -1,8 +1,8 @@
-"""What the worker and a reader process say to each other, as one line of JSON each.
+"""The protocol between the worker and a reader subprocess: one line of JSON for each message.
 
-The worker sends an order. The reader makes any number of requests: `Recognise` is answered with an
-empty line, and `ListLanguages` with a list. It ends with its answer or a `Refusal`, and then waits
-for another order.
+The worker sends a `Command`. The reader may then make requests: `Recognise` is answered with an
+empty line, and `ListLanguages` with a list. It ends with a result or an `InputError`, and waits for
+the next command.
 """
 
 from msgspec import Struct
@@ -18,7 +18,7 @@ HOCR = "sheet.hocr"
 TEXT = "sheet.txt"
 
 
-class Survey(Struct, frozen=True, tag=True):
+class ProbeDocument(Struct, frozen=True, tag=True):
     source: str
     settings: Settings
     pages: str | None
@@ -43,28 +43,28 @@ class ListLanguages(Struct, frozen=True, tag=True):
     wanted: tuple[str, ...]  # To be fetched first, if they are missing.
 
 
-class Surveyed(Struct, frozen=True, tag=True):
+class DocumentInfo(Struct, frozen=True, tag=True):
     format: str
     page_count: int
-    chosen: list[int]
+    selected_pages: list[int]
 
 
-class PageRead(Struct, frozen=True, tag=True):
+class PageResult(Struct, frozen=True, tag=True):
     blocks: int
     method: Method
-    is_doubtful: bool
+    is_low_confidence: bool
     figures: list[int]  # The indexes of the image blocks.
     languages: tuple[str, ...]
-    missing: tuple[str, ...]  # Languages that it needed, whose data could not be had.
+    missing_languages: tuple[str, ...]  # Languages that it needed, whose data could not be had.
     lacks_scripts: bool  # It could not be read, and some scripts could not be tried.
     has_hidden_words: bool  # Its text layer has words that it does not show.
 
 
-class Refusal(Struct, frozen=True, tag=True):
+class InputError(Struct, frozen=True, tag=True):
     code: str
     reason: str
 
 
-Order = Survey | ReadPage
+Command = ProbeDocument | ReadPage
 Request = Recognise | ListLanguages
-Reply = Request | Surveyed | PageRead | Refusal
+Reply = Request | DocumentInfo | PageResult | InputError

@@ -44,7 +44,7 @@ class Page(Struct, frozen=True, kw_only=True):
     blocks: list[Block]
 
 
-def picture_path(page: int) -> str:
+def page_image_path(page: int) -> str:
     return f"pages/page_{page:04}.jpg"
 
 

@@ -36,7 +36,7 @@ class OcrPayload(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
             _ranges(self.pages)
 
 
-def chosen_pages(pages: str | None, count: int, most: int) -> list[int]:
+def select_pages(pages: str | None, count: int, most: int) -> list[int]:
     """The numbers of the pages to read, in order. A range may end past the last page."""
     numbers: set[int] = set()
     for first, last in _ranges(pages or "1-"):

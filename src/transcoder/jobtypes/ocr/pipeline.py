@@ -1,4 +1,4 @@
-"""The tasks of an `ocr` job: survey the document, read each page, and join the pages."""
+"""The tasks of an `ocr` job: probe the document, read each page, and assemble the result."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -23,35 +23,35 @@ from transcoder.domain.work import (
     StoredFile,
 )
 from transcoder.jobtypes.ocr import markup
-from transcoder.jobtypes.ocr.copies import Copies
-from transcoder.jobtypes.ocr.messages import PageRead, ReadPage, Survey, Surveyed
-from transcoder.jobtypes.ocr.pages import Method, Page, figure_path, metadata_path, picture_path
+from transcoder.jobtypes.ocr.messages import DocumentInfo, PageResult, ProbeDocument, ReadPage
+from transcoder.jobtypes.ocr.pages import Method, Page, figure_path, metadata_path, page_image_path
 from transcoder.jobtypes.ocr.payload import OcrPayload
-from transcoder.jobtypes.ocr.reading import Readers
+from transcoder.jobtypes.ocr.reader_pool import ReaderPool
 from transcoder.jobtypes.ocr.settings import Settings
+from transcoder.jobtypes.ocr.source_cache import SourceCache
 from transcoder.jobtypes.ocr.tesseract import Tesseract
 
-_NAMELESS = "document"
-_PAGES_IN_A_WARNING = 20
+_DEFAULT_FILENAME = "document"
+_MAX_PAGES_PER_WARNING = 20
 
 
-class Outline(Struct, frozen=True):
+class DocumentPlan(Struct, frozen=True):
     format: str
     page_count: int
     pages_to_read: int
     languages: tuple[str, ...]  # Empty to detect them.
 
 
-class PageDone(Struct, frozen=True, array_like=True):
-    """Small, because every page's is loaded each time that another page ends."""
+class PageSummary(Struct, frozen=True, array_like=True):
+    """Kept small, because all the summaries are loaded whenever a page finishes."""
 
     number: int
     blocks: int
     method: Method
-    is_doubtful: bool
+    is_low_confidence: bool
     metadata: StoredFile
     languages: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
+    missing_languages: tuple[str, ...] = ()
     lacks_scripts: bool = False
     has_hidden_words: bool = False
 
@@ -60,8 +60,8 @@ class Pipeline:
     def __init__(self, settings: Settings, host: Host) -> None:
         self._settings = settings
         self._tesseract = Tesseract(settings, host)
-        self._readers = Readers(settings, self._tesseract)
-        self._copies = Copies()
+        self._readers = ReaderPool(settings, self._tesseract)
+        self._sources = SourceCache()
         self.steps: Mapping[str, Callable[[Context[OcrPayload]], Awaitable[Outcome]]] = {
             "page": self._read_page,
             "assemble": _assemble,
@@ -70,67 +70,74 @@ class Pipeline:
     async def start(self, context: Context[OcrPayload]) -> Plan:
         payload = context.payload
         languages = payload.languages or self._settings.ocr_languages
-        async with self._copies.of_input(context) as source:
-            order = Survey(str(source), self._settings, payload.pages)
-            found = await self._readers.ask(context, order, Surveyed)
+        async with self._sources.local_path(context) as source:
+            command = ProbeDocument(str(source), self._settings, payload.pages)
+            info = await self._readers.run(context, command, DocumentInfo)
         # A PDF may turn out to need no Tesseract, and then none is installed.
-        if found.format != "pdf" or payload.force_ocr or payload.languages:
+        if info.format != "pdf" or payload.force_ocr or payload.languages:
             await self._tesseract.prepare(languages)
-        steps = [Step(kind="page", params=number, phase="reading") for number in found.chosen]
+        steps = [
+            Step(kind="page", params=number, phase="reading") for number in info.selected_pages
+        ]
         steps.append(Step(kind="assemble", stage=2, weight=len(steps) / 100, phase="assembling"))
-        return Plan(steps, Outline(found.format, found.page_count, len(found.chosen), languages))
+        return Plan(
+            steps, DocumentPlan(info.format, info.page_count, len(info.selected_pages), languages)
+        )
 
     async def _read_page(self, context: Context[OcrPayload]) -> Part:
-        number, languages = context.params(int), context.records.plan(Outline).languages
-        async with self._copies.of_input(context) as source:
-            order = ReadPage(
+        number, languages = context.params(int), context.records.plan(DocumentPlan).languages
+        async with self._sources.local_path(context) as source:
+            command = ReadPage(
                 str(source),
                 self._settings,
                 str(context.scratch.absolute()),
                 number,
-                context.filename or _NAMELESS,
+                context.filename or _DEFAULT_FILENAME,
                 context.payload.force_ocr,
                 languages,
             )
-            read = await self._readers.ask(context, order, PageRead)
+            result = await self._readers.run(context, command, PageResult)
         metadata = await _save(context, metadata_path(number))
         files = [Publication(metadata_path(number), "application/json", metadata)]
-        for path in (picture_path(number), *(figure_path(number, at) for at in read.figures)):
+        for path in (
+            page_image_path(number),
+            *(figure_path(number, index) for index in result.figures),
+        ):
             files.append(Publication(path, "image/jpeg", await _save(context, path)))
-        done = PageDone(
+        done = PageSummary(
             number,
-            read.blocks,
-            read.method,
-            read.is_doubtful,
+            result.blocks,
+            result.method,
+            result.is_low_confidence,
             metadata,
-            read.languages,
-            read.missing,
-            read.lacks_scripts,
-            read.has_hidden_words,
+            result.languages,
+            result.missing_languages,
+            result.lacks_scripts,
+            result.has_hidden_words,
         )
         return Part(done, files)
 
 
 def preview(records: Records) -> Preview:
-    done = records.parts("page", PageDone)
+    done = records.parts("page", PageSummary)
     return Preview(
         counters={
             "currentPage": len(done),
-            "totalPages": records.plan(Outline).pages_to_read,
+            "totalPages": records.plan(DocumentPlan).pages_to_read,
             "totalBlocks": sum(page.blocks for page in done),
         }
     )
 
 
 async def _assemble(context: Context[OcrPayload]) -> Result:
-    outline, done = context.records.plan(Outline), context.records.parts("page", PageDone)
+    plan, done = context.records.plan(DocumentPlan), context.records.parts("page", PageSummary)
     async with (
         await anyio.open_file(context.scratch / "result.md", "wb") as markdown,
         await anyio.open_file(context.scratch / "result.html", "wb") as html,
     ):
-        await html.write(markup.html_start(context.filename or _NAMELESS).encode())
+        await html.write(markup.html_start(context.filename or _DEFAULT_FILENAME).encode())
         for count, page in enumerate(done, 1):  # One at a time, so that memory stays flat.
-            as_markdown, as_html = await run_sync(_marked_up, await context.fetch(page.metadata))
+            as_markdown, as_html = await run_sync(_render_page, await context.fetch(page.metadata))
             await markdown.write(as_markdown)
             await html.write(as_html)
             context.progress(count / len(done))
@@ -143,9 +150,9 @@ async def _assemble(context: Context[OcrPayload]) -> Result:
     methods = Counter(page.method for page in done)
     detected = Counter(language for page in done for language in page.languages)
     details = {
-        "source": {"format": outline.format, "pages": outline.page_count},
-        "languages": outline.languages or [name for name, _ in detected.most_common()],
-        "languagesDetected": not outline.languages,
+        "source": {"format": plan.format, "pages": plan.page_count},
+        "languages": plan.languages or [name for name, _ in detected.most_common()],
+        "languagesDetected": not plan.languages,
         "totalPages": len(done),
         "totalBlocks": sum(page.blocks for page in done),
         "textLayerPages": methods["text_layer"],
@@ -155,40 +162,40 @@ async def _assemble(context: Context[OcrPayload]) -> Result:
     return Result(outputs=outputs, files=files, details=details)
 
 
-def _marked_up(metadata: Path) -> tuple[bytes, bytes]:
+def _render_page(metadata: Path) -> tuple[bytes, bytes]:
     page = msgspec.json.decode(metadata.read_bytes(), type=Page)
     return markup.markdown(page).encode(), markup.html(page).encode()
 
 
-def _warnings(done: Sequence[PageDone]) -> Iterator[str]:
+def _warnings(done: Sequence[PageSummary]) -> Iterator[str]:
     remedy = "Install it, or let TRANSCODER_AUTO_INSTALL fetch it, and read the document again."
-    for language in sorted({language for page in done for language in page.missing}):
-        pages = _listed([page.number for page in done if language in page.missing])
+    for language in sorted({language for page in done for language in page.missing_languages}):
+        pages = _format_pages([page.number for page in done if language in page.missing_languages])
         yield (
             f"The text on {pages} seems to be in the language `{language}`, whose data Tesseract"
             f" lacks, so letters may be wrong. {remedy}"
         )
     if unread := [page.number for page in done if page.lacks_scripts]:
         yield (
-            f"Text on {_listed(unread)} could not be read, and may be in a script whose language"
-            f" data Tesseract lacks. {remedy}"
+            f"Text on {_format_pages(unread)} could not be read, and may be in a script whose"
+            f" language data Tesseract lacks. {remedy}"
         )
-    if hiding := [page.number for page in done if page.has_hidden_words]:
+    if hidden := [page.number for page in done if page.has_hidden_words]:
         yield (
-            f"The text layer of {_listed(hiding)} has words that cannot be seen, as under a"
+            f"The text layer of {_format_pages(hidden)} has words that cannot be seen, as under a"
             " redaction box. They were left out."
         )
-    if doubtful := [page.number for page in done if page.is_doubtful and not page.lacks_scripts]:
+    if poor := [page.number for page in done if page.is_low_confidence and not page.lacks_scripts]:
         yield (
-            f"Much of the text on {_listed(doubtful)} could not be read with confidence."
+            f"Much of the text on {_format_pages(poor)} could not be read with confidence."
             " Check `languages`, and the quality of the scan."
         )
 
 
-def _listed(pages: Sequence[int]) -> str:
-    listed = ", ".join(map(str, pages[:_PAGES_IN_A_WARNING]))
-    if len(pages) > _PAGES_IN_A_WARNING:
-        listed += f" and {len(pages) - _PAGES_IN_A_WARNING} more"
+def _format_pages(pages: Sequence[int]) -> str:
+    listed = ", ".join(map(str, pages[:_MAX_PAGES_PER_WARNING]))
+    if len(pages) > _MAX_PAGES_PER_WARNING:
+        listed += f" and {len(pages) - _MAX_PAGES_PER_WARNING} more"
     return f"page{'s' * (len(pages) > 1)} {listed}"
 
 

@@ -12,14 +12,14 @@ import msgspec
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.ocr.messages import (
     OUT_OF_MEMORY,
-    Order,
+    Command,
+    DocumentInfo,
+    InputError,
     ReadPage,
-    Refusal,
     Reply,
     Request,
-    Surveyed,
 )
-from transcoder.jobtypes.ocr.payload import chosen_pages
+from transcoder.jobtypes.ocr.payload import select_pages
 from transcoder.jobtypes.ocr.reader.documents import open_document
 
 
@@ -40,27 +40,27 @@ def _main() -> None:
 
     for line in incoming:
         try:
-            say(_carry_out(msgspec.json.decode(line, type=Order), ask))
+            say(_carry_out(msgspec.json.decode(line, type=Command), ask))
         except JobFailed as refusal:
-            say(Refusal(refusal.code, refusal.reason))
+            say(InputError(refusal.code, refusal.reason))
         except (MemoryError, OSError) as error:
             if isinstance(error, OSError) and error.errno != errno.ENOMEM:
                 raise
             raise SystemExit(OUT_OF_MEMORY) from None
 
 
-def _carry_out(order: Order, ask: Callable[[Request], bytes]) -> Reply:
-    with closing(open_document(Path(order.source), order.settings)) as document:
-        if isinstance(order, ReadPage):
+def _carry_out(command: Command, ask: Callable[[Request], bytes]) -> Reply:
+    with closing(open_document(Path(command.source), command.settings)) as document:
+        if isinstance(command, ReadPage):
             from transcoder.jobtypes.ocr.reader.page import read_page  # A survey needs none of it.
 
-            os.chdir(order.folder)
-            return read_page(document, order, ask)
+            os.chdir(command.folder)
+            return read_page(document, command, ask)
         count = document.page_count()
-        chosen = chosen_pages(order.pages, count, order.settings.ocr_max_pages)
-        for number in chosen:
+        selected_pages = select_pages(command.pages, count, command.settings.ocr_max_pages)
+        for number in selected_pages:
             document.check(number)
-        return Surveyed(document.format, count, chosen)
+        return DocumentInfo(document.format, count, selected_pages)
 
 
 if __name__ == "__main__":

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import msgspec
 from PIL import Image
 
-from transcoder.jobtypes.ocr.messages import PageRead, ReadPage, Request
+from transcoder.jobtypes.ocr.messages import PageResult, ReadPage, Request
 from transcoder.jobtypes.ocr.pages import (
     Block,
     Method,
     Page,
     figure_path,
     metadata_path,
-    picture_path,
+    page_image_path,
 )
 from transcoder.jobtypes.ocr.reader import light
 from transcoder.jobtypes.ocr.reader.detection import languages_of_layer
@@ -36,26 +36,26 @@ _LONGEST_JPEG_SIDE = 65_500
 
 
 def read_page(
-    document: "Pdf | Pictures", order: ReadPage, ask: Callable[[Request], bytes]
-) -> PageRead:
+    document: "Pdf | Pictures", command: ReadPage, ask: Callable[[Request], bytes]
+) -> PageResult:
     started = time.monotonic()
-    sheet = document.draw(order.number, with_text=not order.force_ocr)
+    sheet = document.draw(command.number, with_text=not command.force_ocr)
     if sheet.picture.mode == "RGB" and light.is_grey(sheet.picture):
         sheet.picture = sheet.picture.getchannel("G")
     stored, sheet.words = sheet.words, shown(sheet.words, sheet.picture)
-    method, reading, recogniser = _read(sheet, lambda: Recogniser(ask, order.languages))
+    method, reading, recogniser = _read(sheet, lambda: Recogniser(ask, command.languages))
     found = lay_out(reading.words, reading.ink)
 
     picture, shrink = reading.picture, min(1, _LONGEST_JPEG_SIDE / max(reading.picture.size))
     if shrink < 1:
         picture = picture.resize([max(1, int(side * shrink)) for side in picture.size])
-    _save(picture, picture_path(order.number))
+    _save(picture, page_image_path(command.number))
     seconds = time.monotonic() - started
     area = sum(each.box.area for each in found) or 1
     blocks = []
     for index, each in enumerate(found):
         edges = each.box.scaled(shrink).pixels(picture.size)
-        path = figure_path(order.number, index) if each.label == "image" else None
+        path = figure_path(command.number, index) if each.label == "image" else None
         if path:
             _save(picture.crop(edges), path)
         blocks.append(
@@ -76,14 +76,14 @@ def read_page(
     score = confidence(reading.words) if method == "ocr" and reading.words else None
     script = script_of(reading.words)
     if not recogniser.detects:
-        languages = order.languages
+        languages = command.languages
     elif method == "text_layer":
         languages = languages_of_layer(reading.words)
     else:
         languages = recogniser.languages if reading.words else ()
     page = Page(
-        page=order.number,
-        source_file=order.filename,
+        page=command.number,
+        source_file=command.filename,
         processed_at=datetime.now(UTC),
         processing_time_seconds=round(time.monotonic() - started, 4),
         total_blocks=len(blocks),
@@ -100,17 +100,17 @@ def read_page(
         blocks=blocks,
     )
     encoded = msgspec.json.format(msgspec.json.encode(page))
-    Path(Path(metadata_path(order.number)).name).write_bytes(encoded + b"\n")
-    is_doubtful = method == "ocr" and _is_doubtful(
+    Path(Path(metadata_path(command.number)).name).write_bytes(encoded + b"\n")
+    is_low_confidence = method == "ocr" and _is_low_confidence(
         reading, [each.box for each in found if each.labels is not None]
     )
-    return PageRead(
+    return PageResult(
         len(blocks),
         method,
-        is_doubtful,
+        is_low_confidence,
         figures,
         languages,
-        missing=() if method == "text_layer" else tuple(recogniser.missing),
+        missing_languages=() if method == "text_layer" else tuple(recogniser.missing),
         lacks_scripts=method == "ocr" and recogniser.lacks_scripts,
         has_hidden_words=method != "ocr" and len(stored) > len(sheet.words),
     )
@@ -150,7 +150,7 @@ def _from_layer(sheet: Sheet, recogniser: Recogniser) -> tuple[Method, Reading] 
     return "mixed" if added else "text_layer", Reading(sheet.picture, ink, words + added)
 
 
-def _is_doubtful(reading: Reading, charts: Sequence[Box]) -> bool:
+def _is_low_confidence(reading: Reading, charts: Sequence[Box]) -> bool:
     """Tesseract either misreads what it does not know, such as handwriting, or leaves it out."""
     words = [word for word in reading.words if not any(box.holds(word.box) for box in charts)]
     lines = reading.ink.long_lines(reading.words)

@@ -20,13 +20,13 @@ from transcoder.app.context import Context
 from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
 from transcoder.jobtypes.ocr.messages import (
     OUT_OF_MEMORY,
+    Command,
+    InputError,
     ListLanguages,
-    Order,
+    ProbeDocument,
     Recognise,
-    Refusal,
     Reply,
     Request,
-    Survey,
 )
 from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.jobtypes.ocr.tesseract import Tesseract, clean_environment
@@ -41,7 +41,7 @@ _IDLE_SECONDS = 2
 _MOST_ORDERS = 10  # Whatever a library leaks goes with its process.
 
 
-class Readers:
+class ReaderPool:
     """Starting one costs a tenth of a page, so each waits a moment for its document's next page.
 
     None is ever given a second document, so what a bad file does to it harms no other job.
@@ -53,22 +53,24 @@ class Readers:
         self._idle: list[_Reader] = []
         self._retirements: set[asyncio.Task[None]] = set()
 
-    async def ask(self, context: Context[Any], order: Order, answer: type[T]) -> T:
-        settings, is_survey = self._settings, isinstance(order, Survey)
-        seconds = settings.ocr_open_seconds if is_survey else settings.ocr_page_seconds
+    async def run(self, context: Context[Any], command: Command, answer: type[T]) -> T:
+        settings, is_probe = self._settings, isinstance(command, ProbeDocument)
+        seconds = settings.ocr_open_seconds if is_probe else settings.ocr_page_seconds
         with anyio.move_on_after(seconds) as clock:
-            async with self._reader(order.source, context.scratch) as reader:
-                reply = await reader.exchange(msgspec.json.encode(order))
+            async with self._reader(command.source, context.scratch) as reader:
+                reply = await reader.exchange(msgspec.json.encode(command))
                 while isinstance(reply, Recognise | ListLanguages):
                     reply = await reader.exchange(await self._serve(context, reply, clock))
                 if isinstance(reply, answer):
                     return reply
-                if isinstance(reply, Refusal):
+                if isinstance(reply, InputError):
                     raise JobFailed(reply.code, reply.reason)
                 status, log = await reader.ending()
                 context.record(shlex.join(_COMMAND), log)
-                raise _death(order, status)
-        raise AttemptFailed("ocr_timed_out", f"{_subject(order)} took over {seconds:g} s to read.")
+                raise _death(command, status)
+        raise AttemptFailed(
+            "ocr_timed_out", f"{_subject(command)} took over {seconds:g} s to read."
+        )
 
     async def _serve(
         self, context: Context[Any], request: Request, clock: anyio.CancelScope
@@ -182,13 +184,13 @@ def _nameless_file(folder: Path) -> IO[bytes]:
     return tempfile.TemporaryFile(dir=folder)
 
 
-def _death(order: Order, status: int) -> Fault:
+def _death(command: Command, status: int) -> Fault:
     if status == OUT_OF_MEMORY:
-        limit = f"{order.settings.ocr_memory_bytes >> 20:,} MiB"
-        return JobFailed("input_too_large", f"{_subject(order)} needs over {limit} of memory.")
+        limit = f"{command.settings.ocr_memory_bytes >> 20:,} MiB"
+        return JobFailed("input_too_large", f"{_subject(command)} needs over {limit} of memory.")
     how = (signal.strsignal(-status) or "a signal") if status < 0 else f"exit status {status}"
-    return AttemptFailed("ocr_failed", f"{_subject(order)} made its reader stop ({how}).")
+    return AttemptFailed("ocr_failed", f"{_subject(command)} made its reader stop ({how}).")
 
 
-def _subject(order: Order) -> str:
-    return "The document" if isinstance(order, Survey) else f"Page {order.number}"
+def _subject(command: Command) -> str:
+    return "The document" if isinstance(command, ProbeDocument) else f"Page {command.number}"
