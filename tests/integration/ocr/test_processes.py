@@ -89,7 +89,9 @@ async def test_a_remote_document_is_downloaded_once_for_all_its_pages(
     assert sum(key.startswith("sources/") for key in reads) == 1
 
 
-async def test_the_copy_of_a_document_goes_once_nobody_reads_it(tmp_path):
+async def test_the_copy_of_a_document_goes_once_nobody_reads_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("transcoder.jobtypes.ocr.source_cache._IDLE_SECONDS", 0)
+
     async def locate(file):
         return "remote:"
 
@@ -99,7 +101,7 @@ async def test_the_copy_of_a_document_goes_once_nobody_reads_it(tmp_path):
 
     source = SimpleNamespace(key="key")
     context = SimpleNamespace(input=source, scratch=tmp_path / "task", locate=locate, fetch=fetch)
-    async with SourceCache(idle_seconds=0).local_path(context) as copy:
+    async with SourceCache().local_path(context) as copy:
         assert copy.read_text() == "a document"
     while copy.exists():
         await anyio.sleep(0.01)

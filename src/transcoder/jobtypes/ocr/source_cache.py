@@ -25,8 +25,7 @@ class _Entry:
 
 
 class SourceCache:
-    def __init__(self, idle_seconds: float = _IDLE_SECONDS) -> None:
-        self._idle_seconds = idle_seconds
+    def __init__(self) -> None:
         self._entries: dict[str, _Entry] = {}
 
     @asynccontextmanager
@@ -49,7 +48,7 @@ class SourceCache:
             entry.references -= 1
             if not entry.references:
                 loop = asyncio.get_running_loop()
-                entry.removal = loop.call_later(self._idle_seconds, self._remove, key)
+                entry.removal = loop.call_later(_IDLE_SECONDS, self._remove, key)
 
     def _remove(self, key: str) -> None:
         unlink = partial(self._entries.pop(key).path.unlink, missing_ok=True)
