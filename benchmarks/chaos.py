@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from io import StringIO
 from pathlib import Path
 
-from tests.support import backstage
+from tests.support import internals
 from tests.support.clips import count_frames, make_clip, run_ffmpeg
 from tests.support.service import Cluster, until
 
@@ -71,7 +71,7 @@ def run(folder, jobs, seed, mean_pause):
                 workers[at].kill()
                 workers[at] = cluster.worker(SLOTS, wait=False)
             else:
-                getattr(backstage, f"kill_{victim}")(api, cluster)
+                getattr(internals, f"kill_{victim}")(api, cluster)
 
         accepted = submitting.result()
         while progress.unfinished() and not progress.has_stalled():
@@ -137,15 +137,15 @@ class _Progress:
 
 def _audit(cluster, api, accepted, report):
     def column(query):
-        return [str(row[0]) for row in backstage.sql(cluster, query)]
+        return [str(row[0]) for row in internals.sql(cluster, query)]
 
     def jobs_where(test):
         return column(f"SELECT id FROM jobs WHERE {test}")
 
     def orphans():
-        return sorted(cluster.stored() - backstage.needed_keys(cluster))
+        return sorted(cluster.stored() - internals.needed_keys(cluster))
 
-    backstage.wait_until_healthy(api)
+    internals.wait_until_healthy(api)
     with suppress(AssertionError):
         until(lambda: not orphans(), timeout=60)
     completed, verdicts = set(jobs_where("status = 'COMPLETED'")), {}
@@ -164,7 +164,7 @@ def _audit(cluster, api, accepted, report):
             if job_id in completed
             and _frames(api, job_id, cluster.folder, verdicts) != seconds * RATE
         ],
-        "files missing": sorted(backstage.needed_keys(cluster) - cluster.stored()),
+        "files missing": sorted(internals.needed_keys(cluster) - cluster.stored()),
         "orphans": orphans(),
     }
 

@@ -16,8 +16,8 @@ from pathlib import Path
 import anyio
 
 from benchmarks.queue_job import Nothing
-from tests.acceptance.console.visitor import Visitor, chromium
-from tests.support.backstage import sql
+from tests.acceptance.console.browser_user import BrowserUser, chromium
+from tests.support.internals import sql
 from tests.support.service import Cluster, register_plugins, until
 from transcoder.app.jobtype import JobType
 from transcoder.domain.work import Result
@@ -74,24 +74,24 @@ def fill(cluster, count):
 def browse(browser, service):
     loads = []
     for _ in range(5):
-        visitor = Visitor(browser, service.url, reduced_motion="no-preference")
+        user = BrowserUser(browser, service.url, reduced_motion="no-preference")
         started = time.monotonic()
-        visitor.open("/jobs").get_by_role("listitem").first.wait_for()
+        user.open("/jobs").get_by_role("listitem").first.wait_for()
         loads.append(time.monotonic() - started)
         if len(loads) < 5:
-            visitor.context.close()
-    scrolled = visitor.page.evaluate(_SCROLL, SECONDS)
-    script = visitor.page.evaluate(
+            user.context.close()
+    scrolled = user.page.evaluate(_SCROLL, SECONDS)
+    script = user.page.evaluate(
         """performance.getEntriesByType("resource").filter(({name}) => name.endsWith(".js"))
             .reduce((sum, file) => sum + file.encodedBodySize, 0)"""
     )
-    visitor.context.close()
+    user.context.close()
     return {
         "Rows shown after, ms": 1000 * statistics.median(loads),
         "Frames a second while scrolling": len(scrolled["frames"]) / SECONDS,
         "99th percentile of a frame, ms": statistics.quantiles(scrolled["frames"], n=100)[-1],
         "Updates of a row a second": scrolled["changes"] / SECONDS,
-        "Event streams": sum(request.url.endswith("/events") for request in visitor.requests),
+        "Event streams": sum(request.url.endswith("/events") for request in user.requests),
         "Compressed script, kB": script / 1000,
     }
 

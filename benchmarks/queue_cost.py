@@ -24,7 +24,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import queue_history
-from tests.support import backstage
+from tests.support import internals
 from tests.support.clips import make_clip
 from tests.support.service import Cluster, is_alive, register_plugins, until
 from tests.support.throttle import Throttle, slowed_encoder
@@ -77,10 +77,10 @@ def submit(api, count):
 
 
 def rate(cluster, since):
-    while backstage.sql(cluster, "SELECT FROM jobs WHERE finished_at IS NULL LIMIT 1"):
+    while internals.sql(cluster, "SELECT FROM jobs WHERE finished_at IS NULL LIMIT 1"):
         time.sleep(0.5)
     query = f"SELECT count(*), max(finished_at) - min({since}) FROM jobs WHERE result IS NOT NULL"
-    ((count, span),) = backstage.sql(cluster, query)
+    ((count, span),) = internals.sql(cluster, query)
     assert count == JOBS
     return count / span.total_seconds()
 
@@ -157,8 +157,8 @@ def recovery():
 
         # The worst moment for a kill is just after a renewal.
         lease = "SELECT max(lease_until) FROM tasks"
-        before = backstage.sql(cluster, lease)
-        until(lambda: backstage.sql(cluster, lease) != before)
+        before = internals.sql(cluster, lease)
+        until(lambda: internals.sql(cluster, lease) != before)
         killed_at = time.monotonic()
         doomed.kill()
         until(lambda: not is_alive(encoder))

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 from benchmarks.queue_job import NOTHING
-from tests.support import backstage
+from tests.support import internals
 from transcoder.app.jobs.submit import submit_job
 from transcoder.app.jobs.views import list_jobs
 from transcoder.app.tasks.claim import claim_from_job, claim_oldest
@@ -52,9 +52,9 @@ SELECT gen_random_uuid(), id, 0, 0, 'start', 'benchmark', now(), 'succeeded', fa
 def fill(cluster, count):
     """Finished jobs, each with its task and its attempt, in the state that autovacuum leaves."""
     for done in range(0, count, 100_000):
-        backstage.sql(cluster, _FILL, min(100_000, count - done))
-    backstage.sql(cluster, "VACUUM ANALYZE")
-    backstage.sql(cluster, "CHECKPOINT")
+        internals.sql(cluster, _FILL, min(100_000, count - done))
+    internals.sql(cluster, "VACUUM ANALYZE")
+    internals.sql(cluster, "CHECKPOINT")
 
 
 def compare(*clusters):

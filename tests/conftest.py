@@ -19,12 +19,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # These choose programs. Any other setting of the developer's would change what is tested.
-_KEPT = ("FFMPEG", "FFPROBE", "TESSERACT", "CACHE_DIR", "CONDA_CHANNEL")
+_NOT_DELETED = ("FFMPEG", "FFPROBE", "TESSERACT", "CACHE_DIR", "CONDA_CHANNEL")
 
 
 def pytest_configure():
     for name in list(os.environ):
-        if name.startswith("TRANSCODER_") and name.removeprefix("TRANSCODER_") not in _KEPT:
+        if name.startswith("TRANSCODER_") and name.removeprefix("TRANSCODER_") not in _NOT_DELETED:
             del os.environ[name]
     asyncio.run(_install_programs())
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from tests.acceptance.console.visitor import CONSOLE, Visitor, chromium, find_chromium
+from tests.acceptance.console.browser_user import CONSOLE, BrowserUser, chromium, find_chromium
 from tests.support.clips import count_frames, make_clip
 from tests.support.nginx import NGINX, start_nginx
 from tests.support.service import ROOT, Process, free_port, until
@@ -61,8 +61,8 @@ def test_the_integration_guide_uploads_hears_and_plays_through_a_proxy(cluster):
     clip = make_clip(cluster.folder / "talk.mov", size="160x90")
 
     with chromium() as browser:
-        visitor = Visitor(browser, app)
-        page = visitor.open("/videos/none")  # Any page of the application's origin.
+        user = BrowserUser(browser, app)
+        page = user.open("/videos/none")  # Any page of the application's origin.
         page.set_content(PAGE)
         for library in LIBRARIES:
             page.add_script_tag(path=library)
@@ -76,7 +76,7 @@ def test_the_integration_guide_uploads_hears_and_plays_through_a_proxy(cluster):
 
         assert page.evaluate("document.querySelector('video').videoWidth") == 160
         assert page.evaluate("localStorage.length") == 0
-    assert any(request.url.startswith(f"{proxy}/api/links/") for request in visitor.requests)
+    assert any(request.url.startswith(f"{proxy}/api/links/") for request in user.requests)
     assert httpx.post(f"{app}/hooks/transcoder", json={}).status_code == 401
     assert "/api/jobs" in nginx.access_log.read_text()
     assert not re.search("/api/(links|upload-urls)/", nginx.access_log.read_text())

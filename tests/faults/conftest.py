@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.fleet import KEY, SHORT_LEASE, Fleet
+from tests.faults.pool import KEY, SHORT_LEASE, WorkerPool
 from tests.support import namespaces
 from tests.support.clips import make_clip
 from tests.support.service import Cluster
@@ -10,22 +10,22 @@ from tests.support.throttle import Throttle
 
 
 @pytest.fixture(scope="session")
-def hub(tmp_path_factory, migrated):
+def shared_api(tmp_path_factory, migrated):
     with Cluster(tmp_path_factory.mktemp("hub"), template=migrated) as cluster:
         yield cluster, cluster.serve(0, api_key=KEY, lease_seconds=SHORT_LEASE)
 
 
 @pytest.fixture
-def fleet(hub, tmp_path):
-    fleet = Fleet(tmp_path, *hub)
-    with fleet:
-        yield fleet
-    fleet.clear()
+def pool(shared_api, tmp_path):
+    pool = WorkerPool(tmp_path, *shared_api)
+    with pool:
+        yield pool
+    pool.clear()
 
 
 @pytest.fixture
-def api(fleet):
-    return fleet.api
+def api(pool):
+    return pool.api
 
 
 @pytest.fixture

@@ -1,14 +1,14 @@
 import signal
 
-from tests.faults.fleet import SHORT_LEASE, is_id_of, submit_script
+from tests.faults.pool import SHORT_LEASE, is_id_of, submit_script
 from tests.support.service import FINAL, is_alive, until
 from tests.support.throttle import slowed_encoder
 from tests.support.wrappers import wrapper
 
 
-def test_an_encode_outlives_its_worker_and_ffmpeg_does_not(fleet, api, clip, throttle):
+def test_an_encode_outlives_its_worker_and_ffmpeg_does_not(pool, api, clip, throttle):
     throttle.slow_down()
-    doomed = fleet.worker(ffmpeg=throttle.path, lease_seconds=SHORT_LEASE)
+    doomed = pool.worker(ffmpeg=throttle.path, lease_seconds=SHORT_LEASE)
     job = api.submit(clip)
     slowed_encoder(doomed)
     children = doomed.descendants()
@@ -16,54 +16,54 @@ def test_an_encode_outlives_its_worker_and_ffmpeg_does_not(fleet, api, clip, thr
     doomed.kill()
 
     until(lambda: not any(map(is_alive, children)), "the dead worker's children to end", 30)
-    fleet.worker()
-    fleet.completes_once(job)
-    fleet.assert_plays(job)
-    assert fleet.outcomes(job, "encode") == ["lost", "succeeded"]
-    until(lambda: not list(fleet.data.scratch.glob("worker-*/*")), "its scratch files to go")
+    pool.worker()
+    pool.completes_once(job)
+    pool.assert_plays(job)
+    assert pool.outcomes(job, "encode") == ["lost", "succeeded"]
+    until(lambda: not list(pool.data.scratch.glob("worker-*/*")), "its scratch files to go")
 
 
-def test_a_kill_in_mid_film_repeats_only_the_running_chunk(fleet, api, clip, tmp_path):
+def test_a_kill_in_mid_film_repeats_only_the_running_chunk(pool, api, clip, tmp_path):
     held = tmp_path / "held"
     hold = f"if 'start_pts=50:' in str(args): open('{held}', 'w'); time.sleep(999)"
     stuck = wrapper(tmp_path / "ffmpeg", hold)
-    doomed = fleet.worker(ffmpeg=stuck, chunk_seconds=1, lease_seconds=SHORT_LEASE)
+    doomed = pool.worker(ffmpeg=stuck, chunk_seconds=1, lease_seconds=SHORT_LEASE)
     job = api.submit(clip)
     until(held.exists, "the third chunk")
     midway = api.job(job)
 
     doomed.kill()
-    fleet.worker()
+    pool.worker()
 
     assert (0 < midway["progress"] < 100, midway["etaSeconds"] > 0) == (True, True)
-    assert fleet.completes_once(job)["etaSeconds"] is None
-    fleet.assert_plays(job)
-    assert fleet.outcomes(job, "chunk") == ["succeeded"] * 2 + ["lost"] + ["succeeded"] * 2
+    assert pool.completes_once(job)["etaSeconds"] is None
+    pool.assert_plays(job)
+    assert pool.outcomes(job, "chunk") == ["succeeded"] * 2 + ["lost"] + ["succeeded"] * 2
 
 
-def test_a_kill_between_writing_and_publishing_leaves_one_result(fleet, api, gate):
-    doomed = fleet.worker(lease_seconds=SHORT_LEASE)
-    job = fleet.script(wait_for=gate)
-    fleet.wait_until_saved(job)
-    unpublished = fleet.files_of(job)
+def test_a_kill_between_writing_and_publishing_leaves_one_result(pool, api, gate):
+    doomed = pool.worker(lease_seconds=SHORT_LEASE)
+    job = pool.script(wait_for=gate)
+    pool.wait_until_saved(job)
+    unpublished = pool.files_of(job)
 
     doomed.kill()
 
     assert api.http.get(f"/api/jobs/{job['id']}/files/out.txt").is_client_error
     gate.touch()
-    fleet.worker()
-    fleet.completes_once(job)
-    assert fleet.outcomes(job) == ["lost", "succeeded"]
-    assert not unpublished & fleet.files_of(job)
+    pool.worker()
+    pool.completes_once(job)
+    assert pool.outcomes(job) == ["lost", "succeeded"]
+    assert not unpublished & pool.files_of(job)
 
 
-def test_a_frozen_worker_cannot_publish_over_its_replacement(fleet, api, gate):
-    sleeper = fleet.worker(lease_seconds=SHORT_LEASE)
-    job = fleet.script(wait_for=gate)
-    fleet.wait_until_saved(job)
+def test_a_frozen_worker_cannot_publish_over_its_replacement(pool, api, gate):
+    sleeper = pool.worker(lease_seconds=SHORT_LEASE)
+    job = pool.script(wait_for=gate)
+    pool.wait_until_saved(job)
     sleeper.send(signal.SIGSTOP)
     gate.touch()
-    replacement = fleet.worker()
+    replacement = pool.worker()
     result = api.complete(job)["result"]
 
     sleeper.send(signal.SIGCONT)
@@ -71,25 +71,25 @@ def test_a_frozen_worker_cannot_publish_over_its_replacement(fleet, api, gate):
     sleeper.wait_for_log("no longer ours")
     stale, fresh = api.attempts(job)
     assert (stale["outcome"], fresh["outcome"]) == ("lost", "succeeded")
-    assert fleet.completes_once(job)["result"] == result
+    assert pool.completes_once(job)["result"] == result
     assert result["attempt"] == fresh["id"]
     replacement.stop()
-    api.complete(fleet.script())  # The sleeper is none the worse.
+    api.complete(pool.script())  # The sleeper is none the worse.
 
 
-def test_an_input_that_kills_its_worker_is_dead_lettered_and_its_neighbour_is_not(fleet, api, gate):
-    worker = fleet.worker(2, lease_seconds=SHORT_LEASE)
-    neighbour = fleet.script(wait_for=gate)
-    fleet.wait_until_saved(neighbour)
-    poison = fleet.script(crash=True)
+def test_an_input_that_kills_its_worker_is_dead_lettered_and_its_neighbour_is_not(pool, api, gate):
+    worker = pool.worker(2, lease_seconds=SHORT_LEASE)
+    neighbour = pool.script(wait_for=gate)
+    pool.wait_until_saved(neighbour)
+    poison = pool.script(crash=True)
 
     def supervise():
         nonlocal worker
         if worker.popen.poll() is not None:
-            worker = fleet.worker(2, lease_seconds=SHORT_LEASE, wait=False)
+            worker = pool.worker(2, lease_seconds=SHORT_LEASE, wait=False)
         # The neighbour stays in harm's way until it runs while the poison needs a worker to itself.
         is_running = is_id_of(worker, api.attempts(neighbour)[-1]["workerId"])
-        is_alone = is_running and fleet.outcomes(poison) == ["lost", "lost"]
+        is_alone = is_running and pool.outcomes(poison) == ["lost", "lost"]
         if is_alone or api.job(poison)["status"] in FINAL:
             gate.touch()
         return all(api.job(job)["status"] in FINAL for job in (poison, neighbour))
@@ -98,8 +98,8 @@ def test_an_input_that_kills_its_worker_is_dead_lettered_and_its_neighbour_is_no
 
     dead = api.job(poison)
     assert (dead["status"], dead["failureCode"]) == ("DEAD_LETTER", "worker_lost")
-    assert fleet.outcomes(poison) == ["lost"] * 3
-    fleet.completes_once(neighbour)
+    assert pool.outcomes(poison) == ["lost"] * 3
+    pool.completes_once(neighbour)
 
 
 def test_a_killed_serve_takes_up_where_it_left_off(cluster, tmp_path):

@@ -1,26 +1,26 @@
 import io
 import zipfile
 
-from tests.faults.fleet import submit_script
-from tests.support import backstage
+from tests.faults.pool import submit_script
+from tests.support import internals
 from tests.support.service import ROOT, free_port, until
 
 _WAITING = "SELECT FROM pg_stat_activity WHERE datname = 'twins' AND wait_event_type = 'Lock'"
 
 
-def test_two_serves_that_start_at_once_migrate_once(fleet, cluster, tmp_path):
-    backstage.sql(fleet, "CREATE DATABASE twins")
-    url = fleet.data.database_url.replace("/postgres?", "/twins?")
+def test_two_serves_that_start_at_once_migrate_once(pool, cluster, tmp_path):
+    internals.sql(pool, "CREATE DATABASE twins")
+    url = pool.data.database_url.replace("/postgres?", "/twins?")
     cluster.settings |= {
         "database_url": url,
-        "redis_url": f"{fleet.data.redis_url}?db=1",
+        "redis_url": f"{pool.data.redis_url}?db=1",
         "storage_url": tmp_path / "store",
     }
 
     # A table of the same name, never committed, holds the first up until the second has come.
-    with backstage.holding(url, "CREATE TABLE jobs ()"):
+    with internals.holding(url, "CREATE TABLE jobs ()"):
         twins = [cluster.serve(1, port=free_port(), wait=False) for _ in range(2)]
-        until(lambda: len(backstage.sql(fleet, _WAITING)) == 2, "both to reach the migration")
+        until(lambda: len(internals.sql(pool, _WAITING)) == 2, "both to reach the migration")
 
     for twin in twins:
         twin.wait_for_log("Ready for work")
@@ -42,8 +42,8 @@ def test_results_stored_without_total_bytes_gain_them(cluster, small_clip):
         )
 
     stripped = """regexp_replace(result::text, '"totalBytes":[0-9]+,', '', 'g')"""
-    backstage.sql(service, f"UPDATE jobs SET result = {stripped}::json")
+    internals.sql(service, f"UPDATE jobs SET result = {stripped}::json")
     assert "totalBytes" not in str(service.job(job))
-    backstage.sql(service, "DELETE FROM migration WHERE name = '0003_total_bytes'")
+    internals.sql(service, "DELETE FROM migration WHERE name = '0003_total_bytes'")
     service.stop()
     assert cluster.serve().job(job)["result"] == job["result"]

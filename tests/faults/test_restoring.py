@@ -8,8 +8,8 @@ from uuid import uuid4
 import httpx
 import pytest
 
-from tests.faults.fleet import SHORT_LEASE, submit_script
-from tests.support import backstage, tus
+from tests.faults.pool import SHORT_LEASE, submit_script
+from tests.support import internals, tus
 from tests.support.service import until
 from tests.support.web import refusal, web_server
 
@@ -25,20 +25,20 @@ def orphans(cluster, *flags):
 
 
 def settle(cluster):
-    until(lambda: not backstage.sql(cluster, _WORK_FOR_THE_SWEEPER), "the sweeper to finish")
+    until(lambda: not internals.sql(cluster, _WORK_FOR_THE_SWEEPER), "the sweeper to finish")
 
 
 def restored(cluster, api, dump):
     api.stop()
-    with backstage.database_alone(cluster):
-        backstage.restore(cluster, dump)
+    with internals.database_alone(cluster):
+        internals.restore(cluster, dump)
     return cluster.serve(lease_seconds=SHORT_LEASE, stray_sweep_seconds=0.2)
 
 
 def test_newer_jobs_keep_their_files_until_an_operator_removes_them(cluster, small_clip):
     api = cluster.serve()
     old = api.complete(api.submit(small_clip, jobType="echo"))
-    known, dump = cluster.stored(), backstage.dump(cluster)
+    known, dump = cluster.stored(), internals.dump(cluster)
     for _ in range(3):
         api.complete(api.submit(small_clip, jobType="echo"))
     everything = cluster.stored()
@@ -79,7 +79,7 @@ def test_rows_of_work_that_finished_after_the_dump_remove_nothing(cluster, gate)
         minted = httpx.URL(api.call("POST", "/api/upload-urls", 201, json={})["url"]).path
         with tus.begun_form(api, b"form") as finish_form:
             until(lambda: any(key.endswith(".part") for key in api.stored("sources/")))
-            dump = backstage.dump(cluster)
+            dump = internals.dump(cluster)
             assert finish_form() == 201
         gate.touch()
         tus.patch(api, half, 2, b"34")
@@ -94,14 +94,14 @@ def test_rows_of_work_that_finished_after_the_dump_remove_nothing(cluster, gate)
 
         api = restored(cluster, api, dump)
         tus.create(api, 4, minted)  # The same id again.
-        backstage.sql(cluster, "UPDATE sources SET expires_at = now() WHERE expires_at > now()")
+        internals.sql(cluster, "UPDATE sources SET expires_at = now() WHERE expires_at > now()")
         api.call("DELETE", f"/api/jobs/{retried['id']}")
         for job in (running, fetching):
             api.complete(job)
         settle(cluster)
 
     assert orphans(cluster) == everything
-    assert cluster.stored() == everything | backstage.needed_keys(cluster)
+    assert cluster.stored() == everything | internals.needed_keys(cluster)
     for job in (running, fetching):
         api.call("DELETE", f"/api/jobs/{job['id']}")
     settle(cluster)
@@ -122,7 +122,7 @@ def test_an_older_copy_of_the_databases_own_files_is_noticed_too(cluster, tmp_pa
     (tmp_path / "snapshot").rename(cluster.data.postgres)
 
     cluster.serve(0)
-    backstage.sql(cluster, "UPDATE sources SET expires_at = now()")
+    internals.sql(cluster, "UPDATE sources SET expires_at = now()")
     settle(cluster)
 
     assert orphans(cluster) == cluster.stored() == everything
@@ -144,7 +144,7 @@ def test_the_first_schema_is_migrated_with_its_jobs_and_files(cluster, small_cli
     job = api.complete(api.submit(small_clip, jobType="echo"))
     tus.patch(api, upload := tus.create(api, 4), 0, b"12")
     api.stop()
-    with backstage.database_alone(cluster):
+    with internals.database_alone(cluster):
         for statement in (
             "DROP TABLE tombstones",
             "ALTER TABLE sources DROP is_stale",
@@ -152,7 +152,7 @@ def test_the_first_schema_is_migrated_with_its_jobs_and_files(cluster, small_cli
             "DELETE FROM migration WHERE name <> '0001_initial'",
             "DELETE FROM facts WHERE name IN ('store_generation', 'store_id_row_version')",
         ):
-            backstage.sql(cluster, statement)
+            internals.sql(cluster, statement)
     marker = cluster.data.storage / "store-id"
     marker.write_text(marker.read_text().split()[0])
 
@@ -168,13 +168,13 @@ def test_the_first_schema_is_migrated_with_its_jobs_and_files(cluster, small_cli
 
 
 @pytest.mark.parametrize("flags", [(), ("--remove",)])
-def test_another_databases_store_has_no_orphans_of_ours(fleet, tmp_path, flags):
+def test_another_databases_store_has_no_orphans_of_ours(pool, tmp_path, flags):
     theirs = tmp_path / f"theirs/jobs/{uuid4()}/{uuid4()}/result"
     theirs.parent.mkdir(parents=True)
     theirs.touch()
     (tmp_path / "theirs/store-id").write_text(str(uuid4()))
 
-    done = fleet.run("orphans", *flags, storage_url=tmp_path / "theirs")
+    done = pool.run("orphans", *flags, storage_url=tmp_path / "theirs")
 
     assert (done.returncode, done.stdout, theirs.exists()) == (1, "", True)
     assert "not this database's" in done.stderr

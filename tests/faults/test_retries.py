@@ -1,7 +1,7 @@
 import json
 from datetime import datetime
 
-from tests.support import backstage
+from tests.support import internals
 from tests.support.service import until
 
 
@@ -9,13 +9,13 @@ def moment(text):
     return datetime.fromisoformat(text).timestamp()
 
 
-def test_retries_wait_longer_each_time_and_end_in_the_dead_letters(fleet, api, tmp_path):
+def test_retries_wait_longer_each_time_and_end_in_the_dead_letters(pool, api, tmp_path):
     broken = tmp_path / "broken"
     broken.touch()
-    fleet.worker(retry_delay=0.25)
-    job = fleet.script(fail_while=broken)
-    other = fleet.script({"maxRetries": 0}, fail_while=broken)
-    refused = fleet.script(refuse=True)
+    pool.worker(retry_delay=0.25)
+    job = pool.script(fail_while=broken)
+    other = pool.script({"maxRetries": 0}, fail_while=broken)
+    refused = pool.script(refuse=True)
 
     dead = api.wait(job)
 
@@ -29,58 +29,58 @@ def test_retries_wait_longer_each_time_and_end_in_the_dead_letters(fleet, api, t
     for before, after, delay in zip(attempts, attempts[1:], (0.25, 0.5, 1), strict=False):
         assert moment(after["startedAt"]) - moment(before["finishedAt"]) >= delay
     assert (attempts[0]["command"], attempts[0]["log"]) == ("follow the script", "all is well")
-    assert (api.wait(refused)["status"], fleet.outcomes(refused)) == ("FAILED", ["failed"])
-    until(lambda: not fleet.files_of(job), "the failed attempts' files to go")
-    listed = json.loads(fleet.run("jobs", "dlq", "--json").stdout)["items"]
+    assert (api.wait(refused)["status"], pool.outcomes(refused)) == ("FAILED", ["failed"])
+    until(lambda: not pool.files_of(job), "the failed attempts' files to go")
+    listed = json.loads(pool.run("jobs", "dlq", "--json").stdout)["items"]
     assert [each["id"] for each in listed] == [other["id"], job["id"]]
 
     broken.unlink()
 
     assert api.call("POST", "/api/jobs/dlq/retry", json={"failureCode": "else"}) == {"retried": 0}
-    assert fleet.run("jobs", "retry", other["id"]).returncode == 0
+    assert pool.run("jobs", "retry", other["id"]).returncode == 0
     assert api.call("POST", "/api/jobs/dlq/retry", json={}) == {"retried": 1}
-    fleet.completes_once(job)
-    fleet.completes_once(other)
+    pool.completes_once(job)
+    pool.completes_once(other)
     assert api.call("GET", "/api/jobs/dlq")["items"] == []
     api.call("POST", f"/api/jobs/{job['id']}/retry", expect=409)
 
 
-def test_a_job_says_what_it_is_waiting_for(fleet, api, gate, tmp_path):
+def test_a_job_says_what_it_is_waiting_for(pool, api, gate, tmp_path):
     def waits_for(job, what):
         return until(lambda: (now := api.job(job))["waitingFor"] == what and now, what)
 
-    failing = fleet.script(fail_while=tmp_path)
-    choosy = fleet.script({"priority": "high"}, needs=["lathe"])
-    running = fleet.script(wait_for=gate)
-    last = fleet.script()
+    failing = pool.script(fail_while=tmp_path)
+    choosy = pool.script({"priority": "high"}, needs=["lathe"])
+    running = pool.script(wait_for=gate)
+    last = pool.script()
     assert api.job(failing)["waitingFor"] == "worker"
 
-    fleet.worker(retry_delay=600)
+    pool.worker(retry_delay=600)
 
-    fleet.wait_until_saved(running)
+    pool.wait_until_saved(running)
     assert api.job(running)["waitingFor"] is None
     waits_for(last, "turn")
     waits_for(choosy, "capability lathe")
     delayed = waits_for(failing, "retry")
     assert 599 <= moment(delayed["nextRetryAt"]) - moment(delayed["updatedAt"]) <= 660
 
-    fleet.worker(SCRIPTED_CAPABILITIES="lathe")
+    pool.worker(SCRIPTED_CAPABILITIES="lathe")
 
-    fleet.completes_once(choosy)
+    pool.completes_once(choosy)
 
 
-def test_a_plan_that_no_worker_can_follow_is_made_again(fleet, api, clip, throttle):
+def test_a_plan_that_no_worker_can_follow_is_made_again(pool, api, clip, throttle):
     throttle.hold()
-    old = fleet.worker(ffmpeg=throttle.path, drain_seconds=0)
+    old = pool.worker(ffmpeg=throttle.path, drain_seconds=0)
     job = api.submit(clip)
     throttle.wait_until_held()
     old.stop()
     # As if the worker that made the plan had had another FFmpeg.
     stranded = "UPDATE tasks SET needs = needs || '{recipe:old}' WHERE job_id = $1 AND stage > 0"
-    backstage.sql(fleet, stranded, job["id"])
+    internals.sql(pool, stranded, job["id"])
 
-    fleet.worker(replan_seconds=1)
+    pool.worker(replan_seconds=1)
 
     assert api.complete(job)["retryCount"] == 0
-    assert fleet.outcomes(job, "start") == ["succeeded", "succeeded"]
-    fleet.assert_plays(job)
+    assert pool.outcomes(job, "start") == ["succeeded", "succeeded"]
+    pool.assert_plays(job)

@@ -1,47 +1,47 @@
 import signal
 
-from tests.faults.fleet import submit_script
+from tests.faults.pool import submit_script
 from tests.support.relay import Relay, postgres_socket, postgres_url
 from tests.support.service import is_alive, until
 from tests.support.throttle import slowed_encoder
 
 
-def test_sigterm_hands_an_encode_back_free_of_charge(fleet, api, clip, throttle):
+def test_sigterm_hands_an_encode_back_free_of_charge(pool, api, clip, throttle):
     throttle.slow_down()
-    worker = fleet.worker(ffmpeg=throttle.path, drain_seconds=0.2)
+    worker = pool.worker(ffmpeg=throttle.path, drain_seconds=0.2)
     job = api.submit(clip, maxRetries=0)
     encoder = slowed_encoder(worker)
 
     assert worker.stop() == 0
 
     assert not is_alive(encoder)
-    assert fleet.entry(worker) is None
-    assert fleet.outcomes(job, "encode") == ["handed_back"]
+    assert pool.entry(worker) is None
+    assert pool.outcomes(job, "encode") == ["handed_back"]
     assert (api.job(job)["status"], api.job(job)["waitingFor"]) == ("QUEUED", "worker")
-    fleet.worker()
-    fleet.completes_once(job)
+    pool.worker()
+    pool.completes_once(job)
 
 
-def test_a_draining_worker_finishes_what_it_has_and_takes_no_more(fleet, api, gate):
-    worker = fleet.worker(2, drain_seconds=600)
-    job = fleet.script(wait_for=gate)
-    fleet.wait_until_saved(job)
+def test_a_draining_worker_finishes_what_it_has_and_takes_no_more(pool, api, gate):
+    worker = pool.worker(2, drain_seconds=600)
+    job = pool.script(wait_for=gate)
+    pool.wait_until_saved(job)
     worker.send(signal.SIGTERM)
     worker.wait_for_log("Stopping")
-    late = fleet.script()
+    late = pool.script()
 
     gate.touch()
 
     assert worker.popen.wait(60) == 0
-    assert fleet.outcomes(job) == ["succeeded"]
+    assert pool.outcomes(job) == ["succeeded"]
     assert api.job(late)["status"] == "QUEUED"
-    assert "succeeded" not in fleet.outcomes(late)
+    assert "succeeded" not in pool.outcomes(late)
 
 
-def test_a_worker_that_cannot_reach_postgres_still_stops(fleet, gate):
-    with Relay(postgres_socket(fleet.data)) as cable:
-        worker = fleet.worker(database_url=postgres_url(cable.port), drain_seconds=0)
-        fleet.wait_until_saved(fleet.script(wait_for=gate))
+def test_a_worker_that_cannot_reach_postgres_still_stops(pool, gate):
+    with Relay(postgres_socket(pool.data)) as cable:
+        worker = pool.worker(database_url=postgres_url(cable.port), drain_seconds=0)
+        pool.wait_until_saved(pool.script(wait_for=gate))
         cable.cut()
 
         assert worker.stop() == 0

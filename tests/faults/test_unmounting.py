@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support import backstage, tus
+from tests.support import internals, tus
 from tests.support.service import until
 from tests.support.web import refusal
 
@@ -21,10 +21,10 @@ def unmounted(path):
         away.rename(path)  # Fails if anything was written to the mount point.
 
 
-def test_submits_and_downloads_get_503_from_the_first_request(fleet, api, small_clip):
-    fleet.worker()
+def test_submits_and_downloads_get_503_from_the_first_request(pool, api, small_clip):
+    pool.worker()
     done = api.complete(api.submit(small_clip, jobType="echo"))
-    mixed = api.complete(fleet.script(parts=1))  # Its ZIP begins with text from the database.
+    mixed = api.complete(pool.script(parts=1))  # Its ZIP begins with text from the database.
     link = api.call("POST", f"/api/jobs/{done['id']}/links", 201, json={})["baseUrl"]
     whole, pieces, half = (tus.create(api, 4) for _ in range(3))
     tus.patch(api, whole, 0, b"1234")
@@ -38,7 +38,7 @@ def test_submits_and_downloads_get_503_from_the_first_request(fleet, api, small_
     ]
     inputs = [tus.as_input(whole), tus.as_input(pieces), {"input": {"jobId": done["id"]}}]
 
-    with unmounted(fleet.data.storage):
+    with unmounted(pool.data.storage):
         assert refusal(api.post_job(small_clip)) == AWAY
         creation = api.http.post("/api/uploads", headers=tus.TUS | {"Upload-Length": "4"})
         assert refusal(creation) == AWAY
@@ -53,7 +53,7 @@ def test_submits_and_downloads_get_503_from_the_first_request(fleet, api, small_
     assert {api.http.get(url).status_code for url in downloads} == {200}
     tus.patch(api, half, 2, b"34")
     for payload in (*inputs, tus.as_input(half)):
-        fleet.completes_once(api.submit(jobType="echo", payload=payload))
+        pool.completes_once(api.submit(jobType="echo", payload=payload))
 
 
 def test_uploads_that_are_under_way_get_503_and_leave_nothing(cluster):
@@ -75,24 +75,24 @@ def test_uploads_that_are_under_way_get_503_and_leave_nothing(cluster):
 
 
 @pytest.mark.parametrize("is_remote", [False, True])
-def test_running_tasks_spend_no_retry(fleet, api, clip, throttle, gate, is_remote):
+def test_running_tasks_spend_no_retry(pool, api, clip, throttle, gate, is_remote):
     throttle.hold()
-    worker = fleet.worker(2, ffmpeg=throttle.path, storage_url=api.url if is_remote else "")
+    worker = pool.worker(2, ffmpeg=throttle.path, storage_url=api.url if is_remote else "")
     reading = api.submit(clip, maxRetries=0)
-    saving = fleet.script({"maxRetries": 0}, begin_after=gate)
+    saving = pool.script({"maxRetries": 0}, begin_after=gate)
     throttle.wait_until_held()
     until(lambda: api.attempts(saving), "both to start")
 
-    with unmounted(fleet.data.storage):
+    with unmounted(pool.data.storage):
         gate.touch()
         throttle.release()
         worker.wait_for_log("Waiting for a service to come back")
-        until(lambda: fleet.outcomes(reading, "encode") == ["handed_back"], "FFmpeg to fail")
+        until(lambda: pool.outcomes(reading, "encode") == ["handed_back"], "FFmpeg to fail")
 
-    fleet.completes_once(reading)
-    fleet.assert_plays(reading)
-    fleet.completes_once(saving)
-    assert fleet.outcomes(saving) == ["succeeded"]
+    pool.completes_once(reading)
+    pool.assert_plays(reading)
+    pool.completes_once(saving)
+    assert pool.outcomes(saving) == ["succeeded"]
 
 
 def test_a_job_deleted_meanwhile_loses_its_files_afterwards(cluster, small_clip):
@@ -102,7 +102,7 @@ def test_a_job_deleted_meanwhile_loses_its_files_afterwards(cluster, small_clip)
     with unmounted(cluster.data.storage):
         api.call("DELETE", f"/api/jobs/{job['id']}")
         api.wait_for_log("Could not remove")
-        assert backstage.sql(cluster, "SELECT FROM jobs")
+        assert internals.sql(cluster, "SELECT FROM jobs")
         assert "not this database's" in cluster.run("doctor").stdout
 
     until(lambda: not cluster.stored(), "the files to go")

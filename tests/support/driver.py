@@ -11,7 +11,7 @@ import msgspec
 from tests.support.clips import ffmpeg, ffprobe
 from transcoder.app.context import Context, Records
 from transcoder.app.jobtype import Host
-from transcoder.domain.policy import MOST_REPLANS
+from transcoder.domain.policy import MAX_REPLANS
 from transcoder.domain.work import Part, Plan, Replan, StoredFile
 from transcoder.jobtypes.transcode import Settings, job_type
 from transcoder.storage.local import LocalStorage
@@ -78,7 +78,7 @@ class Driver:
                 return await {"start": self.type.start, **self.type.steps}[kind](context)
 
         self.last, hint = run, None
-        for _ in range(1 + MOST_REPLANS):
+        for _ in range(1 + MAX_REPLANS):
             plan = await task("start", hint, Records())
             assert isinstance(plan, Plan)
             shared, values, files = msgspec.json.encode(plan.shared), [], []

@@ -18,14 +18,14 @@ import psutil
 from transcoder.embedded.datadir import DataDir
 
 FINAL = {"COMPLETED", "FAILED", "DEAD_LETTER", "CANCELLED"}
-PATIENCE = 120
+TIMEOUT = 120
 ROOT = Path(__file__).parents[2]
 COMMAND = (sys.executable, "-m", "transcoder")
 _PORTS = iter(range(10_000 + secrets.randbelow(20_000), 32_768))
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading certificates for each client is slow.
 
 
-def until(condition, what="a condition", timeout=PATIENCE):
+def until(condition, what="a condition", timeout=TIMEOUT):
     """Poll for what no event tells of, and return the first value that is true."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
@@ -115,7 +115,7 @@ class Process:
 
     def stop(self, number=signal.SIGTERM):
         self.send(number)
-        return self.popen.wait(PATIENCE)
+        return self.popen.wait(TIMEOUT)
 
     def kill(self):
         self.stop(signal.SIGKILL)
@@ -132,7 +132,7 @@ class Service(Process):
         self.key = env.get("TRANSCODER_API_KEY")
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         self.http = httpx.Client(
-            base_url=self.url, headers=headers, timeout=PATIENCE, verify=_NO_TLS
+            base_url=self.url, headers=headers, timeout=TIMEOUT, verify=_NO_TLS
         )
 
     def call(self, method, path, expect=200, **request):
@@ -262,7 +262,7 @@ class Cluster:
             cwd=self.folder,
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
         )
 
     def stored(self):

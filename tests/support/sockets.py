@@ -7,7 +7,7 @@ import select
 import socket
 from contextlib import ExitStack
 
-from tests.support.service import PATIENCE
+from tests.support.service import TIMEOUT
 
 
 class Clients(ExitStack):
@@ -21,7 +21,7 @@ class Clients(ExitStack):
 
     def connect(self, sending=b"", *, buffer=None):
         client = self.enter_context(socket.socket())
-        client.settimeout(PATIENCE)
+        client.settimeout(TIMEOUT)
         if buffer:
             client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, buffer)
         client.connect(("127.0.0.1", self._port))

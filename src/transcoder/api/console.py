@@ -73,15 +73,15 @@ async def get_asset(request: Request, name: FromPath[str]) -> Response[bytes]:
     path = BUILT / "assets" / name
     if not _ASSET.fullmatch(name) or path.suffix not in _TYPES:
         raise NotFoundException
-    is_packed = path.suffix != ".woff2" and _GZIP.search(request.headers.get("accept-encoding", ""))
+    use_gzip = path.suffix != ".woff2" and _GZIP.search(request.headers.get("accept-encoding", ""))
     try:
-        content = await run_sync(_packed if is_packed else _plain, path)
+        content = await run_sync(_gzipped if use_gzip else _uncompressed, path)
     except OSError:
         raise NotFoundException from None
     headers = {
         "Cache-Control": "public, max-age=31536000, immutable",  # Its name holds its hash.
         "Vary": "Accept-Encoding",
-        **({"Content-Encoding": "gzip"} if is_packed else {}),
+        **({"Content-Encoding": "gzip"} if use_gzip else {}),
     }
     return _reply(content, _TYPES[path.suffix], _CONSOLE, headers)
 
@@ -98,13 +98,13 @@ async def _page(request: Request, name: str, policy: str) -> Response[bytes]:
 
 
 @lru_cache(maxsize=64)
-def _plain(path: Path) -> bytes:
+def _uncompressed(path: Path) -> bytes:
     """Cached, so that slow readers share one copy."""
     return path.read_bytes()
 
 
 @lru_cache(maxsize=64)
-def _packed(path: Path) -> bytes:
+def _gzipped(path: Path) -> bytes:
     return gzip.compress(path.read_bytes(), mtime=0)
 
 

@@ -9,8 +9,8 @@ from transcoder.app.jobs.actions import job_not_found
 from transcoder.app.jobs.views import JobView, describe
 from transcoder.broker.broker import Broker
 from transcoder.concurrency.single_flight import SingleFlight, WeakCache
+from transcoder.documents import JobDocument, public_content
 from transcoder.domain.access import Caller, Key
-from transcoder.domain.documents import JobDocument, public_content
 from transcoder.domain.jobs import Job, JobContent
 from transcoder.postgres.database import Database
 
@@ -34,7 +34,7 @@ class Lookups:
 
     async def job(self, caller: Caller, job_id: UUID) -> JobView:
         found = await self._jobs.get(job_id)
-        if found is None or not caller.sees(found.job.owner_id):
+        if found is None or not caller.can_see(found.job.owner_id):
             raise job_not_found(job_id)
         return found
 
@@ -56,8 +56,8 @@ class Lookups:
 
     async def read_jobs(self, job_ids: list[UUID]) -> dict[UUID, JobView]:
         async with self._db.autocommit() as work:
-            standings = await work.jobs.standings(job_ids)
-        return {view.job.id: view for view in await describe(self._broker, standings)}
+            snapshots = await work.jobs.snapshots(job_ids)
+        return {view.job.id: view for view in await describe(self._broker, snapshots)}
 
     async def revoked_among(self, key_ids: list[UUID]) -> set[UUID]:
         async with self._db.autocommit() as work:

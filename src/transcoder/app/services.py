@@ -18,7 +18,7 @@ class Services:
     storage: Storage
     types: JobTypes
     policy: Policy
-    reach: AddressPolicy
+    address_policy: AddressPolicy
     download: Callable[[str], AsyncGenerator[bytes]]
     min_free_bytes: int = 0
     bucket_folder: str | None = None  # Where `storage` is, if it is in S3.

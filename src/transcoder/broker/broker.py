@@ -9,7 +9,7 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from transcoder.broker import counts
-from transcoder.broker.client import Breaker, open_client
+from transcoder.broker.client import CircuitBreaker, open_client
 from transcoder.broker.heartbeats import RedisHeartbeats
 from transcoder.broker.progress import RedisProgress
 from transcoder.broker.queue import POP_SECONDS, RedisQueue, push
@@ -28,43 +28,43 @@ class Broker:
     def __init__(self, client: Redis, blocking: Redis) -> None:
         self._client = client
         self._blocking = blocking
-        self._guarded = Breaker()
-        self.queue = RedisQueue(client, blocking, self._guarded)
-        self.progress = RedisProgress(client, self._guarded, _CHANGES)
-        self.heartbeats = RedisHeartbeats(client, self._guarded)
+        self._breaker = CircuitBreaker()
+        self.queue = RedisQueue(client, blocking, self._breaker)
+        self.progress = RedisProgress(client, self._breaker, _CHANGES)
+        self.heartbeats = RedisHeartbeats(client, self._breaker)
 
     async def announce(self, events: Events) -> None:
         """Says nothing if Redis is away: upkeep and re-reads make up for it."""
         pipeline = self._client.pipeline(transaction=False)
-        for ticket, place in events.queued:
-            push(pipeline, ticket, place)
+        for entry, position in events.queued:
+            push(pipeline, entry, position)
         for job_id in events.changed:
             pipeline.publish(_CHANGES, str(job_id))
         counts.add(pipeline, events.counts)
-        if events.stops_work:
+        if events.cancels_attempts:
             pipeline.publish(_STOPS, "")
         if len(pipeline):
-            with suppress(BrokerUnavailable), self._guarded():
+            with suppress(BrokerUnavailable), self._breaker():
                 await pipeline.execute()
 
     async def follow_changes(self, changed: Callable[[UUID], None]) -> None:
         """Runs until cancelled. Messages can be lost, so they only ever hurry a re-read."""
 
-        def heard(message: str) -> None:
+        def on_message(message: str) -> None:
             with suppress(ValueError):
                 changed(UUID(message))
 
-        await self._follow(_CHANGES, heard)
+        await self._follow(_CHANGES, on_message)
 
     async def follow_stops(self, stopped: Callable[[], None]) -> None:
         """Likewise, for word that some running attempt has been cancelled."""
         await self._follow(_STOPS, lambda message: stopped())
 
-    async def elect(self, chore: str, seconds: float) -> bool:
+    async def elect(self, name: str, seconds: float) -> bool:
         """True for one caller in each period, and for all of them while Redis is away."""
         try:
-            with self._guarded():
-                key = f"transcode:chore:{chore}"
+            with self._breaker():
+                key = f"transcode:maintenance:{name}"
                 return bool(await self._client.set(key, "", nx=True, px=round(seconds * 1000)))
         except BrokerUnavailable:
             return True
@@ -76,16 +76,16 @@ class Broker:
         pipeline.set(key, 0, nx=True, ex=60)
         pipeline.incr(key)
         pipeline.pttl(key)
-        with self._guarded():
+        with self._breaker():
             _, count, left = await pipeline.execute()
         return count, left / 1000
 
     async def counts(self) -> dict[Series, float]:
-        with self._guarded():
+        with self._breaker():
             return await counts.read(self._client)
 
     async def ping(self) -> None:
-        with self._guarded():
+        with self._breaker():
             await self._client.ping()
 
     async def probe(self) -> None:
@@ -95,18 +95,18 @@ class Broker:
         except (RedisError, OSError) as error:
             raise BrokerUnavailable(str(error)) from error
 
-    async def _follow(self, channel: str, heard: Callable[[str], None]) -> None:
+    async def _follow(self, channel: str, on_message: Callable[[str], None]) -> None:
         while True:
             subscription = self._blocking.pubsub(ignore_subscribe_messages=True)
             try:
-                with suppress(BrokerUnavailable), self._guarded():
+                with suppress(BrokerUnavailable), self._breaker():
                     await subscription.subscribe(channel)
                     while True:
                         message = await subscription.get_message(timeout=_PING_SECONDS)
                         if message is None:
                             await subscription.ping()  # Shows up a connection that died silently.
                         elif message["type"] == "message":
-                            heard(message["data"])
+                            on_message(message["data"])
             finally:
                 with anyio.move_on_after(1, shield=True):
                     await subscription.aclose()

@@ -13,7 +13,7 @@ from redis.exceptions import ConnectionError, RedisError
 from transcoder.domain.errors import BrokerUnavailable
 
 _REPLY_SECONDS = 2
-_REST_SECONDS = 1
+_OPEN_SECONDS = 1
 
 
 def open_client(url: str, *, blocks_for: float = 0) -> Redis:
@@ -31,7 +31,7 @@ def open_client(url: str, *, blocks_for: float = 0) -> Redis:
     return Redis.from_pool(pool)
 
 
-class Breaker:
+class CircuitBreaker:
     """After a failure, calls fail at once for a moment: a hung Redis must slow no request."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Breaker:
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        if self._failed_at is not None and time.monotonic() - self._failed_at < _REST_SECONDS:
+        if self._failed_at is not None and time.monotonic() - self._failed_at < _OPEN_SECONDS:
             raise BrokerUnavailable("Redis is unavailable.")
         try:
             yield

@@ -3,7 +3,7 @@
 import msgspec
 from redis.asyncio import Redis
 
-from transcoder.broker.client import Breaker
+from transcoder.broker.client import CircuitBreaker
 from transcoder.domain.workers import GONE_AFTER_SECONDS, Worker
 
 _IDS = "transcode:workers"
@@ -20,9 +20,9 @@ return statuses
 
 
 class RedisHeartbeats:
-    def __init__(self, client: Redis, guarded: Breaker) -> None:
+    def __init__(self, client: Redis, breaker: CircuitBreaker) -> None:
         self._client = client
-        self._guarded = guarded
+        self._breaker = breaker
         self._alive = client.register_script(_ALIVE)
 
     async def beat(self, worker: Worker) -> None:
@@ -30,15 +30,15 @@ class RedisHeartbeats:
         pipeline.hset(_key(worker.id), "status", msgspec.json.encode(worker))
         pipeline.expire(_key(worker.id), GONE_AFTER_SECONDS)
         pipeline.sadd(_IDS, worker.id)
-        with self._guarded():
+        with self._breaker():
             await pipeline.execute()
 
     async def leave(self, worker_id: str) -> None:
-        with self._guarded():
+        with self._breaker():
             await self._client.delete(_key(worker_id))
 
     async def alive(self) -> list[Worker]:
-        with self._guarded():
+        with self._breaker():
             statuses = await self._alive([_IDS], [_key("")])
         workers = [msgspec.json.decode(status, type=Worker) for status in statuses]
         return sorted(workers, key=lambda worker: worker.id)

@@ -5,11 +5,11 @@ from uuid import UUID
 
 from redis.asyncio import Redis
 
-from transcoder.broker.client import Breaker
+from transcoder.broker.client import CircuitBreaker
 from transcoder.domain.jobs import Job, Progress
 from transcoder.domain.tasks import Claim
 
-_KEPT_SECONDS = 24 * 3600
+_TTL_SECONDS = 24 * 3600
 _STALL_SECONDS = 5  # After this long with no report, the wait counts towards the time left.
 
 # Each task's share only rises, so their sum does too, however often a task is repeated. The
@@ -33,18 +33,18 @@ redis.call('PUBLISH', ARGV[7], ARGV[8])
 
 
 class RedisProgress:
-    def __init__(self, client: Redis, guarded: Breaker, channel: str) -> None:
+    def __init__(self, client: Redis, breaker: CircuitBreaker, channel: str) -> None:
         self._client = client
-        self._guarded = guarded
+        self._breaker = breaker
         self._channel = channel
         self._report = client.register_script(_REPORT)
 
     async def report(self, claim: Claim, fraction: float, elapsed: float) -> None:
         job, task = claim.job, claim.task
         shares = (task.id, job.replans, 100 * task.weight * fraction, 100 * claim.done)
-        with self._guarded():
+        with self._breaker():
             await self._report(
-                [_key(job)], [*shares, elapsed, _KEPT_SECONDS, self._channel, str(job.id)]
+                [_key(job)], [*shares, elapsed, _TTL_SECONDS, self._channel, str(job.id)]
             )
 
     async def read(self, jobs: Sequence[Job]) -> dict[UUID, Progress]:
@@ -52,7 +52,7 @@ class RedisProgress:
         for job in jobs:
             pipeline.hmget(_key(job), ["percent", "at", "firstPercent", "firstAt"])
         pipeline.time()
-        with self._guarded():
+        with self._breaker():
             *rows, (now, _) = await pipeline.execute()
         return {
             job.id: _progress(now, *map(float, row))

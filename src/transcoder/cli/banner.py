@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 
-def greet(address: str, slots: int, data_dir: Path, has_keys: bool) -> None:
-    elsewhere = "" if address == "http://127.0.0.1:8000" else f" --url {address}"
+def print_banner(address: str, slots: int, data_dir: Path, has_keys: bool) -> None:
+    url_flag = "" if address == "http://127.0.0.1:8000" else f" --url {address}"
     keyless = (
         "It has no key, so it answers only your own programs on this machine, and no proxy.\n"
         f"To let others in, make one: {_command()} keys create\n"
@@ -20,7 +20,7 @@ def greet(address: str, slots: int, data_dir: Path, has_keys: bool) -> None:
         f" with {slots} slots. Its data is in {data_dir}.\n"
         f"{'' if has_keys else keyless}"
         "Try it from another terminal:\n\n"
-        f"  {_command()} submit VIDEO --out out.mp4{elsewhere}\n"
+        f"  {_command()} submit VIDEO --out out.mp4{url_flag}\n"
     )
 
 

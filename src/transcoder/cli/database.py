@@ -18,15 +18,15 @@ def with_database(
     """Unless `any_schema`, the database is migrated first, so that a key can precede `serve`."""
     from transcoder.cli import signals
     from transcoder.cli.logs import set_up_logs
-    from transcoder.cli.site import Site
+    from transcoder.cli.runtime import Runtime
     from transcoder.postgres.migrate import migrate
 
     results: list[T] = []
 
-    async def run(life: signals.Lifetime) -> None:
-        site = Site(data_dir)
-        set_up_logs(site.settings)
-        async with site.database() as db:
+    async def run(lifecycle: signals.Lifecycle) -> None:
+        runtime = Runtime(data_dir)
+        set_up_logs(runtime.settings)
+        async with runtime.database() as db:
             if not any_schema:
                 await migrate(db)
             results.append(await use(db))

@@ -17,7 +17,7 @@ from transcoder.cli.environment import load
 from transcoder.cli.printing import hardware_text, size_text
 from transcoder.cli.reference import ALL_SETTINGS
 from transcoder.cli.registry import load_job_types
-from transcoder.cli.site import Site
+from transcoder.cli.runtime import Runtime
 from transcoder.domain.errors import DatabaseUnavailable, SetupError, Unavailable
 from transcoder.domain.urls import without_password
 from transcoder.postgres.database import Database, connect
@@ -50,95 +50,98 @@ class Report(Struct, kw_only=True, rename="camel"):
     checks: list[Check]
 
 
-async def examine(data_dir: Path | None) -> Report:
+async def run_checks(data_dir: Path | None) -> Report:
     logger.remove()
-    site = Site(data_dir)
-    looks: dict[str, Callable[[Site], Awaitable[Finding]]] = {
+    runtime = Runtime(data_dir)
+    probes: dict[str, Callable[[Runtime], Awaitable[Finding]]] = {
         "settings": _settings,
         "ffmpeg": partial(_program, "ffmpeg"),
         "ffprobe": partial(_program, "ffprobe"),
         "hardware": _hardware,
     }
-    if not site.settings.database_url:
-        looks["postgres"] = partial(_program, "postgres")
-    if not site.settings.redis_url:
-        looks["redis-server"] = partial(_program, "redis-server")
-    looks |= {"database": _database, "redis": _redis, "storage": _storage, "files": _files}
+    if not runtime.settings.database_url:
+        probes["postgres"] = partial(_program, "postgres")
+    if not runtime.settings.redis_url:
+        probes["redis-server"] = partial(_program, "redis-server")
+    probes |= {"database": _database, "redis": _redis, "storage": _storage, "files": _files}
 
     checks = []
-    for name, look in looks.items():
+    for name, probe in probes.items():
         try:
-            checks.append(Check(name, *await look(site)))
+            checks.append(Check(name, *await probe(runtime)))
         except (SetupError, Unavailable, OSError) as error:
             checks.append(Check(name, "broken", str(error)))
     return Report(
         ok=all(check.state != "broken" for check in checks),
         version=version("transcoder"),
-        data_dir=str(site.data.path),
-        database_url=without_password(site.database_url),
-        redis_url=without_password(site.redis_url),
-        storage_url=without_password(site.storage_url),
+        data_dir=str(runtime.data.path),
+        database_url=without_password(runtime.database_url),
+        redis_url=without_password(runtime.redis_url),
+        storage_url=without_password(runtime.storage_url),
         checks=checks,
     )
 
 
-async def _settings(site: Site) -> Finding:
+async def _settings(runtime: Runtime) -> Finding:
     for settings in ALL_SETTINGS:
         load(settings)
-    return "ok", f"Job types: {', '.join(load_job_types(site.host))}. Cores: {site.host.cores}."
+    return (
+        "ok",
+        f"Job types: {', '.join(load_job_types(runtime.host))}. Cores: {runtime.host.cores}.",
+    )
 
 
-async def _program(name: str, site: Site) -> Finding:
-    major = site.data.postgres_major() if name == "postgres" else None
-    if found := await site.programs.find(name, major=major):
+async def _program(name: str, runtime: Runtime) -> Finding:
+    major = runtime.data.postgres_major() if name == "postgres" else None
+    if found := await runtime.programs.find(name, major=major):
         return "ok", f"{found.version} at {found.path}"
-    if site.settings.auto_install:
+    if runtime.settings.auto_install:
         return "note", "Not found. It is installed from conda-forge when it is first needed."
     return "broken", "Not found: install it, or unset TRANSCODER_AUTO_INSTALL."
 
 
-async def _hardware(site: Site) -> Finding:
-    if not (await site.programs.find("ffmpeg") and await site.programs.find("ffprobe")):
+async def _hardware(runtime: Runtime) -> Finding:
+    if not (await runtime.programs.find("ffmpeg") and await runtime.programs.find("ffprobe")):
         return "note", "Not tried, since there is no FFmpeg yet."
-    offers = [await job_type.capabilities() for job_type in load_job_types(site.host).values()]
+    offers = [await job_type.capabilities() for job_type in load_job_types(runtime.host).values()]
     used = hardware_text(name for offer in offers for name in offer)
     return "ok", used or "None in use: all work is done in software."
 
 
-async def _database(site: Site) -> Finding:
-    if not site.settings.database_url and not site.data.is_owned():
+async def _database(runtime: Runtime) -> Finding:
+    if not runtime.settings.database_url and not runtime.data.is_owned():
         return _NOT_RUNNING
-    async with connect(site.database_url, size=1) as db:
-        await site.reach_postgres(db)
+    async with connect(runtime.database_url, size=1) as db:
+        await runtime.wait_for_postgres(db)
         if problem := await schema_problem(db):
             return "broken" if is_newer(problem) else "note", problem
-    return "ok", without_password(site.database_url)
+    return "ok", without_password(runtime.database_url)
 
 
-async def _redis(site: Site) -> Finding:
-    if not site.settings.redis_url and not site.data.is_owned():
+async def _redis(runtime: Runtime) -> Finding:
+    if not runtime.settings.redis_url and not runtime.data.is_owned():
         return _NOT_RUNNING
     async with AsyncExitStack() as stack:
-        await site.open_redis(stack)
-    return "ok", without_password(site.redis_url)
+        await runtime.open_redis(stack)
+    return "ok", without_password(runtime.redis_url)
 
 
-async def _storage(site: Site) -> Finding:
-    directory = storage_directory(site.storage_url)
-    async with _opened_storage(site) as (storage, db):
+async def _storage(runtime: Runtime) -> Finding:
+    directory = storage_directory(runtime.storage_url)
+    async with _opened_storage(runtime) as (storage, db):
         if db is None and directory and not directory.exists():
             return "note", f"{directory} does not exist yet. `transcoder serve` makes it."
         await try_writing(storage)
         free = await storage.free_bytes()
-    where = without_password(site.storage_url)
+    where = without_password(runtime.storage_url)
     if free is not None and free < load(ApiSettings).min_free_bytes:
         return "broken", f"{where} has {size_text(free)} free, so uploads are refused: make room."
     return "ok", where if free is None else f"{where}, {size_text(free)} free"
 
 
-async def _files(site: Site) -> Finding:
+async def _files(runtime: Runtime) -> Finding:
     count = size = 0
-    async with _opened_storage(site) as (storage, db):
+    async with _opened_storage(runtime) as (storage, db):
         if db is None:
             return "note", "Not checked without the database. `transcoder orphans` checks them."
         with anyio.move_on_after(_SEARCH_SECONDS) as search:
@@ -155,12 +158,12 @@ async def _files(site: Site) -> Finding:
 
 
 @asynccontextmanager
-async def _opened_storage(site: Site) -> AsyncIterator[tuple[Storage, Database | None]]:
+async def _opened_storage(runtime: Runtime) -> AsyncIterator[tuple[Storage, Database | None]]:
     """With the database, and verified against it, if that is running and has adopted a store."""
-    storage = open_storage(site.storage_url, api_key=site.settings.api_key)
-    async with aclosing(storage), connect(site.database_url, size=1) as db:
+    storage = open_storage(runtime.storage_url, api_key=runtime.settings.api_key)
+    async with aclosing(storage), connect(runtime.database_url, size=1) as db:
         is_adopted = False
-        if site.settings.database_url or site.data.is_owned():
+        if runtime.settings.database_url or runtime.data.is_owned():
             with suppress(DatabaseUnavailable):
                 is_adopted = not await schema_problem(db) and await store_id_of(db) is not None
         yield (VerifiedStorage(storage, db), db) if is_adopted else (storage, None)

@@ -14,7 +14,7 @@ from transcoder.domain.errors import SetupError
 S = TypeVar("S", bound=Struct)
 
 _SIZE = re.compile(r"([0-9][0-9_]*(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
-_TRUTHS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+_BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
 def load(struct: type[S]) -> S:
@@ -24,7 +24,7 @@ def load(struct: type[S]) -> S:
         name = variable(field.name)
         if text := os.environ.get(name, "").strip():
             try:
-                value = _as_written(field.name, _kind(field.type), text)
+                value = _parse(field.name, _kind(field.type), text)
                 values[field.name] = msgspec.convert(
                     value, field.type, strict=False, dec_hook=_decode_path
                 )
@@ -46,12 +46,12 @@ def _kind(annotation: Any) -> inspect.Type:
     return kind.types[0] if isinstance(kind, inspect.UnionType) else kind
 
 
-def _as_written(name: str, kind: inspect.Type, text: str) -> Any:
+def _parse(name: str, kind: inspect.Type, text: str) -> Any:
     if isinstance(kind, inspect.VarTupleType):
         return [item for item in re.split(r"[,\s]+", text) if item]
     if isinstance(kind, inspect.BoolType | inspect.LiteralType):
         is_flag = isinstance(kind, inspect.BoolType)
-        return _TRUTHS.get(text.lower(), text) if is_flag else text.lower()
+        return _BOOLEANS.get(text.lower(), text) if is_flag else text.lower()
     if name.endswith("_bytes") and (size := _SIZE.fullmatch(text)):
         power = " kmgt".index((size[2] or " ").lower())
         return round(float(size[1].replace("_", "")) * (1024 if size[3] else 1000) ** power)

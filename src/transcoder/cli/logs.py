@@ -26,7 +26,7 @@ def set_up_logs(settings: Settings, worker_id: str | None = None) -> None:
     else:
         logger.add(_write_json, level=level, format="", diagnose=False, backtrace=False)
     # Warnings and up: below that, httpx logs whole URLs.
-    logging.basicConfig(handlers=[_Bridge()], level=logging.WARNING, force=True)
+    logging.basicConfig(handlers=[_InterceptHandler()], level=logging.WARNING, force=True)
 
 
 def _text_format(record: "Record") -> str:
@@ -53,7 +53,7 @@ def _write_json(message: "Message") -> None:
     sys.stderr.flush()
 
 
-class _Bridge(logging.Handler):
+class _InterceptHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         level = "ERROR" if record.levelno >= logging.ERROR else "WARNING"
         logger.opt(exception=record.exc_info).log(level, "{}", record.getMessage())

@@ -22,17 +22,17 @@ def connected(url: str | None) -> Iterator["Client"]:
         with Client(url or f"http://127.0.0.1:{os.environ.get('TRANSCODER_PORT') or 8000}") as it:
             yield it
     except ClientError as error:
-        is_locked_out = isinstance(error, ApiError) and error.status == 401
-        hint = " Set TRANSCODER_API_KEY to a key." if is_locked_out else ""
+        is_unauthorized = isinstance(error, ApiError) and error.status == 401
+        hint = " Set TRANSCODER_API_KEY to a key." if is_unauthorized else ""
         raise click.ClickException(printable(f"{error}{hint}")) from None
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise click.ClickException(printable(_sentence(error))) from None
+        raise click.ClickException(printable(_describe(error))) from None
 
 
 @contextmanager
-def noting_refusal(note: Callable[[str], None]) -> Iterator[None]:
+def catching_item_errors(note: Callable[[str], None]) -> Iterator[None]:
     """For one item of several: what concerns it alone does not stop the others."""
     from transcoder.client import ApiError
 
@@ -43,15 +43,15 @@ def noting_refusal(note: Callable[[str], None]) -> Iterator[None]:
             raise
         note(str(error))
     except OSError as error:
-        note(_sentence(error))
+        note(_describe(error))
 
 
-def _sentence(error: OSError) -> str:
+def _describe(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
     return f"{where}{error.strerror or error}."
 
 
-def names_a_folder(out: str) -> bool:
+def is_directory_path(out: str) -> bool:
     return out.endswith(os.sep) or Path(out).is_dir() or not Path(out).suffix
 
 
@@ -66,7 +66,7 @@ def default_target(job: "Job") -> str:
 def save(client: "Client", job: "Job", out: str, on_bytes: Callable[[int, int], None]) -> None:
     if job.result is None:
         raise click.ClickException(f"The job is {job.status}, so it has no results.")
-    if names_a_folder(out):
+    if is_directory_path(out):
         client.download_all(job, out, on_bytes=on_bytes)
     elif out.lower().endswith(".zip") and not _is_one_zip(job.result["outputs"]):
         client.download_zip(job, out, on_bytes=on_bytes)

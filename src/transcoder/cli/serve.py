@@ -21,28 +21,32 @@ from transcoder.api.state import Api
 from transcoder.app.jobs.webhooks import stored_secret
 from transcoder.app.keys import create_first_key
 from transcoder.app.services import Services
-from transcoder.cli.banner import greet, show_first_key
+from transcoder.cli.banner import print_banner, show_first_key
 from transcoder.cli.environment import load
 from transcoder.cli.open_files import raise_file_limit
-from transcoder.cli.signals import Lifetime
+from transcoder.cli.signals import Lifecycle
 from transcoder.cli.wiring import Process, with_background
 from transcoder.domain.errors import SetupError, StorageUnavailable
 from transcoder.domain.retention import Retention
 from transcoder.outbound.webhooks import send_webhook
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import migrate
-from transcoder.storage.backends import is_through_the_api, storage_directory
+from transcoder.storage.backends import is_api_storage, storage_directory
 from transcoder.storage.marker import adopt_store
-from transcoder.worker.maintenance.schedule import queue_chores, run_chores, storage_chores
+from transcoder.worker.maintenance.schedule import (
+    queue_maintenance,
+    run_maintenance,
+    storage_maintenance,
+)
 from transcoder.worker.maintenance.webhooks import WebhookSender
 
 
 async def serve(
-    data_dir: Path | None, slot_count: int | None, host: str, port: int, life: Lifetime
+    data_dir: Path | None, slot_count: int | None, host: str, port: int, lifecycle: Lifecycle
 ) -> None:
     process = Process(data_dir, slot_count)
-    site, retention = process.site, load(Retention)
-    if is_through_the_api(site.storage_url):
+    runtime, retention = process.runtime, load(Retention)
+    if is_api_storage(runtime.storage_url):
         raise SetupError(
             "Only a worker can store through the API: give `serve` a directory or an s3:// URL"
             " as TRANSCODER_STORAGE_URL."
@@ -51,15 +55,17 @@ async def serve(
     admission = Admission(settings, raise_file_limit(settings.max_connections))
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(host, port, "--port"))
-        await site.start_private_servers(stack)
-        reserved = site.settings.database_connections // 4
+        await runtime.start_private_servers(stack)
+        reserved = runtime.settings.database_connections // 4
         services = await process.connect(stack, reserved=reserved)
-        async with connect(site.database_url, size=1, query_seconds=None) as unhurried:
-            if applied := await migrate(unhurried):
+        async with connect(runtime.database_url, size=1, query_seconds=None) as migration_db:
+            if applied := await migrate(migration_db):
                 logger.info("Migrated the database: {}", ", ".join(applied))
         lookup_db = services.db
         if reserved:
-            lookup_db = await stack.enter_async_context(connect(site.database_url, size=reserved))
+            lookup_db = await stack.enter_async_context(
+                connect(runtime.database_url, size=reserved)
+            )
         api = await _api(process, services, Lookups(lookup_db, services.broker))
         if not is_local_name(host) and api.operator_key is None:
             show_first_key(await create_first_key(services.db))
@@ -67,27 +73,29 @@ async def serve(
         slots = await process.slots(stack, services)
 
         async with with_background() as (foreground, background):
-            life.has_started = True
-            chores = queue_chores(services) + storage_chores(services, retention)
-            background.start_soon(run_chores, services.broker, chores, lambda: True)
+            lifecycle.has_started = True
+            maintenance = queue_maintenance(services) + storage_maintenance(services, retention)
+            background.start_soon(run_maintenance, services.broker, maintenance, lambda: True)
             background.start_soon(api.feed.run)
             timeout = process.outbound.webhook_timeout_seconds
-            send = partial(send_webhook, services.reach, api.webhook_secret, timeout)
+            send = partial(send_webhook, services.address_policy, api.webhook_secret, timeout)
             background.start_soon(WebhookSender(services, send, timeout).run)
             app = create_api(api, slots.takes_work if slots else None)
             gc.freeze()  # Or each full collection would walk every route, with requests waiting.
-            await foreground.start(serve_http, app, listener, admission, life.stop)
+            await foreground.start(serve_http, app, listener, admission, lifecycle.stop)
             if slots:
-                foreground.start_soon(slots.run, life.stop, life.hurry)
-            greet(_address(host, listener), process.slot_count, site.data.path, api.has_keys)
-            await life.stop.wait()
+                foreground.start_soon(slots.run, lifecycle.stop, lifecycle.force_stop)
+            print_banner(
+                _address(host, listener), process.slot_count, runtime.data.path, api.has_keys
+            )
+            await lifecycle.stop.wait()
             api.feed.close()
 
 
 async def _api(process: Process, services: Services, lookups: Lookups) -> Api:
-    site = process.site
+    runtime = process.runtime
     try:
-        if directory := storage_directory(site.storage_url):
+        if directory := storage_directory(runtime.storage_url):
             await anyio.Path(directory).mkdir(0o770, parents=True, exist_ok=True)
         store_id = await adopt_store(services.db, process.unverified_storage)
         await services.storage.free_bytes()  # Loads the store's id, outside any transaction.
@@ -96,17 +104,17 @@ async def _api(process: Process, services: Services, lookups: Lookups) -> Api:
             f"Cannot use the storage ({str(error).rstrip('.')}): correct TRANSCODER_STORAGE_URL."
         ) from None
     async with services.db.unit_of_work() as work:
-        link_secret = await work.facts.establish("link_secret", secrets.token_urlsafe(32))
-        has_keys = site.settings.api_key is not None or await work.keys.any_exists()
+        link_secret = await work.metadata.get_or_create("link_secret", secrets.token_urlsafe(32))
+        has_keys = runtime.settings.api_key is not None or await work.keys.any_exists()
     return Api(
         services=services,
         settings=process.api_settings,
         webhook_secret=process.outbound.webhook_secret or await stored_secret(services.db),
-        feed=Feed(lookups, services.broker, has_operator_key=site.settings.api_key is not None),
+        feed=Feed(lookups, services.broker, has_operator_key=runtime.settings.api_key is not None),
         lookups=lookups,
         signer=Signer(link_secret),
         store_id=store_id,
-        operator_key=site.settings.api_key,
+        operator_key=runtime.settings.api_key,
         has_keys=has_keys,
     )
 

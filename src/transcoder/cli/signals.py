@@ -11,13 +11,13 @@ from transcoder.domain.errors import SetupError, Unavailable, first_of
 
 
 @dataclass
-class Lifetime:
+class Lifecycle:
     stop: anyio.Event = field(default_factory=anyio.Event)  # The first signal.
-    hurry: anyio.Event = field(default_factory=anyio.Event)  # The second.
+    force_stop: anyio.Event = field(default_factory=anyio.Event)  # The second.
     has_started: bool = False  # Until then there is nothing to drain, so a signal just cancels.
 
 
-def run(main: Callable[[Lifetime], Awaitable[None]]) -> None:
+def run(main: Callable[[Lifecycle], Awaitable[None]]) -> None:
     try:
         anyio.run(_supervise, main, backend_options={"use_uvloop": True})
     except* (SetupError, Unavailable) as group:
@@ -27,23 +27,23 @@ def run(main: Callable[[Lifetime], Awaitable[None]]) -> None:
     raise SetupError(problem)
 
 
-async def _supervise(main: Callable[[Lifetime], Awaitable[None]]) -> None:
-    life = Lifetime()
+async def _supervise(main: Callable[[Lifecycle], Awaitable[None]]) -> None:
+    lifecycle = Lifecycle()
 
     async def listen(signals: AsyncIterator[signal.Signals]) -> None:
         async for _ in signals:
-            if life.stop.is_set():
-                life.hurry.set()
+            if lifecycle.stop.is_set():
+                lifecycle.force_stop.set()
                 continue
             logger.info("Stopping")
-            life.stop.set()
-            if not life.has_started:
+            lifecycle.stop.set()
+            if not lifecycle.has_started:
                 tasks.cancel_scope.cancel()
 
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    stoppers = (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP]))
-    with anyio.open_signal_receiver(*stoppers) as signals:
+    stop_signals = (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP]))
+    with anyio.open_signal_receiver(*stop_signals) as signals:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(listen, signals)
-            await main(life)
+            await main(lifecycle)
             tasks.cancel_scope.cancel()

@@ -14,14 +14,14 @@ from transcoder.app.services import Services
 from transcoder.cli.environment import load
 from transcoder.cli.logs import set_up_logs
 from transcoder.cli.registry import load_job_types
-from transcoder.cli.site import Site
+from transcoder.cli.runtime import Runtime
 from transcoder.domain.addresses import AddressPolicy
 from transcoder.domain.policy import Policy
 from transcoder.outbound.download import download
 from transcoder.outbound.settings import OutboundSettings
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import schema_problem
-from transcoder.storage.backends import bucket_folder, is_through_the_api, open_storage
+from transcoder.storage.backends import bucket_folder, is_api_storage, open_storage
 from transcoder.storage.verified import VerifiedStorage
 from transcoder.worker.settings import WorkerSettings
 from transcoder.worker.worker import Slots, new_worker_id
@@ -31,36 +31,36 @@ class Process:
     """What both commands have. Settings are all read first, so that a bad one is told at once."""
 
     def __init__(self, data_dir: Path | None, slot_count: int | None) -> None:
-        self.site = Site(data_dir)
+        self.runtime = Runtime(data_dir)
         self._id = new_worker_id()
-        set_up_logs(self.site.settings, self._id)
+        set_up_logs(self.runtime.settings, self._id)
         self._policy, self._worker_settings = load(Policy), load(WorkerSettings)
         self.api_settings, self.outbound = load(ApiSettings), load(OutboundSettings)
-        self._reach = load(AddressPolicy)
+        self._address_policy = load(AddressPolicy)
         self.unverified_storage = open_storage(
-            self.site.storage_url, api_key=self.site.settings.api_key
+            self.runtime.storage_url, api_key=self.runtime.settings.api_key
         )
-        self._types: JobTypes = load_job_types(self.site.host)
+        self._types: JobTypes = load_job_types(self.runtime.host)
         # Two at least, so that a clip need not wait behind a film that cannot be cut.
         self.slot_count = (
-            min(max(self.site.host.cores, 2), 32) if slot_count is None else slot_count
+            min(max(self.runtime.host.cores, 2), 32) if slot_count is None else slot_count
         )
 
     async def connect(self, stack: AsyncExitStack, reserved: int = 0) -> Services:
-        site = self.site
+        runtime = self.runtime
         storage = self.unverified_storage
         stack.push_async_callback(storage.aclose)
-        broker = await site.open_redis(stack)
+        broker = await runtime.open_redis(stack)
         db = await stack.enter_async_context(
             connect(
-                site.database_url,
+                runtime.database_url,
                 broker.announce,
-                size=site.settings.database_connections - reserved - 1,  # One renews leases.
-                frozen_seconds=self._policy.lease_seconds,
+                size=runtime.settings.database_connections - reserved - 1,  # One renews leases.
+                idle_transaction_seconds=self._policy.lease_seconds,
             )
         )
-        await site.reach_postgres(db)
-        if not is_through_the_api(site.storage_url):  # The API verifies its own.
+        await runtime.wait_for_postgres(db)
+        if not is_api_storage(runtime.storage_url):  # The API verifies its own.
             storage = VerifiedStorage(storage, db)
         return Services(
             db=db,
@@ -68,27 +68,27 @@ class Process:
             storage=storage,
             types=self._types,
             policy=self._policy,
-            reach=self._reach,
+            address_policy=self._address_policy,
             min_free_bytes=self.api_settings.min_free_bytes,
-            bucket_folder=bucket_folder(site.storage_url),
+            bucket_folder=bucket_folder(runtime.storage_url),
             download=partial(
-                download, self._reach, self.outbound, self.api_settings.max_upload_bytes
+                download, self._address_policy, self.outbound, self.api_settings.max_upload_bytes
             ),
         )
 
     async def slots(self, stack: AsyncExitStack, services: Services) -> Slots | None:
         if not self.slot_count:
             return None
-        site = self.site
-        await site.programs.ensure("ffmpeg", "ffprobe")
-        lease_db = connect(site.database_url, size=1, query_seconds=self._policy.renewal_seconds)
+        runtime = self.runtime
+        await runtime.programs.ensure("ffmpeg", "ffprobe")
+        lease_db = connect(runtime.database_url, size=1, query_seconds=self._policy.renewal_seconds)
         return Slots(
             services,
             self._worker_settings,
             worker_id=self._id,
             count=self.slot_count,
-            cores=site.host.cores,
-            scratch=site.data.scratch,
+            cores=runtime.host.cores,
+            scratch=runtime.data.scratch,
             lease_db=await stack.enter_async_context(lease_db),
             schema_problem=partial(schema_problem, services.db),
         )

@@ -6,15 +6,18 @@ from pathlib import Path
 from loguru import logger
 
 from transcoder.cli.open_files import raise_file_limit
-from transcoder.cli.signals import Lifetime
+from transcoder.cli.signals import Lifecycle
 from transcoder.cli.wiring import Process, with_background
-from transcoder.worker.maintenance.schedule import queue_chores, run_chores
+from transcoder.worker.maintenance.schedule import queue_maintenance, run_maintenance
 
 _HEALTH_CONNECTIONS = 32
 
 
 async def work(
-    data_dir: Path | None, slot_count: int | None, health: tuple[str, int] | None, life: Lifetime
+    data_dir: Path | None,
+    slot_count: int | None,
+    health: tuple[str, int] | None,
+    lifecycle: Lifecycle,
 ) -> None:
     process = Process(data_dir, slot_count)
     connections = raise_file_limit(_HEALTH_CONNECTIONS)
@@ -25,18 +28,18 @@ async def work(
             from transcoder.api.operations.health import create_health_app
 
             listener = stack.enter_context(listen(*health, "--health-port"))
-        await process.site.find_owner()
+        await process.runtime.wait_for_serve()
         services = await process.connect(stack)
         slots = await process.slots(stack, services)
         assert slots is not None
 
         async with with_background() as (foreground, background):
-            life.has_started = True
-            chores = queue_chores(services)
-            background.start_soon(run_chores, services.broker, chores, slots.is_fit)
+            lifecycle.has_started = True
+            maintenance = queue_maintenance(services)
+            background.start_soon(run_maintenance, services.broker, maintenance, slots.is_healthy)
             if health:
                 app = create_health_app(services, slots.takes_work)
                 admission = Admission(process.api_settings, connections)
-                await foreground.start(serve_http, app, listener, admission, life.stop)
+                await foreground.start(serve_http, app, listener, admission, lifecycle.stop)
             logger.info("Started a worker with {} slots", process.slot_count)
-            await slots.run(life.stop, life.hurry)
+            await slots.run(lifecycle.stop, lifecycle.force_stop)

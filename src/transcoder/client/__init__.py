@@ -3,9 +3,9 @@
 from transcoder.client.client import Client
 from transcoder.client.transport import ApiError, ClientError, Unreachable
 from transcoder.client.webhooks import InvalidWebhook, verify_webhook
-from transcoder.domain.documents import AttemptDocument as Attempt
-from transcoder.domain.documents import JobDocument as Job
-from transcoder.domain.documents import Link, Page, UploadUrl, WebhookEvent
+from transcoder.documents import AttemptDocument as Attempt
+from transcoder.documents import JobDocument as Job
+from transcoder.documents import Link, Page, UploadUrl, WebhookEvent
 from transcoder.domain.jobs import Priority, Status
 from transcoder.domain.workers import Worker
 

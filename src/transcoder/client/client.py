@@ -10,10 +10,10 @@ from uuid import UUID, uuid4
 import httpx
 import msgspec
 
-from transcoder.client.saving import save_archive, save_file
-from transcoder.client.sending import CountedFile, OnBytes, upload_resumably
-from transcoder.client.transport import ApiError, Patience, Transport, Unreachable
-from transcoder.domain.documents import AttemptDocument, JobDocument, Link, Page, UploadUrl
+from transcoder.client.downloads import save_archive, save_file
+from transcoder.client.transport import ApiError, Retrier, Transport, Unreachable
+from transcoder.client.uploads import CountedFile, OnBytes, upload_resumably
+from transcoder.documents import AttemptDocument, JobDocument, Link, Page, UploadUrl
 from transcoder.domain.workers import Worker
 
 JobRef = JobDocument | UUID | str
@@ -38,7 +38,7 @@ class Client:
     ) -> None:
         url = url or os.environ.get("TRANSCODER_URL") or "http://127.0.0.1:8000"
         self._transport = Transport(url, api_key or os.environ.get("TRANSCODER_API_KEY"))
-        self._patience = patience
+        self._retry_seconds = patience
 
     def __enter__(self) -> Self:
         return self
@@ -91,9 +91,9 @@ class Client:
             resumable = idempotency_key is None and Path(source).stat().st_size >= _RESUMABLE_BYTES
         if resumable:
             fields["payload"]["input"] = {"uploadId": self.upload(source, on_upload=on_upload)}
-            patience, key = Patience(self._patience), idempotency_key or str(uuid4())
+            retrier, key = Retrier(self._retry_seconds), idempotency_key or str(uuid4())
             while True:
-                with patience.attempt():
+                with retrier.attempt():
                     return self._post_job(key, json=fields)
         texts = {
             name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
@@ -105,7 +105,7 @@ class Client:
     def upload(self, file: StrPath, *, on_upload: OnBytes = _ignore) -> str:
         """Send a file by tus, resuming if the connection breaks, and return its `uploadId`."""
         with CountedFile(Path(file), on_upload) as content:
-            return upload_resumably(self._transport, Patience(self._patience), content)
+            return upload_resumably(self._transport, Retrier(self._retry_seconds), content)
 
     def upload_url(
         self, *, ttl_seconds: int | None = None, max_bytes: int | None = None
@@ -142,11 +142,11 @@ class Client:
     def watch(self, job: JobRef, *, timeout: float | None = None) -> Iterator[JobDocument]:
         """The job now and after each change, up to its final state. Raises `TimeoutError`."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        patience = Patience(self._patience)
+        retrier = Retrier(self._retry_seconds)
         while True:
-            with patience.attempt():
+            with retrier.attempt():
                 for state in self._events(job, deadline):
-                    patience.made_progress()
+                    retrier.reset()
                     yield state
                     if state.status.is_final:
                         return
@@ -169,19 +169,19 @@ class Client:
     ) -> Path:
         """Save the first output, or the published file at the path `file`."""
         url = f"{_path(job)}/files/{file}" if file else f"{_path(job)}/download"
-        save_file(self._transport, Patience(self._patience), url, Path(to), on_bytes)
+        save_file(self._transport, Retrier(self._retry_seconds), url, Path(to), on_bytes)
         return Path(to)
 
     def download_zip(self, job: JobRef, to: StrPath, *, on_bytes: OnBytes = _ignore) -> Path:
         """Save every published file, and `metadata.json`, as one ZIP."""
         url = f"{_path(job)}/download/zip"
-        save_file(self._transport, Patience(self._patience), url, Path(to), on_bytes)
+        save_file(self._transport, Retrier(self._retry_seconds), url, Path(to), on_bytes)
         return Path(to)
 
     def download_all(self, job: JobRef, to: StrPath, *, on_bytes: OnBytes = _ignore) -> list[Path]:
         """Save every published file, and `metadata.json`, in a directory."""
         url = f"{_path(job)}/download/zip"
-        return save_archive(self._transport, Patience(self._patience), url, Path(to), on_bytes)
+        return save_archive(self._transport, Retrier(self._retry_seconds), url, Path(to), on_bytes)
 
     def cancel(self, job: JobRef) -> JobDocument:
         return self._transport.call(JobDocument, "POST", f"{_path(job)}/cancel")

@@ -86,14 +86,14 @@ class Transport:
         return ApiError(response.status_code, envelope.code, str(envelope.data), seconds)
 
 
-class Patience:
+class Retrier:
     """Sits out a restart or a rate limit. Errors that waiting cannot mend pass through."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._failing_since: float | None = None
 
-    def made_progress(self) -> None:
+    def reset(self) -> None:
         self._failing_since = None
 
     @contextmanager

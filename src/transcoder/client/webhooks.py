@@ -6,7 +6,7 @@ import msgspec
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from transcoder.client.transport import ClientError
-from transcoder.domain.documents import WebhookEvent
+from transcoder.documents import WebhookEvent
 
 
 class InvalidWebhook(ClientError):

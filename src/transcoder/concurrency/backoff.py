@@ -13,7 +13,7 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 _FIRST_PAUSE = 0.1
-_LONGEST_PAUSE = 2.0
+_MAX_PAUSE = 2.0
 
 
 async def retry_outages(call: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
@@ -28,11 +28,11 @@ async def retry_outages(call: Callable[[*Arguments], Awaitable[T]], *arguments: 
             if pause == _FIRST_PAUSE:
                 logger.warning("Waiting for a service to come back: {}", error)
         await anyio.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)
+        pause = min(2 * pause, _MAX_PAUSE)
 
 
 @contextmanager
-def surviving(failure: str) -> Iterator[None]:
+def log_errors(failure: str) -> Iterator[None]:
     """For one pass of a loop, which must not end the process and the tasks that it is running."""
     try:
         yield

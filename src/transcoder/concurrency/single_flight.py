@@ -13,7 +13,7 @@ from transcoder.domain.errors import Unavailable
 K = TypeVar("K")
 V = TypeVar("V")
 
-_PATIENCE_SECONDS = 0.1  # A read that hangs holds up the next one for no longer.
+_TIMEOUT_SECONDS = 0.1  # A read that hangs holds up the next one for no longer.
 
 
 @dataclass
@@ -82,7 +82,7 @@ class SingleFlight(Generic[K, V]):
             return
         self._next = batch
         try:
-            with anyio.move_on_after(_PATIENCE_SECONDS):
+            with anyio.move_on_after(_TIMEOUT_SECONDS):
                 await self._running.done.wait()
         finally:
             self._next = None

@@ -32,7 +32,7 @@ class Caller(Struct, frozen=True):
 
     key: Key | None = None
 
-    def may(self, scope: Scope) -> bool:
+    def has_scope(self, scope: Scope) -> bool:
         return self.key is None or Scope.ADMIN in self.key.scopes or scope in self.key.scopes
 
     @property
@@ -40,12 +40,12 @@ class Caller(Struct, frozen=True):
         return self.key.id if self.key else None
 
     @property
-    def confined_to(self) -> UUID | None:
+    def owner_filter(self) -> UUID | None:
         """The only owner whose jobs and uploads this caller sees, if there is such a limit."""
-        return None if self.may(Scope.ADMIN) else self.id
+        return None if self.has_scope(Scope.ADMIN) else self.id
 
-    def sees(self, owner_id: UUID | None) -> bool:
-        return self.confined_to in (None, owner_id)
+    def can_see(self, owner_id: UUID | None) -> bool:
+        return self.owner_filter in (None, owner_id)
 
 
 OPERATOR = Caller()

@@ -9,22 +9,22 @@ from transcoder.domain.jobs import Job, Priority
 from transcoder.domain.metrics import Increment
 
 
-class Place(Enum):
+class QueuePosition(Enum):
     BACK = auto()
     NEAR_FRONT = auto()  # Lets a handful of jobs share the slots in turn.
     FRONT = auto()
 
 
-class Ticket(Struct, frozen=True):
+class QueueEntry(Struct, frozen=True):
     job_id: UUID
     priority: Priority
 
 
 class Events(Struct):
-    queued: list[tuple[Ticket, Place]] = []
+    queued: list[tuple[QueueEntry, QueuePosition]] = []
     changed: set[UUID] = set()
     counts: list[Increment] = []
-    stops_work: bool = False  # Hurries the workers' next renewal, which is what stops it.
+    cancels_attempts: bool = False  # Hurries the workers' next renewal, which is what stops it.
 
-    def enqueue(self, job: Job, place: Place) -> None:
-        self.queued.append((Ticket(job.id, job.priority), place))
+    def enqueue(self, job: Job, position: QueuePosition) -> None:
+        self.queued.append((QueueEntry(job.id, job.priority), position))

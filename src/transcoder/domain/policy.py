@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 _JITTER = 0.1
-_LONGEST_DELAY = 3600.0
-MOST_REPLANS = 20  # Only to stop a job type that never settles.
+_MAX_DELAY = 3600.0
+MAX_REPLANS = 20  # Only to stop a job type that never settles.
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -29,7 +29,7 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     def delay_after(self, failures: int) -> float:
         """Jitter keeps jobs that failed together from returning together."""
-        delay = min(self.retry_delay * 2.0 ** (failures - 1), max(_LONGEST_DELAY, self.retry_delay))
+        delay = min(self.retry_delay * 2.0 ** (failures - 1), max(_MAX_DELAY, self.retry_delay))
         return delay * random.uniform(1, 1 + _JITTER)
 
     @property

@@ -97,15 +97,15 @@ class Due(Struct, frozen=True):
     """A task that could start now."""
 
     task_id: int
-    is_within_reach: bool  # The worker that asks has all that it needs.
+    is_capable: bool  # The worker that asks has all that it needs.
     crashes: int
-    count_within_reach: int  # Of all the job's tasks that could start now.
+    capable_count: int  # Of all the job's tasks that could start now.
 
 
 class NoClaim(Enum):
     NOTHING_READY = auto()
     NOT_CAPABLE = auto()
-    NOT_ALONE = auto()  # The task must have its worker to itself.
+    NEEDS_ISOLATION = auto()  # The task must have its worker to itself.
 
 
 class Waiting(Struct, frozen=True):

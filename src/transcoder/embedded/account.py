@@ -10,7 +10,7 @@ from pathlib import Path
 from transcoder.domain.errors import SetupError
 
 # uvloop's subprocesses take no `user=`, and fail if a `preexec_fn` changes the user.
-_BECOME = """\
+_SETUID_SCRIPT = """\
 import os, sys
 uid, gid, *command = sys.argv[1:]
 try:
@@ -32,9 +32,9 @@ class Account:
 
     def launcher(self) -> list[str]:
         """The start of a command line that runs the rest as this account."""
-        return [sys.executable, "-I", "-S", "-c", _BECOME, str(self.uid), str(self.gid)]
+        return [sys.executable, "-I", "-S", "-c", _SETUID_SCRIPT, str(self.uid), str(self.gid)]
 
-    def adopt(self, tree: Path) -> None:
+    def chown_tree(self, tree: Path) -> None:
         """Own all under a directory. The top goes last, so its owner shows that this finished."""
         for _, folders, files, parent in os.fwalk(tree, topdown=False):
             for name in (*folders, *files):

@@ -31,7 +31,7 @@ class Program:
         match = re.search(self.version_pattern, banner)
         return match[1] if match else None
 
-    def is_good_enough(self, banner: str) -> bool:
+    def meets_requirements(self, banner: str) -> bool:
         match = re.search(self.oldest_pattern or self.version_pattern, banner)
         return match is not None and numbers(match[1]) >= self.oldest and self.built_with in banner
 

@@ -17,7 +17,7 @@ DATABASE_PORT = 5432  # Only names the socket.
 
 # A socket's path holds 103 bytes on macOS, and Postgres adds "/postgres/.s.PGSQL.5432" to ours.
 # Its clients and settings give commas, quotes and some other characters a meaning.
-_FITS_A_SOCKET = re.compile(r"[A-Za-z0-9_./ -]{1,80}")
+_SOCKET_SAFE_PATH = re.compile(r"[A-Za-z0-9_./ -]{1,80}")
 
 
 class DataDir:
@@ -113,7 +113,7 @@ class DataDir:
 
 
 def _short_path(path: Path) -> Path:
-    if _FITS_A_SOCKET.fullmatch(str(path)):
+    if _SOCKET_SAFE_PATH.fullmatch(str(path)):
         return path
     # Not TMPDIR: every process must arrive at the same name.
     return Path("/tmp", f"transcoder-{hashlib.sha256(bytes(path)).hexdigest()[:24]}")

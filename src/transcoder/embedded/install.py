@@ -15,7 +15,7 @@ from transcoder.domain.errors import SetupError
 from transcoder.embedded.locks import lock_file, try_lock, wait_for_lock
 from transcoder.media.children import child
 
-_MARK = ".complete"
+_MARKER = ".complete"
 
 Progress = Callable[[int, int], None]
 
@@ -23,7 +23,7 @@ Progress = Callable[[int, int], None]
 def is_complete(prefix: Path) -> bool:
     """The mark names the prefix, because one that has been moved no longer works."""
     try:
-        return (prefix / _MARK).read_bytes() == bytes(prefix)
+        return (prefix / _MARKER).read_bytes() == bytes(prefix)
     except OSError:
         return False
 
@@ -55,7 +55,7 @@ async def _run_installer(
 ) -> None:
     command = [sys.executable, "-P", "-m", "transcoder.embedded.conda"]
     command += [channel, spec, str(prefix), str(_downloads(prefix))]
-    complaint = ""
+    last_error = ""
     async with child(command, env=os.environ, stderr=asyncio.subprocess.STDOUT) as process:
         assert process.stdout is not None
         async for line in process.stdout:
@@ -63,10 +63,10 @@ async def _run_installer(
                 case [fetched, total] if fetched.isdigit() and total.isdigit():
                     progress(int(fetched), int(total))
                 case [_, *_]:
-                    complaint = line.decode(errors="replace").strip().rstrip(".")
+                    last_error = line.decode(errors="replace").strip().rstrip(".")
         if await process.wait() != 0:
             raise SetupError(
-                f"{title} could not be installed from {channel} ({complaint[:300] or 'killed'}): "
+                f"{title} could not be installed from {channel} ({last_error[:300] or 'killed'}): "
                 "check the network and the disk and try again, or install it on the PATH yourself."
             )
 
@@ -121,6 +121,6 @@ def _remove(tree: Path) -> None:
 
 
 def _mark_complete(prefix: Path) -> None:
-    (prefix / _MARK).write_bytes(bytes(prefix))
-    (prefix / _MARK).chmod(0o644)
+    (prefix / _MARKER).write_bytes(bytes(prefix))
+    (prefix / _MARKER).chmod(0o644)
     _remove(_downloads(prefix))  # Kept until now, so that an interrupted install resumes.

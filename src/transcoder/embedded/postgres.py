@@ -15,7 +15,7 @@ from transcoder.domain.errors import SetupError
 from transcoder.embedded.account import Account, unprivileged_account
 from transcoder.embedded.datadir import DATABASE_PORT, DATABASE_USER, DataDir
 from transcoder.embedded.programs import Programs
-from transcoder.embedded.supervisor import Server, supervised, unusable
+from transcoder.embedded.supervisor import Server, directory_error, supervised
 
 _SETTINGS = {
     "listen_addresses": "",
@@ -34,7 +34,7 @@ _SETTINGS = {
 }
 
 # Postgres needs these, and some ways of copying leave empty directories out.
-_OFTEN_EMPTY = (
+_REQUIRED_DIRECTORIES = (
     *("pg_commit_ts", "pg_dynshmem", "pg_logical/mappings", "pg_logical/snapshots", "pg_notify"),
     *("pg_replslot", "pg_serial", "pg_snapshots", "pg_stat", "pg_stat_tmp", "pg_tblspc"),
     "pg_twophase",
@@ -43,7 +43,7 @@ _OFTEN_EMPTY = (
 # Root's data directory is closed to the account that runs Postgres, as are often its parents.
 # On Linux, Postgres is handed its own directory already open, and needs no way through them.
 _OPEN_HOME = Path("/proc/self/fd/9")
-_CAN_HAND_OVER = sys.platform == "linux"
+_CAN_PASS_DIRECTORY = sys.platform == "linux"
 _WITH_HOME_OPEN = ("/bin/sh", "-c", 'exec 9<. && cd / && exec "$@"', "postgres")
 
 
@@ -52,14 +52,14 @@ async def private_postgres(data: DataDir, programs: Programs) -> AsyncIterator[N
     try:
         account = await run_sync(_prepare, data)
     except OSError as error:
-        raise unusable(data.postgres, error) from error
+        raise directory_error(data.postgres, error) from error
     # SIGINT is the fast shutdown: it ends sessions and leaves nothing to recover.
     server = Server(title="Postgres", home=data.postgres, stop_signal=signal.SIGINT)
     postgres = await programs.get("postgres", major=data.postgres_major())
 
     launcher = account.launcher() if account else []
     home = data.short_path / data.postgres.name
-    if account and _CAN_HAND_OVER:
+    if account and _CAN_PASS_DIRECTORY:
         launcher, home = [*launcher, *_WITH_HOME_OPEN], _OPEN_HOME
 
     if not data.cluster.exists():
@@ -88,7 +88,7 @@ def _prepare(data: DataDir) -> Account | None:
     data.postgres.chmod(0o700)
     owner = data.postgres.stat().st_uid
     account = unprivileged_account(owner or data.path.stat().st_uid)
-    needs_adopting = account is not None and owner != account.uid
+    needs_chown = account is not None and owner != account.uid
     if data.cluster.exists():
         if data.postgres_major() is None:
             raise SetupError(
@@ -96,14 +96,15 @@ def _prepare(data: DataDir) -> Account | None:
                 "restore the data directory from a backup, or give --data-dir a new one."
             )
         data.cluster.chmod(0o700)
-        for name in _OFTEN_EMPTY:
+        for name in _REQUIRED_DIRECTORIES:
             (data.cluster / name).mkdir(mode=0o700, parents=True, exist_ok=True)
-        needs_adopting |= account is not None and any(
-            (data.cluster / name).stat().st_uid != account.uid for name in (".", *_OFTEN_EMPTY)
+        needs_chown |= account is not None and any(
+            (data.cluster / name).stat().st_uid != account.uid
+            for name in (".", *_REQUIRED_DIRECTORIES)
         )
-    if account and needs_adopting:
-        account.adopt(data.postgres)
-    if account and not _CAN_HAND_OVER:
+    if account and needs_chown:
+        account.chown_tree(data.postgres)
+    if account and not _CAN_PASS_DIRECTORY:
         os.chown(data.path, -1, account.gid)
         data.path.chmod(data.path.stat().st_mode | 0o010)
     return account
@@ -113,28 +114,28 @@ async def _create_cluster(
     server: Server, data: DataDir, initdb: Sequence[str | Path], home: Path
 ) -> None:
     """Under another name until it is whole, so that an interrupted one is only litter."""
-    draft = data.postgres / "draft"
+    temp = data.postgres / "draft"
     command = [
         *initdb,
-        *(f"--pgdata={home / draft.name}", f"--username={DATABASE_USER}", "--encoding=UTF8"),
+        *(f"--pgdata={home / temp.name}", f"--username={DATABASE_USER}", "--encoding=UTF8"),
         "--locale=C",  # Its indexes stay valid under any C library, on any machine.
         "--auth=trust",  # The permissions of the socket's directory are the guard.
         "--data-checksums",
     ]
     try:
-        await server.vacated()
+        await server.wait_until_stopped()
         with suppress(FileNotFoundError):
-            await run_sync(shutil.rmtree, draft)
+            await run_sync(shutil.rmtree, temp)
         async with server.spawn(command) as process:
             if await process.wait() != 0:
                 raise await run_sync(server.failure)
-        await run_sync(_publish, draft, data.cluster)
+        await run_sync(_publish, temp, data.cluster)
     except OSError as error:
-        raise unusable(data.postgres, error) from error
+        raise directory_error(data.postgres, error) from error
 
 
-def _publish(draft: Path, cluster: Path) -> None:
-    draft.rename(cluster)
+def _publish(temp: Path, cluster: Path) -> None:
+    temp.rename(cluster)
     for folder in cluster.parents[:2]:
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -55,7 +55,7 @@ class Programs:
         await self._install(self._provider(name), major)
         if found := await self.find(name, major=major):
             return found.path
-        raise SetupError(self._why_it_does_not_run(self._provider(name)))
+        raise SetupError(self._failure_message(self._provider(name)))
 
     async def ensure(self, *names: str) -> None:
         for name in names:
@@ -100,7 +100,7 @@ class Programs:
             for path in await run_sync(self._candidates, name):
                 banner = await _banner(program, path)
                 version = program.version_in(banner)
-                if version and program.is_good_enough(banner) and _has_major(version, major):
+                if version and program.meets_requirements(banner) and _has_major(version, major):
                     self._chosen[name, major] = Found(path, version)
                     return self._chosen[name, major]
         return None
@@ -131,7 +131,7 @@ class Programs:
         async with self._installing:
             await install(title, self._channel, f"{program.package} {wanted}".strip(), prefix)
 
-    def _why_it_does_not_run(self, name: str) -> str:
+    def _failure_message(self, name: str) -> str:
         program = self._catalogue[name]
         if program.refuses_root and (account := unprivileged_account()):
             return (

@@ -8,7 +8,7 @@ import anyio
 
 from transcoder.embedded.datadir import DataDir
 from transcoder.embedded.programs import Programs
-from transcoder.embedded.supervisor import Server, supervised, unusable
+from transcoder.embedded.supervisor import Server, directory_error, supervised
 
 
 @asynccontextmanager
@@ -17,7 +17,7 @@ async def private_redis(data: DataDir, programs: Programs) -> AsyncIterator[None
         await anyio.Path(data.redis).mkdir(mode=0o700, exist_ok=True)
         await anyio.Path(data.redis).chmod(0o700)
     except OSError as error:
-        raise unusable(data.redis, error) from error
+        raise directory_error(data.redis, error) from error
     server = Server(title="Redis", home=data.redis, stop_signal=signal.SIGTERM)
     command = [
         str(await programs.get("redis-server")),

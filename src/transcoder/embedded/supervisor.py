@@ -21,9 +21,9 @@ from transcoder.embedded.locks import lock_file, wait_for_lock
 from transcoder.media.children import child
 
 _POLL = 0.005
-_LINGER = 3
+_GRACE_SECONDS = 3
 _STOP_TIMEOUT = 20
-_LONGEST_PAUSE = 5
+_MAX_PAUSE = 5
 _LOG_LIMIT = 1 << 20
 
 
@@ -45,8 +45,8 @@ class Server:
         """Run a command once its forerunners are gone, and with them the files in `stale`."""
         async with AsyncExitStack() as stack:
             with lock_file(self.home / "lock") as lock:
-                await self._outwait(lock)
-                await run_sync(self._tidy, stale)
+                await self._wait_for_exit(lock)
+                await run_sync(self._remove_stale, stale)
                 with self.log.open("ab") as log:
                     running = child(
                         command,
@@ -63,9 +63,9 @@ class Server:
                 with anyio.CancelScope(shield=True):
                     await self._stop(process)
 
-    async def vacated(self) -> None:
+    async def wait_until_stopped(self) -> None:
         with lock_file(self.home / "lock") as lock:
-            await self._outwait(lock)
+            await self._wait_for_exit(lock)
 
     def failure(self) -> SetupError:
         try:
@@ -84,11 +84,13 @@ class Server:
                 os.killpg(process.pid, self.stop_signal)
                 os.killpg(process.pid, signal.SIGCONT)
         with suppress(OSError, SetupError), lock_file(self.home / "lock") as lock:
-            await self._outwait(lock, _STOP_TIMEOUT if process.returncode is None else _LINGER)
+            await self._wait_for_exit(
+                lock, _STOP_TIMEOUT if process.returncode is None else _GRACE_SECONDS
+            )
 
-    async def _outwait(self, lock: int, patience: float = _LINGER) -> None:
+    async def _wait_for_exit(self, lock: int, grace: float = _GRACE_SECONDS) -> None:
         # Postgres's backends have sessions of their own, and a busy one outlives its postmaster.
-        for seconds in (patience, _LINGER, _LINGER):
+        for seconds in (grace, _GRACE_SECONDS, _GRACE_SECONDS):
             with anyio.move_on_after(seconds):
                 return await wait_for_lock(lock, every=_POLL)
             await run_sync(_kill_writers_to, os.fstat(lock))
@@ -96,7 +98,7 @@ class Server:
             f"An earlier {self.title} is still running in {self.home}: stop it and start again."
         )
 
-    def _tidy(self, stale: Sequence[Path]) -> None:
+    def _remove_stale(self, stale: Sequence[Path]) -> None:
         for path in stale:
             path.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
@@ -127,7 +129,7 @@ async def supervised(
                 started.set()
                 return await process.wait()
         except OSError as error:
-            raise unusable(server.home, error) from error
+            raise directory_error(server.home, error) from error
 
     async def keep_running() -> None:
         pause = 0.05
@@ -140,10 +142,10 @@ async def supervised(
                 if not started.is_set():
                     raise
                 logger.error("{}", error)
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                pause = min(2 * pause, _MAX_PAUSE)
             await anyio.sleep(pause)
 
-    async def keep() -> None:
+    async def supervise() -> None:
         try:
             with scope:
                 await keep_running()
@@ -152,18 +154,18 @@ async def supervised(
 
     # Not a task group: the server must outlast the clean-up of a cancelled caller, and the
     # caller's errors must not come out wrapped in a group.
-    keeper = asyncio.create_task(keep())
+    supervisor = asyncio.create_task(supervise())
     try:
         await started.wait()
-        if not keeper.done():
+        if not supervisor.done():
             yield
     finally:
         scope.cancel()
         with anyio.CancelScope(shield=True):
-            await asyncio.shield(keeper)
+            await asyncio.shield(supervisor)
 
 
-def unusable(home: Path, error: OSError) -> SetupError:
+def directory_error(home: Path, error: OSError) -> SetupError:
     return SetupError(
         f"{error.filename or home} cannot be used ({error.strerror}): see that its disk has room "
         "and that the whole data directory belongs to the user who runs `transcoder serve`."

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 async def read_object(
-    url: str, settings: OutboundSettings, declared: Callable[[int], None]
+    url: str, settings: OutboundSettings, on_size: Callable[[int], None]
 ) -> AsyncGenerator[bytes]:
     bucket, key = s3_location(url)
     received = 0
@@ -29,7 +29,7 @@ async def read_object(
             store = await run_sync(_store, bucket, settings)
             result = await obstore.get_async(store, key, options=resume)
             size, etag = result.meta["size"], result.meta["e_tag"]
-            declared(size)
+            on_size(size)
             async for chunk in result.stream(1 << 20):
                 received += len(chunk)
                 yield bytes(chunk)

@@ -12,22 +12,22 @@ from transcoder.outbound.web import Download
 
 
 async def download(
-    reach: AddressPolicy, settings: OutboundSettings, max_bytes: int, url: str
+    address_policy: AddressPolicy, settings: OutboundSettings, max_bytes: int, url: str
 ) -> AsyncGenerator[bytes]:
-    def require_fitting(size: int) -> None:
+    def check_size(size: int) -> None:
         if size > max_bytes:
             raise JobFailed("input_too_large", f"An input may have {max_bytes:,} bytes at most.")
 
     try:  # Again, since this worker's settings may be stricter than the API's.
-        reach.check(url, "payload.input.url", ("http", "https", "s3"))
+        address_policy.check(url, "payload.input.url", ("http", "https", "s3"))
     except Refused as refusal:
         raise JobFailed(refusal.code, refusal.reason) from None
     if url.lower().startswith("s3:"):
         from transcoder.outbound.buckets import read_object
 
-        chunks = read_object(url, settings, require_fitting)
+        chunks = read_object(url, settings, check_size)
     else:
-        chunks = Download(reach, settings, url, require_fitting).chunks()
+        chunks = Download(address_policy, settings, url, check_size).chunks()
 
     deadline = anyio.current_time() + settings.download_seconds
     size = 0
@@ -41,5 +41,5 @@ async def download(
             if chunk is None:
                 return
             size += len(chunk)
-            require_fitting(size)
+            check_size(size)
             yield chunk

@@ -23,11 +23,13 @@ class PrivateAddress(Exception):
     pass
 
 
-async def guarded_client(reach: AddressPolicy, patience: httpx.Timeout) -> httpx.AsyncClient:
+async def guarded_client(
+    address_policy: AddressPolicy, timeouts: httpx.Timeout
+) -> httpx.AsyncClient:
     """It follows no redirects by itself and uses no proxy."""
     return httpx.AsyncClient(
-        transport=_Guarded(reach, await run_sync(_tls)),
-        timeout=patience,
+        transport=_Guarded(address_policy, await run_sync(_tls)),
+        timeout=timeouts,
         trust_env=False,
         headers={"User-Agent": _user_agent(), "Accept-Encoding": "identity"},
     )
@@ -53,8 +55,8 @@ class _Unresolved(httpx.ConnectError):
 
 
 class _Guarded(httpx.AsyncBaseTransport):
-    def __init__(self, reach: AddressPolicy, tls: ssl.SSLContext) -> None:
-        self._reach = reach
+    def __init__(self, address_policy: AddressPolicy, tls: ssl.SSLContext) -> None:
+        self._address_policy = address_policy
         # No reuse: connections are pooled by address, and their certificates were checked by name.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         self._inner = httpx.AsyncHTTPTransport(verify=tls, limits=limits, trust_env=False)
@@ -78,7 +80,7 @@ class _Guarded(httpx.AsyncBaseTransport):
         except (OSError, UnicodeError) as error:
             raise _Unresolved(name) from error
         addresses = list(dict.fromkeys(str(answer[4][0]) for answer in answers))
-        if not all(map(self._reach.allows_address, addresses)):
+        if not all(map(self._address_policy.allows_address, addresses)):
             raise PrivateAddress
         return addresses
 

@@ -13,30 +13,30 @@ from transcoder.outbound.guard import CALL_ERRORS, PrivateAddress, cause_of, gua
 from transcoder.outbound.settings import OutboundSettings
 
 _UNREACHABLE = "input_unreachable"
-_FRUITLESS_RESUMES = 2
-_MAY_PASS = (408, 425, 429)
-_PACKINGS = re.compile("gzip|deflate|br|zstd")
+_MAX_STALLED_RESUMES = 2
+_RETRYABLE_STATUSES = (408, 425, 429)
+_ENCODINGS = re.compile("gzip|deflate|br|zstd")
 
 
 class Download:
     def __init__(
         self,
-        reach: AddressPolicy,
+        address_policy: AddressPolicy,
         settings: OutboundSettings,
         url: str,
-        declared: Callable[[int], None],
+        on_size: Callable[[int], None],
     ) -> None:
-        self._reach = reach
+        self._address_policy = address_policy
         self._settings = settings
         self._url = url
-        self._declared = declared
+        self._on_size = on_size
         self._received = 0
         self._validator: str | None = None  # Without one, two halves could be of two files.
 
     async def chunks(self) -> AsyncGenerator[bytes]:
         timeout = httpx.Timeout(self._settings.download_idle_seconds, connect=10)
-        fruitless = 0
-        async with await guarded_client(self._reach, timeout) as client:
+        stalls = 0
+        async with await guarded_client(self._address_policy, timeout) as client:
             while True:
                 before = self._received
                 try:
@@ -50,10 +50,10 @@ class Download:
                     cause = "the server sent only a part"
                 except CALL_ERRORS as error:
                     cause = cause_of(error)
-                fruitless = 0 if self._received > before else fruitless + 1
-                if self._validator is None or fruitless > _FRUITLESS_RESUMES:
+                stalls = 0 if self._received > before else stalls + 1
+                if self._validator is None or stalls > _MAX_STALLED_RESUMES:
                     raise AttemptFailed(_UNREACHABLE, f"The input was not downloaded: {cause}.")
-                await anyio.sleep(fruitless)
+                await anyio.sleep(stalls)
 
     async def _open(self, client: httpx.AsyncClient) -> httpx.Response:
         headers = {}
@@ -87,15 +87,15 @@ class Download:
             return
         if status != 200:
             fault: type[Fault] = (
-                AttemptFailed if status >= 500 or status in _MAY_PASS else JobFailed
+                AttemptFailed if status >= 500 or status in _RETRYABLE_STATUSES else JobFailed
             )
             raise fault(_UNREACHABLE, f"The input's URL answered with status {status}.")
         # Each read is unpacked whole, and anything past one gzip can make gigabytes of it.
-        packings = _PACKINGS.findall(headers.get("Content-Encoding", "").lower())
-        if packings not in ([], ["gzip"], ["deflate"]):
+        encodings = _ENCODINGS.findall(headers.get("Content-Encoding", "").lower())
+        if encodings not in ([], ["gzip"], ["deflate"]):
             raise JobFailed(_UNREACHABLE, "The input's Content-Encoding is not plain gzip.")
         if headers.get("Content-Length", "").isdecimal():
-            self._declared(int(headers["Content-Length"]))
+            self._on_size(int(headers["Content-Length"]))
         if headers.get("Content-Encoding", "identity") == "identity":
             etag = headers.get("ETag")
             is_strong = etag and not etag.startswith("W/")

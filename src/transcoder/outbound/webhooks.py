@@ -12,7 +12,7 @@ from transcoder.outbound.guard import CALL_ERRORS, PrivateAddress, cause_of, gua
 
 
 async def send_webhook(
-    reach: AddressPolicy, secret: str, seconds: float, delivery: Delivery
+    address_policy: AddressPolicy, secret: str, seconds: float, delivery: Delivery
 ) -> DeliveryAttempt:
     at, started = datetime.now(UTC), anyio.current_time()
     headers = {
@@ -24,7 +24,9 @@ async def send_webhook(
     status = None
     error: str | None = f"The receiver gave no answer in {seconds:g} seconds."
     try:
-        async with await guarded_client(reach, httpx.Timeout(None, connect=seconds / 2)) as client:
+        async with await guarded_client(
+            address_policy, httpx.Timeout(None, connect=seconds / 2)
+        ) as client:
             with anyio.move_on_after(seconds):
                 # The reply's body is never read, so it cannot hold us up or fill our memory.
                 async with client.stream(

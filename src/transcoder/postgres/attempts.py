@@ -59,7 +59,7 @@ class AttemptRepository:
             from_stage,
         )
 
-    async def went_quiet(self, attempt_id: UUID) -> None:
+    async def confirm_stopped(self, attempt_id: UUID) -> None:
         """Its worker has learnt that it was superseded, and will write no more."""
         await fetch(
             """UPDATE attempts SET sweep_at = clock_timestamp(), quiet_at = NULL, has_files = true

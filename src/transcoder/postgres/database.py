@@ -14,10 +14,10 @@ from transcoder.postgres import engine
 from transcoder.postgres.attempts import AttemptRepository
 from transcoder.postgres.backlog import BacklogRepository
 from transcoder.postgres.deliveries import DeliveryRepository
-from transcoder.postgres.facts import FactRepository
 from transcoder.postgres.files import FileRepository
 from transcoder.postgres.jobs import JobRepository
 from transcoder.postgres.keys import KeyRepository
+from transcoder.postgres.metadata import MetadataRepository
 from transcoder.postgres.retention import RetentionRepository
 from transcoder.postgres.sources import SourceRepository
 from transcoder.postgres.stats import StatsRepository
@@ -28,7 +28,7 @@ Announce = Callable[[Events], Awaitable[None]]
 
 _CONNECT_SECONDS = 5
 _ACQUIRE_SECONDS = 20
-_TIDY_SECONDS = 2
+_CLEANUP_SECONDS = 2
 
 
 class UnitOfWork:
@@ -40,7 +40,7 @@ class UnitOfWork:
         self.files = FileRepository()
         self.sources = SourceRepository()
         self.keys = KeyRepository()
-        self.facts = FactRepository()
+        self.metadata = MetadataRepository()
         self.stats = StatsRepository()
         self.uploads = UploadRepository()
         self.deliveries = DeliveryRepository()
@@ -86,12 +86,12 @@ class Database:
         finally:
             engine.current.reset(token)
             with anyio.CancelScope(shield=True), suppress(DatabaseUnavailable), engine.outages():
-                await self._pool.release(connection, timeout=_TIDY_SECONDS)
+                await self._pool.release(connection, timeout=_CLEANUP_SECONDS)
 
 
 async def _roll_back(connection: engine.Connection, error: BaseException) -> None:
     if isinstance(error, Exception) and not isinstance(error, DatabaseUnavailable):
-        with anyio.move_on_after(_TIDY_SECONDS, shield=True), suppress(DatabaseUnavailable):
+        with anyio.move_on_after(_CLEANUP_SECONDS, shield=True), suppress(DatabaseUnavailable):
             await engine.run_script("ROLLBACK")
             return
     # Cancelled or cut off in mid-query: its state is unknown, so it is not used again.
@@ -106,7 +106,7 @@ async def connect(
     *,
     size: int = 10,
     query_seconds: float | None = 30,
-    frozen_seconds: float = 15,
+    idle_transaction_seconds: float = 15,
 ) -> AsyncIterator[Database]:
     """Connections are made when they are first needed, and again after an outage."""
     pool = await asyncpg.create_pool(
@@ -116,18 +116,18 @@ async def connect(
         timeout=_CONNECT_SECONDS,
         command_timeout=query_seconds,
         init=_read_json,
-        reset=_keep,
+        reset=_skip_reset,
         server_settings={
             "application_name": "transcoder",
             # A process that freezes in a transaction must not keep a job's row locked.
-            "idle_in_transaction_session_timeout": str(round(frozen_seconds * 1000)),
+            "idle_in_transaction_session_timeout": str(round(idle_transaction_seconds * 1000)),
             "jit": "off",
         },
     )
     try:
         yield Database(pool, announce)
     finally:
-        with anyio.move_on_after(_TIDY_SECONDS, shield=True):
+        with anyio.move_on_after(_CLEANUP_SECONDS, shield=True):
             await pool.close()
         pool.terminate()
 
@@ -138,5 +138,5 @@ async def _read_json(connection: Any) -> None:
     )
 
 
-async def _keep(connection: Any) -> None:
+async def _skip_reset(connection: Any) -> None:
     """We leave no session state behind, which saves asyncpg's reset and its round trip."""

@@ -58,7 +58,7 @@ class DeliveryRepository:
         ordered = f"SELECT {_DELIVERY} FROM deliveries WHERE job_id = $1 ORDER BY created_at"
         return await fetch_all(Delivery, ordered, job_id)
 
-    async def forget_settled(self, job_id: UUID) -> None:
+    async def delete_settled(self, job_id: UUID) -> None:
         """If the job is deleted, drop those of its events that are no longer being tried."""
         await fetch(
             """DELETE FROM deliveries WHERE job_id = $1 AND state <> 'pending'

@@ -4,7 +4,6 @@ from uuid import UUID
 
 from transcoder.domain.work import Publication, StoredFile
 from transcoder.postgres.engine import fetch, fetch_column, storable
-from transcoder.postgres.tables import Files
 
 
 class FileRepository:
@@ -26,7 +25,7 @@ class FileRepository:
             )
 
     async def withdraw(self, job_id: UUID) -> None:
-        await Files.delete().where(Files.job_id == job_id)
+        await fetch("DELETE FROM files WHERE job_id = $1", job_id)
 
     async def withdraw_preview(self, job_id: UUID) -> None:
         await fetch("DELETE FROM files WHERE job_id = $1 AND is_preview", job_id)
@@ -36,7 +35,7 @@ class FileRepository:
         return _publication(rows[0]) if rows else None
 
     async def of_job(self, job_id: UUID) -> list[Publication]:
-        rows = await Files.select().where(Files.job_id == job_id).order_by(Files.path)
+        rows = await fetch("SELECT * FROM files WHERE job_id = $1 ORDER BY path", job_id)
         return [_publication(row) for row in rows]
 
     async def keys_under(self, prefix: str) -> set[str]:

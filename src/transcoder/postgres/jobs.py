@@ -23,8 +23,8 @@ from transcoder.postgres.tasks import WAITING
 
 _JOB = columns_of(Job)
 # Not `IS NULL`: on old statistics, the planner would scan a whole partial index to find one id.
-_KEPT = "num_nulls(deleted_at) = 1"
-_COUNTED_UP_TO = 20_000
+_NOT_DELETED = "num_nulls(deleted_at) = 1"
+_MAX_EXACT_COUNT = 20_000
 _CONTENT = ", ".join(
     f"convert_to(coalesce({column}::text, 'null'), 'UTF8') AS {column}"
     for column in JobContent.__struct_fields__
@@ -65,7 +65,7 @@ class JobRepository:
 
     async def lock(self, job_id: UUID) -> Job | None:
         return await fetch_one(
-            Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_KEPT} FOR UPDATE", job_id
+            Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_NOT_DELETED} FOR UPDATE", job_id
         )
 
     async def by_idempotency_key(self, key: str, owner_id: UUID | None) -> Job | None:
@@ -78,7 +78,9 @@ class JobRepository:
         )
 
     async def get(self, job_id: UUID) -> Job | None:
-        return await fetch_one(Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_KEPT}", job_id)
+        return await fetch_one(
+            Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_NOT_DELETED}", job_id
+        )
 
     async def content(self, job_id: UUID) -> JobContent | None:
         rows = await fetch(f"SELECT {_CONTENT} FROM jobs WHERE id = $1", job_id)
@@ -88,8 +90,8 @@ class JobRepository:
         results = await fetch_column("SELECT result::text FROM jobs WHERE id = $1", job_id)
         return next(iter(results), None)
 
-    async def standings(self, job_ids: Sequence[UUID]) -> list[JobSnapshot]:
-        return await _standings(f"WHERE id = ANY($1) AND {_KEPT}", job_ids)
+    async def snapshots(self, job_ids: Sequence[UUID]) -> list[JobSnapshot]:
+        return await _snapshots(f"WHERE id = ANY($1) AND {_NOT_DELETED}", job_ids)
 
     async def request_and_plan(self, job_id: UUID) -> tuple[bytes, bytes]:
         (row,) = await fetch(
@@ -104,7 +106,7 @@ class JobRepository:
         if before is not None:
             where += f" AND number < {before:d}"
         page = f"ORDER BY number DESC LIMIT {limit:d} OFFSET ${len(arguments) + 1}"
-        return await _standings(f"{where} {page}", *arguments, offset)
+        return await _snapshots(f"{where} {page}", *arguments, offset)
 
     async def count(self, filter: JobFilter) -> Total:
         """The planner's estimate where it is large, so that the cost does not grow with history."""
@@ -112,12 +114,12 @@ class JobRepository:
         rows = f"SELECT 1 FROM jobs {where}"
         (plans,) = await fetch_column(f"EXPLAIN (FORMAT JSON) {rows}", *arguments)
         estimate = int(plans[0]["Plan"]["Plan Rows"])
-        if estimate >= _COUNTED_UP_TO:
+        if estimate >= _MAX_EXACT_COUNT:
             return Total(estimate, is_estimate=True)
         (count,) = await fetch_column(
-            f"SELECT count(*) FROM ({rows} LIMIT {_COUNTED_UP_TO}) AS some_jobs", *arguments
+            f"SELECT count(*) FROM ({rows} LIMIT {_MAX_EXACT_COUNT}) AS some_jobs", *arguments
         )
-        return Total(count, is_estimate=count == _COUNTED_UP_TO)
+        return Total(count, is_estimate=count == _MAX_EXACT_COUNT)
 
     async def count_unfinished(self, owner_id: UUID) -> int:
         count: int = await Jobs.count().where(
@@ -235,7 +237,7 @@ _FINISHED = (
 )
 
 
-async def _standings(which: str, *arguments: Any) -> list[JobSnapshot]:
+async def _snapshots(which: str, *arguments: Any) -> list[JobSnapshot]:
     """In one statement: between two, a job could change and be shown as it never stood."""
     rows = await fetch(
         f"""SELECT {_JOB}, waiting.*, content.*

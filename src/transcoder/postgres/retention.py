@@ -12,7 +12,7 @@ from transcoder.postgres.engine import fetch, fetch_column
 _AGO = "statement_timestamp() - make_interval(secs => $1)"
 _PAST_TTL = "expires_at <= statement_timestamp()"
 # A job's own `ttlSeconds` stands in place of the setting.
-_PAST_KEEPING = f"(finished_at <= {_AGO} AND expires_at IS NULL AND deleted_at IS NULL)"
+_PAST_RETENTION = f"(finished_at <= {_AGO} AND expires_at IS NULL AND deleted_at IS NULL)"
 
 
 class RetentionRepository:
@@ -20,13 +20,13 @@ class RetentionRepository:
         # Ordered, so that each half is read off its index whatever the planner guesses.
         return await fetch_column(
             f"""(SELECT id FROM jobs WHERE {_PAST_TTL} ORDER BY expires_at LIMIT $2)
-            UNION (SELECT id FROM jobs WHERE {_PAST_KEEPING} ORDER BY finished_at LIMIT $2)""",
+            UNION (SELECT id FROM jobs WHERE {_PAST_RETENTION} ORDER BY finished_at LIMIT $2)""",
             seconds,
             limit,
         )
 
     async def is_old_job(self, seconds: float | None, job_id: UUID) -> bool:
-        is_old = f"SELECT {_PAST_TTL} OR {_PAST_KEEPING} FROM jobs WHERE id = $2"
+        is_old = f"SELECT {_PAST_TTL} OR {_PAST_RETENTION} FROM jobs WHERE id = $2"
         return any(await fetch_column(is_old, seconds, job_id))
 
     async def old_results(self, seconds: float, limit: int) -> list[UUID]:

@@ -56,7 +56,7 @@ class SourceRepository:
         unflushed = "RETURNING set_config('synchronous_commit', 'off', true)"
         await fetch(f"{_EXPIRE} {unflushed}", source_id, seconds)
 
-    async def await_joining(self, source_id: UUID) -> None:
+    async def mark_pending(self, source_id: UUID) -> None:
         await Sources.update({Sources.state: SourceState.PENDING}).where(Sources.id == source_id)
 
     async def make_ready(self, source_id: UUID, received: Received) -> Source:

@@ -6,8 +6,8 @@ from uuid import UUID
 from transcoder.domain.stats import STEPS, Cause, History, history
 from transcoder.postgres.engine import fetch, fetch_all
 
-_MOST_ROWS = 20_000
-_SHORTEST_STEP = timedelta(milliseconds=1)
+_MAX_ROWS = 20_000
+_MIN_STEP = timedelta(milliseconds=1)
 
 
 class StatsRepository:
@@ -17,7 +17,7 @@ class StatsRepository:
             f"""WITH recent AS (
                 (SELECT status, queued_at, started_at, finished_at FROM jobs
                  WHERE {_visible(owner_id)} AND finished_at > $2
-                 ORDER BY finished_at DESC LIMIT {_MOST_ROWS})
+                 ORDER BY finished_at DESC LIMIT {_MAX_ROWS})
                 UNION ALL
                 SELECT status, queued_at, started_at, finished_at FROM jobs
                 WHERE {_visible(owner_id)} AND status IN ('QUEUED', 'PROCESSING')
@@ -47,7 +47,7 @@ class StatsRepository:
                 FROM (
                     SELECT failure_code, number, finished_at FROM jobs
                     WHERE {_visible(owner_id)} AND status = 'DEAD_LETTER'
-                    ORDER BY number DESC LIMIT {_MOST_ROWS}
+                    ORDER BY number DESC LIMIT {_MAX_ROWS}
                 ) AS dead GROUP BY 1
             ) AS causes JOIN jobs ON number = newest AND deleted_at IS NULL
             ORDER BY count DESC, 1""",
@@ -61,14 +61,14 @@ class StatsRepository:
         ((now, start, horizon),) = await fetch(
             f"""SELECT now(), start, (
                 SELECT finished_at FROM jobs WHERE {_visible(owner_id)} AND finished_at > start
-                ORDER BY finished_at DESC OFFSET {_MOST_ROWS} LIMIT 1
+                ORDER BY finished_at DESC OFFSET {_MAX_ROWS} LIMIT 1
             ) FROM date_bin($2, now() - $2::interval * {STEPS - 1}, 'epoch') AS start""",
             owner_id,
             step,
         )
         if horizon is None:
             return start, step
-        return horizon, max((now - horizon) / STEPS, _SHORTEST_STEP)
+        return horizon, max((now - horizon) / STEPS, _MIN_STEP)
 
 
 def _visible(owner_id: UUID | None) -> str:

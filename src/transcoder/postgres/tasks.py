@@ -6,7 +6,6 @@ from transcoder.domain.jobs import Priority
 from transcoder.domain.tasks import START_STAGE, Due, Task
 from transcoder.domain.work import Step
 from transcoder.postgres.engine import columns_of, fetch, fetch_column, fetch_one, to_json
-from transcoder.postgres.tables import Tasks
 
 _TASK = columns_of(Task)
 _DUE = "state = 'ready' AND run_at <= clock_timestamp()"
@@ -146,7 +145,7 @@ class TaskRepository:
         )
 
     async def forget_plan(self, job_id: UUID, hint: Any) -> None:
-        await Tasks.delete().where(Tasks.job_id == job_id, Tasks.stage > START_STAGE)
+        await fetch("DELETE FROM tasks WHERE job_id = $1 AND stage > $2", job_id, START_STAGE)
         await fetch(
             f"""UPDATE tasks SET state = 'blocked', params = $3, result = NULL, run_at = NULL,
                 {_LET_GO}

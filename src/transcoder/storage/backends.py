@@ -56,7 +56,7 @@ def bucket_folder(url: str) -> str | None:
     return f"s3://{parts.netloc}/{unquote(parts.path).strip('/')}".rstrip("/") + "/"
 
 
-def is_through_the_api(url: str) -> bool:
+def is_api_storage(url: str) -> bool:
     return _scheme(url) in ("http", "https")
 
 

@@ -36,7 +36,7 @@ class Storage(Protocol):
     async def delete_prefix(self, prefix: str) -> None:
         """Remove all under a prefix that ends in a slash, unfinished writes too."""
 
-    async def delete_drafts(self, prefix: str) -> None:
+    async def delete_temp_files(self, prefix: str) -> None:
         """Remove the unfinished writes under a prefix that have had no byte for a day."""
 
     async def free_bytes(self) -> int | None:

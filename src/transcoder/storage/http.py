@@ -127,7 +127,7 @@ class HttpStorage:
     async def delete_prefix(self, prefix: str) -> None:
         await self._call(object, "POST", "storage/delete", json={"prefix": checked_prefix(prefix)})
 
-    async def delete_drafts(self, prefix: str) -> None:
+    async def delete_temp_files(self, prefix: str) -> None:
         """Left to `serve`, which made them."""
 
     async def free_bytes(self) -> int | None:

@@ -28,7 +28,7 @@ _DELETE_TRIES = 100
 _FOLDERS_AT_ONCE = 100
 
 _ABANDONED_SECONDS = 24 * 3600
-_DRAFT = re.compile(r"\.[0-9a-f]{32}\.part")
+_TEMP_NAME = re.compile(r"\.[0-9a-f]{32}\.part")
 
 
 class LocalStorage:
@@ -37,9 +37,9 @@ class LocalStorage:
 
     async def write(self, key: str, chunks: AsyncIterable[bytes]) -> int:
         target = self._path(key)
-        draft = _draft_of(target)
+        temp = _temp_path(target)
         async with self._errors():
-            file, folder = await run_sync(self._create, draft)
+            file, folder = await run_sync(self._create, temp)
         try:
             size = 0
             async for chunk in chunks:
@@ -47,11 +47,11 @@ class LocalStorage:
                     await run_sync(_append, file, size, chunk)
                 size += len(chunk)
             async with self._errors():
-                await run_sync(_finish, file, draft, target)
+                await run_sync(_finish, file, temp, target)
             return size
         except BaseException:
             with anyio.CancelScope(shield=True):
-                await run_sync(_abandon, file, folder, draft)
+                await run_sync(_abandon, file, folder, temp)
             raise
         finally:
             os.close(folder)
@@ -107,9 +107,9 @@ class LocalStorage:
         async with self._errors():
             await run_sync(self._delete_tree, self._root / checked_prefix(prefix))
 
-    async def delete_drafts(self, prefix: str) -> None:
+    async def delete_temp_files(self, prefix: str) -> None:
         folders = os.walk(self._root / checked_prefix(prefix))
-        while await run_sync(_delete_next_drafts, folders):
+        while await run_sync(_delete_next_temp_files, folders):
             pass
 
     async def free_bytes(self) -> int | None:
@@ -142,27 +142,27 @@ class LocalStorage:
             folder.mkdir(exist_ok=True)
             _sync(folder.parent)
 
-    def _create(self, draft: Path) -> tuple[BinaryIO, int]:
+    def _create(self, temp: Path) -> tuple[BinaryIO, int]:
         """With a descriptor of its folder, which reaches the draft even if the store is moved."""
-        self._make_folders(draft.parent)
-        folder = os.open(draft.parent, os.O_RDONLY)
+        self._make_folders(temp.parent)
+        folder = os.open(temp.parent, os.O_RDONLY)
         try:
-            return draft.open("xb"), folder
+            return temp.open("xb"), folder
         except OSError:
             os.close(folder)
             raise
 
     def _put(self, path: Path, target: Path) -> None:
         self._make_folders(target.parent)
-        draft = _draft_of(target)
+        temp = _temp_path(target)
         try:
             try:
-                draft.hardlink_to(path)
+                temp.hardlink_to(path)
             except OSError:  # Another file system, or one without links.
-                shutil.copyfile(path, draft)
-            _commit(draft, target)
+                shutil.copyfile(path, temp)
+            _commit(temp, target)
         finally:
-            draft.unlink(missing_ok=True)
+            temp.unlink(missing_ok=True)
 
     def _scan(self, prefix: str, after: str) -> Sequence[StoredFile | str]:
         """One folder's files and the prefixes of its folders, in key order."""
@@ -200,14 +200,14 @@ class LocalStorage:
                     raise
 
 
-def _delete_next_drafts(folders: Iterator[tuple[str, list[str], list[str]]]) -> bool:
+def _delete_next_temp_files(folders: Iterator[tuple[str, list[str], list[str]]]) -> bool:
     """Takes a few folders at a time, so that a shutdown need not wait for the whole walk."""
     batch = list(islice(folders, _FOLDERS_AT_ONCE))
     for folder, _, names in batch:
-        for draft in (Path(folder, name) for name in names if _DRAFT.fullmatch(name)):
+        for temp in (Path(folder, name) for name in names if _TEMP_NAME.fullmatch(name)):
             with suppress(OSError):
-                if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-                    draft.unlink()
+                if temp.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    temp.unlink()
     return bool(batch)
 
 
@@ -222,7 +222,7 @@ async def _read(descriptor: int, size: int, offset: int) -> bytes:
     return await run_sync(os.pread, descriptor, size, offset)
 
 
-def _draft_of(target: Path) -> Path:
+def _temp_path(target: Path) -> Path:
     return target.with_name(f".{uuid4().hex}.part")
 
 
@@ -234,21 +234,21 @@ def _append(file: BinaryIO, offset: int, chunk: bytes) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _finish(file: BinaryIO, draft: Path, target: Path) -> None:
+def _finish(file: BinaryIO, temp: Path, target: Path) -> None:
     file.close()
-    _commit(draft, target)
+    _commit(temp, target)
 
 
-def _abandon(file: BinaryIO, folder: int, draft: Path) -> None:
+def _abandon(file: BinaryIO, folder: int, temp: Path) -> None:
     with suppress(OSError):
         file.close()
     with suppress(OSError):
-        os.unlink(draft.name, dir_fd=folder)
+        os.unlink(temp.name, dir_fd=folder)
 
 
-def _commit(draft: Path, target: Path) -> None:
-    _sync(draft)
-    draft.replace(target)
+def _commit(temp: Path, target: Path) -> None:
+    _sync(temp)
+    temp.replace(target)
     _sync(target.parent)
 
 

@@ -16,7 +16,7 @@ from transcoder.domain.storage_keys import STORE_ID_KEY, probe_prefix
 from transcoder.postgres.database import Database
 from transcoder.storage.base import Storage
 
-_FACT = "store_id"
+_STORE_ID = "store_id"
 _GENERATION = "store_generation"
 _ROW_VERSION = "store_id_row_version"
 
@@ -30,9 +30,9 @@ class _Marker:
 async def adopt_store(db: Database, storage: Storage) -> str:
     """For `serve`. The wrong pair would lose files, or sweep another database's away."""
     async with db.unit_of_work() as work:
-        ours = await work.facts.establish(_FACT, str(uuid4()))
+        ours = await work.metadata.get_or_create(_STORE_ID, str(uuid4()))
         # An earlier release recorded none, so its database is treated as a restored one.
-        await work.facts.establish(_ROW_VERSION, "")
+        await work.metadata.get_or_create(_ROW_VERSION, "")
         has_files = await work.sources.any_stored()
     found = await _marker(storage)
     if found is None and has_files:
@@ -57,9 +57,9 @@ async def advance_generation(db: Database, storage: Storage) -> None:
     await detect_restore(db, storage)
     async with db.unit_of_work() as work:
         await work.advisory_lock(_GENERATION)
-        ours = await work.facts.get(_FACT) or ""
-        generation = int(await work.facts.get(_GENERATION) or 0) + 1
-        await work.facts.put(_GENERATION, str(generation))
+        ours = await work.metadata.get(_STORE_ID) or ""
+        generation = int(await work.metadata.get(_GENERATION) or 0) + 1
+        await work.metadata.put(_GENERATION, str(generation))
 
     async def content() -> AsyncIterator[bytes]:
         # Checked once the write has begun, so that it cannot mark an empty mount point as ours.
@@ -80,17 +80,17 @@ async def detect_restore(db: Database, storage: Storage) -> None:
         return
     async with db.unit_of_work() as work:
         await work.advisory_lock(_GENERATION)
-        if found.store_id != await work.facts.get(_FACT):
+        if found.store_id != await work.metadata.get(_STORE_ID):
             raise WrongStore
-        generation = int(await work.facts.get(_GENERATION) or 0)
+        generation = int(await work.metadata.get(_GENERATION) or 0)
         # Loading a dump rewrites every row, which shows even within one generation.
-        row_version = await work.facts.row_version(_FACT)
-        is_reloaded = await work.facts.get(_ROW_VERSION) not in (None, row_version)
+        row_version = await work.metadata.row_version(_STORE_ID)
+        is_reloaded = await work.metadata.get(_ROW_VERSION) not in (None, row_version)
         if not is_reloaded and found.generation <= generation:
             return
         unfinished = await work.retention.mark_stale()
-        await work.facts.put(_ROW_VERSION, row_version)
-        await work.facts.put(_GENERATION, str(max(generation, found.generation)))
+        await work.metadata.put(_ROW_VERSION, row_version)
+        await work.metadata.put(_GENERATION, str(max(generation, found.generation)))
     if unfinished:
         logger.warning(
             "The database was restored or upgraded, so the files of {} unfinished uploads and"
@@ -102,7 +102,7 @@ async def detect_restore(db: Database, storage: Storage) -> None:
 async def store_id_of(db: Database) -> str | None:
     """None until `serve` has adopted a store."""
     async with db.autocommit() as work:
-        return await work.facts.get(_FACT)
+        return await work.metadata.get(_STORE_ID)
 
 
 async def is_our_store(db: Database, storage: Storage) -> bool:

@@ -24,7 +24,7 @@ _URL = re.compile(r"(?i:s3)://(?P<bucket>[\w.-]+)(?P<prefix>/[^?#]*)?(\?part_mib
 
 # An upload holds a few parts in memory, and S3 takes 10,000 parts at most.
 _PART_MIB = 8
-_MOST_PARTS = 10_000
+_MAX_PARTS = 10_000
 _ABORT_TIMEOUT = 10
 _KEYS_PER_REQUEST = 1000
 _LINK_LIFETIME = timedelta(days=1)
@@ -78,7 +78,7 @@ class S3Storage:
 
     async def put(self, key: str, path: Path) -> int:
         size = (await anyio.Path(path).stat()).st_size
-        part_size = max(self._part_size, size // _MOST_PARTS + 1)
+        part_size = max(self._part_size, size // _MAX_PARTS + 1)
         async with aclosing(file_chunks(path)) as chunks:
             return await self._write(checked_key(key), chunks, part_size)
 
@@ -158,7 +158,7 @@ class S3Storage:
                     batch.clear()
         await self.delete(batch)
 
-    async def delete_drafts(self, prefix: str) -> None:
+    async def delete_temp_files(self, prefix: str) -> None:
         """Left to the bucket's rule for incomplete multipart uploads."""
 
     async def free_bytes(self) -> int | None:
@@ -229,9 +229,9 @@ class S3Storage:
         return None
 
     def _check_fits(self, size: int, part_size: int) -> None:
-        if size > part_size * _MOST_PARTS:
+        if size > part_size * _MAX_PARTS:
             raise StorageFull(
-                f"S3 takes {part_size * _MOST_PARTS // 10**9} GB in one upload at this part size: "
+                f"S3 takes {part_size * _MAX_PARTS // 10**9} GB in one upload at this part size: "
                 "raise ?part_mib= in TRANSCODER_STORAGE_URL."
             )
 

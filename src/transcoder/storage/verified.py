@@ -73,9 +73,9 @@ class VerifiedStorage:
         async with self._verified():
             await self._storage.delete_prefix(prefix)
 
-    async def delete_drafts(self, prefix: str) -> None:
+    async def delete_temp_files(self, prefix: str) -> None:
         async with self._verified():
-            await self._storage.delete_drafts(prefix)
+            await self._storage.delete_temp_files(prefix)
 
     async def free_bytes(self) -> int | None:
         await self._verify()

@@ -15,14 +15,16 @@ _FAILED_JOBS_IN_A_ROW = 10
 
 
 class Capabilities:
-    def __init__(self, types: JobTypes, rest_seconds: float, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, types: JobTypes, cooldown_seconds: float, changed: Callable[[], None]
+    ) -> None:
         self._types = types
-        self._rest_seconds = rest_seconds
+        self._cooldown_seconds = cooldown_seconds
         self._changed = changed
         self._offered: dict[str, set[str]] = {}
         self._problems: dict[str, str] = {}
         self._failed: defaultdict[tuple[str, str], set[UUID]] = defaultdict(set)
-        self._in_doubt = anyio.Event()
+        self._has_withdrawn = anyio.Event()
 
     @property
     def capabilities(self) -> tuple[str, ...]:
@@ -35,21 +37,21 @@ class Capabilities:
     async def discover(self) -> None:
         for job_type in self._types.values():
             if job_type.name not in self._offered:
-                await self._try_out(job_type)
+                await self._probe(job_type)
         self._changed()
 
     async def watch(self) -> None:
         while True:
             if not self._problems:
-                await self._in_doubt.wait()
-            self._in_doubt = anyio.Event()
-            await anyio.sleep(self._rest_seconds)
+                await self._has_withdrawn.wait()
+            self._has_withdrawn = anyio.Event()
+            await anyio.sleep(self._cooldown_seconds)
             await self.discover()
 
-    def note_success(self, claim: Claim) -> None:
+    def record_success(self, claim: Claim) -> None:
         self._failed.pop((claim.job.job_type, claim.task.kind), None)
 
-    def note_failure(self, claim: Claim) -> None:
+    def record_failure(self, claim: Claim) -> None:
         name = claim.job.job_type
         failed = self._failed[name, claim.task.kind]
         failed.add(claim.job.id)
@@ -57,7 +59,7 @@ class Capabilities:
             self._withdraw(name, f"{len(failed)} {name} jobs in a row failed on this worker.")
             failed.clear()
 
-    async def _try_out(self, job_type: JobType[Any]) -> None:
+    async def _probe(self, job_type: JobType[Any]) -> None:
         try:
             found = await job_type.capabilities()
         except Exception as error:
@@ -71,5 +73,5 @@ class Capabilities:
             logger.error("Taking no {} jobs for now. {}", name, problem)
         self._offered.pop(name, None)
         self._problems[name] = problem
-        self._in_doubt.set()
+        self._has_withdrawn.set()
         self._changed()

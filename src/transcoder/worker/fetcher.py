@@ -6,9 +6,9 @@ import anyio
 
 from transcoder.app.services import Services
 from transcoder.app.tasks.claim import claim_from_job, claim_oldest
-from transcoder.concurrency.backoff import surviving
+from transcoder.concurrency.backoff import log_errors
 from transcoder.domain.errors import BrokerUnavailable
-from transcoder.domain.events import Events, Place, Ticket
+from transcoder.domain.events import Events, QueueEntry, QueuePosition
 from transcoder.domain.jobs import Priority
 from transcoder.domain.tasks import Claim, Claimant, NoClaim
 
@@ -34,29 +34,29 @@ class Fetcher:
         self._services = services
         self._claimant = claimant
         self._turn = 0
-        self._nudged = anyio.Event()
+        self._woken = anyio.Event()
 
-    def nudge(self) -> None:
+    def wake(self) -> None:
         """Cut a pause short."""
-        self._nudged.set()
+        self._woken.set()
 
     async def fetch(self) -> Claim | NoClaim:
         """One try, which takes a moment if there is nothing to do."""
-        self._nudged = anyio.Event()
+        self._woken = anyio.Event()
         found: Claim | NoClaim = NoClaim.NOTHING_READY
         must_pause = True
-        with surviving(_FAILURE):  # Upkeep puts back an id that is lost here.
+        with log_errors(_FAILURE):  # Upkeep puts back an id that is lost here.
             if self._claimant() is not None:
                 found, must_pause = await self._search()
         if isinstance(found, Claim):
             self._turn += 1
-        elif must_pause and found is not NoClaim.NOT_ALONE:
+        elif must_pause and found is not NoClaim.NEEDS_ISOLATION:
             with anyio.move_on_after(_PAUSE_SECONDS):
-                await self._nudged.wait()
+                await self._woken.wait()
         return found
 
     async def fetch_from_postgres(self) -> Claim | NoClaim:
-        with surviving(_FAILURE):
+        with log_errors(_FAILURE):
             return await self._oldest(priority_order(self._turn))
         return NoClaim.NOTHING_READY
 
@@ -65,17 +65,17 @@ class Fetcher:
         order, seconds = priority_order(self._turn), _WAIT_SECONDS
         while order:
             try:
-                ticket = await self._services.broker.queue.pop(order, seconds)
+                entry = await self._services.broker.queue.pop(order, seconds)
             except BrokerUnavailable:
                 return await self._oldest(order), True
-            if ticket is None:
+            if entry is None:
                 return await self._oldest(order), False
-            found = await self._redeem(ticket)
+            found = await self._claim_entry(entry)
             if found is not NoClaim.NOT_CAPABLE:
                 return found, False
             # That list may have nothing but others' work at its front, so Postgres stands in for
             # it. The lists behind it keep their turns.
-            behind = order.index(ticket.priority) + 1
+            behind = order.index(entry.priority) + 1
             found = await self._oldest(order[:behind])
             if found is not NoClaim.NOTHING_READY:
                 return found, True
@@ -87,9 +87,9 @@ class Fetcher:
             return await claim_oldest(self._services.db, self._services.policy, claimant, order)
         return NoClaim.NOTHING_READY
 
-    async def _redeem(self, ticket: Ticket) -> Claim | NoClaim:
+    async def _claim_entry(self, entry: QueueEntry) -> Claim | NoClaim:
         services = self._services
         if claimant := self._claimant():
-            return await claim_from_job(services.db, services.policy, claimant, ticket.job_id)
-        await services.broker.announce(Events(queued=[(ticket, Place.FRONT)]))
+            return await claim_from_job(services.db, services.policy, claimant, entry.job_id)
+        await services.broker.announce(Events(queued=[(entry, QueuePosition.FRONT)]))
         return NoClaim.NOTHING_READY

@@ -41,28 +41,32 @@ class WorkerHealth:
         self._schema_problem = schema_problem
         self._changed = changed
         self.problem: str | None = "The worker is starting."
-        self._unfit_since = anyio.current_time()
-        self._cured: tuple[float, str] | None = None  # The last problem's end, and what it was.
-        self._is_in_doubt = False
+        self._unhealthy_since = anyio.current_time()
+        self._last_problem: tuple[float, str] | None = (
+            None  # The last problem's end, and what it was.
+        )
+        self._needs_write_test = False
 
     @property
-    def unfit_seconds(self) -> float:
-        return anyio.current_time() - self._unfit_since if self.problem else 0
+    def unhealthy_seconds(self) -> float:
+        return anyio.current_time() - self._unhealthy_since if self.problem else 0
 
     def problem_since(self, moment: float) -> str | None:
         """A full disk is no longer full once the first task to fail has cleared its files away."""
-        return self.problem or (self._cured[1] if self._cured and self._cured[0] > moment else None)
+        return self.problem or (
+            self._last_problem[1] if self._last_problem and self._last_problem[0] > moment else None
+        )
 
-    def doubt_storage(self) -> None:
+    def request_write_test(self) -> None:
         """Storage that has turned read-only passes every test that does not write."""
-        self._is_in_doubt = True
+        self._needs_write_test = True
 
     async def watch(self) -> None:
         """Writes to storage only while in doubt: a healthy worker's tasks test that anyway."""
         while True:
             await anyio.sleep(_RETEST_SECONDS if self.problem else HEARTBEAT_SECONDS)
-            was_in_doubt, self._is_in_doubt = self._is_in_doubt, False
-            await self.test(with_writing=was_in_doubt or self.problem is not None)
+            was_requested, self._needs_write_test = self._needs_write_test, False
+            await self.test(with_writing=was_requested or self.problem is not None)
 
     async def test(self, *, with_writing: bool = True) -> bool:
         """Says whether the test could be made, which takes Postgres."""
@@ -79,7 +83,7 @@ class WorkerHealth:
         except Exception as error:
             problem = f"The worker's self-test failed: {error!r}."
         if problem or with_writing:
-            self._conclude(problem)
+            self._set_problem(problem)
         return True
 
     async def _disk_problem(self) -> str | None:
@@ -104,7 +108,7 @@ class WorkerHealth:
             return str(error)
         return None
 
-    def _conclude(self, problem: str | None) -> None:
+    def _set_problem(self, problem: str | None) -> None:
         if problem == self.problem:
             return
         if problem is None:
@@ -112,8 +116,8 @@ class WorkerHealth:
         else:
             logger.error("Taking no work. {}", problem)
         if self.problem is None:
-            self._unfit_since = anyio.current_time()
+            self._unhealthy_since = anyio.current_time()
         else:
-            self._cured = anyio.current_time(), self.problem
+            self._last_problem = anyio.current_time(), self.problem
         self.problem = problem
         self._changed()

@@ -22,13 +22,13 @@ _SOON_SECONDS = 0.5
 @dataclass
 class Lease:
     claim: Claim
-    work: anyio.CancelScope = field(default_factory=anyio.CancelScope)  # Cancelled to stop it.
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)  # Cancelled to stop it.
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
-    why: Failure = STOPPED  # What the attempt's record says, if it is stopped while still ours.
+    reason: Failure = STOPPED  # What the attempt's record says, if it is stopped while still ours.
 
-    def hand_back(self, why: Failure) -> None:
-        self.why = why
-        self.work.cancel()
+    def hand_back(self, reason: Failure) -> None:
+        self.reason = reason
+        self.scope.cancel()
 
 
 class Leases:
@@ -36,7 +36,7 @@ class Leases:
         """`db` has a connection of its own, so that a busy pool cannot cost a lease."""
         self._db = db
         self._policy = policy
-        self._hurry = anyio.Event()
+        self._renew_now = anyio.Event()
         self._released = anyio.Event()
         self.held: dict[UUID, Lease] = {}
 
@@ -50,26 +50,26 @@ class Leases:
             self._released.set()
             self._released = anyio.Event()
 
-    async def wait_for_none(self) -> None:
+    async def wait_until_idle(self) -> None:
         while self.held:
             await self._released.wait()
 
     def stop_all(self) -> None:
         for lease in self.held.values():
-            lease.work.cancel()
+            lease.scope.cancel()
 
-    def hurry(self) -> None:
-        self._hurry.set()
+    def renew_now(self) -> None:
+        self._renew_now.set()
 
     async def keep_renewing(self) -> None:
         usual = pause = self._policy.renewal_seconds
         soon = min(usual, _SOON_SECONDS)
         while True:
             with anyio.move_on_after(pause):
-                await self._hurry.wait()
+                await self._renew_now.wait()
             # Word of a cancel can overtake the claim that it is about, so we look twice.
-            pause = soon if self._hurry.is_set() else usual
-            self._hurry = anyio.Event()
+            pause = soon if self._renew_now.is_set() else usual
+            self._renew_now = anyio.Event()
             try:
                 await self._renew()
             except DatabaseUnavailable:  # We work on: nobody else can take the tasks either.
@@ -83,4 +83,4 @@ class Leases:
         async with self._db.autocommit() as work:
             renewed = await work.tasks.renew(list(leases), self._policy.lease_seconds)
         for attempt_id in leases.keys() - renewed:
-            leases[attempt_id].work.cancel()
+            leases[attempt_id].scope.cancel()

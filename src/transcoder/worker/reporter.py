@@ -11,7 +11,7 @@ from transcoder.domain.urls import masked_in
 
 _PAUSE_SECONDS = 0.1
 _NOTE_SECONDS = 1
-_LONGEST_TEXT = 16_000
+_MAX_TEXT_LENGTH = 16_000
 
 
 class Reporter:
@@ -30,12 +30,12 @@ class Reporter:
             self._has_progress.set()
 
     def record(self, command: str, log: str) -> None:
-        self.trace.command = command[:_LONGEST_TEXT]
-        self.trace.log = log[-_LONGEST_TEXT:]
+        self.trace.command = command[:_MAX_TEXT_LENGTH]
+        self.trace.log = log[-_MAX_TEXT_LENGTH:]
         self._has_command.set()
 
     def append_to_log(self, text: str) -> None:
-        self.trace.log = f"{self.trace.log or ''}\n{masked_in(text)}".strip()[-_LONGEST_TEXT:]
+        self.trace.log = f"{self.trace.log or ''}\n{masked_in(text)}".strip()[-_MAX_TEXT_LENGTH:]
 
     async def send_progress(self) -> None:
         while True:

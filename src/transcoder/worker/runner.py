@@ -37,19 +37,19 @@ from transcoder.worker.reporter import Reporter
 from transcoder.worker.scratch import Scratch
 
 # A task that makes a healthy worker sick this often is itself the cause, and pays from then on.
-_MOST_EXCUSES = 5
+_MAX_HAND_BACKS = 5
 _SAVE_LEASES = 20  # Five minutes by default: how long storage may refuse one file.
 
 
 class Runner:
     def __init__(
-        self, services: Services, scratch: Scratch, fitness: WorkerHealth, abilities: Capabilities
+        self, services: Services, scratch: Scratch, health: WorkerHealth, capabilities: Capabilities
     ) -> None:
         self._services = services
         self._scratch = scratch
-        self._fitness = fitness
-        self._abilities = abilities
-        self._excuses: Counter[int] = Counter()
+        self._health = health
+        self._capabilities = capabilities
+        self._hand_backs: Counter[int] = Counter()
 
     async def run(self, lease: Lease, threads: Callable[[], int]) -> None:
         claim = lease.claim
@@ -59,19 +59,19 @@ class Runner:
         ending: Outcome | Received | Fault | Failure | None = None
         started = anyio.current_time()
         async with AsyncExitStack() as stack:
-            with lease.work:
+            with lease.scope:
                 try:
                     folder = self._scratch.directory(claim.attempt_id.hex)
                     scratch = await stack.enter_async_context(folder)
                     ending = await self._perform(claim, reporter, scratch, threads)
                 except Exception as error:
                     # Before the scratch files go, or a full disk would no longer show.
-                    ending = await self._judge(claim, reporter, error, started)
+                    ending = await self._classify(claim, reporter, error, started)
         try:
-            await self._record(claim, reporter, lease.why if ending is None else ending)
+            await self._record(claim, reporter, lease.reason if ending is None else ending)
         except Superseded:
             logger.info("Dropped {}: it is no longer ours", claim.task.label)
-            await retry_outages(self._go_quiet, claim)
+            await retry_outages(self._confirm_stopped, claim)
 
     async def _perform(
         self, claim: Claim, reporter: Reporter, scratch: Path, threads: Callable[[], int]
@@ -95,7 +95,7 @@ class Runner:
             threads=threads,
             progress=reporter.progress,
             record=reporter.record,
-            save_failed=self._fitness.doubt_storage,
+            save_failed=self._health.request_write_test,
             save_seconds=_SAVE_LEASES * self._services.policy.lease_seconds,
         )
         try:
@@ -108,26 +108,26 @@ class Runner:
             reporter.trace.saved_files = context.has_saved
         return outcome
 
-    async def _judge(
+    async def _classify(
         self, claim: Claim, reporter: Reporter, error: Exception, started: float
     ) -> Fault | Failure:
         error = first_of(error)
         if isinstance(error, Superseded):
             return STOPPED
-        if not await self._fitness.test():  # Storage may have gone with it, as on one host.
+        if not await self._health.test():  # Storage may have gone with it, as on one host.
             return Failure("worker_unfit", "Postgres was away when the task failed.")
-        problem = self._fitness.problem_since(started)
+        problem = self._health.problem_since(started)
         if problem not in (None, DISK_FULL, STORAGE_FULL):  # No task can have caused it.
             return Failure("worker_unfit", f"{problem}")
-        excuse = problem or _outage(error)
-        if excuse is None:
+        outage = problem or _outage(error)
+        if outage is None:
             return _as_fault(error, reporter)
-        self._excuses[claim.task.id] += 1
-        if self._excuses[claim.task.id] > _MOST_EXCUSES:
+        self._hand_backs[claim.task.id] += 1
+        if self._hand_backs[claim.task.id] > _MAX_HAND_BACKS:
             reason = "The worker's disk or storage gave out each time that it ran this job."
-            reporter.append_to_log(excuse)
+            reporter.append_to_log(outage)
             return AttemptFailed("worker_unfit", reason)
-        return Failure("worker_unfit", excuse)
+        return Failure("worker_unfit", outage)
 
     async def _record(
         self, claim: Claim, reporter: Reporter, ending: Outcome | Received | Fault | Failure
@@ -140,7 +140,7 @@ class Runner:
             await retry_outages(fail_task, services.db, services.policy, claim, ending, trace)
             logger.warning("Failed {} with {}: {}", task.label, ending.code, ending.reason)
             if not isinstance(ending, JobFailed) and task.stage != FETCH_STAGE:
-                self._abilities.note_failure(claim)
+                self._capabilities.record_failure(claim)
         else:
             if isinstance(ending, Part):
                 reporter.progress(1)
@@ -154,13 +154,13 @@ class Runner:
                 await self._record(claim, reporter, _as_fault(error, reporter))
             else:
                 logger.info("Finished {}", task.label)
-                self._abilities.note_success(claim)
-                self._excuses.pop(task.id, None)
+                self._capabilities.record_success(claim)
+                self._hand_backs.pop(task.id, None)
 
-    async def _go_quiet(self, claim: Claim) -> None:
+    async def _confirm_stopped(self, claim: Claim) -> None:
         """Only the sweeper removes files: our own commit may have gone through unheard."""
         async with self._services.db.autocommit() as work:
-            await work.attempts.went_quiet(claim.attempt_id)
+            await work.attempts.confirm_stopped(claim.attempt_id)
 
 
 def _outage(error: Exception) -> str | None:

@@ -30,7 +30,7 @@ from transcoder.worker.settings import WorkerSettings
 
 _HAND_BACK_SECONDS = 3  # After that, leases that run out do it for us.
 _BEAT_PAUSE_SECONDS = 0.2
-_SOLITUDE_SECONDS = 2
+_ISOLATION_WAIT_SECONDS = 2
 
 
 def new_worker_id() -> str:
@@ -59,19 +59,19 @@ class Slots:
         self._version = version("transcoder")
         self._is_stopping = False
         self._has_changed = anyio.Event()
-        self._turn = anyio.Lock()  # One slot at a time waits on Redis; the rest wait here.
+        self._fetch_lock = anyio.Lock()  # One slot at a time waits on Redis; the rest wait here.
         self._scratch = Scratch(scratch)
         self._leases = Leases(lease_db, services.policy)
         self._fetcher = Fetcher(services, self._claimant)
-        self._fitness = WorkerHealth(
+        self._health = WorkerHealth(
             services, self._scratch, settings.min_scratch_bytes, schema_problem, self._changed
         )
-        rest_seconds = max(1, 3 * services.policy.retry_delay)
-        self._abilities = Capabilities(services.types, rest_seconds, self._changed)
-        self._runner = Runner(services, self._scratch, self._fitness, self._abilities)
+        cooldown_seconds = max(1, 3 * services.policy.retry_delay)
+        self._capabilities = Capabilities(services.types, cooldown_seconds, self._changed)
+        self._runner = Runner(services, self._scratch, self._health, self._capabilities)
 
     def status(self) -> Worker:
-        problem = self._fitness.problem or self._abilities.problem
+        problem = self._health.problem or self._capabilities.problem
         return Worker(
             id=self._id,
             host=socket.gethostname(),
@@ -81,7 +81,7 @@ class Slots:
                 RunningTask(lease.claim.job.id, attempt_id, lease.claim.task.kind, lease.started_at)
                 for attempt_id, lease in self._leases.held.items()
             ],
-            capabilities=list(self._abilities.capabilities),
+            capabilities=list(self._capabilities.capabilities),
             healthy=problem is None,
             taking_work=self.takes_work(),
             problem=problem,
@@ -89,24 +89,24 @@ class Slots:
             last_heartbeat_at=datetime.now(UTC),
         )
 
-    def is_fit(self) -> bool:
-        return self._fitness.problem is None
+    def is_healthy(self) -> bool:
+        return self._health.problem is None
 
     def takes_work(self) -> bool:
-        return self.is_fit() and bool(self._abilities.capabilities)
+        return self.is_healthy() and bool(self._capabilities.capabilities)
 
-    async def run(self, stop: anyio.Event, hurry: anyio.Event) -> None:
-        """Work until `stop`, then drain. `hurry` ends the drain early."""
+    async def run(self, stop: anyio.Event, force_stop: anyio.Event) -> None:
+        """Work until `stop`, then drain. `force_stop` ends the drain early."""
         async with anyio.create_task_group() as background:
             background.start_soon(self._leases.keep_renewing)
-            background.start_soon(self._services.broker.follow_stops, self._leases.hurry)
+            background.start_soon(self._services.broker.follow_stops, self._leases.renew_now)
             background.start_soon(self._beat)
-            background.start_soon(self._look_after_health)
+            background.start_soon(self._monitor_health)
             async with anyio.create_task_group() as slots:
                 for _ in range(self._count):
                     slots.start_soon(self._slot)
                 await stop.wait()
-                background.start_soon(self._drain, hurry, slots.cancel_scope)
+                background.start_soon(self._drain, force_stop, slots.cancel_scope)
             background.cancel_scope.cancel()
         with suppress(BrokerUnavailable):
             await self._services.broker.heartbeats.leave(self._id)
@@ -114,7 +114,7 @@ class Slots:
 
     async def _slot(self) -> None:
         while not self._is_stopping:
-            async with self._turn:
+            async with self._fetch_lock:
                 claim = await self._next_claim()
                 if claim is None:
                     return
@@ -126,9 +126,9 @@ class Slots:
     async def _next_claim(self) -> Claim | None:
         while not self._is_stopping:
             found = await self._fetcher.fetch()
-            while found is NoClaim.NOT_ALONE:
-                with anyio.move_on_after(_SOLITUDE_SECONDS):
-                    await self._leases.wait_for_none()
+            while found is NoClaim.NEEDS_ISOLATION:
+                with anyio.move_on_after(_ISOLATION_WAIT_SECONDS):
+                    await self._leases.wait_until_idle()
                 found = await self._fetcher.fetch_from_postgres()
             if isinstance(found, Claim):
                 return found
@@ -138,7 +138,7 @@ class Slots:
         with self._leases.hold(claim) as lease, logger.contextualize(job=str(claim.job.id)):
             self._changed()
             if self._is_stopping:
-                lease.work.cancel()
+                lease.scope.cancel()
             # Counted now: later on, the job's other tasks would be counted as held too.
             expected = min(self._count, len(self._leases.held) + claim.others_ready)
             try:
@@ -153,46 +153,46 @@ class Slots:
     def _claimant(self) -> Claimant | None:
         if self._is_stopping or not self.takes_work():
             return None
-        return Claimant(self._id, self._abilities.capabilities, is_idle=not self._leases.held)
+        return Claimant(self._id, self._capabilities.capabilities, is_idle=not self._leases.held)
 
-    async def _look_after_health(self) -> None:
+    async def _monitor_health(self) -> None:
         await self._scratch.remove_abandoned()
-        await self._abilities.discover()
-        await self._fitness.test()
+        await self._capabilities.discover()
+        await self._health.test()
         async with anyio.create_task_group() as watchers:
-            watchers.start_soon(self._abilities.watch)
-            watchers.start_soon(self._fitness.watch)
+            watchers.start_soon(self._capabilities.watch)
+            watchers.start_soon(self._health.watch)
             while True:
                 await anyio.sleep(self._services.policy.lease_seconds)
                 with suppress(BrokerUnavailable):
-                    await self._give_way()
+                    await self._hand_back_if_unhealthy()
                 await self._scratch.remove_abandoned()
 
-    async def _give_way(self) -> None:
+    async def _hand_back_if_unhealthy(self) -> None:
         """Tasks wait out an outage, and would wait for ever on one that is this worker's alone."""
-        patience = 2 * self._services.policy.lease_seconds
-        if not self._leases.held or self._fitness.unfit_seconds < patience:
+        grace = 2 * self._services.policy.lease_seconds
+        if not self._leases.held or self._health.unhealthy_seconds < grace:
             return
         workers = await self._services.broker.heartbeats.alive()
         offered = {name for other in workers if other.taking_work for name in other.capabilities}
         for lease in self._leases.held.values():
-            if self._fitness.problem and type_capability(lease.claim.job.job_type) in offered:
-                lease.hand_back(Failure("worker_unfit", self._fitness.problem))
+            if self._health.problem and type_capability(lease.claim.job.job_type) in offered:
+                lease.hand_back(Failure("worker_unfit", self._health.problem))
 
-    async def _drain(self, hurry: anyio.Event, slots: anyio.CancelScope) -> None:
+    async def _drain(self, force_stop: anyio.Event, slots: anyio.CancelScope) -> None:
         self._is_stopping = True
-        self._fetcher.nudge()
+        self._fetcher.wake()
         slots.deadline = anyio.current_time() + self._settings.drain_seconds + _HAND_BACK_SECONDS
         with anyio.move_on_after(self._settings.drain_seconds):
             with suppress(BrokerUnavailable):
                 await self._services.broker.queue.interrupt()
-            await hurry.wait()
+            await force_stop.wait()
         self._leases.stop_all()
         slots.deadline = anyio.current_time() + _HAND_BACK_SECONDS
 
     def _changed(self) -> None:
         self._has_changed.set()
-        self._fetcher.nudge()
+        self._fetcher.wake()
 
     async def _beat(self) -> None:
         while True:

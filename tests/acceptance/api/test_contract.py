@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 
-from tests.support.backstage import sql
 from tests.support.contract import breaking_changes
+from tests.support.internals import sql
 from tests.support.reference import SCHEMA, served_schema
 from transcoder.api.uploads import tus
 

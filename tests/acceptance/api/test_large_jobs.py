@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.support import backstage
+from tests.support import internals
 from tests.support.service import Cluster, register_plugins, until
 from tests.support.web import web_server
 
@@ -88,13 +88,13 @@ def test_nested_metadata_does_not_grow_in_a_zip(api):
 def test_running_a_job_and_serving_its_files_read_no_json_that_they_do_not_need(cluster):
     def hide(*columns):
         for column in columns:
-            backstage.sql(cluster, f"ALTER TABLE jobs RENAME {column} TO hidden_{column}")
+            internals.sql(cluster, f"ALTER TABLE jobs RENAME {column} TO hidden_{column}")
 
     service = cluster.serve(0)
     job = service.submit(jobType="scripted", payload={"parts": 2}, metadata=LARGE)
     hide("metadata", "payload")
     cluster.worker()
-    until(lambda: backstage.sql(cluster, "SELECT FROM jobs WHERE status = 'COMPLETED'"), "the job")
+    until(lambda: internals.sql(cluster, "SELECT FROM jobs WHERE status = 'COMPLETED'"), "the job")
     hide("request", "plan")
     assert service.http.get(f"/api/jobs/{job['id']}/download").text == "0,1"
     hide("result")

@@ -1,7 +1,7 @@
 import os
 import uuid
 
-from tests.support import backstage, tus
+from tests.support import internals, tus
 from tests.support.service import until
 from tests.support.web import refusal
 
@@ -90,7 +90,7 @@ def test_late_writes_go_and_nothing_else_does(cluster, small_clip, tmp_path):
     late = [f"jobs/{job['id']}/{service.attempts(job)[0]['id']}/a" for job in (failed, deleted)]
     for job in (deleted, deleted_source):
         service.call("DELETE", f"/api/jobs/{job['id']}")
-    until(lambda: len(backstage.sql(cluster, "SELECT FROM jobs")) == 2, "the rows to go")
+    until(lambda: len(internals.sql(cluster, "SELECT FROM jobs")) == 2, "the rows to go")
     until(lambda: len(service.stored()) == 2, "the files to go")
     gate = str(tmp_path / "{name}")
     busy = service.submit(jobType="scripted", payload={"parts": 2, "wait_for": gate})

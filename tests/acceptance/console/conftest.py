@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.acceptance.console.visitor import AXE, CONSOLE, Visitor, chromium, find_chromium
+from tests.acceptance.console.browser_user import AXE, CONSOLE, BrowserUser, chromium, find_chromium
 
 
 @pytest.fixture(scope="session")
@@ -23,15 +23,15 @@ def browser(built_console):
 @pytest.fixture
 def visit(browser):
     """Gives a new visitor. Their browser may log no error, and call no other host."""
-    visitors = []
+    users = []
 
     def visit(url, **options):
-        visitors.append(Visitor(browser, url, **options))
-        return visitors[-1]
+        users.append(BrowserUser(browser, url, **options))
+        return users[-1]
 
     yield visit
-    for visitor in visitors:
-        visitor.context.close()
-    for visitor in visitors:
-        assert visitor.errors == []
-        assert visitor.foreign_requests() == []
+    for user in users:
+        user.context.close()
+    for user in users:
+        assert user.errors == []
+        assert user.foreign_requests() == []

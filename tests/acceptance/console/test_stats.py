@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.backstage import sql
+from tests.support.internals import sql
 
 _ADD = """
 INSERT INTO jobs (id, job_type, payload, request, priority, max_retries, owner_id, status,

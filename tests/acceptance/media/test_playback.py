@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.acceptance.console.visitor import CONSOLE
+from tests.acceptance.console.browser_user import CONSOLE
 from tests.support.clips import make_clip, run_ffmpeg
-from tests.support.service import PATIENCE
+from tests.support.service import TIMEOUT
 from tests.support.wrappers import wrapper
 
 PLAYER = """url => {
@@ -37,7 +37,7 @@ LADDER = {"kind": "hls", "resolutions": [90, 180], "segmentSeconds": 1}
 @pytest.fixture
 def open_player(browser):
     page = browser.new_page()
-    page.set_default_timeout(1000 * PATIENCE)
+    page.set_default_timeout(1000 * TIMEOUT)
 
     def open_player(service, job):
         page.goto(f"{service.url}/healthz")
@@ -77,7 +77,7 @@ def test_it_plays_switches_rung_seeks_and_shows_subtitles(service, open_player, 
 def test_it_plays_with_sound_while_the_job_still_runs(cluster, open_player, tmp_path):
     gate = tmp_path / "gate"
     hold = f"while 'start_pts=40:' in str(args) and not os.path.exists('{gate}'): time.sleep(0.05)"
-    service = cluster.serve(ffmpeg=wrapper(tmp_path / "ffmpeg", hold), stall_seconds=PATIENCE)
+    service = cluster.serve(ffmpeg=wrapper(tmp_path / "ffmpeg", hold), stall_seconds=TIMEOUT)
     clip = make_clip(tmp_path / "in.mp4", 12, rate=10)
     job = service.submit(clip, payload={"outputs": [LADDER]})
     page = open_player(service, service.wait(job, lambda job: job["playable"]))
@@ -106,7 +106,7 @@ def test_early_segments_are_withdrawn(cluster, tmp_path, mishap, status):
         f"if 'start_pts=40:' in {line}: {mishap}\n"
         f"if 'start_pts=0:end_pts=120' in {line}: time.sleep(999)"
     )
-    service = cluster.serve(ffmpeg=wrapper(tmp_path / "ffmpeg", script), stall_seconds=PATIENCE)
+    service = cluster.serve(ffmpeg=wrapper(tmp_path / "ffmpeg", script), stall_seconds=TIMEOUT)
     clip = make_clip(tmp_path / "in.mp4", 12, rate=10)
     job = service.submit(clip, payload={"outputs": [LADDER]}, maxRetries=0)
     url = service.wait(job, lambda job: job["playable"])["playbackUrl"]

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from tests.faults.fleet import SHORT_LEASE
+from tests.faults.pool import SHORT_LEASE
 from tests.integration.ocr.documents import CARD, Writer, drawn, error_rate, report, scanned
 from tests.integration.ocr.driver import find_tesseract
 from tests.support.service import FINAL, until

@@ -29,7 +29,7 @@ def smtp_port():
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, installed, smtp_port, migrated):
+def email_cluster(tmp_path_factory, installed, smtp_port, migrated):
     with Cluster(
         tmp_path_factory.mktemp("email"),
         PYTHONPATH=installed,
@@ -42,15 +42,15 @@ def site(tmp_path_factory, installed, smtp_port, migrated):
 
 
 @pytest.fixture(scope="module")
-def api(site):
+def api(email_cluster):
     """With a worker that lacks the plug-in, and so must leave its jobs to the one that has it."""
-    service = site.serve(workers=0)
-    site.worker(PYTHONPATH="")
+    service = email_cluster.serve(workers=0)
+    email_cluster.worker(PYTHONPATH="")
     job = service.submit(jobType="email", payload=LETTER)
     service.wait(job, lambda job: "email" in (job["waitingFor"] or ""))
     assert service.attempts(job) == []
     service.call("POST", f"/api/jobs/{job['id']}/cancel")
-    site.worker()
+    email_cluster.worker()
     return service
 
 

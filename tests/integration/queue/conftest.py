@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from tests.integration.queue.desk import open_desk
+from tests.integration.queue.harness import open_harness
 from tests.support.programs import cached_programs
 from transcoder.embedded.datadir import DataDir
 from transcoder.embedded.postgres import private_postgres
@@ -34,6 +34,6 @@ def servers(tmp_path_factory):
 
 
 @pytest.fixture
-async def desk(servers, tmp_path):
-    async with open_desk(servers, tmp_path) as desk:
-        yield desk
+async def harness(servers, tmp_path):
+    async with open_harness(servers, tmp_path) as harness:
+        yield harness

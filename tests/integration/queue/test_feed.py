@@ -8,11 +8,13 @@ from transcoder.api.lookups import Lookups
 from transcoder.domain.access import OPERATOR
 
 
-async def test_a_quiet_stream_is_pinged_again_and_again(desk, monkeypatch):
+async def test_a_quiet_stream_is_pinged_again_and_again(harness, monkeypatch):
     monkeypatch.setattr(feed, "_REREAD_SECONDS", 0.01)
     monkeypatch.setattr(events, "_PING_SECONDS", 0.02)
-    broker = desk.services.broker
-    api = SimpleNamespace(feed=feed.Feed(Lookups(desk.db, broker), broker, has_operator_key=False))
+    broker = harness.services.broker
+    api = SimpleNamespace(
+        feed=feed.Feed(Lookups(harness.db, broker), broker, has_operator_key=False)
+    )
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(api.feed.run)

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from tests.integration.queue.desk import IDLE
+from tests.integration.queue.harness import IDLE
 from transcoder.domain.jobs import Priority
 from transcoder.domain.tasks import Claim, NoClaim
 from transcoder.worker.fetcher import Fetcher
@@ -11,111 +11,111 @@ from transcoder.worker.maintenance.refill import refill_queue
 
 
 @pytest.fixture
-def fetcher(desk):
-    return Fetcher(desk.services, lambda: IDLE)
+def fetcher(harness):
+    return Fetcher(harness.services, lambda: IDLE)
 
 
-async def work(desk, fetch, count):
+async def work(harness, fetch, count):
     """The jobs of the next tasks, as one slot does them."""
     done = []
     while len(done) < count:
         if isinstance(claim := await fetch(), Claim):
-            await desk.finish(claim)
+            await harness.finish(claim)
             done.append(claim.job.id)
     return done
 
 
 @pytest.mark.parametrize("source", ["redis", "refilled redis", "postgres"])
-async def test_higher_priorities_go_first_and_each_in_order(desk, fetcher, source):
-    jobs = [await desk.submit(priority=p) for p in 2 * [*reversed(Priority)]]
+async def test_higher_priorities_go_first_and_each_in_order(harness, fetcher, source):
+    jobs = [await harness.submit(priority=p) for p in 2 * [*reversed(Priority)]]
     if source == "refilled redis":
-        await desk.redis("FLUSHALL")
-        await refill_queue(desk.services)
+        await harness.redis("FLUSHALL")
+        await refill_queue(harness.services)
     fetch = fetcher.fetch_from_postgres if source == "postgres" else fetcher.fetch
 
-    assert await work(desk, fetch, 6) == [jobs[at].id for at in (2, 5, 1, 4, 0, 3)]
+    assert await work(harness, fetch, 6) == [jobs[at].id for at in (2, 5, 1, 4, 0, 3)]
 
 
-async def test_neither_lower_priority_starves(desk, fetcher):
+async def test_neither_lower_priority_starves(harness, fetcher):
     priorities = {}
     for priority in 4 * [Priority.LOW, Priority.NORMAL] + 40 * [Priority.HIGH]:
-        priorities[(await desk.submit(priority=priority)).id] = priority
+        priorities[(await harness.submit(priority=priority)).id] = priority
 
-    served = [priorities[job_id] for job_id in await work(desk, fetcher.fetch, 32)]
+    served = [priorities[job_id] for job_id in await work(harness, fetcher.fetch, 32)]
 
     assert [served.count(priority) for priority in Priority] == [28, 2, 2]
 
 
-async def test_a_clip_waits_for_a_chunk_of_a_film_and_not_for_the_film(desk, fetcher):
-    film = await desk.submit(parts=30)
-    await work(desk, fetcher.fetch, 3)
-    clip = await desk.submit()
+async def test_a_clip_waits_for_a_chunk_of_a_film_and_not_for_the_film(harness, fetcher):
+    film = await harness.submit(parts=30)
+    await work(harness, fetcher.fetch, 3)
+    clip = await harness.submit()
 
-    assert await work(desk, fetcher.fetch, 3) == [film.id, clip.id, film.id]
-
-
-async def test_a_job_that_nobody_can_do_spoils_no_turns(desk, fetcher):
-    await desk.submit(needs=["lathe"], priority=Priority.HIGH)
-    await desk.submit(parts=30)
-    await work(desk, fetcher.fetch, 3)
-    clip = await desk.submit()
-
-    assert clip.id in await work(desk, fetcher.fetch, 2)
+    assert await work(harness, fetcher.fetch, 3) == [film.id, clip.id, film.id]
 
 
-async def test_a_handful_of_long_jobs_share_the_slots_and_the_rest_wait(desk, fetcher):
-    films = [(await desk.submit(parts=20)).id for _ in range(12)]
+async def test_a_job_that_nobody_can_do_spoils_no_turns(harness, fetcher):
+    await harness.submit(needs=["lathe"], priority=Priority.HIGH)
+    await harness.submit(parts=30)
+    await work(harness, fetcher.fetch, 3)
+    clip = await harness.submit()
 
-    served = await work(desk, fetcher.fetch, 9 * 4)
+    assert clip.id in await work(harness, fetcher.fetch, 2)
+
+
+async def test_a_handful_of_long_jobs_share_the_slots_and_the_rest_wait(harness, fetcher):
+    films = [(await harness.submit(parts=20)).id for _ in range(12)]
+
+    served = await work(harness, fetcher.fetch, 9 * 4)
 
     assert [served.count(film) for film in films] == [4] * 9 + [0] * 3
 
 
-async def test_jobs_out_of_reach_stay_queued_and_hold_nothing_up(desk, fetcher):
-    choosy = [await desk.submit(needs=["lathe"]) for _ in range(12)]
-    plain = await desk.submit()
+async def test_jobs_out_of_reach_stay_queued_and_hold_nothing_up(harness, fetcher):
+    choosy = [await harness.submit(needs=["lathe"]) for _ in range(12)]
+    plain = await harness.submit()
 
-    assert await work(desk, fetcher.fetch, 1) == [plain.id]
+    assert await work(harness, fetcher.fetch, 1) == [plain.id]
 
-    queued = await desk.redis("LRANGE", "transcode:queue", 0, -1)
+    queued = await harness.redis("LRANGE", "transcode:queue", 0, -1)
     assert {str(job.id) for job in choosy} <= set(queued)
 
 
-async def test_refilling_twice_queues_each_job_once_and_in_its_place(desk):
-    ids = [str((await desk.submit()).id) for _ in range(6)]
+async def test_refilling_twice_queues_each_job_once_and_in_its_place(harness):
+    ids = [str((await harness.submit()).id) for _ in range(6)]
     for lost in (0, 3, 5):
-        await desk.redis("LREM", "transcode:queue", 0, ids[lost])
+        await harness.redis("LREM", "transcode:queue", 0, ids[lost])
 
     for _ in range(2):
-        await refill_queue(desk.services)
+        await refill_queue(harness.services)
 
-    assert await desk.redis("LRANGE", "transcode:queue", 0, -1) == ids[::-1]
+    assert await harness.redis("LRANGE", "transcode:queue", 0, -1) == ids[::-1]
 
 
-async def test_a_retry_is_not_taken_before_its_time(desk):
-    job = await desk.submit()
+async def test_a_retry_is_not_taken_before_its_time(harness):
+    job = await harness.submit()
     for delay in (10, 20, 40):
-        await desk.fail(await desk.claim(job.id))
+        await harness.fail(await harness.claim(job.id))
 
-        assert await desk.claim(job.id) is NoClaim.NOTHING_READY
-        (row,) = await desk.sql(
+        assert await harness.claim(job.id) is NoClaim.NOTHING_READY
+        (row,) = await harness.sql(
             """SELECT run_at - (SELECT max(finished_at) FROM attempts) FROM tasks"""
         )
         assert delay <= row[0].total_seconds() < 1.1 * delay + 5
-        await desk.skip_delays()
+        await harness.skip_delays()
 
 
-async def test_a_task_takes_its_last_chance_on_an_idle_worker(desk):
-    job, busy = await desk.submit(), msgspec.structs.replace(IDLE, is_idle=False)
+async def test_a_task_takes_its_last_chance_on_an_idle_worker(harness):
+    job, busy = await harness.submit(), msgspec.structs.replace(IDLE, is_idle=False)
     for _ in range(2):
-        await desk.crash(await desk.claim(job.id, busy))
+        await harness.crash(await harness.claim(job.id, busy))
 
-    assert await desk.claim(job.id, busy) is NoClaim.NOT_ALONE
-    assert isinstance(await desk.claim(job.id), Claim)
+    assert await harness.claim(job.id, busy) is NoClaim.NEEDS_ISOLATION
+    assert isinstance(await harness.claim(job.id), Claim)
 
 
-async def test_a_claim_says_how_many_more_tasks_will_share_the_cores(desk):
-    job = await desk.submit(parts=4)
-    await desk.finish(await desk.claim(job.id))
+async def test_a_claim_says_how_many_more_tasks_will_share_the_cores(harness):
+    job = await harness.submit(parts=4)
+    await harness.finish(await harness.claim(job.id))
 
-    assert [(await desk.claim(job.id)).others_ready for _ in range(4)] == [3, 2, 1, 0]
+    assert [(await harness.claim(job.id)).others_ready for _ in range(4)] == [3, 2, 1, 0]

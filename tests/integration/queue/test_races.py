@@ -8,7 +8,7 @@ from functools import partial
 import anyio
 import pytest
 
-from tests.integration.queue.desk import IDLE
+from tests.integration.queue.harness import IDLE
 from transcoder.api.lookups import Lookups
 from transcoder.app.jobs.actions import cancel_job, delete_job
 from transcoder.app.jobs.views import list_jobs
@@ -29,33 +29,33 @@ async def race(*transitions):
     return [type(end) if isinstance(end, Exception) else None for end in ends]
 
 
-async def test_a_task_has_one_holder_however_many_ask(desk):
+async def test_a_task_has_one_holder_however_many_ask(harness):
     for _ in range(ROUNDS):
-        job = await desk.submit()
-        by_age = [claim_oldest(desk.db, desk.policy, IDLE, list(Priority)) for _ in range(2)]
+        job = await harness.submit()
+        by_age = [claim_oldest(harness.db, harness.policy, IDLE, list(Priority)) for _ in range(2)]
 
-        found = await asyncio.gather(desk.claim(job.id), *by_age, desk.claim(job.id))
+        found = await asyncio.gather(harness.claim(job.id), *by_age, harness.claim(job.id))
 
         assert sum(isinstance(each, Claim) for each in found) == 1
 
 
-async def test_the_last_parts_finishing_together_release_the_next_stage(desk):
+async def test_the_last_parts_finishing_together_release_the_next_stage(harness):
     for _ in range(ROUNDS):
-        job = await desk.submit(parts=3)
-        await desk.finish(await desk.claim(job.id))
-        parts = [await desk.claim(job.id) for _ in range(3)]
+        job = await harness.submit(parts=3)
+        await harness.finish(await harness.claim(job.id))
+        parts = [await harness.claim(job.id) for _ in range(3)]
 
-        assert await race(*map(desk.finish, parts)) == [None] * 3
+        assert await race(*map(harness.finish, parts)) == [None] * 3
 
-        join = await desk.claim(job.id)
+        join = await harness.claim(job.id)
         assert (join.task.kind, len(join.parts)) == ("join", 3)
 
 
 @pytest.mark.parametrize("change", ["claim", "cancel", "delete"])
-async def test_a_job_is_read_as_it_stood_before_a_change_or_after_it(desk, change):
-    db, broker, seen = desk.db, desk.services.broker, []
+async def test_a_job_is_read_as_it_stood_before_a_change_or_after_it(harness, change):
+    db, broker, seen = harness.db, harness.services.broker, []
     changes = {
-        "claim": desk.claim,
+        "claim": harness.claim,
         "cancel": partial(cancel_job, db, OPERATOR),
         "delete": partial(delete_job, db, OPERATOR),
     }
@@ -70,7 +70,7 @@ async def test_a_job_is_read_as_it_stood_before_a_change_or_after_it(desk, chang
             seen.extend((await list_jobs(db, broker, JobFilter(), 0, 1, None)).items)
 
     for _ in range(ROUNDS):
-        job = await desk.submit()
+        job = await harness.submit()
         changing = asyncio.ensure_future(changes[change](job.id))
         await asyncio.gather(changing, watch(job, changing), browse(changing))
 
@@ -79,64 +79,64 @@ async def test_a_job_is_read_as_it_stood_before_a_change_or_after_it(desk, chang
     }
 
 
-async def test_cancel_and_finish_have_one_winner(desk):
+async def test_cancel_and_finish_have_one_winner(harness):
     for _ in range(ROUNDS):
-        claim = await desk.claim((await desk.submit()).id)
+        claim = await harness.claim((await harness.submit()).id)
 
-        errors = await race(cancel_job(desk.db, OPERATOR, claim.job.id), desk.finish(claim))
+        errors = await race(cancel_job(harness.db, OPERATOR, claim.job.id), harness.finish(claim))
 
-        assert ((await desk.job(claim.job.id)).status, errors) in [
+        assert ((await harness.job(claim.job.id)).status, errors) in [
             (Status.CANCELLED, [None, Superseded]),
             (Status.COMPLETED, [Refused, None]),
         ]
 
 
-async def test_two_reapers_and_a_late_finish_have_one_winner(desk):
+async def test_two_reapers_and_a_late_finish_have_one_winner(harness):
     for _ in range(ROUNDS):
-        claim = await desk.claim((await desk.submit()).id)
-        await desk.expire(claim)
+        claim = await harness.claim((await harness.submit()).id)
+        await harness.expire(claim)
 
-        errors = await race(desk.reap(claim), desk.finish(claim), desk.reap(claim))
+        errors = await race(harness.reap(claim), harness.finish(claim), harness.reap(claim))
 
         assert (errors.count(None), errors.count(Superseded)) == (1, 2)
 
 
 @pytest.mark.parametrize("commits", [True, False])
-async def test_a_claim_whose_commit_goes_unheard_is_kept_if_it_went_through(desk, commits):
+async def test_a_claim_whose_commit_goes_unheard_is_kept_if_it_went_through(harness, commits):
     class CutOff:
-        autocommit = desk.db.autocommit
+        autocommit = harness.db.autocommit
 
         @asynccontextmanager
         async def unit_of_work(self):
-            async with desk.db.unit_of_work() as work:
+            async with harness.db.unit_of_work() as work:
                 yield work
                 if not commits:
                     raise DatabaseUnavailable
             raise DatabaseUnavailable
 
-    job, found = await desk.submit(), None
+    job, found = await harness.submit(), None
 
     with suppress(DatabaseUnavailable):
-        found = await claim_from_job(CutOff(), desk.policy, IDLE, job.id)
+        found = await claim_from_job(CutOff(), harness.policy, IDLE, job.id)
 
     assert isinstance(found, Claim) is commits
-    assert isinstance(await desk.claim(job.id), Claim) is not commits
+    assert isinstance(await harness.claim(job.id), Claim) is not commits
 
 
-async def test_a_locked_task_costs_no_other_its_lease(desk):
-    locked, other = [await desk.claim((await desk.submit()).id) for _ in range(2)]
-    await desk.expire(other)
+async def test_a_locked_task_costs_no_other_its_lease(harness):
+    locked, other = [await harness.claim((await harness.submit()).id) for _ in range(2)]
+    await harness.expire(other)
     attempts = {locked.attempt_id, other.attempt_id}
 
-    async with desk.db.unit_of_work() as holder:
+    async with harness.db.unit_of_work() as holder:
         await holder.tasks.hold(locked.attempt_id)
-        async with desk.db.autocommit() as work:
+        async with harness.db.autocommit() as work:
             assert await work.tasks.renew(list(attempts), 15) == attempts
             assert await work.tasks.expired() == []
 
 
-async def test_cancelled_transactions_leak_no_connection_and_no_lock(desk, servers):
-    job, chance = await desk.submit(), random.Random(1)
+async def test_cancelled_transactions_leak_no_connection_and_no_lock(harness, servers):
+    job, chance = await harness.submit(), random.Random(1)
     async with connect(servers.database_url, size=2) as db:
 
         async def interrupted():
@@ -153,20 +153,20 @@ async def test_cancelled_transactions_leak_no_connection_and_no_lock(desk, serve
                 assert await work.jobs.lock(job.id)
 
 
-async def test_a_transaction_that_freezes_lets_go_of_its_job(desk, servers):
-    job = await desk.submit()
-    async with connect(servers.database_url, frozen_seconds=0.5) as db:
+async def test_a_transaction_that_freezes_lets_go_of_its_job(harness, servers):
+    job = await harness.submit()
+    async with connect(servers.database_url, idle_transaction_seconds=0.5) as db:
 
         async def freeze():
             async with db.unit_of_work() as work:
                 await work.jobs.lock(job.id)
-                assert isinstance(await desk.claim(job.id), Claim)
+                assert isinstance(await harness.claim(job.id), Claim)
 
         with pytest.raises(DatabaseUnavailable):
             await freeze()
 
 
 @pytest.mark.parametrize("code", ["deadlock_detected", "serialization_failure", "io_error"])
-async def test_an_error_that_is_worth_another_try_counts_as_an_outage(desk, code):
+async def test_an_error_that_is_worth_another_try_counts_as_an_outage(harness, code):
     with pytest.raises(DatabaseUnavailable):
-        await desk.sql(f"DO $$ BEGIN RAISE {code}; END $$")
+        await harness.sql(f"DO $$ BEGIN RAISE {code}; END $$")

@@ -13,14 +13,14 @@ WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' AND relname <> 'mi
 """
 
 
-async def test_the_declared_tables_are_the_migrated_ones(desk):
+async def test_the_declared_tables_are_the_migrated_ones(harness):
     declared = set()
     for _, table in inspect.getmembers(tables, inspect.isclass):
         for column in (
             table._meta.columns if issubclass(table, Table) and table is not Table else ()
         ):
-            ((kind,),) = await desk.sql("SELECT $1::text::regtype::text", column.column_type)
+            ((kind,),) = await harness.sql("SELECT $1::text::regtype::text", column.column_type)
             meta = column._meta
             declared.add((table._meta.tablename, meta.name, kind, meta.null, meta.primary_key))
 
-    assert declared == set(map(tuple, await desk.sql(_MIGRATED)))
+    assert declared == set(map(tuple, await harness.sql(_MIGRATED)))

@@ -2,8 +2,8 @@ from transcoder.domain.sources import SourceState
 from transcoder.postgres.engine import fetch_column
 
 
-async def test_a_renewal_keeps_an_upload_and_leaves_later_commits_durable(desk):
-    async with desk.db.autocommit() as work:
+async def test_a_renewal_keeps_an_upload_and_leaves_later_commits_durable(harness):
+    async with harness.db.autocommit() as work:
         renewed, lapsed = [
             await work.sources.add(SourceState.RECEIVING, owner_id=None, filename="a", expires_in=0)
             for _ in range(2)
@@ -15,8 +15,8 @@ async def test_a_renewal_keeps_an_upload_and_leaves_later_commits_durable(desk):
         assert await work.sources.take_expired(10) == [lapsed.id]
 
 
-async def test_a_renewal_does_not_wait_for_the_disk(desk):
-    async with desk.db.unit_of_work() as work:
+async def test_a_renewal_does_not_wait_for_the_disk(harness):
+    async with harness.db.unit_of_work() as work:
         source = await work.sources.add(
             SourceState.RECEIVING, owner_id=None, filename="a", expires_in=0
         )

@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 
 from tests.integration.storage.streams import chunks, joined, listed
-from tests.support import backstage, tus
+from tests.support import internals, tus
 from tests.support.web import refusal
 from transcoder.storage.backends import open_storage
 
@@ -49,12 +49,12 @@ def test_an_empty_bucket_in_place_of_the_store_gives_503(cluster, bucket, small_
 
 def test_a_restore_removes_nothing_from_the_bucket(cluster, bucket, small_clip):
     api = cluster.serve()
-    known, dump = keys(bucket), backstage.dump(cluster)
+    known, dump = keys(bucket), internals.dump(cluster)
     api.complete(api.submit(small_clip, jobType="echo"))
     everything = keys(bucket)
     api.stop()
-    with backstage.database_alone(cluster):
-        backstage.restore(cluster, dump)
+    with internals.database_alone(cluster):
+        internals.restore(cluster, dump)
 
     api = cluster.serve(0, stray_sweep_seconds=0.2)
 

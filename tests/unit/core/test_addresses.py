@@ -21,9 +21,9 @@ def within(networks):
     return st.one_of([st.ip_addresses(network=ip_network(each)) for each in networks.split()])
 
 
-def code_of(reach, url):
+def code_of(address_policy, url):
     try:
-        reach.check(url, "url", ALL_SCHEMES)
+        address_policy.check(url, "url", ALL_SCHEMES)
     except Refused as refusal:
         return refusal.code
     return None
@@ -69,10 +69,13 @@ def test_a_url_is_judged_by_its_scheme_host_and_prefix(url, code):
 
 
 def test_the_operator_can_open_private_addresses_but_not_buckets_with_them():
-    reach = AddressPolicy(allow_private_urls=True)
+    address_policy = AddressPolicy(allow_private_urls=True)
 
-    assert (code_of(reach, "http://localhost/"), reach.allows_address("127.0.0.1")) == (None, True)
-    assert code_of(reach, "s3://media/a") == "url_not_allowed"
+    assert (
+        code_of(address_policy, "http://localhost/"),
+        address_policy.allows_address("127.0.0.1"),
+    ) == (None, True)
+    assert code_of(address_policy, "s3://media/a") == "url_not_allowed"
 
 
 @given(st.sampled_from(["", "http://", "s3://", "https://[", "http://a:"]), st.text())

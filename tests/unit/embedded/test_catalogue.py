@@ -33,4 +33,4 @@ def ffmpeg(version, libavformat, flags="--enable-gpl --enable-libx264"):
 )
 def test_a_banner_tells_the_version_and_whether_it_will_do(name, banner, version, good):
     assert CATALOGUE[name].version_in(banner) == version
-    assert CATALOGUE[name].is_good_enough(banner) is good
+    assert CATALOGUE[name].meets_requirements(banner) is good

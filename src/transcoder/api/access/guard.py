@@ -41,7 +41,7 @@ async def guard(connection: Connection, route: BaseRouteHandler) -> None:
     else:
         await _require_local(api, connection, is_media=route.opt.get("is_media", False))
         caller = OPERATOR
-    if not caller.may(scope):
+    if not caller.has_scope(scope):
         raise Refused("forbidden", f"This key lacks the `{scope}` scope.")
     if caller.key is not None and scope is not Scope.WORKER:
         await _limit_rate(api, caller.key)
@@ -84,7 +84,7 @@ async def _require_local(api: Api, connection: Connection, *, is_media: bool) ->
     """A browser or a proxy on this machine can be made to call on a stranger's behalf."""
     headers, origins = connection.headers, api.settings.cors_origins
     origin = headers.get("origin")
-    is_invited = origin in origins or (is_media and "*" in origins)
+    is_allowed_origin = origin in origins or (is_media and "*" in origins)
     client, server = connection.scope["client"], connection.scope["server"]
     cause: str | None
     if client is None or server is None or not is_local_name(client[0]):
@@ -93,9 +93,9 @@ async def _require_local(api: Api, connection: Connection, *, is_media: bool) ->
         cause = "came through a proxy"
     elif not _is_local_url("//" + headers.get("host", "localhost")):
         cause = "names a foreign Host"
-    elif origin is not None and not is_invited and not _is_local_url(origin):
+    elif origin is not None and not is_allowed_origin and not _is_local_url(origin):
         cause = "has a foreign Origin"
-    elif (cause := await api.peers.objection(client, (server[0], server[1] or 0))) is None:
+    elif (cause := await api.peers.refusal_reason(client, (server[0], server[1] or 0))) is None:
         return
     raise Refused(
         "local_only",

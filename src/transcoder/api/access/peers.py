@@ -29,7 +29,7 @@ _PROXY = re.compile(
     r"|systemd-socket|docker-proxy|rootlessport|rootlesskit|slirp4netns|pasta"
     r"|cloudflared|ngrok|tailscaled|frpc|rathole|bore|chisel|tor|ssh(?!-))\b"
 )
-_MOST_CONNECTIONS = 4096
+_MAX_CONNECTIONS = 4096
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Peers:
         self._lookup = SingleFlight(self._identify)
         self._last_pid = 0
 
-    async def objection(self, client: Address, server: Address) -> str | None:
+    async def refusal_reason(self, client: Address, server: Address) -> str | None:
         """Why this connection is not the operator's own, in words that follow "this request"."""
         peer = await self._peer(client, server)
         if peer is None:
@@ -65,7 +65,7 @@ class Peers:
         peer = await self._lookup.get((_endpoint(*client), _endpoint(*server)))
         if peer is not None:
             self._known[client] = (client, peer)
-            if len(self._known) > _MOST_CONNECTIONS:
+            if len(self._known) > _MAX_CONNECTIONS:
                 del self._known[next(iter(self._known))]
         return peer
 

@@ -26,7 +26,7 @@ class Signer:
             raise Refused("link_expired", "This link has expired. Ask for a new one.")
         return base64.urlsafe_b64decode(subject + "==").decode()
 
-    def life_left(self, token: str) -> int:
+    def seconds_left(self, token: str) -> int:
         """For a token that `subject` has accepted."""
         return max(0, int(token.split(".")[1]) - math.ceil(time.time()))
 

@@ -12,19 +12,19 @@ from transcoder.domain.errors import Refused
 
 T = TypeVar("T")
 
-_DEEPEST_JSON = 64
+_MAX_JSON_DEPTH = 64
 _CONTAINERS = (dict, list)
 
 
 async def body_chunks(request: Request) -> AsyncIterator[bytes]:
     """Only silence is timed, so a slow sender is never cut off."""
-    patience = api_of(request).settings.upload_idle_seconds
+    timeout = api_of(request).settings.upload_idle_seconds
     while True:
         message: Any = None
-        with anyio.move_on_after(patience):
+        with anyio.move_on_after(timeout):
             message = await request.receive()
         if message is None:
-            raise Refused("request_timeout", f"No byte arrived for {patience:g} seconds.")
+            raise Refused("request_timeout", f"No byte arrived for {timeout:g} seconds.")
         if message["type"] != "http.request":
             raise Refused("request_aborted", "The connection closed before the request's end.")
         if message.get("body"):
@@ -51,7 +51,7 @@ async def json_body(request: Request, type: type[T]) -> T:
 
 
 def parse_json(text: bytes, what: str) -> Any:
-    too_deep = Refused("malformed_json", f"{what} is nested more than {_DEEPEST_JSON} deep.")
+    too_deep = Refused("malformed_json", f"{what} is nested more than {_MAX_JSON_DEPTH} deep.")
     try:
         value = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -59,7 +59,7 @@ def parse_json(text: bytes, what: str) -> Any:
     except RecursionError:
         raise too_deep from None
     level = [value]
-    for _ in range(_DEEPEST_JSON):
+    for _ in range(_MAX_JSON_DEPTH):
         level = [item for of in level if of and type(of) in _CONTAINERS for item in _items(of)]
     if any(type(item) in _CONTAINERS for item in level):
         raise too_deep

@@ -33,7 +33,7 @@ def logged(app: App) -> App:
         job = _JOB_ID.match(path)
         started = time.monotonic()
 
-        def answered(status: int) -> Mapping[str, str]:
+        def on_reply(status: int) -> Mapping[str, str]:
             is_routine = status < 400 and (method in ("GET", "HEAD") or "/storage" in path)
             logger.log(
                 "DEBUG" if is_routine else "INFO",
@@ -44,7 +44,7 @@ def logged(app: App) -> App:
             return {"X-Request-Id": request_id}
 
         with logger.contextualize(request=request_id, job=job and job[1]):
-            await app(scope, receive, adding_headers(send, answered))
+            await app(scope, receive, adding_headers(send, on_reply))
 
     return wrapped
 

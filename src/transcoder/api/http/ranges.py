@@ -20,7 +20,7 @@ _RANGE = re.compile(r"bytes=([0-9]{0,30})-([0-9]{0,30})", re.IGNORECASE)
 
 # A result may be HTML made from a user's text: it runs nothing, and loads only its own pictures.
 _POLICY = "default-src 'none'; img-src 'self'; media-src 'self'; style-src 'unsafe-inline'"
-_SAFETY = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": _POLICY}
+_SECURITY_HEADERS = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": _POLICY}
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ async def serve_body(
 ) -> Stream:
     size = body.size
     etag = f'"{body.digest}"'
-    headers = {**_SAFETY, **headers, "ETag": etag, "Accept-Ranges": "bytes"}
-    if _names(request.headers.get("if-none-match", ""), etag):
-        return Stream(_nothing(), status_code=304, media_type=content_type, headers=headers)
+    headers = {**_SECURITY_HEADERS, **headers, "ETag": etag, "Accept-Ranges": "bytes"}
+    if _matches_etag(request.headers.get("if-none-match", ""), etag):
+        return Stream(_empty(), status_code=304, media_type=content_type, headers=headers)
 
     status, start, end = 200, 0, size
     if request.headers.get("if-range", etag) == etag and (
@@ -58,7 +58,7 @@ async def serve_body(
         status, (start, end) = 206, wanted
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
     headers["Content-Length"] = str(end - start)
-    chunks = _nothing() if request.method == "HEAD" else await _primed(body, start, end)
+    chunks = _empty() if request.method == "HEAD" else await _prefetched(body, start, end)
     return Stream(chunks, status_code=status, media_type=content_type, headers=headers)
 
 
@@ -108,7 +108,7 @@ async def read(
             yield chunk
 
 
-async def _primed(body: Body, start: int, end: int) -> AsyncGenerator[bytes]:
+async def _prefetched(body: Body, start: int, end: int) -> AsyncGenerator[bytes]:
     """Reads the first chunk now, while an error can still become a status."""
 
     async def whole() -> AsyncGenerator[bytes]:
@@ -119,9 +119,9 @@ async def _primed(body: Body, start: int, end: int) -> AsyncGenerator[bytes]:
             async for chunk in chunks:
                 yield chunk
 
-    primed = whole()
-    await anext(primed)
-    return primed
+    stream = whole()
+    await anext(stream)
+    return stream
 
 
 def attachment(name: str) -> str:
@@ -129,9 +129,9 @@ def attachment(name: str) -> str:
     return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"
 
 
-def _names(header: str, etag: str) -> bool:
+def _matches_etag(header: str, etag: str) -> bool:
     return any(tag.strip().removeprefix("W/") in (etag, "*") for tag in header.split(","))
 
 
-async def _nothing() -> AsyncGenerator[bytes]:
+async def _empty() -> AsyncGenerator[bytes]:
     yield b""

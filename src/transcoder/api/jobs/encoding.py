@@ -10,7 +10,7 @@ from transcoder.api.http.envelope import ok
 from transcoder.api.lookups import Lookups
 from transcoder.app.jobs.views import JobView
 from transcoder.concurrency.backoff import retry_outages
-from transcoder.domain.documents import JobDocument, Page
+from transcoder.documents import JobDocument, Page
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import JobContent
 

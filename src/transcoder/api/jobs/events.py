@@ -75,8 +75,8 @@ async def _changes(api: Api, caller: Caller, job_id: UUID | None) -> AsyncGenera
         next_ping = anyio.current_time() + _PING_SECONDS
         while not (api.feed.is_closed or watcher.is_revoked):
             await watcher.wake.wait()  # No timer of its own: the feed wakes it every few seconds.
-            news, watcher.news, watcher.wake = watcher.news, {}, anyio.Event()
-            for change in news.items():
+            pending, watcher.pending, watcher.wake = watcher.pending, {}, anyio.Event()
+            for change in pending.items():
                 yield change
             if anyio.current_time() >= next_ping:
                 next_ping = anyio.current_time() + _PING_SECONDS

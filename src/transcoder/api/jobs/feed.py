@@ -10,12 +10,12 @@ import anyio
 from transcoder.api.lookups import Lookups
 from transcoder.app.jobs.views import JobView
 from transcoder.broker.broker import Broker
-from transcoder.concurrency.backoff import surviving
+from transcoder.concurrency.backoff import log_errors
 from transcoder.domain.access import Caller
 
 _PAUSE_SECONDS = 0.05
 _REREAD_SECONDS = 2  # Pub/sub can drop a message, even a job's last.
-_MOST_NEWS = 1000  # Jobs whose changes are kept for a reader that has stalled.
+_MAX_PENDING = 1000  # Jobs whose changes are kept for a reader that has stalled.
 
 
 @dataclass(eq=False)
@@ -23,15 +23,15 @@ class Watcher:
     job_id: UUID | None  # None watches every job that the caller may see.
     caller: Caller
     # The newest state of each job, None if it was deleted. A slow reader skips the older ones.
-    news: dict[UUID, JobView | None] = field(default_factory=dict)
+    pending: dict[UUID, JobView | None] = field(default_factory=dict)
     wake: anyio.Event = field(default_factory=anyio.Event)
     is_revoked: bool = False
 
-    def tell(self, job_id: UUID, job: JobView | None) -> None:
+    def push(self, job_id: UUID, job: JobView | None) -> None:
         if not self.is_revoked:
-            self.news[job_id] = job
-            if len(self.news) > _MOST_NEWS:
-                del self.news[next(iter(self.news))]
+            self.pending[job_id] = job
+            if len(self.pending) > _MAX_PENDING:
+                del self.pending[next(iter(self.pending))]
             self.wake.set()
 
 
@@ -50,7 +50,7 @@ class Feed:
         watcher = Watcher(job_id, caller)
         self._watchers.setdefault(job_id, set()).add(watcher)
         if job_id is not None:
-            self._hear(job_id)
+            self._mark_changed(job_id)
         try:
             yield watcher
         finally:
@@ -61,20 +61,20 @@ class Feed:
     def close(self) -> None:
         """Open streams would hold up the server's shutdown."""
         self.is_closed = True
-        self._wake_everyone()
+        self._wake_all()
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._broker.follow_changes, self._hear)
+            tasks.start_soon(self._broker.follow_changes, self._mark_changed)
             tasks.start_soon(self._reread)
             while True:
                 await self._has_changes.wait()
                 changed, self._changed, self._has_changes = self._changed, set(), anyio.Event()
-                with surviving("Could not read the changed jobs"):
-                    await self._spread(changed)
+                with log_errors("Could not read the changed jobs"):
+                    await self._dispatch(changed)
                 await anyio.sleep(_PAUSE_SECONDS)
 
-    def _hear(self, job_id: UUID) -> None:
+    def _mark_changed(self, job_id: UUID) -> None:
         if job_id in self._watchers or None in self._watchers:
             self._changed.add(job_id)
             self._has_changes.set()
@@ -83,24 +83,24 @@ class Feed:
         while True:
             await anyio.sleep(_REREAD_SECONDS)
             for job_id in filter(None, self._watchers):
-                self._hear(job_id)
-            self._wake_everyone()  # For their pings.
+                self._mark_changed(job_id)
+            self._wake_all()  # For their pings.
 
-    async def _spread(self, job_ids: set[UUID]) -> None:
+    async def _dispatch(self, job_ids: set[UUID]) -> None:
         found = await self._lookups.read_jobs(list(job_ids))
-        revoked = await self._revoked_among({watcher.caller.id for watcher in self._everyone()})
-        for watcher in self._everyone():
+        revoked = await self._revoked_among({watcher.caller.id for watcher in self._all_watchers()})
+        for watcher in self._all_watchers():
             if watcher.caller.id in revoked:
                 watcher.is_revoked = True
                 watcher.wake.set()
         for view in found.values():
             for watcher in self._watchers_of(view.job.id):
-                if watcher.caller.sees(view.job.owner_id):
-                    watcher.tell(view.job.id, view)
+                if watcher.caller.can_see(view.job.owner_id):
+                    watcher.push(view.job.id, view)
         for job_id in job_ids - found.keys():
             for watcher in self._watchers_of(job_id):
-                if watcher.job_id or watcher.caller.confined_to is None:
-                    watcher.tell(job_id, None)
+                if watcher.job_id or watcher.caller.owner_filter is None:
+                    watcher.push(job_id, None)
 
     async def _revoked_among(self, caller_ids: set[UUID | None]) -> set[UUID | None]:
         """None is the operator. If it came with no key, the first key ends its access."""
@@ -112,11 +112,11 @@ class Feed:
             revoked.add(None)
         return revoked
 
-    def _wake_everyone(self) -> None:
-        for watcher in self._everyone():
+    def _wake_all(self) -> None:
+        for watcher in self._all_watchers():
             watcher.wake.set()
 
-    def _everyone(self) -> list[Watcher]:
+    def _all_watchers(self) -> list[Watcher]:
         return [watcher for watchers in self._watchers.values() for watcher in watchers]
 
     def _watchers_of(self, job_id: UUID) -> set[Watcher]:

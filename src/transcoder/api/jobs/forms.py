@@ -18,7 +18,7 @@ from transcoder.api.http.bodies import (
 )
 from transcoder.api.state import Request, api_of
 from transcoder.app.uploads.disk_space import require_disk_space
-from transcoder.app.uploads.receive import Reception, Upload
+from transcoder.app.uploads.receive import Upload, UploadReceiver
 from transcoder.domain.errors import Refused
 from transcoder.domain.filenames import display_name
 from transcoder.domain.submissions import Submission
@@ -33,7 +33,7 @@ _ENCODED_FILENAME = re.compile(r";\s*filename\*=utf-8'[\w-]*'([^;\s]+)\s*(?:;|$)
 Event: TypeAlias = MultipartSegment | bytes | None
 
 
-async def read_form(request: Request, reception: Reception) -> tuple[Submission, Upload | None]:
+async def read_form(request: Request, receiver: UploadReceiver) -> tuple[Submission, Upload | None]:
     api = api_of(request)
     limit, text_limit = api.settings.max_upload_bytes, api.settings.max_json_bytes
     declared = request.content_length or 0
@@ -53,7 +53,7 @@ async def read_form(request: Request, reception: Reception) -> tuple[Submission,
                 if (filename := _filename(part)) is None:
                     raise Refused("invalid_request", "`file` is text. With curl: -F file=@PATH.")
                 content = _content(events, limit, input_too_large(limit))
-                upload = await reception.receive(request.user.id, display_name(filename), content)
+                upload = await receiver.receive(request.user.id, display_name(filename), content)
                 if not upload.received.file.bytes:
                     raise Refused("empty_file", "The `file` is empty.")
             else:
@@ -78,14 +78,16 @@ async def _events(request: Request) -> AsyncGenerator[Event]:
         raise Refused("malformed_form", f"The multipart form is malformed: {error}.") from None
 
 
-async def _content(events: AsyncIterator[Event], limit: int, past: Refused) -> AsyncIterator[bytes]:
+async def _content(
+    events: AsyncIterator[Event], limit: int, error: Refused
+) -> AsyncIterator[bytes]:
     async for chunk in events:
         if chunk is None:
             return
         assert not isinstance(chunk, MultipartSegment)
         limit -= len(chunk)
         if limit < 0:
-            raise past
+            raise error
         yield chunk
 
 

@@ -16,7 +16,7 @@ from transcoder.api.http.errors import errors
 from transcoder.api.jobs.encoding import page_chunks
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.jobs import actions, views
-from transcoder.domain.documents import AttemptDocument, JobDocument, Page, attempt_document
+from transcoder.documents import AttemptDocument, JobDocument, Page, attempt_document
 from transcoder.domain.jobs import JobFilter, Status
 from transcoder.domain.submissions import NO_NUL, Name
 
@@ -94,7 +94,7 @@ async def _page(
         job_type=job_type,
         external_id=external_id,
         failure_code=failure_code,
-        owner_id=request.user.confined_to,
+        owner_id=request.user.owner_filter,
     )
     before = None if cursor is None else int(cursor)
     found = await views.list_jobs(services.db, services.broker, filter, page, size, before)
@@ -143,7 +143,7 @@ async def cancel_job(request: Request, id: JobId) -> Envelope[JobDocument]:
     services = services_of(request)
     content = await actions.job_content(services.db, request.user, id)
     job = await actions.cancel_job(services.db, request.user, id)
-    return ok(await views.describe_quietly(services.db, services.broker, job, content))
+    return ok(await views.describe_after_commit(services.db, services.broker, job, content))
 
 
 @post("/api/jobs/{id:str}/retry", status_code=200, opt=SUBMIT, responses=errors(404, 409))
@@ -152,7 +152,7 @@ async def retry_job(request: Request, id: JobId) -> Envelope[JobDocument]:
     services = services_of(request)
     content = await actions.job_content(services.db, request.user, id)
     job = await actions.retry_job(services.db, request.user, id)
-    return ok(await views.describe_quietly(services.db, services.broker, job, content))
+    return ok(await views.describe_after_commit(services.db, services.broker, job, content))
 
 
 @get("/api/jobs/{id:str}/attempts", opt=READ, responses=errors(404))

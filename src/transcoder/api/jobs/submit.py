@@ -15,9 +15,9 @@ from transcoder.api.jobs.forms import read_form
 from transcoder.api.state import Request, services_of
 from transcoder.app.jobs.actions import require_queue_capacity
 from transcoder.app.jobs.submit import Accepted, submit_job
-from transcoder.app.jobs.views import describe_quietly
-from transcoder.app.uploads.receive import Reception
-from transcoder.domain.documents import JobDocument
+from transcoder.app.jobs.views import describe_after_commit
+from transcoder.app.uploads.receive import UploadReceiver
+from transcoder.documents import JobDocument
 from transcoder.domain.errors import Refused
 from transcoder.domain.submissions import Submission
 
@@ -57,7 +57,7 @@ async def create_job(
         headers["Idempotent-Replayed"] = "true"
     else:
         logger.bind(job=str(job.id)).info("Accepted a job of type {}", job.job_type)
-    document = await describe_quietly(services.db, services.broker, job, accepted.content)
+    document = await describe_after_commit(services.db, services.broker, job, accepted.content)
     return Response(ok(document, 201), headers=headers)
 
 
@@ -66,15 +66,15 @@ async def _from_form(request: Request, idempotency_key: str | None) -> Accepted:
     if idempotency_key is None:  # Refuse before the file is sent. A replay needs no room.
         async with services.db.autocommit() as work:
             await require_queue_capacity(work, request.user)
-    reception = Reception(services.db, services.storage, 2 * services.policy.lease_seconds)
+    receiver = UploadReceiver(services.db, services.storage, 2 * services.policy.lease_seconds)
     accepted = None
     try:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(reception.keep_alive)
-            submission, upload = await read_form(request, reception)
+            tasks.start_soon(receiver.keep_alive)
+            submission, upload = await read_form(request, receiver)
             tasks.cancel_scope.cancel()
         accepted = await submit_job(services, request.user, submission, upload, idempotency_key)
         return accepted
     finally:
         if accepted is None or accepted.is_replay:
-            await reception.discard_if_unused()
+            await receiver.discard_if_unused()

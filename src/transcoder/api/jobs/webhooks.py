@@ -13,7 +13,7 @@ from transcoder.api.http.errors import errors
 from transcoder.api.jobs.routes import JobId
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.jobs.actions import find_job
-from transcoder.domain.documents import DeliveryDocument, delivery_document
+from transcoder.documents import DeliveryDocument, delivery_document
 from transcoder.domain.errors import Refused
 
 

@@ -51,4 +51,4 @@ def _document(routers: Sequence[Router], types: JobTypes) -> Json:
                 complete_operation(operation, method, handler, schemas)
     document["webhooks"] = {"jobEvent": {"post": webhook_operation(schemas)}}
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    return schemas.tidy(document)
+    return schemas.inline_generics(document)

@@ -5,11 +5,11 @@ from litestar.handlers import HTTPRouteHandler
 from transcoder.api.http.envelope import camel
 from transcoder.api.openapi.schemas import Json, Schemas
 from transcoder.api.uploads import tus
-from transcoder.domain.documents import WebhookEvent
+from transcoder.documents import WebhookEvent
 from transcoder.domain.submissions import Submission
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
-_AN_ID = "550e8400-e29b-41d4-a716-446655440000"
+_EXAMPLE_ID = "550e8400-e29b-41d4-a716-446655440000"
 
 _SUBMISSIONS = {
     "A stream from a URL": {
@@ -19,13 +19,13 @@ _SUBMISSIONS = {
     },
     "An edit of an upload": {
         "payload": {
-            "input": {"uploadId": _AN_ID},
+            "input": {"uploadId": _EXAMPLE_ID},
             "trim": {"start": 5, "end": 65},
             "outputs": [{"kind": "video", "resolution": 1080}, {"kind": "poster", "at": 12}],
         }
     },
     "The sound of another job's source": {
-        "payload": {"input": {"jobId": _AN_ID}, "preset": "audio"}
+        "payload": {"input": {"jobId": _EXAMPLE_ID}, "preset": "audio"}
     },
 }
 
@@ -119,12 +119,12 @@ def _describe_file(operation: Json) -> None:
 
 
 def _describe_tus(operation: Json, success: Json, step: str) -> None:
-    sent, answered = _TUS[step]
+    sent, on_reply = _TUS[step]
     operation.setdefault("parameters", []).extend([_TUS_VERSION, *sent])
     if step in ("create", "resume"):
         operation["requestBody"] = {"content": {tus.BYTES: _BINARY}}
     success.pop("content", None)
     success["headers"] = {
         header["name"]: {key: header[key] for key in ("description", "required", "schema")}
-        for header in answered
+        for header in on_reply
     }

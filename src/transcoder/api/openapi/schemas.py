@@ -72,7 +72,7 @@ class Schemas:
         properties = extra | fields | texts
         return {"type": "object", "properties": properties, "additionalProperties": False}
 
-    def tidy(self, document: Json) -> Json:
+    def inline_generics(self, document: Json) -> Json:
         generics = {
             _NAMED + name: self._named.pop(name)
             for name in list(self._named)
@@ -88,8 +88,8 @@ class Schemas:
                 return inlined({k: v for k, v in generics[reference].items() if k != "title"})
             return {key: inlined(value) for key, value in node.items()}
 
-        tidied: Json = inlined(document)
-        return tidied
+        result: Json = inlined(document)
+        return result
 
     def _payload(self, name: str, types: JobTypes) -> Json:
         """Its definitions take the type's name as a prefix, so that plug-ins cannot clash."""

@@ -16,7 +16,7 @@ from transcoder.domain.workers import Worker
 async def list_workers(request: Request) -> Envelope[list[Worker]]:
     """List the workers heard from in the last 35 seconds. Only admins see their running tasks."""
     workers = await services_of(request).broker.heartbeats.alive()
-    if request.user.confined_to is not None:
+    if request.user.owner_filter is not None:
         workers = [msgspec.structs.replace(worker, running=[]) for worker in workers]
     return ok(workers)
 

@@ -18,7 +18,7 @@ from transcoder.app.services import Services
 from transcoder.domain.errors import Unavailable
 from transcoder.storage.marker import is_our_store
 
-_PATIENCE_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 
 State = Literal["ok", "down"]
 Check = Callable[[], Awaitable[bool]]
@@ -44,7 +44,7 @@ def health_route(
         if lookups is not None:
             await lookups.any_key_exists()  # Its connections can be refused while the rest last.
         async with services.db.autocommit() as work:
-            return bool(await work.facts.server_started_at())
+            return bool(await work.metadata.server_started_at())
 
     async def has_redis() -> bool:
         await services.broker.ping()
@@ -86,7 +86,7 @@ async def _states(*checks: Check) -> list[State]:
             if await checks[index]():
                 states[index] = "ok"
 
-    with anyio.move_on_after(_PATIENCE_SECONDS):
+    with anyio.move_on_after(_TIMEOUT_SECONDS):
         async with anyio.create_task_group() as tasks:
             for index in range(len(checks)):
                 tasks.start_soon(run, index)

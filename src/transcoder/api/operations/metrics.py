@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from transcoder.api.access.guard import READ
 from transcoder.api.http.errors import errors
 from transcoder.api.state import Request, api_of, services_of
-from transcoder.domain import metrics as measures
+from transcoder.domain import metrics as definitions
 from transcoder.domain.errors import Unavailable
 from transcoder.domain.jobs import Priority
 from transcoder.domain.workers import Worker
@@ -54,7 +54,7 @@ async def get_metrics(request: Request) -> Response[str]:
     return Response(generate_latest(_Snapshot(metrics)).decode(), media_type=_TEXT)
 
 
-def _backlog(backlog: measures.Backlog, types: Sequence[str]) -> Iterator[Metric]:
+def _backlog(backlog: definitions.Backlog, types: Sequence[str]) -> Iterator[Metric]:
     statuses = ("QUEUED", "PROCESSING", "DEAD_LETTER")
     jobs = {(status, name): 0 for status in statuses for name in types}
     jobs |= {(status, name): count for status, name, count in backlog.jobs}
@@ -78,13 +78,13 @@ def _workers(workers: Sequence[Worker]) -> Iterator[Metric]:
     yield _gauge("slots", "Task slots.", ["state"], {("busy",): busy, ("idle",): idle})
 
 
-def _counted(counts: Mapping[measures.Series, float]) -> Iterator[Metric]:
-    for measure in measures.ALL:
+def _counted(counts: Mapping[definitions.Series, float]) -> Iterator[Metric]:
+    for measure in definitions.ALL:
         by_labels: dict[tuple[str, ...], dict[str, float]] = {}
         for (name, number, *labels), value in sorted(counts.items()):
             if name == measure.name:
                 by_labels.setdefault(tuple(labels), {})[number] = value
-        if isinstance(measure, measures.Counter):
+        if isinstance(measure, definitions.Counter):
             counter = CounterMetricFamily(measure.name, measure.help, labels=measure.labels)
             for values, numbers in by_labels.items():
                 counter.add_metric(values, numbers["total"])

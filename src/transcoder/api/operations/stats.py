@@ -23,7 +23,7 @@ Minutes = Annotated[
 async def get_stats(request: Request, minutes: Minutes = 60) -> Envelope[Stats]:
     """Count your jobs by status, over time in 60 steps, and the dead letters by cause."""
     refuse_unknown_parameters(request, ["minutes"])
-    owner_id = request.user.confined_to
+    owner_id = request.user.owner_filter
     async with services_of(request).db.autocommit() as work:
         counts = []
         for status in Status:

@@ -62,7 +62,7 @@ async def download(request: Request, id: JobId) -> Stream:
     """Download a completed job's first output."""
     job, file = await published_file(services_of(request).db, request.user, id, None)
     name = _stem(job) + PurePosixPath(file.path).suffix
-    return await serve(request, file.content, file.content_type, _saved_as(name))
+    return await serve(request, file.content, file.content_type, _download_headers(name))
 
 
 @result_route("/api/jobs/{id:str}/download/zip", FILES)
@@ -75,10 +75,12 @@ async def serve_zip(request: Request, caller: Caller, job_id: UUID) -> Stream:
     services = services_of(request)
     job = await completed_job(services.db, caller, job_id)
     body = await archive_of(services, job)
-    return await serve_body(request, body, "application/zip", _saved_as(f"{_stem(job)}.zip"))
+    return await serve_body(
+        request, body, "application/zip", _download_headers(f"{_stem(job)}.zip")
+    )
 
 
-def _saved_as(name: str) -> dict[str, str]:
+def _download_headers(name: str) -> dict[str, str]:
     return {"Content-Disposition": attachment(name), "Cache-Control": "private, no-cache"}
 
 

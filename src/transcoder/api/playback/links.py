@@ -17,8 +17,8 @@ from transcoder.api.jobs.routes import JobId
 from transcoder.api.playback.downloads import FilePath, result_route, serve_published, serve_zip
 from transcoder.api.state import Request, api_of
 from transcoder.app.jobs.actions import find_job
+from transcoder.documents import Link
 from transcoder.domain.access import OPERATOR
-from transcoder.domain.documents import Link
 from transcoder.domain.submissions import Seconds
 
 _FILES, _ZIP = "job files", "job zip"  # Apart, since the ZIP also shows the job's metadata.
@@ -49,7 +49,9 @@ async def get_linked_file(request: Request, token: FromPath[str], path: FilePath
     signer = api_of(request).signer
     job_id = UUID(signer.subject(_FILES, token))
     # A CDN may keep a segment, though not past the link's end.
-    return await serve_published(request, OPERATOR, job_id, path, "public", signer.life_left(token))
+    return await serve_published(
+        request, OPERATOR, job_id, path, "public", signer.seconds_left(token)
+    )
 
 
 @result_route("/api/links/{token:str}", OPEN)

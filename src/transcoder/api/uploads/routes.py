@@ -17,8 +17,8 @@ from transcoder.api.http.errors import errors
 from transcoder.api.http.urls import expiry, public_url
 from transcoder.api.state import Request, api_of
 from transcoder.api.uploads import tus
+from transcoder.documents import UploadUrl
 from transcoder.domain.access import OPERATOR, Caller
-from transcoder.domain.documents import UploadUrl
 from transcoder.domain.errors import Refused
 from transcoder.domain.submissions import Seconds
 
@@ -102,14 +102,14 @@ async def mint_upload_url(request: Request) -> Envelope[UploadUrl]:
 )
 async def describe_minted_upload(request: Request, token: FromPath[str]) -> Response[None]:
     """Show the tus version, extensions and this URL's size limit."""
-    grant, _ = await _redeem(request, _CREATE, token)
+    grant, _ = await _verify_grant(request, _CREATE, token)
     return tus.capabilities(grant.max_bytes)
 
 
 @post("/api/upload-urls/{token:str}", opt=OPEN | {"tus": "create"}, responses=_CREATE_ERRORS)
 async def create_minted_upload(request: Request, token: FromPath[str]) -> Response[None]:
     """Begin the one upload that a minted URL allows."""
-    grant, caller = await _redeem(request, _CREATE, token)
+    grant, caller = await _verify_grant(request, _CREATE, token)
     # An upload that has begun may outlive its URL. It has an expiry of its own.
     expires = int(time.time()) + api_of(request).settings.max_link_seconds
     location = f"{_signed_url(request, _RESUME, grant, expires)}/{grant.upload_id}"
@@ -124,7 +124,7 @@ async def inspect_minted_upload(
     request: Request, token: FromPath[str], id: UploadId
 ) -> Response[None]:
     """Show how much of an upload is safely stored."""
-    return await tus.inspect(request, await _bearer(request, token, id), id)
+    return await tus.inspect(request, await _granted_caller(request, token, id), id)
 
 
 @patch(_MINTED, status_code=204, opt=OPEN | {"tus": "resume"}, responses=_RESUME_ERRORS)
@@ -132,7 +132,7 @@ async def resume_minted_upload(
     request: Request, token: FromPath[str], id: UploadId
 ) -> Response[None]:
     """Add bytes to an upload, at its offset."""
-    return await tus.resume(request, await _bearer(request, token, id), id)
+    return await tus.resume(request, await _granted_caller(request, token, id), id)
 
 
 @delete(_MINTED, opt=OPEN | {"tus": "end"}, responses=errors(404, 409, 412))
@@ -140,7 +140,7 @@ async def terminate_minted_upload(
     request: Request, token: FromPath[str], id: UploadId
 ) -> Response[None]:
     """Remove an upload that no job uses."""
-    return await tus.terminate(request, await _bearer(request, token, id), id)
+    return await tus.terminate(request, await _granted_caller(request, token, id), id)
 
 
 def _signed_url(request: Request, purpose: str, grant: _Grant, expires: int) -> str:
@@ -148,7 +148,7 @@ def _signed_url(request: Request, purpose: str, grant: _Grant, expires: int) -> 
     return public_url(request, f"/api/upload-urls/{token}")
 
 
-async def _redeem(request: Request, purpose: str, token: str) -> tuple[_Grant, Caller]:
+async def _verify_grant(request: Request, purpose: str, token: str) -> tuple[_Grant, Caller]:
     """The URL acts for the key that minted it, for as long as that key stands."""
     api = api_of(request)
     grant = msgspec.json.decode(api.signer.subject(purpose, token), type=_Grant)
@@ -161,8 +161,8 @@ async def _redeem(request: Request, purpose: str, token: str) -> tuple[_Grant, C
     return grant, Caller(key)
 
 
-async def _bearer(request: Request, token: str, upload_id: UUID) -> Caller:
-    grant, caller = await _redeem(request, _RESUME, token)
+async def _granted_caller(request: Request, token: str, upload_id: UUID) -> Caller:
+    grant, caller = await _verify_grant(request, _RESUME, token)
     if grant.upload_id != upload_id:
         raise Refused("invalid_link", "This URL is for another upload.")
     return caller

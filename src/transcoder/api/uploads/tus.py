@@ -21,7 +21,7 @@ VERSION = "1.0.0"
 
 BYTES = "application/offset+octet-stream"
 _ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
-_LONGEST_METADATA = 16_384
+_MAX_METADATA_BYTES = 16_384
 
 
 def capabilities(max_bytes: int) -> Response[None]:
@@ -89,8 +89,8 @@ async def terminate(request: Request, caller: Caller, upload_id: UUID) -> Respon
 
 
 def parse_metadata(header: str) -> dict[str, bytes]:
-    if len(header) > _LONGEST_METADATA:
-        raise Refused("invalid_request", f"Upload-Metadata is past {_LONGEST_METADATA} bytes.")
+    if len(header) > _MAX_METADATA_BYTES:
+        raise Refused("invalid_request", f"Upload-Metadata is past {_MAX_METADATA_BYTES} bytes.")
     pairs = {}
     for pair in header.split(",") if header.strip() else ():
         key, _, value = pair.strip().partition(" ")

@@ -5,16 +5,16 @@ from uuid import UUID
 from transcoder.app.jobs.final_states import discard_work, stop_job
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
-from transcoder.domain.events import Place
+from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Job, JobContent, JobFilter, Status
 from transcoder.postgres.database import Database, UnitOfWork
 
 # These say that recorded work cannot be trusted, so a retry does it again.
-_SPOILT_BY = {"output_invalid", "file_missing"}
+_INVALIDATES_PARTS = {"output_invalid", "file_missing"}
 
 
 async def find_job(work: UnitOfWork, caller: Caller, job_id: UUID) -> Job:
-    return _seen_by(caller, job_id, await work.jobs.get(job_id))
+    return _require_visible(caller, job_id, await work.jobs.get(job_id))
 
 
 def job_not_found(job_id: UUID) -> Refused:
@@ -52,7 +52,7 @@ async def retry_job(db: Database, caller: Caller, job_id: UUID) -> Job:
 
 async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | None) -> int:
     dead = JobFilter(
-        status=Status.DEAD_LETTER, failure_code=failure_code, owner_id=caller.confined_to
+        status=Status.DEAD_LETTER, failure_code=failure_code, owner_id=caller.owner_filter
     )
     job_ids: list[UUID] = []
     before = None
@@ -66,7 +66,7 @@ async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | N
             job = await work.jobs.lock(job_id)
             if not await _has_queue_capacity(work, caller):
                 break
-            if job and job.status is Status.DEAD_LETTER and await _has_its_input(work, job):
+            if job and job.status is Status.DEAD_LETTER and await _has_source(work, job):
                 await _reopen(work, job)
                 retried += 1
     return retried
@@ -89,16 +89,16 @@ async def mark_for_removal(work: UnitOfWork, job: Job) -> None:
 
 
 async def _reopen(work: UnitOfWork, job: Job) -> Job:
-    if not await _has_its_input(work, job):
+    if not await _has_source(work, job):
         raise Refused("source_removed", "The job's input has been removed. Upload it again.")
-    keep_plan = job.status is Status.DEAD_LETTER and job.failure_code not in _SPOILT_BY
+    keep_plan = job.status is Status.DEAD_LETTER and job.failure_code not in _INVALIDATES_PARTS
     if not keep_plan:
         await discard_work(work, job)
         await work.tasks.forget_plan(job.id, None)
     job = await work.jobs.reopen(job.id, keep_plan=keep_plan)
     await work.tasks.reopen(job.id)
     await work.tasks.release_stage(job.id)
-    work.events.enqueue(job, Place.BACK)
+    work.events.enqueue(job, QueuePosition.BACK)
     return job
 
 
@@ -109,7 +109,7 @@ async def _has_queue_capacity(work: UnitOfWork, caller: Caller) -> bool:
     return await work.jobs.count_unfinished(caller.key.id) < limit
 
 
-async def _has_its_input(work: UnitOfWork, job: Job) -> bool:
+async def _has_source(work: UnitOfWork, job: Job) -> bool:
     if job.source_id is None:
         return True
     source = await work.sources.lock(job.source_id)
@@ -117,10 +117,10 @@ async def _has_its_input(work: UnitOfWork, job: Job) -> bool:
 
 
 async def _lock(work: UnitOfWork, caller: Caller, job_id: UUID) -> Job:
-    return _seen_by(caller, job_id, await work.jobs.lock(job_id))
+    return _require_visible(caller, job_id, await work.jobs.lock(job_id))
 
 
-def _seen_by(caller: Caller, job_id: UUID, job: Job | None) -> Job:
-    if job is None or not caller.sees(job.owner_id):
+def _require_visible(caller: Caller, job_id: UUID, job: Job | None) -> Job:
+    if job is None or not caller.can_see(job.owner_id):
         raise job_not_found(job_id)
     return job

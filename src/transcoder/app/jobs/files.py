@@ -6,8 +6,8 @@ import msgspec
 from msgspec import Struct
 
 from transcoder.app.jobs.actions import find_job, job_not_found
+from transcoder.documents import job_document
 from transcoder.domain.access import Caller
-from transcoder.domain.documents import job_document
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import Job, Status
 from transcoder.domain.storage_keys import is_key

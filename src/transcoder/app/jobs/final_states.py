@@ -33,7 +33,7 @@ async def stop_job(
 
 async def halt_tasks(work: UnitOfWork, job: Job) -> None:
     for _ in range(await work.attempts.cancel_running(job.id)):
-        work.events.stops_work = True
+        work.events.cancels_attempts = True
         work.events.counts += metrics.ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.CANCELLED)
     await work.tasks.stop_unfinished(job.id)
 

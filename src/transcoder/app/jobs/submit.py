@@ -16,7 +16,7 @@ from transcoder.app.uploads.resumable import find_upload
 from transcoder.domain.access import Caller
 from transcoder.domain.addresses import name_in
 from transcoder.domain.errors import FileMissing, Refused
-from transcoder.domain.events import Place
+from transcoder.domain.events import QueuePosition
 from transcoder.domain.filenames import display_name
 from transcoder.domain.inputs import Input
 from transcoder.domain.jobs import Job, JobContent, NewJob
@@ -47,17 +47,17 @@ async def submit_job(
     job_type = _job_type(services.types, submission.job_type)
     named = _named_input(job_type, submission.payload, has_file=upload is not None)
     if named.url is not None:
-        services.reach.check(named.url, "payload.input.url", ("http", "https", "s3"))
+        services.address_policy.check(named.url, "payload.input.url", ("http", "https", "s3"))
         _refuse_own_file(services.bucket_folder, named.url)
     if submission.webhook_url is not None:
-        services.reach.check(submission.webhook_url, "webhookUrl")
+        services.address_policy.check(submission.webhook_url, "webhookUrl")
     new = _new_job(job_type, caller, submission, named)
     if idempotency_key is not None:
         fingerprint = _fingerprint(submission, upload)
         new = msgspec.structs.replace(new, idempotency_key=idempotency_key, fingerprint=fingerprint)
 
     async with services.db.unit_of_work() as work:
-        if earlier := await _made_earlier(work, new):
+        if earlier := await _find_replay(work, new):
             return Accepted(earlier, await work.jobs.content(earlier.id), is_replay=True)
         if named.url is not None:
             await require_disk_space(services, 0)
@@ -68,7 +68,7 @@ async def submit_job(
         job = await work.jobs.add(new, source)
         await work.tasks.add(job.id, _first_steps(new, source))
         await work.tasks.release_stage(job.id)
-        work.events.enqueue(job, Place.BACK)
+        work.events.enqueue(job, QueuePosition.BACK)
         return Accepted(job, await work.jobs.content(job.id))
 
 
@@ -149,7 +149,7 @@ def _fingerprint(submission: Submission, upload: Upload | None) -> str:
     return hashlib.sha256(request).hexdigest()
 
 
-async def _made_earlier(work: UnitOfWork, new: NewJob) -> Job | None:
+async def _find_replay(work: UnitOfWork, new: NewJob) -> Job | None:
     if new.idempotency_key is None:
         return None
     await work.advisory_lock(f"idempotency {new.owner_id} {new.idempotency_key}")

@@ -7,7 +7,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from transcoder.broker.broker import Broker
-from transcoder.domain.documents import JobDocument, Page, job_document
+from transcoder.documents import JobDocument, Page, job_document
 from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
 from transcoder.domain.jobs import Job, JobContent, JobFilter, Progress, Status, Total
 from transcoder.domain.tasks import JobSnapshot, Waiting
@@ -40,7 +40,7 @@ async def list_jobs(
     )
 
 
-async def describe_quietly(
+async def describe_after_commit(
     db: Database, broker: Broker, job: Job, content: JobContent | None
 ) -> JobDocument:
     """For the reply to a change that has committed, and so must not be reported as failed."""
@@ -48,13 +48,13 @@ async def describe_quietly(
     if not job.status.is_final:
         with suppress(DatabaseUnavailable):
             async with db.autocommit() as work:
-                waiting = next((now.waiting for now in await work.jobs.standings([job.id])), None)
+                waiting = next((now.waiting for now in await work.jobs.snapshots([job.id])), None)
     return (await describe(broker, [JobSnapshot(job, waiting, content)]))[0].document
 
 
-async def describe(broker: Broker, standings: Sequence[JobSnapshot]) -> list[JobView]:
-    jobs = [each.job for each in standings]
-    waiting = [each.waiting for each in standings if each.waiting]
+async def describe(broker: Broker, snapshots: Sequence[JobSnapshot]) -> list[JobView]:
+    jobs = [each.job for each in snapshots]
+    waiting = [each.waiting for each in snapshots if each.waiting]
     live: dict[UUID, Progress] = {}
     workers = None
     with suppress(BrokerUnavailable):
@@ -62,22 +62,22 @@ async def describe(broker: Broker, standings: Sequence[JobSnapshot]) -> list[Job
             live = await broker.progress.read(begun)
         if any(tasks.is_due and not tasks.is_running for tasks in waiting):
             workers = await broker.heartbeats.alive()
-    return [_view(each, live.get(each.job.id), workers) for each in standings]
+    return [_view(each, live.get(each.job.id), workers) for each in snapshots]
 
 
 def _view(
-    standing: JobSnapshot, live: Progress | None, workers: Sequence[Worker] | None
+    snapshot: JobSnapshot, live: Progress | None, workers: Sequence[Worker] | None
 ) -> JobView:
-    job, waiting = standing.job, standing.waiting
+    job, waiting = snapshot.job, snapshot.waiting
     document = job_document(
         job,
-        standing.content,
+        snapshot.content,
         progress=live.percent if live else 0,
         eta_seconds=live.eta_seconds if live and job.status is Status.PROCESSING else None,
         waiting_for=_waiting_for(waiting, workers) if waiting else None,
         next_retry_at=waiting.next_retry_at if waiting else None,
     )
-    return JobView(job, document, has_content=standing.content is not None)
+    return JobView(job, document, has_content=snapshot.content is not None)
 
 
 def _waiting_for(waiting: Waiting, workers: Sequence[Worker] | None) -> str | None:

@@ -5,7 +5,7 @@ import secrets
 
 import msgspec
 
-from transcoder.domain.documents import WebhookEvent, job_document
+from transcoder.documents import WebhookEvent, job_document
 from transcoder.domain.jobs import Job
 from transcoder.domain.metrics import WEBHOOK_ATTEMPTS
 from transcoder.domain.policy import Policy
@@ -13,7 +13,7 @@ from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
 from transcoder.postgres.database import Database, UnitOfWork
 
 _A_DAY = 24 * 3600
-_SHORTEST_DELAY = 0.1
+_MIN_DELAY = 0.1
 
 
 async def notify_ended(work: UnitOfWork, job: Job) -> None:
@@ -44,13 +44,13 @@ async def record_delivery(
         state = DeliveryState.PENDING
     async with db.unit_of_work() as work:
         await work.deliveries.record(delivery, attempt, state, delay or 0)
-        await work.deliveries.forget_settled(delivery.job_id)
+        await work.deliveries.delete_settled(delivery.job_id)
         work.events.counts += WEBHOOK_ATTEMPTS.count("failed" if attempt.error else "delivered")
 
 
 def retry_delay(policy: Policy, tries: int) -> float | None:
     """None once the waits so far add up to a day."""
-    paced = msgspec.structs.replace(policy, retry_delay=max(policy.retry_delay, _SHORTEST_DELAY))
+    paced = msgspec.structs.replace(policy, retry_delay=max(policy.retry_delay, _MIN_DELAY))
     waited = sum(paced.delay_after(earlier) for earlier in range(1, tries))
     return paced.delay_after(tries) if waited < 1.1 * _A_DAY else None
 
@@ -58,4 +58,4 @@ def retry_delay(policy: Policy, tries: int) -> float | None:
 async def stored_secret(db: Database) -> str:
     fresh = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
     async with db.unit_of_work() as work:
-        return await work.facts.establish("webhook_secret", fresh)
+        return await work.metadata.get_or_create("webhook_secret", fresh)

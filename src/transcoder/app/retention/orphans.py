@@ -40,7 +40,7 @@ async def remove_abandoned(db: Database, storage: Storage) -> tuple[int, int]:
                 await storage.delete(keys)
                 removed += len(keys)
     for prefix in OWNED_PREFIXES:
-        await storage.delete_drafts(prefix)
+        await storage.delete_temp_files(prefix)
     async with db.autocommit() as work:
         await work.retention.expire_tombstones(_TOMBSTONE_SECONDS)
     return removed, orphans

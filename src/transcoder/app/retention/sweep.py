@@ -34,7 +34,7 @@ async def sweep(db: Database, storage: Storage) -> bool:
     await detect_restore(db, storage)
     removals: list[Callable[[], Awaitable[None]]] = [
         *(partial(_sweep_ended, db, storage, attempt.id) for attempt in attempts),
-        *(partial(_remove_job, db, storage, job_id, is_quiet) for job_id, is_quiet in jobs),
+        *(partial(_remove_job, db, storage, job_id, has_stopped) for job_id, has_stopped in jobs),
         *(partial(remove_source, db, storage, source_id) for source_id in sources),
     ]
     failure = None
@@ -45,10 +45,10 @@ async def sweep(db: Database, storage: Storage) -> bool:
             failure = error
     if failure is not None:
         raise failure
-    return _BATCH in (len(attempts), sum(is_quiet for _, is_quiet in jobs), len(sources))
+    return _BATCH in (len(attempts), sum(has_stopped for _, has_stopped in jobs), len(sources))
 
 
-async def _remove_job(db: Database, storage: Storage, job_id: UUID, is_quiet: bool) -> None:
+async def _remove_job(db: Database, storage: Storage, job_id: UUID, has_stopped: bool) -> None:
     async with db.autocommit() as work:
         known = {attempt.id for attempt in await work.attempts.of_job(job_id)}
     if {attempt_of(file.key) async for file in storage.list(job_prefix(job_id))} <= known:
@@ -56,9 +56,9 @@ async def _remove_job(db: Database, storage: Storage, job_id: UUID, is_quiet: bo
     else:  # The job ran again after the copy from which the database was restored.
         for attempt_id in known:
             await storage.delete_prefix(attempt_prefix(job_id, attempt_id))
-    if is_quiet:
+    if has_stopped:
         async with db.unit_of_work() as work:
-            await work.deliveries.forget_settled(job_id)
+            await work.deliveries.delete_settled(job_id)
             await work.retention.add_tombstones(job_id)
             await work.jobs.purge(job_id)
 
@@ -70,7 +70,7 @@ async def remove_source(db: Database, storage: Storage, source_id: UUID) -> None
         return  # Another sweeper was first.
     prefix = source_prefix(source_id)
     if source.is_stale and source.key:
-        await storage.delete([source.key, *await _spare_pieces(db, source)])
+        await storage.delete([source.key, *await _joined_pieces(db, source)])
     if not (source.is_stale and [file async for file in storage.list(prefix)]):
         await storage.delete_prefix(prefix)
     async with db.unit_of_work() as work:
@@ -110,17 +110,17 @@ async def _sweep_fetch(db: Database, storage: Storage, attempt: Attempt) -> None
         job = await work.jobs.get(attempt.job_id)
         source = await work.sources.get(job.source_id) if job and job.source_id else None
     if source is not None:
-        spare = [fetch_prefix(source.id, attempt.id)]
+        unused = [fetch_prefix(source.id, attempt.id)]
         if source.key is not None and not source.is_stale:
-            spare.append(pieces_prefix(source.id))
+            unused.append(pieces_prefix(source.id))
         elif source.key is not None:
-            await storage.delete(await _spare_pieces(db, source))
-        for prefix in spare:
+            await storage.delete(await _joined_pieces(db, source))
+        for prefix in unused:
             if not (source.key or "").startswith(prefix):
                 await storage.delete_prefix(prefix)
 
 
-async def _spare_pieces(db: Database, source: Source) -> list[str]:
+async def _joined_pieces(db: Database, source: Source) -> list[str]:
     """The recorded pieces of an upload that has been joined."""
     async with db.autocommit() as work:
         return [p.key for p in await work.uploads.pieces(source.id) if p.key != source.key]

@@ -5,7 +5,7 @@ from uuid import UUID, uuid4
 
 from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.errors import DatabaseUnavailable
-from transcoder.domain.events import Place
+from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Priority
 from transcoder.domain.policy import Policy
 from transcoder.domain.tasks import START_STAGE, Claim, Claimant, NoClaim
@@ -61,12 +61,12 @@ async def _claim(
     if job is None or not due:
         return NoClaim.NOTHING_READY
     first, *others = due
-    must_be_alone = first.crashes >= policy.crashes_before_isolation
-    if not first.is_within_reach or (must_be_alone and not claimant.is_idle):
-        work.events.enqueue(job, Place.NEAR_FRONT)
-        return NoClaim.NOT_ALONE if first.is_within_reach else NoClaim.NOT_CAPABLE
+    needs_isolation = first.crashes >= policy.crashes_before_isolation
+    if not first.is_capable or (needs_isolation and not claimant.is_idle):
+        work.events.enqueue(job, QueuePosition.NEAR_FRONT)
+        return NoClaim.NEEDS_ISOLATION if first.is_capable else NoClaim.NOT_CAPABLE
     if others:
-        work.events.enqueue(job, Place.NEAR_FRONT)
+        work.events.enqueue(job, QueuePosition.NEAR_FRONT)
 
     attempt_id = uuid4()
     task = await work.tasks.claim(first.task_id, attempt_id, policy.lease_seconds)
@@ -82,5 +82,5 @@ async def _claim(
         plan=plan,
         parts=await work.tasks.parts(job_id, below=task.stage) if is_step else [],
         done=(await work.tasks.tally(job_id))[0] if is_step else 0,
-        others_ready=first.count_within_reach - 1,
+        others_ready=first.capable_count - 1,
     )

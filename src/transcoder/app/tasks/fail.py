@@ -5,7 +5,7 @@ from uuid import UUID
 from transcoder.app.jobs.final_states import stop_job
 from transcoder.app.tasks.finish import fence
 from transcoder.domain.errors import Fault, JobFailed
-from transcoder.domain.events import Place
+from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Failure, Job, Status
 from transcoder.domain.metrics import ATTEMPTS_ENDED
 from transcoder.domain.policy import Policy
@@ -28,11 +28,11 @@ async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, tr
             await _requeue(work, job, task, policy.delay_after(failures), failures, task.crashes)
 
 
-async def hand_back(db: Database, claim: Claim, why: Failure, trace: Trace) -> None:
+async def hand_back(db: Database, claim: Claim, reason: Failure, trace: Trace) -> None:
     """The task is not to blame, so this is free of charge."""
     async with db.unit_of_work() as work:
         job, task = await fence(work, claim.job.id, claim.attempt_id)
-        await work.attempts.end(claim.attempt_id, AttemptOutcome.HANDED_BACK, trace, why)
+        await work.attempts.end(claim.attempt_id, AttemptOutcome.HANDED_BACK, trace, reason)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.HANDED_BACK)
         await _requeue(work, job, task, 0, task.failures, task.crashes)
 
@@ -57,4 +57,4 @@ async def _requeue(
     await work.tasks.requeue(task.id, delay=delay, failures=failures, crashes=crashes)
     await work.jobs.wait(job.id, failures)
     if not delay:  # Upkeep queues a delayed task when it falls due.
-        work.events.enqueue(job, Place.FRONT)
+        work.events.enqueue(job, QueuePosition.FRONT)

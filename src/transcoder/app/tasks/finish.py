@@ -10,10 +10,10 @@ from transcoder.app.jobs.final_states import complete_job, discard_work, halt_ta
 from transcoder.app.jobs.webhooks import notify_if_now_playable
 from transcoder.app.jobtype import JobType
 from transcoder.domain.errors import AttemptFailed, Superseded
-from transcoder.domain.events import Place
+from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Job
 from transcoder.domain.metrics import ATTEMPTS_ENDED
-from transcoder.domain.policy import MOST_REPLANS
+from transcoder.domain.policy import MAX_REPLANS
 from transcoder.domain.sources import Received, SourceState
 from transcoder.domain.storage_keys import is_key
 from transcoder.domain.tasks import (
@@ -64,10 +64,10 @@ async def finish_task(
                 _check_paths(outcome)
                 await work.files.publish(job.id, outcome.files)
                 await _move_on(work, job_type, job, claim.plan)
-            case Replan() if job.replans < MOST_REPLANS:
+            case Replan() if job.replans < MAX_REPLANS:
                 await replan_job(work, job, outcome.hint)
             case Replan():
-                raise _misbehaved(f"asked for more than {MOST_REPLANS} new plans")
+                raise _misbehaved(f"asked for more than {MAX_REPLANS} new plans")
             case _:
                 raise _misbehaved(f"returned a {type(outcome).__name__} from {task.kind!r}")
 
@@ -78,7 +78,7 @@ async def replan_job(work: UnitOfWork, job: Job, hint: Any) -> None:
     await work.tasks.forget_plan(job.id, hint)
     await work.jobs.replan(job.id)
     await work.tasks.release_stage(job.id)
-    work.events.enqueue(job, Place.FRONT)
+    work.events.enqueue(job, QueuePosition.FRONT)
 
 
 async def _take_in(work: UnitOfWork, job: Job, received: Received) -> None:
@@ -87,7 +87,7 @@ async def _take_in(work: UnitOfWork, job: Job, received: Received) -> None:
         await work.sources.make_ready(source.id, received)
     await work.attempts.release_files(job.id, FETCH_STAGE)
     await work.tasks.release_stage(job.id)
-    work.events.enqueue(job, Place.FRONT)
+    work.events.enqueue(job, QueuePosition.FRONT)
 
 
 async def _move_on(work: UnitOfWork, job_type: JobType[Any], job: Job, plan: bytes) -> None:
@@ -101,7 +101,7 @@ async def _move_on(work: UnitOfWork, job_type: JobType[Any], job: Job, plan: byt
         await work.files.publish(job.id, preview.files, is_preview=True)
     await notify_if_now_playable(work, job, await work.jobs.advance(job.id, done, preview))
     if await work.tasks.release_stage(job.id):
-        work.events.enqueue(job, Place.FRONT)  # It has had its wait.
+        work.events.enqueue(job, QueuePosition.FRONT)  # It has had its wait.
 
 
 def _steps(job_type: JobType[Any], plan: Plan) -> list[Step]:

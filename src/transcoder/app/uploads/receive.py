@@ -57,7 +57,7 @@ async def batched(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
         yield b"".join(waiting)
 
 
-class Reception:
+class UploadReceiver:
     """The row comes before the bytes, and expires unless renewed: a crash here leaves nothing."""
 
     def __init__(self, db: Database, storage: Storage, lease: float) -> None:

@@ -31,7 +31,7 @@ class Checksum:
 
 async def find_upload(work: UnitOfWork, caller: Caller, upload_id: UUID) -> ResumableUpload:
     upload = await work.uploads.get(upload_id)
-    if upload is None or not caller.sees(upload.owner_id):
+    if upload is None or not caller.can_see(upload.owner_id):
         raise Refused("upload_not_found", f"Upload not found with id: {upload_id}")
     return upload
 
@@ -86,7 +86,7 @@ async def append(
             if checksum:
                 piece = await _store_checked(storage, key, body, checksum)
             else:
-                piece = await store(storage, key, body.stretch(_PIECE_SECONDS))
+                piece = await store(storage, key, body.read_for(_PIECE_SECONDS))
             upload = await _record(db, upload, piece, expires_in)
         except Refused:
             await storage.delete([key])
@@ -114,7 +114,7 @@ def overrun() -> Refused:
 
 
 async def _store_checked(storage: Storage, key: str, body: "_Body", checksum: Checksum) -> Received:
-    chunks = body.stretch(float("inf"))
+    chunks = body.read_for(float("inf"))
     if checksum.algorithm == "sha256":  # Which storing computes anyway.
         piece = await store(storage, key, chunks)
         found = piece.sha256
@@ -139,7 +139,7 @@ async def _record(
         if piece.file.bytes == now.length:
             await work.sources.make_ready(now.id, piece)
         elif now.received + piece.file.bytes == now.length:
-            await work.sources.await_joining(now.id)
+            await work.sources.mark_pending(now.id)
         await work.sources.expire_in(now.id, expires_in)
         return await find_upload(work, OPERATOR, now.id)
 
@@ -147,9 +147,9 @@ async def _record(
 class _Body:
     """A request's body, read in stretches. It ends quietly where the request broke off."""
 
-    def __init__(self, chunks: AsyncIterator[bytes], room: int) -> None:
+    def __init__(self, chunks: AsyncIterator[bytes], remaining: int) -> None:
         self._chunks = chunks
-        self._room = room
+        self._remaining = remaining
         self._next = b""
         self.error: Refused | None = None
 
@@ -159,12 +159,12 @@ class _Body:
                 self._next = await anext(self._chunks, b"")
             except Refused as error:
                 self.error = error
-            self._room -= len(self._next)
-            if self._room < 0:
+            self._remaining -= len(self._next)
+            if self._remaining < 0:
                 raise overrun()
         return bool(self._next)
 
-    async def stretch(self, seconds: float) -> AsyncIterator[bytes]:
+    async def read_for(self, seconds: float) -> AsyncIterator[bytes]:
         deadline = anyio.current_time() + seconds
         while await self.has_more():
             chunk, self._next = self._next, b""

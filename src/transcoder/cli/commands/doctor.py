@@ -18,9 +18,9 @@ def doctor(as_json: bool, data_dir: Path | None) -> None:
     """
     import anyio
 
-    from transcoder.cli.diagnostics import examine
+    from transcoder.cli.diagnostics import run_checks
 
-    report = anyio.run(examine, data_dir)
+    report = anyio.run(run_checks, data_dir)
     if as_json:
         print_json(report)
     else:

@@ -10,7 +10,7 @@ import click
 from transcoder.cli import flags
 from transcoder.cli.flags import flag
 from transcoder.cli.printing import hardware_text, print_json, print_table, printable, size_text
-from transcoder.cli.remote import connected, default_target, noting_refusal, save
+from transcoder.cli.remote import catching_item_errors, connected, default_target, save
 
 if TYPE_CHECKING:
     from transcoder.client import Job
@@ -79,7 +79,7 @@ def show(job_id: UUID, as_json: bool, url: str | None) -> None:
         job = client.job(job_id)
     if as_json:
         return print_json(job)
-    facts = {
+    fields = {
         "Job": job.id,
         "Type": job.job_type,
         "File": job.filename,
@@ -95,7 +95,7 @@ def show(job_id: UUID, as_json: bool, url: str | None) -> None:
         ("Output", f"{output['path']} ({output['kind']}, {size_text(output['totalBytes'])})")
         for output in (job.result or {}).get("outputs", [])
     ]
-    return print_table(None, [fact for fact in facts.items() if fact[1] is not None] + outputs)
+    return print_table(None, [field for field in fields.items() if field[1] is not None] + outputs)
 
 
 @jobs.command()
@@ -231,7 +231,7 @@ def _for_each(
     """A job that refuses is named, and the others go ahead."""
     done: dict[UUID, T] = {}
     for job_id in job_ids:
-        with noting_refusal(partial(_show_refusal, job_id)):
+        with catching_item_errors(partial(_show_refusal, job_id)):
             done[job_id] = change(job_id)
     if done:
         show(done)

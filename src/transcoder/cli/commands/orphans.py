@@ -31,15 +31,17 @@ async def _run(data_dir: Path | None, remove: bool, as_json: bool, db: "Database
     from contextlib import aclosing
 
     from transcoder.app.retention.orphans import find_orphans
-    from transcoder.cli.site import Site
+    from transcoder.cli.runtime import Runtime
     from transcoder.domain.errors import SetupError, Unavailable
-    from transcoder.storage.backends import is_through_the_api, open_storage
+    from transcoder.storage.backends import is_api_storage, open_storage
     from transcoder.storage.verified import VerifiedStorage
 
-    site = Site(data_dir)
-    if remove and is_through_the_api(site.storage_url):
+    runtime = Runtime(data_dir)
+    if remove and is_api_storage(runtime.storage_url):
         raise SetupError("The API's address cannot remove files: run this with `serve`'s settings.")
-    storage = VerifiedStorage(open_storage(site.storage_url, api_key=site.settings.api_key), db)
+    storage = VerifiedStorage(
+        open_storage(runtime.storage_url, api_key=runtime.settings.api_key), db
+    )
     try:
         async with aclosing(storage):
             files = [file async for file in find_orphans(db, storage)]

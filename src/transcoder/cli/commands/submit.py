@@ -11,7 +11,13 @@ import click
 from transcoder.cli import flags
 from transcoder.cli.flags import flag
 from transcoder.cli.printing import print_json, printable
-from transcoder.cli.remote import connected, default_target, names_a_folder, noting_refusal, save
+from transcoder.cli.remote import (
+    catching_item_errors,
+    connected,
+    default_target,
+    is_directory_path,
+    save,
+)
 from transcoder.domain.urls import masked_in
 
 if TYPE_CHECKING:
@@ -67,23 +73,25 @@ def submit(
     from transcoder.cli.progress_bars import Bar, bars
 
     _check(sources, out, no_wait, has_payload=request["payload"] is not None)
-    orders: list[_Order] = []
+    submissions: list[_Submission] = []
     try:
         with connected(url) as client, bars() as progress:
             for source in sources or [""]:
                 bar = Bar(progress, Path(masked_in(source)).name)
-                orders.append(_Order(client, bar, source, is_one_of_many=len(sources) > 1))
-            for order in orders:
-                order.send(request)
-            for order in () if no_wait else orders:
-                order.collect(out)
+                submissions.append(
+                    _Submission(client, bar, source, is_one_of_many=len(sources) > 1)
+                )
+            for submission in submissions:
+                submission.send(request)
+            for submission in () if no_wait else submissions:
+                submission.collect(out)
     finally:  # Whatever stopped us, the jobs that were queued run on, and their ids are needed.
-        jobs = [order.job for order in orders if order.job]
-        if as_json and (jobs or any(order.problem for order in orders)):
+        jobs = [submission.job for submission in submissions if submission.job]
+        if as_json and (jobs or any(submission.problem for submission in submissions)):
             print_json(jobs)
-        for order in orders:
-            order.report(quietly=as_json)
-    if any(order.problem for order in orders):
+        for submission in submissions:
+            submission.report(quietly=as_json)
+    if any(submission.problem for submission in submissions):
         raise click.exceptions.Exit(1)
 
 
@@ -92,7 +100,7 @@ def _check(sources: tuple[str, ...], out: str | None, no_wait: bool, *, has_payl
         raise click.UsageError("Give a file or a URL.")
     if out and no_wait:
         raise click.UsageError("--no-wait saves nothing, so it cannot go with --out.")
-    if out and len(sources) > 1 and not names_a_folder(out):
+    if out and len(sources) > 1 and not is_directory_path(out):
         raise click.UsageError("With several inputs, --out must be a directory.")
     for source in sources:
         if "://" in source:
@@ -103,7 +111,7 @@ def _check(sources: tuple[str, ...], out: str | None, no_wait: bool, *, has_payl
             raise click.UsageError("--out would overwrite the input.")
 
 
-class _Order:
+class _Submission:
     """One input on its way to being a saved result."""
 
     def __init__(self, client: "Client", bar: "Bar", source: str, *, is_one_of_many: bool) -> None:
@@ -116,20 +124,20 @@ class _Order:
         self.problem: str | None = None
 
     def send(self, request: dict[str, Any]) -> None:
-        with self._on_its_own():
+        with self._isolating_errors():
             self.job = self._client.submit(
                 self._source or None, on_upload=self._bar.transfer("uploading"), **request
             )
             self._bar.job(self.job)
 
     def collect(self, out: str | None) -> None:
-        with self._on_its_own():
+        with self._isolating_errors():
             if self.job is not None:
                 self.job = self._client.wait(self.job, on_change=self._bar.job)
                 self._save(self.job, out)
 
-    def _on_its_own(self) -> AbstractContextManager[None]:
-        return noting_refusal(self._note) if self._is_one_of_many else nullcontext()
+    def _isolating_errors(self) -> AbstractContextManager[None]:
+        return catching_item_errors(self._note) if self._is_one_of_many else nullcontext()
 
     def _note(self, problem: str) -> None:
         self.problem = problem

@@ -6,7 +6,7 @@ from transcoder.app.retention.orphans import remove_abandoned, remove_probes
 from transcoder.app.services import Services
 
 
-class StraySweeper:
+class AbandonedFileSweeper:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._has_run = False

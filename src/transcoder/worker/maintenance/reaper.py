@@ -25,7 +25,7 @@ class Reaper:
         db, policy = self._services.db, self._services.policy
         before, self._server = self._server, None  # Stays None if this pass fails.
         async with db.autocommit() as work:
-            server = await work.facts.server_started_at()
+            server = await work.metadata.server_started_at()
             expired = await work.tasks.expired()
         now = anyio.current_time()
         # Postgres, or we, stood still. For less than a renewal, that cannot have cost a lease.

@@ -12,19 +12,19 @@ from transcoder.app.tasks.finish import replan_job
 class Replanner:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._stranded_since: dict[UUID, float] = {}
+        self._unrunnable_since: dict[UUID, float] = {}
 
     async def run(self) -> None:
         # One look is not enough: heartbeats are briefly missing after Redis restarts.
-        known, self._stranded_since = self._stranded_since, {}
+        known, self._unrunnable_since = self._unrunnable_since, {}
         now = anyio.current_time()
-        patience = self._services.policy.replan_seconds / 2
-        for job_id in await self._stranded(patience):
-            since = self._stranded_since[job_id] = known.get(job_id, now)
-            if now - since >= patience and await self._services.broker.elect(f"{job_id}", patience):
+        grace = self._services.policy.replan_seconds / 2
+        for job_id in await self._unrunnable(grace):
+            since = self._unrunnable_since[job_id] = known.get(job_id, now)
+            if now - since >= grace and await self._services.broker.elect(f"{job_id}", grace):
                 await self._replan(job_id)
 
-    async def _stranded(self, seconds: float) -> set[UUID]:
+    async def _unrunnable(self, seconds: float) -> set[UUID]:
         async with self._services.db.autocommit() as work:
             unclaimed = await work.tasks.long_unclaimed(seconds)
         if not unclaimed:

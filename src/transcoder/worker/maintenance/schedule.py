@@ -13,7 +13,7 @@ from transcoder.app.services import Services
 from transcoder.broker.broker import Broker
 from transcoder.domain.errors import Unavailable
 from transcoder.domain.retention import Retention
-from transcoder.worker.maintenance.abandoned_files import StraySweeper
+from transcoder.worker.maintenance.abandoned_files import AbandonedFileSweeper
 from transcoder.worker.maintenance.generation import GenerationCounter
 from transcoder.worker.maintenance.reaper import Reaper
 from transcoder.worker.maintenance.refill import refill_queue
@@ -22,46 +22,52 @@ from transcoder.worker.maintenance.sweeper import sweep_files
 
 
 @dataclass(frozen=True)
-class Chore:
+class MaintenanceTask:
     name: str
     run: Callable[[], Awaitable[None]]
     every: float
     is_shared: bool = True  # One process in the cluster does each pass.
 
 
-def queue_chores(services: Services) -> list[Chore]:
+def queue_maintenance(services: Services) -> list[MaintenanceTask]:
     """For every process, so that jobs move while any one of them lives."""
     replan_every = min(15, services.policy.replan_seconds / 4)
     return [
-        Chore("refill", partial(refill_queue, services), every=1),
-        Chore("reap", Reaper(services).run, every=1, is_shared=False),
-        Chore("replan", Replanner(services).run, every=replan_every, is_shared=False),
+        MaintenanceTask("refill", partial(refill_queue, services), every=1),
+        MaintenanceTask("reap", Reaper(services).run, every=1, is_shared=False),
+        MaintenanceTask("replan", Replanner(services).run, every=replan_every, is_shared=False),
     ]
 
 
-def storage_chores(services: Services, retention: Retention) -> list[Chore]:
+def storage_maintenance(services: Services, retention: Retention) -> list[MaintenanceTask]:
     """For `serve` alone, whose storage is the true one."""
     return [
-        Chore("sweep", partial(sweep_files, services), every=1),
-        Chore("expire", partial(expire, services.db, retention), every=2),
-        Chore("strays", StraySweeper(services).run, every=retention.stray_sweep_seconds),
-        Chore("generation", GenerationCounter(services).run, every=60, is_shared=False),
+        MaintenanceTask("sweep", partial(sweep_files, services), every=1),
+        MaintenanceTask("expire", partial(expire, services.db, retention), every=2),
+        MaintenanceTask(
+            "abandoned_files",
+            AbandonedFileSweeper(services).run,
+            every=retention.stray_sweep_seconds,
+        ),
+        MaintenanceTask("generation", GenerationCounter(services).run, every=60, is_shared=False),
     ]
 
 
-async def run_chores(broker: Broker, chores: Sequence[Chore], may_run: Callable[[], bool]) -> None:
-    async def repeat(chore: Chore) -> None:
+async def run_maintenance(
+    broker: Broker, maintenance: Sequence[MaintenanceTask], may_run: Callable[[], bool]
+) -> None:
+    async def repeat(task: MaintenanceTask) -> None:
         while True:
             try:
                 with suppress(Unavailable):
                     if may_run() and (
-                        not chore.is_shared or await broker.elect(chore.name, 0.9 * chore.every)
+                        not task.is_shared or await broker.elect(task.name, 0.9 * task.every)
                     ):
-                        await chore.run()
+                        await task.run()
             except Exception:
-                logger.exception("The chore {} failed", chore.name)
-            await anyio.sleep(chore.every)
+                logger.exception("The maintenance task {} failed", task.name)
+            await anyio.sleep(task.every)
 
     async with anyio.create_task_group() as tasks:
-        for chore in chores:
-            tasks.start_soon(repeat, chore)
+        for task in maintenance:
+            tasks.start_soon(repeat, task)

@@ -7,7 +7,7 @@ from transcoder.app.retention.sweep import sweep
 from transcoder.app.services import Services
 from transcoder.domain.errors import StorageUnavailable
 
-_REST_SECONDS = 5
+_RETRY_SECONDS = 5
 
 
 async def sweep_files(services: Services) -> None:
@@ -16,4 +16,4 @@ async def sweep_files(services: Services) -> None:
             pass
     except StorageUnavailable as error:
         logger.warning("Could not remove some files, and will try again. {}", error)
-        await anyio.sleep(_REST_SECONDS)
+        await anyio.sleep(_RETRY_SECONDS)

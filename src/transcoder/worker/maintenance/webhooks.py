@@ -9,14 +9,14 @@ from loguru import logger
 
 from transcoder.app.jobs.webhooks import record_delivery
 from transcoder.app.services import Services
-from transcoder.concurrency.backoff import retry_outages, surviving
+from transcoder.concurrency.backoff import log_errors, retry_outages
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt
 
 Send = Callable[[Delivery], Awaitable[DeliveryAttempt]]
 
 _POLL_SECONDS = 0.5
-_MOST_AT_ONCE = 256
-_MOST_TO_ONE_RECEIVER = 8
+_MAX_IN_FLIGHT = 256
+_MAX_PER_RECEIVER = 8
 
 
 class WebhookSender:
@@ -25,20 +25,20 @@ class WebhookSender:
         self._send = send
         self._lease = timeout + 5  # If we die in mid-try, it falls due again after this.
         self._in_flight: Counter[str] = Counter()
-        self._has_room = anyio.Event()
+        self._has_capacity = anyio.Event()
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tries:
             while True:
-                self._has_room = anyio.Event()
-                with surviving("Could not look for webhooks to send"):
+                self._has_capacity = anyio.Event()
+                with log_errors("Could not look for webhooks to send"):
                     await self._start_due(tries)
                 with anyio.move_on_after(_POLL_SECONDS):
-                    await self._has_room.wait()
+                    await self._has_capacity.wait()
 
     async def _start_due(self, tries: TaskGroup) -> None:
-        while self._in_flight.total() < _MOST_AT_ONCE:
-            busy = [name for name, n in self._in_flight.items() if n >= _MOST_TO_ONE_RECEIVER]
+        while self._in_flight.total() < _MAX_IN_FLIGHT:
+            busy = [name for name, n in self._in_flight.items() if n >= _MAX_PER_RECEIVER]
             async with self._services.db.autocommit() as work:
                 delivery = await work.deliveries.take_due(busy, self._lease)
             if delivery is None:
@@ -57,4 +57,4 @@ class WebhookSender:
             log.exception("Could not send a webhook")
         finally:
             self._in_flight -= Counter([delivery.receiver])
-            self._has_room.set()
+            self._has_capacity.set()

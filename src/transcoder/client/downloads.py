@@ -6,40 +6,40 @@ from pathlib import Path
 from typing import IO
 from uuid import uuid4
 
-from transcoder.client.sending import OnBytes
-from transcoder.client.transport import Patience, Transport
+from transcoder.client.transport import Retrier, Transport
+from transcoder.client.uploads import OnBytes
 
 
 def save_file(
-    transport: Transport, patience: Patience, url: str, path: Path, on_bytes: OnBytes
+    transport: Transport, retrier: Retrier, url: str, path: Path, on_bytes: OnBytes
 ) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid4().hex}.part")
+    temp = path.with_name(f".{uuid4().hex}.part")
     try:
-        with draft.open("wb") as file:
-            _receive(transport, patience, url, file, on_bytes)
-        draft.replace(path)
+        with temp.open("wb") as file:
+            _receive(transport, retrier, url, file, on_bytes)
+        temp.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temp.unlink(missing_ok=True)
 
 
 def save_archive(
-    transport: Transport, patience: Patience, url: str, folder: Path, on_bytes: OnBytes
+    transport: Transport, retrier: Retrier, url: str, folder: Path, on_bytes: OnBytes
 ) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=folder) as file:
-        _receive(transport, patience, url, file, on_bytes)
+        _receive(transport, retrier, url, file, on_bytes)
         with zipfile.ZipFile(file) as archive:
             return [Path(archive.extract(entry, folder)) for entry in archive.infolist()]
 
 
 def _receive(
-    transport: Transport, patience: Patience, url: str, file: IO[bytes], on_bytes: OnBytes
+    transport: Transport, retrier: Retrier, url: str, file: IO[bytes], on_bytes: OnBytes
 ) -> None:
     etag: str | None = None
     while True:
         resume = {"Range": f"bytes={file.tell()}-", "If-Range": etag} if etag else {}
-        with patience.attempt(), transport.stream("GET", url, headers=resume) as response:
+        with retrier.attempt(), transport.stream("GET", url, headers=resume) as response:
             if response.status_code != 206:
                 file.seek(0)
                 file.truncate()
@@ -49,5 +49,5 @@ def _receive(
                 file.write(chunk)
                 on_bytes(file.tell(), total)
                 if etag:
-                    patience.made_progress()
+                    retrier.reset()
             return

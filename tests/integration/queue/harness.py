@@ -27,29 +27,29 @@ MISHAP = AttemptFailed("mishap", "It went wrong.")
 
 
 @asynccontextmanager
-async def open_desk(data, folder):
+async def open_harness(data, folder):
     """With no job in it."""
     async with (
         redis.connect(data.redis_url) as broker,
         database.connect(data.database_url, broker.announce, size=4) as db,
     ):
-        desk = Desk(
+        harness = QueueHarness(
             Services(
                 db=db,
                 broker=broker,
                 storage=LocalStorage(folder),
                 types={"scripted": SCRIPTED},
                 policy=Policy(),
-                reach=None,  # No job here names a URL.
+                address_policy=None,  # No job here names a URL.
                 download=None,
             )
         )
-        await desk.sql("DELETE FROM jobs")
-        await desk.redis("FLUSHALL")
-        yield desk
+        await harness.sql("DELETE FROM jobs")
+        await harness.redis("FLUSHALL")
+        yield harness
 
 
-class Desk:
+class QueueHarness:
     def __init__(self, services):
         self.services = services
         self.db, self.policy = services.db, services.policy

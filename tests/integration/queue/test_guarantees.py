@@ -22,7 +22,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from tests.integration.queue.desk import IDLE, SAVED, open_desk
+from tests.integration.queue.harness import IDLE, SAVED, open_harness
 from transcoder.app.jobs import actions
 from transcoder.app.retention.orphans import remove_abandoned
 from transcoder.app.retention.sweep import sweep
@@ -74,9 +74,9 @@ class Queue(RuleBasedStateMachine):
         super().__init__()
         self.portal, self.seen, self.stack = portal, seen, ExitStack()
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
-        opening = portal.wrap_async_context_manager(open_desk(servers, self.folder))
-        self.desk = self.stack.enter_context(opening)
-        self.db = self.desk.db
+        opening = portal.wrap_async_context_manager(open_harness(servers, self.folder))
+        self.harness = self.stack.enter_context(opening)
+        self.db = self.harness.db
         self.jobs, self.claims = [], []
         self.holders = {}  # The claims that may still write, by attempt.
         self.expired = set()
@@ -93,12 +93,12 @@ class Queue(RuleBasedStateMachine):
     @on_the_loop
     async def submit(self, request):
         parts, retries, priority = request
-        self.jobs.append(await self.desk.submit(parts, max_retries=retries, priority=priority))
+        self.jobs.append(await self.harness.submit(parts, max_retries=retries, priority=priority))
 
     @rule(n=which)
     @on_the_loop
     async def take_by_id(self, n):
-        self.hold(await self.desk.claim(pick(self.jobs, n).id))
+        self.hold(await self.harness.claim(pick(self.jobs, n).id))
 
     @rule(count=st.integers(1, 3))
     @on_the_loop
@@ -112,13 +112,13 @@ class Queue(RuleBasedStateMachine):
         claim = await self.some_claim(n)
         await self.succeed(claim)
         if go_on:
-            self.hold(await self.desk.claim(claim.job.id))
+            self.hold(await self.harness.claim(claim.job.id))
 
     @rule(n=which, times=repeats)
     @on_the_loop
     async def fail(self, n, times):
         async for claim in self.over_and_over(n, times):
-            if await self.report(claim, self.desk.fail(claim)):
+            if await self.report(claim, self.harness.fail(claim)):
                 self.failures[claim.task.id] += 1
                 if self.failures[claim.task.id] > claim.job.max_retries:
                     self.end(claim.job.id, Status.DEAD_LETTER)
@@ -127,7 +127,7 @@ class Queue(RuleBasedStateMachine):
     @on_the_loop
     async def refuse(self, n):
         claim = await self.some_claim(n)
-        if await self.report(claim, self.desk.fail(claim, JobFailed("bad", "Bad input."))):
+        if await self.report(claim, self.harness.fail(claim, JobFailed("bad", "Bad input."))):
             self.end(claim.job.id, Status.FAILED)
 
     @rule(n=which)
@@ -140,7 +140,7 @@ class Queue(RuleBasedStateMachine):
     @on_the_loop
     async def fall_silent(self, n):
         claim = await self.some_claim(n)
-        await self.desk.expire(claim)
+        await self.harness.expire(claim)
         self.expired.add(claim.attempt_id)
 
     @rule(n=which)
@@ -160,19 +160,19 @@ class Queue(RuleBasedStateMachine):
     @on_the_loop
     async def crash(self, n, times):
         async for claim in self.over_and_over(n, times):
-            await self.desk.expire(claim)
+            await self.harness.expire(claim)
             self.expired.add(claim.attempt_id)
             await self.try_reaping(claim)
 
     @rule()
     @on_the_loop
     async def let_time_pass(self):
-        await self.desk.skip_delays()
+        await self.harness.skip_delays()
 
     @rule()
     @on_the_loop
     async def sweep(self):
-        await sweep(self.db, self.desk.services.storage)
+        await sweep(self.db, self.harness.services.storage)
 
     @rule(n=which)
     @on_the_loop
@@ -220,7 +220,7 @@ class Queue(RuleBasedStateMachine):
             self.portal.call(self.run_dry)
 
     async def check(self):
-        sql = self.desk.sql
+        sql = self.harness.sql
         assert [row[0] for row in await sql(_BREACHES)] == []
         rows = await sql("SELECT * FROM jobs WHERE deleted_at IS NULL")
         assert {row["id"] for row in rows} == {job.id for job in self.jobs} - self.deleted
@@ -234,7 +234,7 @@ class Queue(RuleBasedStateMachine):
 
     async def run_dry(self):
         """From wherever it stands, honest workers bring every job to its end."""
-        await self.desk.skip_delays()
+        await self.harness.skip_delays()
         while self.holders or await self.take():
             await self.succeed(next(iter(self.holders.values())))
         await self.check()
@@ -244,13 +244,13 @@ class Queue(RuleBasedStateMachine):
                 await actions.delete_job(
                     self.db, OPERATOR, job.id
                 )  # It keeps its parts until then.
-        await self.desk.sql(_END_ALL_WAITS)
-        while await sweep(self.db, self.desk.services.storage):
+        await self.harness.sql(_END_ALL_WAITS)
+        while await sweep(self.db, self.harness.services.storage):
             pass
         left = {key for key in self.stored() if not any(str(j) in key for j in self.deleted)}
         assert left == await self.published()
         # What a worker wrote after its job's rows had gone is found by their tombstones.
-        await remove_abandoned(self.db, self.desk.services.storage)
+        await remove_abandoned(self.db, self.harness.services.storage)
         assert self.stored() == await self.published()
 
     async def some_claim(self, n):
@@ -258,7 +258,7 @@ class Queue(RuleBasedStateMachine):
         if n >= 4:
             return pick(self.claims, n)
         if not (self.holders or await self.take()):
-            self.jobs.append(await self.desk.submit(parts=n, max_retries=1))
+            self.jobs.append(await self.harness.submit(parts=n, max_retries=1))
             await self.take()
         return pick(list(self.holders.values()), n)
 
@@ -266,15 +266,15 @@ class Queue(RuleBasedStateMachine):
         """Runs of one job's tasks, each with a file written."""
         claim = await self.some_claim(n)
         for left in reversed(range(times)):
-            await self.desk.write(claim)
+            await self.harness.write(claim)
             yield claim
             if left:
-                await self.desk.skip_delays()
-                if not self.hold(claim := await self.desk.claim(claim.job.id)):
+                await self.harness.skip_delays()
+                if not self.hold(claim := await self.harness.claim(claim.job.id)):
                     return
 
     async def take(self):
-        return self.hold(await claim_oldest(self.db, self.desk.policy, IDLE, list(Priority)))
+        return self.hold(await claim_oldest(self.db, self.harness.policy, IDLE, list(Priority)))
 
     def hold(self, claim):
         if not isinstance(claim, Claim):
@@ -289,7 +289,7 @@ class Queue(RuleBasedStateMachine):
         return True
 
     async def succeed(self, claim):
-        finishing = self.desk.finish(claim, [await self.desk.write(claim)])
+        finishing = self.harness.finish(claim, [await self.harness.write(claim)])
         is_last = claim.task.kind == "join" or not json.loads(claim.request)["parts"]
         if await self.report(claim, finishing) and is_last:
             self.end(claim.job.id, Status.COMPLETED, str(claim.attempt_id))
@@ -302,18 +302,18 @@ class Queue(RuleBasedStateMachine):
         if not may_write:
             self.seen["refused"] += 1
             async with self.db.autocommit() as work:
-                await work.attempts.went_quiet(claim.attempt_id)
+                await work.attempts.confirm_stopped(claim.attempt_id)
         return may_write
 
     async def try_reaping(self, claim):
         if claim.attempt_id in self.expired:
-            if await self.report(claim, self.desk.reap(claim)):
+            if await self.report(claim, self.harness.reap(claim)):
                 self.crashes[claim.task.id] += 1
                 if self.crashes[claim.task.id] == 3:
                     self.end(claim.job.id, Status.DEAD_LETTER)
         else:
             with pytest.raises(Superseded):
-                await self.desk.reap(claim)
+                await self.harness.reap(claim)
 
     def end(self, job_id, status, attempt=None):
         self.seen[status] += 1
@@ -326,7 +326,7 @@ class Queue(RuleBasedStateMachine):
     async def published(self):
         query = """SELECT key FROM files JOIN jobs ON jobs.id = job_id
             WHERE key IS NOT NULL AND deleted_at IS NULL"""
-        return {row["key"] for row in await self.desk.sql(query)}
+        return {row["key"] for row in await self.harness.sql(query)}
 
     def stored(self):
         return {path.relative_to(self.folder).as_posix() for path in self.folder.rglob("out")}

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.service import PATIENCE, ROOT, until
+from tests.support.service import ROOT, TIMEOUT, until
 
 CONSOLE = ROOT / "src" / "transcoder" / "console"
 AXE = CONSOLE / "node_modules" / "axe-core" / "axe.min.js"
@@ -16,7 +16,7 @@ PHONE = {"width": 360, "height": 740}
 # Without a GPU, Chromium would emulate one at great cost.
 _FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 
-expect.set_options(timeout=1000 * PATIENCE)
+expect.set_options(timeout=1000 * TIMEOUT)
 
 
 def find_chromium():
@@ -38,12 +38,12 @@ def chromium(*flags, without=()):
         browser.close()
 
 
-class Visitor:
+class BrowserUser:
     def __init__(self, browser, url, **options):
         defaults = {"viewport": DESKTOP, "locale": "en-US", "reduced_motion": "reduce"}
         self.url = url
         self.context = browser.new_context(base_url=url, **defaults | options)
-        self.context.set_default_timeout(1000 * PATIENCE)
+        self.context.set_default_timeout(1000 * TIMEOUT)
         self.errors, self.requests = [], []
         self.context.on("console", self._hear)
         self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
@@ -70,7 +70,7 @@ class Visitor:
     def link(self, name):
         return self.page.get_by_role("link", name=name, exact=True)
 
-    def sees(self, text):
+    def can_see(self, text):
         expect(self.page.get_by_text(text).filter(visible=True).first).to_be_visible()
 
     def sees_status(self, name):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.support import backstage
+from tests.support import internals
 from tests.support.clips import count_frames
 from tests.support.service import Cluster, until
 
@@ -12,10 +12,10 @@ SHORT_LEASE = 3
 CLIP_FRAMES = 100
 
 
-class Fleet(Cluster):
-    def __init__(self, folder, hub, api):
-        super().__init__(folder, data_dir=hub.data.path, api_key=KEY, retry_delay=0.1)
-        self.data, self.port, self.api = hub.data, hub.port, api
+class WorkerPool(Cluster):
+    def __init__(self, folder, shared_api, api):
+        super().__init__(folder, data_dir=shared_api.data.path, api_key=KEY, retry_delay=0.1)
+        self.data, self.port, self.api = shared_api.data, shared_api.port, api
 
     def script(self, fields=None, **script):
         return submit_script(self.api, fields, **script)
@@ -49,7 +49,7 @@ class Fleet(Cluster):
         assert ended["retryCount"] == retries, attempts
         wins = Counter(str(each["task"]) for each in attempts if each["outcome"] == "succeeded")
         assert set(wins.values()) == {1}, attempts
-        published = {key for key in backstage.needed_keys(self) if job["id"] in key}
+        published = {key for key in internals.needed_keys(self) if job["id"] in key}
         until(lambda: self.files_of(job) == published, "the leftovers to go")
         return ended
 
@@ -57,10 +57,10 @@ class Fleet(Cluster):
         assert count_frames(self.api.download(job, self.folder / "result.mp4")) == CLIP_FRAMES
 
     def clear(self):
-        backstage.wait_until_healthy(self.api)
+        internals.wait_until_healthy(self.api)
         for job in self.api.call("GET", "/api/jobs?size=500")["items"]:
             self.api.call("DELETE", f"/api/jobs/{job['id']}")
-        backstage.redis_command(self, "FLUSHALL")  # The heartbeats of killed workers.
+        internals.redis_command(self, "FLUSHALL")  # The heartbeats of killed workers.
 
 
 def is_id_of(worker, worker_id):

@@ -6,12 +6,12 @@ from transcoder.postgres.engine import fetch, fetch_column
 from transcoder.postgres.tables import Facts
 
 
-class FactRepository:
+class MetadataRepository:
     async def get(self, name: str) -> str | None:
         row = await Facts.select(Facts.value).where(Facts.name == name).first()
         return row["value"] if row else None
 
-    async def establish(self, name: str, value: str) -> str:
+    async def get_or_create(self, name: str, value: str) -> str:
         """Store the value unless there is one, and return the one that stands."""
         await Facts.insert(Facts(name=name, value=value)).on_conflict(action="DO NOTHING")
         return await self.get(name) or value

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from transcoder.client.transport import ApiError, Patience, Transport, Unreachable
+from transcoder.client.transport import ApiError, Retrier, Transport, Unreachable
 
 OnBytes = Callable[[int, int], None]
 
@@ -29,7 +29,7 @@ class CountedFile(io.FileIO):
         return chunk
 
 
-def upload_resumably(transport: Transport, patience: Patience, file: CountedFile) -> str:
+def upload_resumably(transport: Transport, retrier: Retrier, file: CountedFile) -> str:
     """Returns the `uploadId`."""
     name = base64.b64encode(file.label.encode()).decode()
     creation = _TUS | {"Upload-Length": str(file.size), "Upload-Metadata": f"filename {name}"}
@@ -38,14 +38,14 @@ def upload_resumably(transport: Transport, patience: Patience, file: CountedFile
     path = f"/api/uploads/{upload_id}"
     stored = 0
     while True:
-        with patience.attempt():
+        with retrier.attempt():
             with transport.stream("HEAD", path, headers=_TUS) as found:
                 offset = int(found.headers["Upload-Offset"])
             if offset == file.size:
                 return upload_id
             if offset > stored:
                 stored = offset
-                patience.made_progress()
+                retrier.reset()
             _send_from(transport, path, file, offset)
 
 

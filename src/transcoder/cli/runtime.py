@@ -22,11 +22,11 @@ from transcoder.embedded.redis import private_redis
 from transcoder.postgres.database import Database
 from transcoder.postgres.database import connect as connect_to_postgres
 
-_OWNER_SECONDS = 2  # For a `serve` that was started at the same moment.
+_SERVE_WAIT_SECONDS = 2  # For a `serve` that was started at the same moment.
 _PRIVATE_SERVER_SECONDS = 60
 
 
-class Site:
+class Runtime:
     def __init__(self, data_dir: Path | None) -> None:
         self.settings = settings = load(Settings)
         self.data = DataDir(data_dir or default_data_dir())
@@ -55,8 +55,8 @@ class Site:
         if not self.settings.redis_url:
             await stack.enter_async_context(private_redis(self.data, self.programs))
 
-    async def find_owner(self) -> None:
-        with anyio.move_on_after(_OWNER_SECONDS):
+    async def wait_for_serve(self) -> None:
+        with anyio.move_on_after(_SERVE_WAIT_SECONDS):
             while True:
                 if not self.has_private_servers or self.data.is_owned():
                     return
@@ -66,12 +66,12 @@ class Site:
             " TRANSCODER_DATABASE_URL and TRANSCODER_REDIS_URL to its servers."
         )
 
-    async def reach_postgres(self, db: Database) -> None:
+    async def wait_for_postgres(self, db: Database) -> None:
         async def ping() -> None:
             async with db.autocommit() as work:
-                await work.facts.server_started_at()
+                await work.metadata.server_started_at()
 
-        await self._reach(ping, "Postgres", self.database_url, "TRANSCODER_DATABASE_URL")
+        await self._wait_for(ping, "Postgres", self.database_url, "TRANSCODER_DATABASE_URL")
 
     async def open_redis(self, stack: AsyncExitStack) -> Broker:
         try:
@@ -80,7 +80,7 @@ class Site:
             raise SetupError(
                 "TRANSCODER_REDIS_URL is not a Redis URL: give one like redis://host:6379/0."
             ) from None
-        await self._reach(broker.probe, "Redis", self.redis_url, "TRANSCODER_REDIS_URL")
+        await self._wait_for(broker.probe, "Redis", self.redis_url, "TRANSCODER_REDIS_URL")
         return broker
 
     @asynccontextmanager
@@ -93,10 +93,10 @@ class Site:
             db = await stack.enter_async_context(
                 connect_to_postgres(self.database_url, size=1, query_seconds=None)
             )
-            await self.reach_postgres(db)
+            await self.wait_for_postgres(db)
             yield db
 
-    async def _reach(
+    async def _wait_for(
         self, ping: Callable[[], Awaitable[None]], name: str, url: str, setting: str
     ) -> None:
         is_private = url in (self.data.database_url, self.data.redis_url)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support import backstage
+from tests.support import internals
 from tests.support.service import until
 
 CONNECTIONS = "SELECT wait_event_type FROM pg_stat_activity WHERE application_name = 'transcoder'"
@@ -19,11 +19,11 @@ def test_keys_statuses_and_streams_are_read_while_writes_use_up_the_connections(
     path = f"/api/jobs/{service.submit(jobType='scripted', headers=headers)['id']}"
 
     def waits():
-        return [row[0] for row in backstage.sql(cluster, CONNECTIONS)]
+        return [row[0] for row in internals.sql(cluster, CONNECTIONS)]
 
     with (
         ThreadPoolExecutor(12) as threads,
-        backstage.holding(cluster.data.database_url, "SELECT FROM jobs FOR UPDATE"),
+        internals.holding(cluster.data.database_url, "SELECT FROM jobs FOR UPDATE"),
     ):
         cancels = [threads.submit(service.http.post, f"{path}/cancel") for _ in range(12)]
         until(lambda: waits().count("Lock") >= 5, "the writes to wait")
@@ -47,18 +47,18 @@ def test_the_fewest_connections_still_serve_a_crowd(cluster, connections):
         )
 
         assert len({job["id"] for job in jobs}) == 12
-    assert len(backstage.sql(cluster, CONNECTIONS)) <= connections
+    assert len(internals.sql(cluster, CONNECTIONS)) <= connections
 
 
 def test_health_is_down_when_postgres_refuses_the_connections_that_read_keys(cluster):
     service = cluster.serve(0)
     service.call("GET", "/api/presets")
-    ((name,),) = backstage.sql(cluster, "SELECT current_database()")
+    ((name,),) = internals.sql(cluster, "SELECT current_database()")
     elsewhere = urlsplit(cluster.data.database_url)._replace(path="/template1").geturl()
     refuse = f"""ALTER DATABASE {name} ALLOW_CONNECTIONS false; COMMIT;
         SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
         WHERE application_name = 'transcoder' AND query LIKE '%api_keys%'"""
 
-    with backstage.holding(elsewhere, refuse):
+    with internals.holding(elsewhere, refuse):
         assert service.http.get("/api/presets").status_code == 503
-        assert backstage.health(service.port)["postgres"] == "down"
+        assert internals.health(service.port)["postgres"] == "down"

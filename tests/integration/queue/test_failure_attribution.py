@@ -24,13 +24,13 @@ from transcoder.worker.scratch import Scratch
 
 
 class Slot:
-    def __init__(self, desk, scratch):
-        self._desk, self._types = desk, {}
-        services = dataclasses.replace(desk.services, types=self._types)
+    def __init__(self, harness, scratch):
+        self._desk, self._types = harness, {}
+        services = dataclasses.replace(harness.services, types=self._types)
         self.is_postgres_away = False  # For its self-test alone.
-        self.fitness = WorkerHealth(services, scratch, 0, self._schema_problem, lambda: None)
-        abilities = Capabilities(self._types, 1, lambda: None)
-        self._runner = Runner(services, scratch, self.fitness, abilities)
+        self.health = WorkerHealth(services, scratch, 0, self._schema_problem, lambda: None)
+        capabilities = Capabilities(self._types, 1, lambda: None)
+        self._runner = Runner(services, scratch, self.health, capabilities)
 
     async def _schema_problem(self):
         if self.is_postgres_away:
@@ -40,8 +40,8 @@ class Slot:
     async def run(self, job, function):
         """How the attempt ended."""
         self._types["scripted"] = dataclasses.replace(SCRIPTED, start=function)
-        await self.fitness.test()
-        assert self.fitness.problem is None
+        await self.health.test()
+        assert self.health.problem is None
         claim = await self._desk.claim(job.id)
         await self._runner.run(Lease(claim), lambda: 1)
         async with self._desk.db.autocommit() as work:
@@ -49,68 +49,68 @@ class Slot:
 
 
 @pytest.fixture
-async def slot(desk, tmp_path):
-    await adopt_store(desk.db, desk.services.storage)
+async def slot(harness, tmp_path):
+    await adopt_store(harness.db, harness.services.storage)
     scratch = Scratch(tmp_path / "scratch")
-    yield Slot(desk, scratch)
+    yield Slot(harness, scratch)
     await scratch.aclose()
 
 
-async def test_a_task_that_fills_the_disk_every_time_pays_in_the_end(desk, slot):
+async def test_a_task_that_fills_the_disk_every_time_pays_in_the_end(harness, slot):
     async def fill(context):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    job = await desk.submit(max_retries=0)
+    job = await harness.submit(max_retries=0)
 
     assert [await slot.run(job, fill) for _ in range(6)] == 5 * ["handed_back"] + ["failed"]
-    ended = await desk.job(job.id)
+    ended = await harness.job(job.id)
     assert (ended.status, ended.failure_code) == (Status.DEAD_LETTER, "worker_unfit")
 
 
-async def test_no_number_of_outages_costs_a_retry(desk, slot, tmp_path):
+async def test_no_number_of_outages_costs_a_retry(harness, slot, tmp_path):
     async def lose_storage(context):
         (tmp_path / "store-id").rename(tmp_path / "away")
         raise JobFailed("input_damaged", "It could not be read.")
 
-    job = await desk.submit(max_retries=0)
+    job = await harness.submit(max_retries=0)
 
     for _ in range(8):
         assert await slot.run(job, lose_storage) == "handed_back"
         (tmp_path / "away").rename(tmp_path / "store-id")
 
 
-async def test_an_outage_that_is_over_excuses_only_the_runs_that_met_it(desk, slot, tmp_path):
+async def test_an_outage_that_is_over_excuses_only_the_runs_that_met_it(harness, slot, tmp_path):
     async def refuse(context):
         raise JobFailed("input_damaged", "It could not be read.")
 
     async def meet_an_outage(context):
         (tmp_path / "store-id").rename(tmp_path / "away")
-        await slot.fitness.test()
+        await slot.health.test()
         (tmp_path / "away").rename(tmp_path / "store-id")
         await refuse(context)
 
-    job = await desk.submit()
+    job = await harness.submit()
 
     assert await slot.run(job, meet_an_outage) == "handed_back"
     assert await slot.run(job, refuse) == "failed"
 
 
-async def test_a_failure_while_postgres_is_away_costs_no_retry(desk, slot):
+async def test_a_failure_while_postgres_is_away_costs_no_retry(harness, slot):
     async def lose_the_host(context):
         slot.is_postgres_away = True
         raise AttemptFailed("encoder_stalled", "Its input stopped coming.")
 
-    assert await slot.run(await desk.submit(max_retries=0), lose_the_host) == "handed_back"
+    assert await slot.run(await harness.submit(max_retries=0), lose_the_host) == "handed_back"
 
 
 async def test_storage_that_turns_read_only_makes_the_worker_unfit(
-    desk, slot, tmp_path, monkeypatch
+    harness, slot, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("transcoder.worker.health.HEARTBEAT_SECONDS", 0.05)
     blocked = [tmp_path / "jobs", tmp_path / "probes"]  # As files, they stop root's writes too.
 
     async def mend_once_noticed():
-        while slot.fitness.problem is None:
+        while slot.health.problem is None:
             await anyio.sleep(0.01)
         for path in blocked:
             path.unlink()
@@ -121,38 +121,38 @@ async def test_storage_that_turns_read_only_makes_the_worker_unfit(
             path.touch()
         (context.scratch / "out").touch()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(slot.fitness.watch)
+            tasks.start_soon(slot.health.watch)
             tasks.start_soon(mend_once_noticed)
             await context.save(context.scratch / "out", "out")
             tasks.cancel_scope.cancel()
         return Result()
 
     with anyio.fail_after(30):
-        assert await slot.run(await desk.submit(), save) == "succeeded"
+        assert await slot.run(await harness.submit(), save) == "succeeded"
 
 
-async def test_a_failure_is_recorded_even_if_its_reason_is_not_text(desk, slot):
+async def test_a_failure_is_recorded_even_if_its_reason_is_not_text(harness, slot):
     async def refuse(context):
         raise JobFailed("not_text", ValueError("It is not UTF-8."))
 
-    job = await desk.submit()
+    job = await harness.submit()
 
     assert await slot.run(job, refuse) == "failed"
-    assert (await desk.job(job.id)).failure_reason == "It is not UTF-8."
+    assert (await harness.job(job.id)).failure_reason == "It is not UTF-8."
 
 
-async def test_a_cancel_that_overtakes_its_claim_still_stops_the_work_soon(desk):
-    leases = Leases(desk.db, Policy(lease_seconds=3000))
-    claim = await desk.claim((await desk.submit()).id)
-    await cancel_job(desk.db, OPERATOR, claim.job.id)
+async def test_a_cancel_that_overtakes_its_claim_still_stops_the_work_soon(harness):
+    leases = Leases(harness.db, Policy(lease_seconds=3000))
+    claim = await harness.claim((await harness.submit()).id)
+    await cancel_job(harness.db, OPERATOR, claim.job.id)
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(leases.keep_renewing)
-        leases.hurry()
+        leases.renew_now()
         for _ in range(10):  # The word is heard while no lease is held.
             await anyio.lowlevel.checkpoint()
-        with anyio.fail_after(30), leases.hold(claim) as lease, lease.work:
+        with anyio.fail_after(30), leases.hold(claim) as lease, lease.scope:
             await anyio.sleep_forever()
         tasks.cancel_scope.cancel()
 
-    assert lease.work.cancelled_caught
+    assert lease.scope.cancelled_caught

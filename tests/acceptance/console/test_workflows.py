@@ -1,0 +1,350 @@
+"""What people come to the console to do."""
+
+import json
+import random
+import re
+import shutil
+import subprocess
+import zipfile
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.acceptance.console.samples import dead_letter, scan, scripted, subtitled_clip
+from tests.support.clips import count_frames, make_clip
+from tests.support.relay import Relay
+from tests.support.service import Cluster, until
+from tests.support.web import web_server
+from tests.support.wrappers import wrapper
+
+KEY = "a-key-for-the-console"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+# While `gate` exists, the first encode passes and the others wait.
+_GATED = """
+gate = os.path.join(os.path.dirname(sys.argv[0]), "gate")
+if "libx264" in args and "-progress" in args and os.path.isdir(gate):
+    while os.path.exists(gate + "/passed"):
+        time.sleep(0.05)
+    if os.path.isdir(gate):
+        open(gate + "/passed", "w").close()
+"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, migrated):
+    folder = tmp_path_factory.mktemp("console")
+    with Cluster(folder, ffmpeg=wrapper(folder / "ffmpeg", _GATED), template=migrated) as cluster:
+        server = cluster.serve(1, retry_delay=0.05, chunk_seconds=4, allow_private_urls=True)
+        server.folder = folder
+        yield server
+
+
+@pytest.fixture
+def gate(server):
+    (server.folder / "gate").mkdir()
+    yield server.folder / "gate"
+    shutil.rmtree(server.folder / "gate", ignore_errors=True)
+
+
+def uploaded(server, job, tmp_path):
+    """The `echo` job type gives back what it was sent."""
+    return server.download(server.complete(job), tmp_path / "echoed").read_bytes()
+
+
+def test_a_dropped_video_plays_while_it_encodes_and_is_then_downloaded(
+    server, visit, gate, tmp_path
+):
+    user = visit(server.url)
+    page = user.open()
+    user.drop(subtitled_clip(tmp_path / "talk.mkv", seconds=12, size="720x404"))
+    job = user.shown_job()
+
+    user.wait_for_video("video.currentTime > 0.5 && video.videoWidth > 0")
+    progress = page.get_by_role("progressbar", name="Progress")
+    expect(progress).to_have_attribute("aria-valuenow", re.compile(r"^[1-9][0-9]?$"))
+    assert server.job(job)["status"] == "PROCESSING"
+    user.wait_for_video("video.duration < 5")
+
+    gate.rename(gate.with_name("open"))
+    user.sees_status("Completed")
+    user.wait_for_video("video.duration > 11.9")
+    page.get_by_label("Position").press("Home")
+    page.get_by_label("Subtitles", exact=True).select_option(index=1)
+    user.wait_for_video("video.textTracks[0].cues?.[0]?.text === 'Hello, viewer'")
+    page.get_by_label("Position").hover()
+    expect(page.get_by_role("img", name="Thumbnail")).to_have_css(
+        "background-image", re.compile("sheet-1.jpg")
+    )
+    page.get_by_label("Position").press("Home")
+    page.get_by_label("Quality").select_option("360p")
+    user.wait_for_video("video.videoHeight > 0 && video.videoHeight <= 360")
+    expect(page.get_by_role("button", name=re.compile("^chunk .* Succeeded"))).to_have_count(3)
+
+    # Events of the job must not restart the player. Only the late subtitles may, once.
+    assert sum(request.url.endswith("master.m3u8") for request in user.requests) <= 2
+
+    download = user.download("Download ZIP")
+    assert download.suggested_filename == "talk.zip"
+    with zipfile.ZipFile(download.path()) as archive:
+        assert {"hls/master.m3u8", "poster.jpg"} <= set(archive.namelist())
+
+
+def test_an_upload_resumes_after_a_cut_line_and_after_a_closed_page(server, visit, tmp_path):
+    content = random.Random(1).randbytes(6_000_000)
+    (file := tmp_path / "large.bin").write_bytes(content)
+    with Relay(server.port) as line:
+        user = visit(f"http://127.0.0.1:{line.port}")
+        page = user.open()
+        network = user.context.new_cdp_session(page)
+        network.send("Network.enable")
+
+        def limit(speed):
+            conditions = {"offline": False, "latency": 0, "downloadThroughput": -1}
+            network.send(
+                "Network.emulateNetworkConditions", conditions | {"uploadThroughput": speed}
+            )
+
+        def offsets():
+            patches = [request for request in user.requests if request.method == "PATCH"]
+            return [int(request.headers["upload-offset"]) for request in patches]
+
+        limit(40_000)  # The file would take longer than the test may.
+        page.get_by_label("echo").check()
+        user.pick(file)
+        user.can_see(re.compile(r"(\d{3} k|\d M)B of 6 MB · .*B/s · .* left"))
+        line.cut()
+        user.can_see("Connection lost")
+        line.mend()
+        until(lambda: page.title() and max(offsets()) > 0, "the upload to go on")
+
+        page.reload()
+        user.can_see("Interrupted")
+        limit(-1)
+        user.requests.clear()
+        page.get_by_label("echo").check()
+        user.pick(file)
+        job = user.shown_job()
+        assert min(offsets()) > 0
+        user.page.close()
+    assert uploaded(server, job, tmp_path) == content
+    user.forgive("Failed to load resource")
+
+
+def test_several_files_become_several_jobs_and_an_empty_one_is_refused(server, visit, tmp_path):
+    files = [tmp_path / f"batch {n}.bin" for n in range(4)]
+    for size, file in enumerate(files):
+        file.write_bytes(b"x" * size)
+    user = visit(server.url)
+    page = user.open()
+    page.get_by_label("echo").check()
+    user.pick(*files)
+    user.can_see("batch 0.bin is empty")
+    for file in files[1:]:
+        expect(page.get_by_role("listitem").filter(has=user.link(file.name))).to_contain_text(
+            "Completed"
+        )
+    assert urlsplit(page.url).path == "/"
+
+
+def test_a_pasted_url_is_fetched_and_the_curl_command_does_the_same(server, visit, tmp_path):
+    user = visit(server.url)
+    page = user.open()
+    page.get_by_label("echo").check()
+    with web_server(lambda request: request.reply(body=b"fetched")) as web:
+        page.get_by_label("URL of a file").fill(f"{web.url}/it's.bin?a=1&b=$HOME")
+        command = page.get_by_role("group", name="the curl command").inner_text()
+        user.button("Fetch").click()
+        job = server.job(user.shown_job())
+        assert uploaded(server, job, tmp_path) == b"fetched"
+        subprocess.run(["sh", "-c", command], check=True, capture_output=True)
+        twin = server.complete(server.call("GET", "/api/jobs")["items"][0])
+    assert twin["id"] != job["id"]
+    assert (twin["jobType"], twin["payload"]) == (job["jobType"], job["payload"])
+
+
+def test_a_job_is_cancelled_retried_and_deleted(server, visit, tmp_path):
+    job = scripted(server, wait_for=str(tmp_path / "go"))
+    user = visit(server.url)
+    page = user.open(f"/jobs/{job['id']}")
+    user.sees_status("Running")
+    user.button("Cancel").press("Enter")
+    user.sees_status("Cancelled")
+    assert server.job(job)["status"] == "CANCELLED"
+
+    (tmp_path / "go").touch()
+    expect(user.button("Retry")).to_be_focused()
+    user.button("Retry").press("Enter")
+    user.sees_status("Completed")
+    user.can_see("1 task, 1 retry")
+
+    user.button("Delete").click()
+    user.button("Keep it").click()
+    assert server.job(job)["status"] == "COMPLETED"
+    user.button("Delete").click()
+    user.button("Delete for good").click()
+    page.wait_for_url("**/jobs")
+    server.call("GET", f"/api/jobs/{job['id']}", expect=404)
+    user.forgive(f"/api/jobs/{job['id']}")  # A reading may have been on its way.
+
+
+def test_a_dead_letter_says_why_and_is_retried_alone_or_with_its_kind(server, visit, tmp_path):
+    first, *others = (dead_letter(server, tmp_path / "broken") for _ in range(3))
+    (tmp_path / "broken").unlink()
+    user = visit(server.url)
+    page = user.open(f"/jobs/{first['id']}")
+    failure = page.get_by_role("alert")
+    expect(failure).to_contain_text("The script said to fail.")
+    failure.get_by_text("Command and log").click()
+    user.can_see("follow the script")
+    user.can_see("all is well")
+    user.button("Retry").click()
+    user.sees_status("Completed")
+
+    user.link("Operations").click()
+    user.button("Retry 2 jobs").click()
+    user.can_see("No dead letters")
+    for job in others:
+        server.complete(job)
+
+
+def test_operations_says_what_is_stuck_and_why(server, visit):
+    job = scripted(server, "in need", needs=["encoder:rare"])
+    user = visit(server.url)
+    user.open("/operations")
+    user.can_see("Waiting for a worker with encoder:rare")
+    user.can_see(server.workers()[0]["id"])
+    user.can_see("0 of 1 slot busy")
+    user.can_see("1 waiting")
+    user.link("in need").click()
+    assert user.shown_job()["id"] == job["id"]
+    server.call("POST", f"/api/jobs/{job['id']}/cancel")
+
+
+def test_the_list_is_live_over_one_connection_and_keeps_its_place_in_the_address(server, visit):
+    jobs = [scripted(server, "paged", needs=["nobody"]) for _ in range(26)]
+    user = visit(server.url)
+    page = user.open("/jobs")
+    rows = page.get_by_role("list", name="Jobs").get_by_role("listitem")
+    page.get_by_label("External id").fill("paged")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**externalId=paged")
+    user.link("Queued").click()
+    expect(rows).to_have_count(25)
+    user.button("Older").click()
+    expect(rows).to_have_count(1)
+    assert urlsplit(page.url).query == "status=QUEUED&externalId=paged&page=2"
+    assert sum(request.url.endswith("/events") for request in user.requests) == 1
+
+    page.reload()
+    expect(rows.get_by_role("link")).to_have_attribute("href", f"/jobs/{jobs[0]['id']}")
+    for job in jobs:
+        server.call("POST", f"/api/jobs/{job['id']}/cancel")
+    user.can_see("No jobs here")
+
+
+def test_after_an_outage_it_says_so_and_catches_up(server, visit):
+    with Relay(server.port) as line:
+        user = visit(f"http://127.0.0.1:{line.port}")
+        page = user.open("/jobs?externalId=meanwhile")
+        user.can_see("No jobs here")
+        line.cut()
+        user.can_see("Reconnecting…")
+        server.complete(scripted(server, "meanwhile"))
+        line.mend()
+        expect(user.link("meanwhile")).to_be_visible()
+        expect(page.get_by_text("Reconnecting…")).to_be_hidden()
+        page.close()
+    user.forgive("Failed to load resource")
+
+
+def test_a_scan_shows_each_page_with_its_blocks_beside_the_text(server, visit, tmp_path):
+    file = scan(tmp_path / "scan.pdf", "The first page", "The second page", "The third page")
+    user = visit(server.url)
+    page = user.open()
+    user.drop(file)  # A PDF needs no choosing.
+    text = page.get_by_role("group", name="Recognised text")
+    expect(text).to_contain_text("The first page")
+    user.button("Next page").click()
+    expect(text).to_contain_text("The second page")
+    user.can_see("eng (detected)")
+
+    picture = page.get_by_role("img", name="Page 2")
+    outline = page.locator(".sheet rect")
+    expect(outline).to_have_count(1)
+    sheet, block = picture.bounding_box(), outline.bounding_box()
+    assert (block["x"] - sheet["x"]) / sheet["width"] == pytest.approx(0.08, abs=0.02)
+    assert (block["y"] - sheet["y"]) / sheet["height"] == pytest.approx(0.4, abs=0.04)
+    assert user.accessibility_faults() == []
+
+    source = {"jobId": user.shown_job()["id"]}
+    part = server.submit(jobType="ocr", payload={"input": source, "pages": "3-9"})
+    user.open(f"/jobs/{part['id']}")
+    expect(text).to_contain_text("The third page")
+
+
+def test_markup_in_a_name_or_in_metadata_stays_text(server, visit, small_clip, tmp_path):
+    name = f"{MARKUP}.mp4"
+    user = visit(server.url)
+    page = user.open()
+    page.get_by_label("360p").check()
+    user.drop(shutil.copy(small_clip, tmp_path / name))
+    expect(page.get_by_role("heading", level=1)).to_have_text(name)
+    user.button("Share").click()
+    expect(page.get_by_role("group", name="embed snippet")).to_contain_text("&#60;img src=x")
+    page.keyboard.press("Escape")
+    user.link("Jobs").click()
+    expect(user.link(name)).to_be_visible()
+    expect(page.locator("img[src=x]")).to_have_count(0)
+
+    job = server.submit(jobType="scripted", externalId=MARKUP, metadata={MARKUP: MARKUP})
+    user.open(f"/jobs/{job['id']}")
+    expect(page.get_by_role("group", name="the metadata")).to_contain_text(MARKUP)
+    expect(page.locator("img[src=x]")).to_have_count(0)
+
+
+def test_with_keys_on_it_asks_for_one_and_its_links_need_none(cluster, visit, tmp_path):
+    public = f"http://localhost:{cluster.port}"  # Not the name by which the console is opened.
+    service = cluster.serve(1, api_key=KEY, public_url=public)
+    made = json.loads(cluster.run("keys", "create", "--json").stdout)
+    secret = made["key"]
+    user = visit(service.url)
+    page = user.open()
+    expect(page.get_by_label("API key")).to_be_focused()
+    assert user.accessibility_faults() == []
+    assert user.errors == []
+    user.sign_in("wrong")
+    user.can_see("The key is wrong")
+    user.forgive("401")
+    user.sign_in(secret)
+
+    page.get_by_label("360p").check()
+    user.pick(make_clip(tmp_path / "private.mov", seconds=1, size="160x90"))
+    user.sees_status("Completed")
+    user.wait_for_video("video.currentTime > 0")
+    page.reload()
+    download = user.download("Download")
+    assert download.suggested_filename == "private.mp4"
+    assert count_frames(download.path()) == 25
+    assert not any(secret in request.url for request in user.requests)
+
+    user.button("Share").click()
+    snippet = page.get_by_role("group", name="embed snippet").inner_text()
+    assert user.accessibility_faults() == []
+    blog = f"<!doctype html><link rel=icon href=data:,>{snippet}".encode()
+    with web_server(lambda request: request.reply(body=blog)) as web:
+        stranger = visit(public)
+        frame = stranger.open(web.url).frame_locator("iframe")
+        frame.get_by_role("button", name="Play").click()
+        stranger.wait_for_video("video.currentTime > 0", within=frame)
+        del stranger.requests[0]
+
+    page.keyboard.press("Escape")
+    user.link("Jobs").click()
+    expect(page.locator("canvas.drawn")).to_have_count(1)
+    assert user.errors == []
+    assert cluster.run("keys", "revoke", made["id"]).returncode == 0
+    scripted(service)  # The event stream ends at the first news after that.
+    user.can_see("Your key is no longer accepted")
+    user.forgive("401")
