@@ -14,9 +14,10 @@ from benchmarks.encoding.measures import looped, stock_arguments, timed, timed_f
 from tests.support import hls
 from tests.support.clips import stream
 from tests.support.service import Cluster
-from transcoder.media import encoders, picture
+from transcoder.media.codecs import video as encoders
 from transcoder.media.colour import BT709
-from transcoder.media.source import Light, Ratio, Size
+from transcoder.media.filters.video import SCALER
+from transcoder.media.streams import HdrMetadata, Ratio, Size
 
 TWO_MINUTES = 120
 RUNGS = (360, 720, 1080)
@@ -91,12 +92,12 @@ def overhead(lab):
     (output,) = job["result"]["outputs"]
     size = Size(output["video"]["width"], output["video"]["height"])
     rate = Ratio(*map(int, stream(source, "video")["r_frame_rate"].split("/")))
-    encoding = encoders.Encoding(codec="h264", encoder="libx264", keyframe_interval=240)
+    encoding = encoders.VideoEncoding(codec="h264", encoder="libx264", keyframe_interval=240)
     threads = len(os.sched_getaffinity(0))
     bare, _ = timed_ffmpeg(
         *("-skip_loop_filter", "noref" if "noref" in commands else "default"),
-        *("-i", source, "-vf", f"scale={size.width}:{size.height}:{picture.SCALER}"),
-        *encoders.arguments(encoding, size, rate, BT709, Light(), threads),
+        *("-i", source, "-vf", f"scale={size.width}:{size.height}:{SCALER}"),
+        *encoders.arguments(encoding, size, rate, BT709, HdrMetadata(), threads),
         *("-c:a", output["audio"]["encoder"], "-movflags", "+faststart", lab.folder / "bare.mp4"),
     )
     return {"time": seconds / bare, "our seconds": seconds}

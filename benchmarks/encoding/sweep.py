@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.encoding.measures import timed_ffmpeg, vmaf
-from transcoder.media.encoders import X264
-from transcoder.media.picture import SCALER
+from transcoder.media.codecs.video import X264
+from transcoder.media.filters.video import SCALER
 
 BICUBIC = "flags=bicubic"
 SHORTCUT = ("-skip_loop_filter", "noref")  # What a job uses on a 1080p source of this kind.

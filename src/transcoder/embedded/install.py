@@ -11,9 +11,9 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 from loguru import logger
 
+from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.locks import lock_file, try_lock, wait_for_lock
-from transcoder.media.children import child
 
 _MARKER = ".complete"
 
@@ -56,7 +56,7 @@ async def _run_installer(
     command = [sys.executable, "-P", "-m", "transcoder.embedded.conda"]
     command += [channel, spec, str(prefix), str(_downloads(prefix))]
     last_error = ""
-    async with child(command, env=os.environ, stderr=asyncio.subprocess.STDOUT) as process:
+    async with child_process(command, env=os.environ, stderr=asyncio.subprocess.STDOUT) as process:
         assert process.stdout is not None
         async for line in process.stdout:
             match line.split():

@@ -11,11 +11,11 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
+from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.account import unprivileged_account
 from transcoder.embedded.catalogue import CATALOGUE, Program, numbers
 from transcoder.embedded.install import install, is_complete
-from transcoder.media.children import child
 
 # Generous, because the first run after a boot loads a hundred libraries from a cold disk.
 _BANNER_TIMEOUT = 30
@@ -154,7 +154,7 @@ async def _banner(program: Program, path: Path) -> str:
     """What it says of its version, when asked by the account that would run it."""
     account = unprivileged_account() if program.refuses_root else None
     with anyio.move_on_after(_BANNER_TIMEOUT):
-        async with child(
+        async with child_process(
             [*(account.launcher() if account else ()), path, program.version_argument],
             env={k: v for k, v in os.environ.items() if not k.startswith(("TRANSCODER_", "AWS_"))},
             cwd=Path("/"),

@@ -18,7 +18,6 @@ from loguru import logger
 
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.locks import lock_file, wait_for_lock
-from transcoder.media.children import child
 
 _POLL = 0.005
 _GRACE_SECONDS = 3
@@ -48,7 +47,7 @@ class Server:
                 await self._wait_for_exit(lock)
                 await run_sync(self._remove_stale, stale)
                 with self.log.open("ab") as log:
-                    running = child(
+                    running = subprocess(
                         command,
                         env=_environment(),
                         cwd=self.home,

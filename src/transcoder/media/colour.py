@@ -2,7 +2,7 @@
 
 import re
 
-from transcoder.media.source import Colour, VideoTrack
+from transcoder.media.streams import Colour, VideoTrack
 
 BT709 = Colour(matrix="bt709", primaries="bt709", transfer="bt709")
 

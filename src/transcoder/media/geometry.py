@@ -1,9 +1,9 @@
-"""How large a picture is shown, and how large it is made."""
+"""How large a video is shown, and how large it is made."""
 
 import math
 from fractions import Fraction
 
-from transcoder.media.source import Size, VideoTrack
+from transcoder.media.streams import Size, VideoTrack
 
 _NEARLY = Fraction(95, 100)  # A 1916x1076 source still earns its 1080 rung.
 
@@ -17,14 +17,14 @@ def displayed(track: VideoTrack) -> tuple[Fraction, Fraction]:
 
 
 def box(track: VideoTrack, resolution: int) -> Size:
-    """The 16:9 frame that a resolution names, turned for an upright picture."""
+    """The 16:9 frame that a resolution names, turned for an upright video."""
     width, height = displayed(track)
     frame = Size(2 * round(resolution * 8 / 9), resolution)
     return frame.turned if height > width else frame
 
 
 def fit(track: VideoTrack, frame: Size) -> Size:
-    """Even sides that fit `frame`, keep the picture's shape, and never enlarge it."""
+    """Even sides that fit `frame`, keep the video's shape, and never enlarge it."""
     width, height = displayed(track)
     scale = min(frame.width / width, frame.height / height, Fraction(1))
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from transcoder.media.source import Ratio, Size
+from transcoder.media.streams import Ratio, Size
 
 CONTENT_TYPE = "application/vnd.apple.mpegurl"
 PLAYLIST, HEADER = "index.m3u8", "init.mp4"
@@ -63,8 +63,8 @@ def subtitle_playlist(path: str, seconds: float) -> str:
 
 
 def master_playlist(
-    pictures: Sequence[Stream],
-    sounds: Sequence[Stream],
+    videos: Sequence[Stream],
+    audios: Sequence[Stream],
     subtitles: Sequence[Subtitles],
     complete: bool,
 ) -> str:
@@ -72,13 +72,13 @@ def master_playlist(
     if not complete:  # Or a player would join at the newest segment, as for a live event.
         lines.append("#EXT-X-START:TIME-OFFSET=0")
     groups = ""
-    if sounds and (pictures or len(sounds) > 1):
+    if audios and (videos or len(audios) > 1):
         groups += ',AUDIO="audio"'
-        names = _distinct([sound.language or "Audio" for sound in sounds])
-        for sound, name in zip(sounds, names, strict=True):
+        names = _distinct([audio.language or "Audio" for audio in audios])
+        for audio, name in zip(audios, names, strict=True):
             lines.append(
-                _rendition("AUDIO", name, sound.language, default=sound is sounds[0])
-                + f',CHANNELS="{sound.channels}",URI="{sound.folder}/{PLAYLIST}"'
+                _rendition("AUDIO", name, audio.language, default=audio is audios[0])
+                + f',CHANNELS="{audio.channels}",URI="{audio.folder}/{PLAYLIST}"'
             )
     if subtitles:
         groups += ',SUBTITLES="subtitles"'
@@ -88,8 +88,8 @@ def master_playlist(
                 _rendition("SUBTITLES", name, track.language, default=False)
                 + f',FORCED={"YES" if track.forced else "NO"},URI="{track.playlist}"'
             )
-    for stream in pictures or sounds[:1]:
-        parts = [[stream], sounds] if pictures and sounds else [(pictures and [stream]) or sounds]
+    for stream in videos or audios[:1]:
+        parts = [[stream], audios] if videos and audios else [(videos and [stream]) or audios]
         attributes = ",".join(_variant(stream, parts, complete))
         lines += (f"#EXT-X-STREAM-INF:{attributes}{groups}", f"{stream.folder}/{PLAYLIST}")
     return _text(lines)

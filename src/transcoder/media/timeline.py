@@ -6,19 +6,19 @@ from fractions import Fraction
 from msgspec import Struct
 
 from transcoder.domain.errors import JobFailed
-from transcoder.media.source import Picture, Ratio, Source
+from transcoder.media.streams import Ratio, Source, VideoStream
 
 HIGHEST_RATE = 60
 # A decoder may lose the last of a track. More than this is damage, and is not padded over.
 FORGIVEN_SECONDS = 1
 
-_PRIMING_SECONDS = 0.05  # Sound that leads the picture by less is an encoder's run-up.
-_HOLD_SECONDS = 0.5  # If the sound goes on for longer than this, the last picture stays up.
+_PRIMING_SECONDS = 0.05  # Audio that leads the video by less is an encoder's run-up.
+_HOLD_SECONDS = 0.5  # If the audio goes on for longer than this, the last video stays up.
 _SOUND_ONLY_RATE = Fraction(1000)
 _SLACK = 0.001
 
 
-class Grid(Struct, frozen=True):
+class FrameGrid(Struct, frozen=True):
     """Frame `n` is shown from `n / rate`."""
 
     rate: Ratio
@@ -35,14 +35,14 @@ class Grid(Struct, frozen=True):
     def seconds(self) -> float:
         return float(self.time(self.frames))
 
-    def capped(self, cap: float) -> "Grid":
+    def capped(self, cap: float) -> "FrameGrid":
         rate = capped_rate(self.rate.exact, cap)
-        return Grid(Ratio.of(rate), math.ceil(self.time(self.frames) * rate))
+        return FrameGrid(Ratio.of(rate), math.ceil(self.time(self.frames) * rate))
 
 
 class Timeline(Struct, frozen=True, kw_only=True):
     origin: float  # The source's time at which the output starts.
-    grid: Grid
+    grid: FrameGrid
     seconds: float
     trimmed: bool = False
 
@@ -55,14 +55,14 @@ def capped_rate(rate: Fraction, cap: float) -> Fraction:
     return divided if 0.75 * cap <= divided <= cap else Fraction(cap).limit_denominator(1001)
 
 
-def lay_out(source: Source, start: float = 0, end: float | None = None) -> Timeline:
+def make_timeline(source: Source, start: float = 0, end: float | None = None) -> Timeline:
     """`start` and `end` trim it, in seconds from where a player starts the source."""
-    picture, span = source.picture, source.span
+    video, span = source.video, source.span
     if span.end <= span.start:
         raise JobFailed("unsupported_media", "The file holds no picture or sound.")
-    rate, zero = _anchor(source, start, end) if picture else (_SOUND_ONLY_RATE, span.start)
+    rate, zero = _anchor(source, start, end) if video else (_SOUND_ONLY_RATE, span.start)
     length = span.end - zero
-    frames = _frames(picture, zero, span.end, rate) if picture else math.ceil(length * rate)
+    frames = _frames(video, zero, span.end, rate) if video else math.ceil(length * rate)
     first = math.ceil((start - _SLACK / 2) * rate) if start else 0
     if first >= frames:
         raise JobFailed(
@@ -76,30 +76,30 @@ def lay_out(source: Source, start: float = 0, end: float | None = None) -> Timel
     if end is not None and end < length:
         frames = min(frames, max(first + 1, math.ceil((end - _SLACK / 2) * rate)))
         length = float(frames / rate)
-    grid, skipped = Grid(Ratio.of(rate), frames - first), float(first / rate)
+    grid, skipped = FrameGrid(Ratio.of(rate), frames - first), float(first / rate)
     return Timeline(
         origin=zero + skipped,
         grid=grid,
-        seconds=max(grid.seconds, length - skipped if source.sounds else 0),
+        seconds=max(grid.seconds, length - skipped if source.audios else 0),
         trimmed=bool(start) or end is not None,
     )
 
 
 def _anchor(source: Source, start: float, end: float | None) -> tuple[Fraction, float]:
     """The rate, and a time 0 that puts the source's frames on the grid."""
-    picture = source.picture
-    assert picture is not None
-    rate = capped_rate(picture.cadence.rate.exact, HIGHEST_RATE)
-    lead = picture.span.start - source.span.start
+    video = source.video
+    assert video is not None
+    rate = capped_rate(video.timing.rate.exact, HIGHEST_RATE)
+    lead = video.span.start - source.span.start
     lead = lead if lead > _PRIMING_SECONDS else 0
     cuts = (lead, start, end or 0)
     if rate < 10 and any(abs(math.remainder(cut, 1 / rate)) > _PRIMING_SECONDS for cut in cuts):
-        rate *= math.ceil(20 / rate)  # Its own frames are too far apart to cut the sound by.
-    return rate, picture.span.start - float(round(lead * rate) / rate)
+        rate *= math.ceil(20 / rate)  # Its own frames are too far apart to cut the audio by.
+    return rate, video.span.start - float(round(lead * rate) / rate)
 
 
-def _frames(picture: Picture, zero: float, end_of_all: float, rate: Fraction) -> int:
-    end = end_of_all if end_of_all > picture.span.end + _HOLD_SECONDS else picture.span.end
-    last = (picture.cadence.last_frame - zero) * rate
-    thinned = picture.cadence.rate.exact > rate
+def _frames(video: VideoStream, zero: float, end_of_all: float, rate: Fraction) -> int:
+    end = end_of_all if end_of_all > video.span.end + _HOLD_SECONDS else video.span.end
+    last = (video.timing.last_frame - zero) * rate
+    thinned = video.timing.rate.exact > rate
     return max(round((end - zero) * rate), (math.floor(last + 0.1) if thinned else round(last)) + 1)

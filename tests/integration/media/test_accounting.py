@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from tests.support.clips import make_clip, run_ffmpeg
 from tests.support.signals import H264, beeps, frame_numbers, numbered
-from transcoder.media import probe as probing
-from transcoder.media.source import Ratio, Span
+from transcoder.media.probe import prober as probing
+from transcoder.media.streams import Ratio, TimeRange
 
 pytestmark = pytest.mark.oldest_ffmpeg
 
@@ -26,9 +26,9 @@ def mislead(monkeypatch):
 
 async def test_video_past_the_planned_end_is_planned_again(whole_or_cut, tmp_path, mislead):
     mislead(
-        "measure_picture",
+        "measure_video",
         lambda found: replace(
-            found, span=Span(0, 2), cadence=replace(found.cadence, last_frame=1.96)
+            found, span=TimeRange(0, 2), timing=replace(found.timing, last_frame=1.96)
         ),
     )
     run = await whole_or_cut(numbered(tmp_path / "in.mkv", audio=None, options=MPEG4))
@@ -36,21 +36,21 @@ async def test_video_past_the_planned_end_is_planned_again(whole_or_cut, tmp_pat
 
 
 async def test_frames_faster_than_the_planned_rate_are_planned_again(transcode, tmp_path, mislead):
-    mislead("measure_picture", lambda p: replace(p, cadence=replace(p.cadence, rate=Ratio(10))))
+    mislead("measure_video", lambda p: replace(p, timing=replace(p.timing, rate=Ratio(10))))
     run = await transcode(numbered(tmp_path / "in.mkv", 3, audio=None, options=MPEG4))
     assert set(frame_numbers(run.file())) == set(range(75))
 
 
 @pytest.mark.parametrize("kind", ["audio", "hls"])
 async def test_audio_past_the_planned_end_is_planned_again(transcode, tmp_path, mislead, kind):
-    mislead("measure_sound", lambda found: replace(found, span=Span(0, 3)))
+    mislead("measure_audio", lambda found: replace(found, span=TimeRange(0, 3)))
     run = await transcode(numbered(tmp_path / "in.flac", options="-vn"), outputs=[{"kind": kind}])
     assert run.output()["durationSeconds"] == pytest.approx(5, abs=0.002)
     assert beeps(run.file()) == pytest.approx([2, 4], abs=0.03)
 
 
 async def test_a_right_plan_decodes_the_video_once(transcode, tmp_path, monkeypatch):
-    monkeypatch.setattr("transcoder.media.decoding.Decoded", None)
+    monkeypatch.setattr("transcoder.media.probe.decode.Decoded", None)
     run = await transcode(numbered(tmp_path / "in.mkv", options=MPEG4))
     assert (run.tasks, run.result["corrections"]) == (["start", "encode"], ())
 

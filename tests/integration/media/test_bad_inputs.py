@@ -8,7 +8,7 @@ import pytest
 from tests.support.clips import count_frames, make_clip, probe, run_ffmpeg
 from tests.support.signals import H264
 from transcoder.domain.errors import JobFailed
-from transcoder.media.boxes import box
+from transcoder.media.mp4.boxes import box
 
 
 async def failure(run, clip, **payload):

@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.clips import count_frames, make_clip
 from tests.support.wrappers import wrapper
+from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, StorageUnavailable
-from transcoder.media.children import child
 from transcoder.storage.local import LocalStorage
 
 STOP_EARLY = "args[-1:-1] = ['-t', '1']"
@@ -121,7 +121,7 @@ async def test_a_read_that_is_cut_off_is_not_the_files_fault(driver, clip, remot
 async def test_a_child_gives_way_to_the_service_though_it_has_its_own_session():
     script = "while grep -sv 'nice 7' /proc/self/autogroup || [ $(nice) != 7 ]; do sleep 0.01; done"
     with anyio.fail_after(60):
-        async with child(["sh", "-c", script], env=os.environ, niceness=7) as process:
+        async with child_process(["sh", "-c", script], env=os.environ, niceness=7) as process:
             await process.stdout.read()
             assert await process.wait() == 0
 

@@ -8,7 +8,7 @@ from tests.support import hls
 from tests.support.clips import make_clip, probe, run_ffmpeg, stream
 from tests.support.signals import H264, frame_numbers, numbered, sync_errors, worst_click
 from tests.support.wrappers import wrapper
-from transcoder.media import probe as probing
+from transcoder.media.probe import prober as probing
 
 OPEN_GOP = f"{H264} -bf 3 -g 48 -x264-params open-gop=1:b-pyramid=normal"
 SMALL = [{"kind": "video", "resolution": 64}]  # Smaller than the clips, so that none is copied.

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.clips import probe, run_ffmpeg
 from tests.support.signals import H264, beeps, frame_numbers, numbered
-from transcoder.media import probe as probing
+from transcoder.media.probe import prober as probing
 
 FRAGMENTS = f"{H264} -g 12 -movflags frag_keyframe+empty_moov"
 HOURS = 4 * 3600

@@ -5,7 +5,7 @@ import pytest
 from tests.support import hls
 from tests.support.clips import count_frames, make_clip, run_ffmpeg
 from tests.support.signals import frame_numbers, numbered, sync_errors
-from transcoder.media import webvtt
+from transcoder.media.text import webvtt
 
 CUES = "1\n00:00:00,500 --> 00:00:01,500\nHello <i>there</i>\n\n"
 CUES += "2\n00:00:02,000 --> 00:00:03,000\nÇa va\n"

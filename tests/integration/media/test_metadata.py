@@ -7,7 +7,7 @@ import pytest
 from tests.support import sei
 from tests.support.clips import make_clip, probe, run_ffmpeg, stream
 from tests.support.signals import H264, beeps, colours, frame_numbers, numbered
-from transcoder.media.boxes import box, boxes
+from transcoder.media.mp4.boxes import box, boxes
 
 pytestmark = pytest.mark.oldest_ffmpeg
 

@@ -13,7 +13,7 @@ from tests.support.signals import (
     sync_errors,
 )
 from transcoder.domain.errors import JobFailed
-from transcoder.media import webvtt
+from transcoder.media.text import webvtt
 
 NOISE = "-vf noise=alls=60:allf=t -q:v 2"
 

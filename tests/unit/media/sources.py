@@ -7,16 +7,16 @@ import msgspec
 from transcoder.jobtypes.transcode.payload import TranscodePayload
 from transcoder.jobtypes.transcode.planner import plan
 from transcoder.jobtypes.transcode.rules import settle
-from transcoder.media.source import (
+from transcoder.media.streams import (
+    AudioStream,
     AudioTrack,
-    Cadence,
-    Picture,
+    FrameTiming,
     Ratio,
     Shape,
     Size,
-    Sound,
     Source,
-    Span,
+    TimeRange,
+    VideoStream,
     VideoTrack,
 )
 
@@ -26,12 +26,14 @@ def source(size=(1920, 1080), pixel=1, rate=30, frames=300, lead=0, tail=0, **tr
     video = VideoTrack(index=0, codec="mpeg4", shape=Shape(Size(*size), Ratio.of(pixel)), **track)
     rate, start = Fraction(rate), 10.0
     end = start + float(frames / rate)
-    cadence = Cadence(rate=Ratio.of(rate), last_frame=end - float(1 / rate), first_keyframe=start)
+    timing = FrameTiming(
+        rate=Ratio.of(rate), last_frame=end - float(1 / rate), first_keyframe=start
+    )
     audio = AudioTrack(index=1, codec="mp3", channels=2, sample_rate=44_100)
     return Source(
         container="mov",
-        picture=Picture(video, Span(start, end), cadence),
-        sounds=(Sound(audio, Span(start - lead, end + tail)),),
+        video=VideoStream(video, TimeRange(start, end), timing),
+        audios=(AudioStream(audio, TimeRange(start - lead, end + tail)),),
     )
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcoder.media import cues, webvtt
+from transcoder.media.text import cues, webvtt
 
 ASS = """[Script Info]
 ScriptType: v4.00+

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.unit.media.sources import planned, source
 from transcoder.jobtypes.transcode import schedule
 from transcoder.jobtypes.transcode.recipe import Recipe
-from transcoder.media.source import Size
+from transcoder.media.streams import Size
 
 sides = st.integers(16, 8192)
 rates = st.fractions(1, 240, max_denominator=1001)

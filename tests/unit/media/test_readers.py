@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.unit.media.sources import source
-from transcoder.media import boxes, fragments, webvtt
-from transcoder.media.cadence import measure_picture
-from transcoder.media.header import read_header, with_frames
-from transcoder.media.log import Log, Progress, redact
-from transcoder.media.packets import Scan
-from transcoder.media.source import Header, Ratio
+from transcoder.media.ffmpeg.log import Log, Progress, redact
+from transcoder.media.mp4 import boxes, fragments
+from transcoder.media.probe.frame_rate import measure_video
+from transcoder.media.probe.header import read_header, with_frames
+from transcoder.media.probe.packets import Scan
+from transcoder.media.streams import Header, Ratio
+from transcoder.media.text import webvtt
 
 odd_values = st.one_of(
     st.none(),
@@ -67,17 +68,17 @@ def test_any_packets_give_a_picture_that_lasts(rows):
     scan = Scan()
     for pts, dts, seconds in [(0, 0, 0.04), *rows]:
         scan.add(f"packet|stream_index=0|pts_time={pts}|dts_time={dts}|duration_time={seconds}")
-    picture = measure_picture(source().picture.track, scan.tracks[0], "matroska")
-    assert picture.span.end >= picture.span.start
-    assert picture.cadence.rate.exact >= 1
+    video = measure_video(source().video.track, scan.tracks[0], "matroska")
+    assert video.span.end >= video.span.start
+    assert video.timing.rate.exact >= 1
 
 
 def cadence_of(times, stated=()):
     scan = Scan()
     for time in times:
         scan.add(f"packet|stream_index=0|pts_time={float(time):.3f}|flags=K_")
-    track = source(stated_rates=tuple(map(Ratio.of, stated))).picture.track
-    return measure_picture(track, scan.tracks[0], "matroska").cadence
+    track = source(stated_rates=tuple(map(Ratio.of, stated))).video.track
+    return measure_video(track, scan.tracks[0], "matroska").timing
 
 
 @given(
@@ -86,8 +87,8 @@ def cadence_of(times, stated=()):
     st.integers(100, 400),
 )
 def test_the_real_rate_is_found_whatever_is_claimed(rate, claimed, frames):
-    cadence = cadence_of([n / rate for n in range(frames)], claimed)
-    assert (cadence.rate.exact, cadence.constant) == (rate, True)
+    timing = cadence_of([n / rate for n in range(frames)], claimed)
+    assert (timing.rate.exact, timing.constant) == (rate, True)
 
 
 @given(st.lists(st.integers(4, 3000), min_size=1, max_size=60))

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcoder.media.packets import Scan
-from transcoder.media.strays import believed
+from transcoder.media.probe.outliers import believed
+from transcoder.media.probe.packets import Scan
 
 
 def steady(start, seconds):

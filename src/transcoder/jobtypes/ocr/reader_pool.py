@@ -17,6 +17,7 @@ import msgspec
 from anyio.to_thread import run_sync
 
 from transcoder.app.context import Context
+from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
 from transcoder.jobtypes.ocr.messages import (
     OUT_OF_MEMORY,
@@ -30,7 +31,6 @@ from transcoder.jobtypes.ocr.messages import (
 )
 from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.jobtypes.ocr.tesseract import Tesseract, clean_environment
-from transcoder.media.children import child
 
 T = TypeVar("T")
 
@@ -133,7 +133,7 @@ class _Reader:
             with ours, theirs:
                 self._log = stack.enter_context(await run_sync(_nameless_file, scratch))
                 self._process = await stack.enter_async_context(
-                    child(
+                    child_process(
                         _COMMAND,
                         env=clean_environment() | {"PYTHONPATH": path},
                         cwd=scratch,

@@ -13,11 +13,11 @@ from loguru import logger
 
 from transcoder.app.context import Context
 from transcoder.app.jobtype import Host
+from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, JobFailed, SetupError
 from transcoder.jobtypes.ocr.languages import DETECTABLE
 from transcoder.jobtypes.ocr.messages import HOCR, SHEET
 from transcoder.jobtypes.ocr.settings import Settings
-from transcoder.media.children import child
 
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TESSDATA_PREFIX")
 _NOT_LANGUAGES = {"osd", "equ"}
@@ -105,7 +105,7 @@ class Tesseract:
         raise AttemptFailed("ocr_unavailable", "Tesseract did not say which languages it has.")
 
     async def _run(self, command: Sequence[str], folder: Path) -> tuple[int, str]:
-        async with child(
+        async with child_process(
             command,
             env=clean_environment(),
             cwd=folder,

@@ -10,13 +10,20 @@ from transcoder.jobtypes.transcode.corrections import Findings, corrections, los
 from transcoder.jobtypes.transcode.facts import details
 from transcoder.jobtypes.transcode.ladder import finish_ladder
 from transcoder.jobtypes.transcode.movies import assemble_movie
-from transcoder.jobtypes.transcode.recipe import Chunk, Mixes, Recipe, Rethink, SoundRun, Still
+from transcoder.jobtypes.transcode.recipe import (
+    EncodedChunk,
+    Mixes,
+    Recipe,
+    Rethink,
+    SoundRun,
+    Still,
+)
 from transcoder.jobtypes.transcode.storyboards import assemble_storyboard
 from transcoder.jobtypes.transcode.subtitles import Captions
 
 
 async def assemble(bench: Bench, recipe: Recipe, records: Records) -> Result:
-    chunks, runs = records.parts("chunk", Chunk), records.parts("segments", SoundRun)
+    chunks, runs = records.parts("chunk", EncodedChunk), records.parts("segments", SoundRun)
     mixes = next(iter(records.parts("sound", Mixes)), None)
     captions = next(iter(records.parts("subtitles", Captions)), Captions())
     _refuse_bad_joins(recipe, chunks, runs)
@@ -54,8 +61,10 @@ async def assemble(bench: Bench, recipe: Recipe, records: Records) -> Result:
     )
 
 
-def _refuse_bad_joins(recipe: Recipe, chunks: Sequence[Chunk], runs: Sequence[SoundRun]) -> None:
-    if any(a.passage[1] != b.passage[0] for a, b in pairwise(chunks)):
+def _refuse_bad_joins(
+    recipe: Recipe, chunks: Sequence[EncodedChunk], runs: Sequence[SoundRun]
+) -> None:
+    if any(a.byte_range[1] != b.byte_range[0] for a, b in pairwise(chunks)):
         raise Rethink(recipe.lessons, scan_all=True)
     for parts in (chunks, runs):
         for pieces in zip(*(part.pieces for part in parts), strict=True):

@@ -13,18 +13,18 @@ from anyio.to_thread import run_sync
 from transcoder.app.context import Context
 from transcoder.domain.work import Publication, StoredFile
 from transcoder.jobtypes.transcode.payload import TranscodePayload
-from transcoder.media.hardware import Accelerator
-from transcoder.media.process import Runner
-from transcoder.media.reading import Reader
-from transcoder.media.source import Source
-from transcoder.media.toolchain import Toolchain
+from transcoder.media.ffmpeg.capabilities import Capabilities
+from transcoder.media.ffmpeg.hardware import Accelerator
+from transcoder.media.ffmpeg.input import MediaInput
+from transcoder.media.ffmpeg.run import Runner
+from transcoder.media.streams import Source
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bench:
     context: Context[TranscodePayload]
-    source: Reader
-    toolchain: Toolchain
+    source: MediaInput
+    capabilities: Capabilities
     accelerator: Accelerator | None
     cores: int
     progress: Callable[[float], None]

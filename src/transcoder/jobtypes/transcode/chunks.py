@@ -1,4 +1,4 @@
-"""Encodes one stretch of the picture, for every rendition and storyboard at once."""
+"""Encodes one stretch of the video, for every rendition and storyboard at once."""
 
 import dataclasses
 import math
@@ -12,12 +12,13 @@ import anyio
 from anyio.to_thread import run_sync
 from loguru import logger
 
+from transcoder.concurrency.task_group import gather
 from transcoder.domain.errors import AttemptFailed
 from transcoder.domain.work import Part, Publication, StoredFile
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.frames import cut_of, diagnosed, render, review
 from transcoder.jobtypes.transcode.recipe import (
-    Chunk,
+    EncodedChunk,
     Piece,
     Recipe,
     Rendition,
@@ -27,15 +28,16 @@ from transcoder.jobtypes.transcode.recipe import (
 )
 from transcoder.jobtypes.transcode.reconciling import reconcile_video
 from transcoder.jobtypes.transcode.segments import Track, check_ends, publish_segments
-from transcoder.media import boxes, encoders, fragments, hardware, spatial
-from transcoder.media.accounting import VideoAccount
-from transcoder.media.checks import OutputInvalid, require
+from transcoder.media.codecs import video as encoders
 from transcoder.media.colour import delivered
-from transcoder.media.hardware import Accelerator
-from transcoder.media.log import Log
-from transcoder.media.picture import Cut, Tap
-from transcoder.media.seeking import passage
-from transcoder.media.together import together
+from transcoder.media.ffmpeg import hardware
+from transcoder.media.ffmpeg.hardware import Accelerator
+from transcoder.media.ffmpeg.log import Log
+from transcoder.media.filters.video import Chunk, FilterOutput
+from transcoder.media.mp4 import boxes, fragments, spatial
+from transcoder.media.probe.seek import byte_range
+from transcoder.media.verify.accounting import VideoAccount
+from transcoder.media.verify.checks import OutputInvalid, require
 
 _FRAGMENT_FRAMES = 300
 _OPENING_NICENESS = 2
@@ -64,7 +66,7 @@ async def encode_chunk(bench: Bench, recipe: Recipe, stretch: Stretch) -> Part:
     damaged = await review(bench, recipe, cut, encoded.log)
 
     files: list[Publication] = []
-    pieces = await together(
+    pieces = await gather(
         *(
             partial(_store, bench, recipe, rendition, track, files)
             for rendition, track in zip(recipe.renditions, encoded.tracks, strict=True)
@@ -73,11 +75,11 @@ async def encode_chunk(bench: Bench, recipe: Recipe, stretch: Stretch) -> Part:
     thumbnails: list[StoredFile | None] = [
         await bench.keep(path) if path else None for path in encoded.thumbnails
     ]
-    chunk = Chunk(
+    chunk = EncodedChunk(
         stretch=stretch,
         pieces=tuple(pieces),
         thumbnails=tuple(thumbnails),
-        passage=bytes_read,
+        byte_range=bytes_read,
         damaged=damaged,
         account=encoded.account,
     )
@@ -89,20 +91,20 @@ async def _prove_clock(
 ) -> tuple[int | None, int | None]:
     """A broadcast that was only sampled may reset its clock anywhere. Each chunk reads its part."""
     source, timeline = recipe.source, recipe.timeline
-    if source.scanned or source.container != "mpegts" or not source.picture:
+    if source.scanned or source.container != "mpegts" or not source.video:
         return None, None
     start = timeline.origin + float(stretch.start) if stretch.start.exact else None
     end = timeline.origin + float(stretch.end) if stretch.end else None
-    found = await passage(bench.source, source.picture.track.index, start, end)
+    found = await byte_range(bench.source, source.video.track.index, start, end)
     if found.jumps:
         raise Rethink(recipe.lessons, scan_all=True)
     return found.first, found.after
 
 
-async def _encode_somehow(bench: Bench, recipe: Recipe, cut: Cut, threads: int) -> _Encoded:
+async def _encode_somehow(bench: Bench, recipe: Recipe, cut: Chunk, threads: int) -> _Encoded:
     """Hardware that fails gives way to software, at no cost to the job's retries."""
     accelerator = bench.accelerator
-    if accelerator and accelerator.can_decode(cut.picture.track) and not recipe.lessons.software:
+    if accelerator and accelerator.can_decode(cut.video.track) and not recipe.lessons.software:
         try:
             return await _encode(bench, recipe, cut, threads, accelerator)
         except AttemptFailed as error:
@@ -116,7 +118,7 @@ async def _encode_somehow(bench: Bench, recipe: Recipe, cut: Cut, threads: int) 
 
 
 async def _encode(
-    bench: Bench, recipe: Recipe, cut: Cut, threads: int, accelerator: Accelerator | None
+    bench: Bench, recipe: Recipe, cut: Chunk, threads: int, accelerator: Accelerator | None
 ) -> _Encoded:
     grid, outputs = recipe.timeline.grid, []
     videos = [bench.path(".mp4") if cut.frames(r.grid) else None for r in recipe.renditions]
@@ -127,7 +129,7 @@ async def _encode(
     sheets = [bench.path(".rgb") if count else None for count in counts]
     for at, (board, path) in enumerate(zip(recipe.storyboards, sheets, strict=True)):
         if path:
-            tap = Tap(
+            tap = FilterOutput(
                 label=f"b{at}", grid=grid, size=board.size, every=board.every, then="format=rgb24"
             )
             outputs.append((tap, ["-f", "rawvideo", str(path)]))
@@ -170,10 +172,10 @@ def _ticks(rendition: Rendition) -> tuple[int, int]:
 
 
 def _video_output(
-    cut: Cut, rendition: Rendition, label: str, path: Path, threads: int
-) -> tuple[Tap, list[str]]:
-    track, encoding, size = cut.picture.track, rendition.encoding, rendition.size
-    tap = Tap(
+    cut: Chunk, rendition: Rendition, label: str, path: Path, threads: int
+) -> tuple[FilterOutput, list[str]]:
+    track, encoding, size = cut.video.track, rendition.encoding, rendition.size
+    tap = FilterOutput(
         label=label,
         grid=rendition.grid,
         size=size,
@@ -183,22 +185,24 @@ def _video_output(
     )
     colour = delivered(track, encoding.keep_hdr)
     return tap, [
-        *encoders.arguments(encoding, size, rendition.grid.rate, colour, track.light, threads),
+        *encoders.arguments(
+            encoding, size, rendition.grid.rate, colour, track.hdr_metadata, threads
+        ),
         *(*fragments.MUXER, "-video_track_timescale", str(_ticks(rendition)[0]), str(path)),
     ]
 
 
-def _read_track(path: Path, rendition: Rendition, cut: Cut) -> Track:
+def _read_track(path: Path, rendition: Rendition, cut: Chunk) -> Track:
     """Check that the file has each of the cut's frames once, in the size and the order planned."""
     (scale, ticks), encoding = _ticks(rendition), rendition.encoding
     frames = cut.frames(rendition.grid)
-    tags = spatial.sample_entry_boxes(cut.picture.track, rendition.size)
+    tags = spatial.sample_entry_boxes(cut.video.track, rendition.size)
     try:
         read = fragments.read(path)
-        header = boxes.tidy_picture_header(
+        header = boxes.video_init_segment(
             read.header, encoding.delay * ticks, encoding.keep_hdr, tags
         )
-        size, own_scale = boxes.picture_size(header), boxes.timescale(header)
+        size, own_scale = boxes.video_size(header), boxes.timescale(header)
         boxes.codecs(header)
     except boxes.MalformedMp4:
         raise OutputInvalid("the encoded video is incomplete") from None

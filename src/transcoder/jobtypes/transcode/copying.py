@@ -1,11 +1,11 @@
 """Whether a track already meets every rule of the output, so that encoding it would only hurt."""
 
 from transcoder.jobtypes.transcode.recipe import Rendition
+from transcoder.media.codecs.audio import AAC_FRAME, AudioEncoding
+from transcoder.media.codecs.video import rung_cap
 from transcoder.media.colour import assumed, delivered
-from transcoder.media.encoders import rung_cap
-from transcoder.media.sound import AAC_FRAME, Mix
-from transcoder.media.source import Picture, Ratio, Retiming, Size, Source
-from transcoder.media.timeline import Grid, Timeline
+from transcoder.media.streams import Ratio, Retiming, Size, Source, VideoStream
+from transcoder.media.timeline import FrameGrid, Timeline
 
 _PROFILES = ("Constrained Baseline", "Baseline", "Main", "High")
 _GENEROUS = 2.5  # Times a rung's ceiling. Past that, encoding saves the viewer too much to skip.
@@ -13,18 +13,18 @@ _LONGEST_KEYFRAME_GAP = 10.5
 _MOST_SOUND_BITS = 330_000
 
 
-def own_grid(picture: Picture, planned: Grid) -> Grid:
-    """A copied picture's frames, at their average rate."""
-    frames = picture.cadence.frames or planned.frames
-    return Grid(Ratio.of(planned.rate.exact * frames / planned.frames), frames)
+def own_grid(video: VideoStream, planned: FrameGrid) -> FrameGrid:
+    """A copied video's frames, at their average rate."""
+    frames = video.timing.frames or planned.frames
+    return FrameGrid(Ratio.of(planned.rate.exact * frames / planned.frames), frames)
 
 
 def can_copy_picture(source: Source, timeline: Timeline, wanted: Rendition) -> bool:
-    if not source.picture or source.container not in ("mov", "matroska"):
+    if not source.video or source.container not in ("mov", "matroska"):
         return False
-    track, cadence, encoding = source.picture.track, source.picture.cadence, wanted.encoding
+    track, timing, encoding = source.video.track, source.video.timing, wanted.encoding
     sensible = _GENEROUS * rung_cap(wanted.size, wanted.grid.rate, "h264", encoding.quality)
-    own = own_grid(source.picture, wanted.grid)
+    own = own_grid(source.video, wanted.grid)
     return all(
         (
             (track.codec, track.pixel_format) == (encoding.codec, "yuv420p"),
@@ -34,24 +34,26 @@ def can_copy_picture(source: Source, timeline: Timeline, wanted: Rendition) -> b
             track.shape.size == wanted.size and track.shape.pixel.exact == 1,
             not (track.rotation or track.mirrored or track.interlacing or track.other_shapes),
             # Captions and orientation are in SEI messages, which a copy is stripped of.
-            not (track.views or track.captions or track.spatial.inverted or source.retimed),
+            not (
+                track.display_formats or track.captions or track.spatial.inverted or source.retimed
+            ),
             track.crop == Size(0, 0) and assumed(track) == delivered(track),
-            cadence.timed and not cadence.hidden_frames,
-            cadence.keyframe_gap <= _LONGEST_KEYFRAME_GAP,
-            cadence.rate == wanted.grid.rate and (cadence.constant or cadence.frames),
+            timing.timed and not timing.hidden_frames,
+            timing.keyframe_gap <= _LONGEST_KEYFRAME_GAP,
+            timing.rate == wanted.grid.rate and (timing.constant or timing.frames),
             # Editors and phones skip a frame now and then, which no player minds.
             0.98 * wanted.grid.frames <= own.frames <= wanted.grid.frames,
-            abs(source.picture.span.start - timeline.origin) < 0.001,
-            abs(source.picture.span.end - timeline.origin - wanted.grid.seconds) < 0.04,
+            abs(source.video.span.start - timeline.origin) < 0.001,
+            abs(source.video.span.end - timeline.origin - wanted.grid.seconds) < 0.04,
         )
     )
 
 
-def can_copy_sound(source: Source, timeline: Timeline, wanted: Mix) -> bool:
+def can_copy_sound(source: Source, timeline: Timeline, wanted: AudioEncoding) -> bool:
     # Only an MP4's index proves, unread, that the track has no gaps.
-    if source.container != "mov" or source.sounds[0].retiming != Retiming():
+    if source.container != "mov" or source.audios[0].retiming != Retiming():
         return False
-    track, span = source.sounds[0].track, source.sounds[0].span
+    track, span = source.audios[0].track, source.audios[0].span
     stored = track.stated_packets * AAC_FRAME / max(track.sample_rate, 1)
     return all(
         (

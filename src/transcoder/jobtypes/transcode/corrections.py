@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from transcoder.jobtypes.transcode.recipe import Recipe
-from transcoder.media import spatial
-from transcoder.media.accounting import AudioAccount, VideoAccount
-from transcoder.media.cadence import RAW_STREAMS
+from transcoder.media.codecs.audio import AudioEncoding
 from transcoder.media.colour import is_rgb
-from transcoder.media.sound import Mix
-from transcoder.media.source import Picture, Size, VideoTrack
+from transcoder.media.mp4 import spatial
+from transcoder.media.probe.frame_rate import RAW_STREAMS
+from transcoder.media.streams import Size, VideoStream, VideoTrack
+from transcoder.media.verify.accounting import AudioAccount, VideoAccount
 
 _NOTICED_SECONDS = 0.1
 
@@ -20,18 +20,18 @@ _NOTICED_SECONDS = 0.1
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     video: Sequence[VideoAccount]  # One for each chunk.
-    audio: Mapping[int, AudioAccount]  # By the sound's number.
+    audio: Mapping[int, AudioAccount]  # By the audio's number.
     transparent: bool
 
 
 def corrections(recipe: Recipe, findings: Findings) -> Iterator[str]:
     source = recipe.source
-    if source.picture and (recipe.renditions or recipe.storyboards or recipe.glimpses):
-        yield from _geometry(source.picture.track)
-        yield from _colour(recipe, source.picture.track, findings)
-    if source.picture and recipe.renditions:
-        yield from _frame_rate(recipe, source.picture)
-        yield from _frames(recipe, source.picture, findings.video)
+    if source.video and (recipe.renditions or recipe.storyboards or recipe.glimpses):
+        yield from _geometry(source.video.track)
+        yield from _colour(recipe, source.video.track, findings)
+    if source.video and recipe.renditions:
+        yield from _frame_rate(recipe, source.video)
+        yield from _frames(recipe, source.video, findings.video)
     if copies := [movie.name for movie in recipe.movies if movie.copies_picture]:
         into = f" into {', '.join(copies)}" if recipe.renditions else ""
         yield f"Copied the video{into}, which already met every rule."
@@ -40,10 +40,10 @@ def corrections(recipe: Recipe, findings: Findings) -> Iterator[str]:
         into = f" into {', '.join(copies)}" if mixes else ""
         yield f"Copied the audio{into}, which already met every rule."
     for mix in mixes:
-        of = f" of track {source.sounds[mix.sound].track.index}" if mix.sound else ""
+        of = f" of track {source.audios[mix.audio].track.index}" if mix.audio else ""
         yield from _audio_format(recipe, mix, of)
-        yield from _audio_timing(recipe, mix.sound, findings.audio[mix.sound], of)
-    if source.jumps or any(p and p.retiming.shifts for p in (source.picture, *source.sounds)):
+        yield from _audio_timing(recipe, mix.audio, findings.audio[mix.audio], of)
+    if source.jumps or any(p and p.retiming.shifts for p in (source.video, *source.audios)):
         yield "Closed jumps in the timestamps."
     if source.demuxer_options:
         yield "Read the audio that follows the length in the file's header."
@@ -56,15 +56,15 @@ def losses(recipe: Recipe, findings: Findings) -> Iterator[str]:
     outliers = [each.outliers for each in findings.video] + [
         each.outliers for each in findings.audio.values()
     ]
-    if source.strays or any(outliers):
+    if source.has_outliers or any(outliers):
         yield "Some timestamps are damaged. The frames that bore them were left out."
     if frames := sum(account.same_time + account.out_of_order for account in findings.video):
         yield f"Left out {_count(frames)} whose timestamps repeat a time or run backwards."
     for account in findings.audio.values():
         if account.overlapping > _NOTICED_SECONDS:
             yield f"Left out {account.overlapping:.2f} s of audio whose timestamps overlap."
-    if source.picture and (recipe.renditions or any(m.copies_picture for m in recipe.movies)):
-        found, kept = source.picture.track.spatial, spatial.kept(source.picture.track)
+    if source.video and (recipe.renditions or any(m.copies_picture for m in recipe.movies)):
+        found, kept = source.video.track.spatial, spatial.kept(source.video.track)
         if found.stereo and not kept.stereo:
             yield f"The 3D layout ({found.stereo}) was left out: the output cannot state it."
         if found.projection and not kept.projection:
@@ -72,7 +72,7 @@ def losses(recipe: Recipe, findings: Findings) -> Iterator[str]:
 
 
 def _geometry(track: VideoTrack) -> Iterator[str]:
-    if len({(view.rotation, view.mirrored) for view in track.views}) > 1:
+    if len({(view.rotation, view.mirrored) for view in track.display_formats}) > 1:
         yield "Followed the changes of orientation, so that the picture stays upright."
     else:
         if track.rotation:
@@ -85,7 +85,7 @@ def _geometry(track: VideoTrack) -> Iterator[str]:
         yield "Deinterlaced the picture."
     if track.crop != Size(0, 0):
         yield "Cropped the picture as its container states."
-    if len({view.shape.pixel for view in track.views}) > 1:
+    if len({view.shape.pixel for view in track.display_formats}) > 1:
         yield "Followed the changes of aspect ratio, with bars where the shape differs."
     elif track.other_shapes:
         yield f"Held a changing size steady, at the shape of its {track.shape.size} part."
@@ -111,8 +111,8 @@ def _colour(recipe: Recipe, track: VideoTrack, findings: Findings) -> Iterator[s
         yield f"Converted {track.pixel_format} to 8-bit 4:2:0."
 
 
-def _frame_rate(recipe: Recipe, picture: Picture) -> Iterator[str]:
-    repairs, own = picture.retiming, picture.cadence.rate
+def _frame_rate(recipe: Recipe, video: VideoStream) -> Iterator[str]:
+    repairs, own = video.retiming, video.timing.rate
     if repairs.assumed_rate:
         yield f"Played the frames at {float(own):g} fps, since the file states no usable rate."
     elif repairs.by_count and recipe.source.container not in RAW_STREAMS:
@@ -124,13 +124,13 @@ def _frame_rate(recipe: Recipe, picture: Picture) -> Iterator[str]:
     if repairs.coarse_step:
         yield "Gave each frame a time of its own, since the file's clock is too coarse for them."
     for rate in dict.fromkeys(rendition.grid.rate for rendition in recipe.renditions):
-        if not picture.cadence.constant:
+        if not video.timing.constant:
             yield f"Put a variable or very low frame rate on a steady {float(rate):.5g} fps."
         elif rate != own:
             yield f"Changed the frame rate from {float(own):.5g} to {float(rate):.5g} fps."
 
 
-def _frames(recipe: Recipe, picture: Picture, accounts: Sequence[VideoAccount]) -> Iterator[str]:
+def _frames(recipe: Recipe, video: VideoStream, accounts: Sequence[VideoAccount]) -> Iterator[str]:
     timeline = recipe.timeline
     if frames := sum(account.too_close for account in accounts):
         yield f"Dropped {_count(frames)} that came faster than the frame rate."
@@ -138,27 +138,27 @@ def _frames(recipe: Recipe, picture: Picture, accounts: Sequence[VideoAccount]) 
         yield f"Filled gaps in the video with {_count(frames, 'repeated frame')}."
     first = min((a.first for a in accounts if a.first is not None), default=0)
     # After a trim, the frame that is held may be one from before it.
-    is_late = recipe.keeps_start or picture.span.start > timeline.origin
+    is_late = recipe.keeps_start or video.span.start > timeline.origin
     if is_late and first > _NOTICED_SECONDS:
         yield f"Held the first frame for the {first:.2f} s before the video starts."
-    if (early := timeline.origin + timeline.grid.seconds - picture.span.end) > 0.4:
+    if (early := timeline.origin + timeline.grid.seconds - video.span.end) > 0.4:
         yield f"Held the last frame for {early:.2f} s, until the audio ends."
 
 
-def _audio_format(recipe: Recipe, mix: Mix, of: str) -> Iterator[str]:
-    track = recipe.source.sounds[mix.sound].track
+def _audio_format(recipe: Recipe, mix: AudioEncoding, of: str) -> Iterator[str]:
+    track = recipe.source.audios[mix.audio].track
     if track.partner is not None:
         yield f"Joined audio tracks {track.index} and {track.partner} as left and right."
     if track.channels > 2:
         yield f"Mixed {track.channels} channels{of} down to stereo."
     if track.sample_rate != mix.sample_rate:
         yield f"Resampled the audio{of} from {track.sample_rate} to {mix.sample_rate} Hz."
-    if recipe.gains and (gain := recipe.gains[mix.sound]) is not None:
+    if recipe.gains and (gain := recipe.gains[mix.audio]) is not None:
         yield f"Changed the volume{of} by {gain:+.1f} dB for {recipe.loudness:g} LUFS."
 
 
 def _audio_timing(recipe: Recipe, number: int, account: AudioAccount, of: str) -> Iterator[str]:
-    if recipe.source.sounds[number].retiming.by_count:
+    if recipe.source.audios[number].retiming.by_count:
         yield f"Played the samples{of} in their order, as their timestamps are unusable."
     if (late := min(account.first or 0, recipe.timeline.seconds)) > _NOTICED_SECONDS:
         yield f"Filled {late:.2f} s before the audio{of} starts with silence."

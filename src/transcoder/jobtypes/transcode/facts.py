@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from transcoder.jobtypes.transcode.outputs import SoundFacts
 from transcoder.jobtypes.transcode.recipe import Recipe, Rendition
+from transcoder.media.codecs.audio import FORMATS, AudioEncoding
 from transcoder.media.geometry import displayed
-from transcoder.media.languages import language_tag
-from transcoder.media.sound import FORMATS, Mix
-from transcoder.media.source import Picture, Source
+from transcoder.media.streams import Source, VideoStream
+from transcoder.media.text.languages import language_tag
 
 _CONTAINERS = {"mov": "mp4/mov", "matroska": "matroska/webm"}
 
@@ -66,7 +66,7 @@ def details(recipe: Recipe, corrections: list[str], warnings: list[str]) -> Deta
 
 def picture_facts(recipe: Recipe, rendition: Rendition) -> dict[str, Any]:
     """The fields of `PictureFacts`."""
-    picture, encoding = recipe.source.picture, rendition.encoding
+    video, encoding = recipe.source.video, rendition.encoding
     return {
         "codec": encoding.codec,
         "width": rendition.size.width,
@@ -74,42 +74,42 @@ def picture_facts(recipe: Recipe, rendition: Rendition) -> dict[str, Any]:
         "frame_rate": round(float(rendition.grid.rate), 3),
         "frames": rendition.grid.frames,
         "encoder": encoding.encoder,
-        "hdr": picture.track.hdr if picture and encoding.keep_hdr else None,
+        "hdr": video.track.hdr if video and encoding.keep_hdr else None,
     }
 
 
-def sound_facts(recipe: Recipe, mix: Mix, copied: bool = False) -> SoundFacts:
+def sound_facts(recipe: Recipe, mix: AudioEncoding, copied: bool = False) -> SoundFacts:
     return SoundFacts(
         codec=mix.codec,
         channels=mix.channels,
         sample_rate=mix.sample_rate,
         encoder="copy" if copied else FORMATS[mix.codec].encoder,
-        language=language_tag(recipe.source.sounds[mix.sound].track.language),
+        language=language_tag(recipe.source.audios[mix.audio].track.language),
     )
 
 
 def _found(source: Source) -> Found:
-    sound = source.sounds[0].track if source.sounds else None
+    audio = source.audios[0].track if source.audios else None
     return Found(
         container=_CONTAINERS.get(source.container, source.container),
         bytes=source.bytes,
         duration_seconds=round(source.span.end - source.span.start, 3),
-        video=_found_picture(source.picture) if source.picture else None,
+        video=_found_picture(source.video) if source.video else None,
         audio=FoundSound(
-            track=sound.index,
-            codec=sound.codec,
-            channels=sound.channels,
-            layout=sound.layout or None,
-            sample_rate=sound.sample_rate,
-            language=language_tag(sound.language),
+            track=audio.index,
+            codec=audio.codec,
+            channels=audio.channels,
+            layout=audio.layout or None,
+            sample_rate=audio.sample_rate,
+            language=language_tag(audio.language),
         )
-        if sound
+        if audio
         else None,
     )
 
 
-def _found_picture(picture: Picture) -> FoundPicture:
-    track = picture.track
+def _found_picture(video: VideoStream) -> FoundPicture:
+    track = video.track
     width, height = displayed(track)
     return FoundPicture(
         track=track.index,
@@ -119,8 +119,8 @@ def _found_picture(picture: Picture) -> FoundPicture:
         display_width=round(width),
         display_height=round(height),
         pixel_format=track.pixel_format,
-        frame_rate=round(picture.cadence.average or float(picture.cadence.rate), 3),
-        variable_frame_rate=not picture.cadence.constant,
+        frame_rate=round(video.timing.average or float(video.timing.rate), 3),
+        variable_frame_rate=not video.timing.constant,
         bitrate=track.bit_rate or None,
         rotation=track.rotation,
         mirrored=track.mirrored,

@@ -10,13 +10,14 @@ from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.frames import cut_of, diagnosed, render
 from transcoder.jobtypes.transcode.outputs import ImageOutput
 from transcoder.jobtypes.transcode.recipe import Glimpse, Recipe, Still
-from transcoder.media import boxes, encoders
-from transcoder.media.checks import ExpectedPicture, check_image, check_media, require
+from transcoder.media.codecs import video as encoders
+from transcoder.media.codecs.video import VideoEncoding
 from transcoder.media.colour import delivered
-from transcoder.media.encoders import Encoding
-from transcoder.media.picture import Tap
-from transcoder.media.source import Size
-from transcoder.media.timeline import Grid
+from transcoder.media.filters.video import FilterOutput
+from transcoder.media.mp4 import boxes
+from transcoder.media.streams import Size
+from transcoder.media.timeline import FrameGrid
+from transcoder.media.verify.checks import ExpectedVideo, check_image, check_media, require
 
 # JPEG has no colour tags: every viewer takes it for full-range BT.601.
 TO_JPEG = "scale=out_color_matrix=bt601:out_range=pc,format=yuvj420p"
@@ -41,10 +42,10 @@ async def make_glimpse(bench: Bench, recipe: Recipe, at: int) -> Part:
     if glimpse.format == "mp4":
         clip = anyio.Path(path)
         require(await clip.exists(), "no file was written")
-        await clip.write_bytes(boxes.unturned(await clip.read_bytes()))
-        grid = Grid(glimpse.grid.rate, glimpse.frames)
-        picture = ExpectedPicture(codec="h264", size=glimpse.size, grid=grid)
-        checks = await check_media(bench.runner, path, picture, None)
+        await clip.write_bytes(boxes.without_rotation(await clip.read_bytes()))
+        grid = FrameGrid(glimpse.grid.rate, glimpse.frames)
+        video = ExpectedVideo(codec="h264", size=glimpse.size, grid=grid)
+        checks = await check_media(bench.runner, path, video, None)
     else:
         checks = await check_image(bench.runner, path, glimpse.size, glimpse.frames)
     file, size = await bench.publish(path, name, _CONTENT_TYPES[glimpse.format])
@@ -90,7 +91,7 @@ async def _draw(
     """Write the glimpse from frame `first` on. Returns its score, and whether it had alpha."""
     grid, samples, threads = glimpse.grid, bench.path(".gray"), bench.context.threads()
     then, arguments = _encoder(recipe, glimpse, threads)
-    tap = Tap(label="glimpse", grid=grid, size=glimpse.size, then=then)
+    tap = FilterOutput(label="glimpse", grid=grid, size=glimpse.size, then=then)
     cut = await cut_of(bench, recipe, grid.time(first), grid.time(first + glimpse.frames))
     async with diagnosed(bench, recipe, cut):
         _, account = await render(
@@ -105,8 +106,8 @@ async def _draw(
     return scores[0], account.transparent
 
 
-def _sample(grid: Grid, path: Path, every: int = 1) -> tuple[Tap, list[str]]:
-    tap = Tap(label="sample", grid=grid, size=_SAMPLE, every=every, then="format=gray")
+def _sample(grid: FrameGrid, path: Path, every: int = 1) -> tuple[FilterOutput, list[str]]:
+    tap = FilterOutput(label="sample", grid=grid, size=_SAMPLE, every=every, then="format=gray")
     return tap, ["-f", "rawvideo", str(path)]
 
 
@@ -145,10 +146,12 @@ def _encoder(recipe: Recipe, glimpse: Glimpse, threads: int) -> tuple[str, list[
         case _, "gif":
             palette = "split[all][some];[some]palettegen[colours];[all][colours]paletteuse=bayer"
             return f"{restart},format=rgb24,{palette}", ["-loop", "0"]
-    assert recipe.source.picture is not None
-    track, rate = recipe.source.picture.track, glimpse.grid.rate
-    encoding = Encoding(codec="h264", encoder="libx264", keyframe_interval=glimpse.frames)
+    assert recipe.source.video is not None
+    track, rate = recipe.source.video.track, glimpse.grid.rate
+    encoding = VideoEncoding(codec="h264", encoder="libx264", keyframe_interval=glimpse.frames)
     return f"{restart},fps={rate}:eof_action=pass,trim=end_frame={glimpse.frames}", [
-        *encoders.arguments(encoding, glimpse.size, rate, delivered(track), track.light, threads),
+        *encoders.arguments(
+            encoding, glimpse.size, rate, delivered(track), track.hdr_metadata, threads
+        ),
         *("-movflags", "+faststart"),
     ]

@@ -14,17 +14,18 @@ from transcoder.jobtypes.transcode.payload import TranscodePayload
 from transcoder.jobtypes.transcode.recipe import Lessons
 from transcoder.jobtypes.transcode.reconciling import as_decoded
 from transcoder.jobtypes.transcode.settings import Settings
-from transcoder.media import sound, views
-from transcoder.media.decoding import decode
-from transcoder.media.header import with_shapes
-from transcoder.media.probe import Limits, Probe
-from transcoder.media.process import RunFailed
-from transcoder.media.promises import HEAD_BYTES
-from transcoder.media.source import Source
+from transcoder.media.ffmpeg.run import RunFailed
+from transcoder.media.filters import audio as audio_filters
+from transcoder.media.probe import display
+from transcoder.media.probe.decode import decode
+from transcoder.media.probe.duration import HEAD_BYTES
+from transcoder.media.probe.header import with_shapes
+from transcoder.media.probe.prober import Limits, Probe
+from transcoder.media.streams import Source
 
 _WITHOUT_ORIENTATION = {
     "h264": "h264_metadata=display_orientation=remove",
-    "hevc": "filter_units=remove_types=39",  # All SEI that precedes a picture.
+    "hevc": "filter_units=remove_types=39",  # All SEI that precedes a video.
 }
 
 
@@ -35,7 +36,7 @@ async def examine(bench: Bench, settings: Settings, lessons: Lessons) -> tuple[B
     patient = max(settings.stall_seconds, 2 * settings.probe_seconds)
     probe = Probe(
         reader=bench.with_runner(dataclasses.replace(bench.runner, stall_seconds=patient)).source,
-        toolchain=bench.toolchain,
+        capabilities=bench.capabilities,
         limits=Limits(
             pixels=settings.max_pixels,
             seconds=settings.max_duration_seconds,
@@ -54,22 +55,22 @@ async def examine(bench: Bench, settings: Settings, lessons: Lessons) -> tuple[B
     )
     source = await probe.run()
     bench = bench.reading(source)
-    original, stored = bench.source, source.picture
+    original, stored = bench.source, source.video
     if is_remuxed(source, lessons):
         bench, source = await _mended(bench, probe, source, lessons)
     source = as_decoded(source, lessons)
-    if stored and source.picture and (lessons.scan_views or views.may_change_view(source)):
+    if stored and source.video and (lessons.scan_views or display.may_change_display(source)):
         copy = bench.source if is_remuxed(source, lessons) else None
         every_frame = lessons.scan_views or stored.track.oriented_by_frames
-        picture = await views.with_views(
-            original, stored.track.index, source.picture, copy, every_frame
+        video = await display.with_display_formats(
+            original, stored.track.index, source.video, copy, every_frame
         )
-        probe.limit_pixels(picture.track)
-        source = replace(source, picture=picture)
-    if source.picture and lessons.shapes:
-        track = with_shapes(source.picture.track, lessons.shapes)
+        probe.limit_pixels(video.track)
+        source = replace(source, video=video)
+    if source.video and lessons.shapes:
+        track = with_shapes(source.video.track, lessons.shapes)
         probe.limit_pixels(track)
-        source = replace(source, picture=replace(source.picture, track=track))
+        source = replace(source, video=replace(source.video, track=track))
     return bench, source
 
 
@@ -91,26 +92,33 @@ async def _mended(
     """FFmpeg closes the jumps alike for every track, but only while it reads them all in order."""
     path = bench.path(".nut")
     arguments = bench.source.input("-fflags", "+genpts")
-    if source.picture:
-        arguments += ["-map", f"0:{source.picture.track.index}", "-c:v", "copy"]
+    if source.video:
+        arguments += ["-map", f"0:{source.video.track.index}", "-c:v", "copy"]
         if lessons.strip_orientation:
-            arguments += ["-bsf:v", _WITHOUT_ORIENTATION.get(source.picture.track.codec, "null")]
-    for at, each in enumerate(source.sounds):
-        arguments += ["-map", f"0:{each.track.index}", f"-filter:a:{at}", sound.steady(each.track)]
+            arguments += ["-bsf:v", _WITHOUT_ORIENTATION.get(source.video.track.codec, "null")]
+    for at, each in enumerate(source.audios):
+        arguments += [
+            "-map",
+            f"0:{each.track.index}",
+            f"-filter:a:{at}",
+            audio_filters.normalize(each.track),
+        ]
         arguments += [f"-metadata:s:a:{at}", f"language={each.track.language or 'und'}"]
     try:
-        await bench.runner.ffmpeg([*arguments, "-c:a", sound.STEADY_CODEC, *UNTAGGED, str(path)])
+        await bench.runner.ffmpeg(
+            [*arguments, "-c:a", audio_filters.NORMALIZED_CODEC, *UNTAGGED, str(path)]
+        )
     except RunFailed:
-        for part in (source.picture, *source.sounds):
+        for part in (source.video, *source.audios):
             if part and (await decode(bench.source, part.track.index, None, None)).complained:
                 raise JobFailed("input_damaged", "The file's timestamps are damaged.") from None
         raise
     reader = dataclasses.replace(bench.source, location=str(path))
     copy = await dataclasses.replace(probe, reader=reader, scan_all=True, allow_partial=True).run()
-    picture = copy.picture
-    if picture and source.picture:  # The copy's container keeps less of the track's description.
-        track = replace(source.picture.track, index=picture.track.index)
-        track = replace(track, telecined=picture.track.telecined, captions=picture.track.captions)
-        picture = replace(picture, track=track)
-    mended = replace(source, picture=picture, sounds=copy.sounds, strays=copy.strays)
+    video = copy.video
+    if video and source.video:  # The copy's container keeps less of the track's description.
+        track = replace(source.video.track, index=video.track.index)
+        track = replace(track, telecined=video.track.telecined, captions=video.track.captions)
+        video = replace(video, track=track)
+    mended = replace(source, video=video, audios=copy.audios, has_outliers=copy.has_outliers)
     return dataclasses.replace(bench, source=reader), mended

@@ -9,22 +9,23 @@ from transcoder.app.context import Records
 from transcoder.domain.work import Preview, Publication
 from transcoder.jobtypes.transcode.facts import picture_facts, sound_facts
 from transcoder.jobtypes.transcode.outputs import HlsOutput, Rung
-from transcoder.jobtypes.transcode.recipe import Chunk, Ladder, Piece, Recipe, SoundRun
+from transcoder.jobtypes.transcode.recipe import EncodedChunk, Ladder, Piece, Recipe, SoundRun
 from transcoder.jobtypes.transcode.subtitles import Captions
-from transcoder.media import boxes, playlists
-from transcoder.media.checks import require
-from transcoder.media.languages import language_tag
+from transcoder.media import playlists
+from transcoder.media.codecs.audio import AAC_FRAME
+from transcoder.media.mp4 import boxes
 from transcoder.media.playlists import CONTENT_TYPE, PLAYLIST, Stream
-from transcoder.media.sound import AAC_FRAME
-from transcoder.media.source import Ratio
+from transcoder.media.streams import Ratio
+from transcoder.media.text.languages import language_tag
+from transcoder.media.verify.checks import require
 
 MASTER = "master.m3u8"
 
 
 @dataclass(frozen=True)
 class _Streams:
-    pictures: Sequence[Stream]
-    sounds: Sequence[Stream]
+    videos: Sequence[Stream]
+    audios: Sequence[Stream]
 
 
 def preview(records: Records) -> Preview:
@@ -44,7 +45,7 @@ def finish_ladder(
     streams = _streams(recipe, ladder, records)
     require(streams, "the stream has no segments")
     assert streams is not None
-    every = [*streams.pictures, *streams.sounds]
+    every = [*streams.videos, *streams.audios]
     require(all(len(s.sizes) == ladder.segments for s in every), "segments are missing")
     master, *others = _playlists(recipe, ladder, streams, records, complete=True)
     files += [master, *others]
@@ -72,7 +73,7 @@ def finish_ladder(
                 bandwidth=stream.peak,
                 average_bandwidth=stream.average,
             )
-            for rendition, stream in zip(rungs, streams.pictures, strict=True)
+            for rendition, stream in zip(rungs, streams.videos, strict=True)
         ),
         audio=tuple(sound_facts(recipe, mix) for mix in ladder.mixes),
     )
@@ -81,7 +82,7 @@ def finish_ladder(
 def _streams(recipe: Recipe, ladder: Ladder, records: Records) -> _Streams | None:
     """The segments that follow on from the start without a hole, under one header."""
     chunks, reached = [], Ratio(0)
-    for chunk in records.parts("chunk", Chunk):
+    for chunk in records.parts("chunk", EncodedChunk):
         if chunk.stretch.start != reached:
             break
         chunks.append(chunk)
@@ -93,9 +94,9 @@ def _streams(recipe: Recipe, ladder: Ladder, records: Records) -> _Streams | Non
         runs.append(run)
         segment = run.run.stop
     rungs = {at: rendition for at, rendition in enumerate(recipe.renditions) if rendition.folder}
-    pictures = [_joined([chunk.pieces[at] for chunk in chunks]) for at in rungs]
-    sounds = [_joined([run.pieces[at] for run in runs]) for at in range(len(ladder.mixes))]
-    ready = min(len(sizes) for _, sizes in (*pictures, *sounds))
+    videos = [_joined([chunk.pieces[at] for chunk in chunks]) for at in rungs]
+    audios = [_joined([run.pieces[at] for run in runs]) for at in range(len(ladder.mixes))]
+    ready = min(len(sizes) for _, sizes in (*videos, *audios))
     if not ready:
         return None
     return _Streams(
@@ -110,7 +111,7 @@ def _streams(recipe: Recipe, ladder: Ladder, records: Records) -> _Streams | Non
                 size=rendition.size,
                 rate=rendition.grid.rate,
             )
-            for rendition, (header, sizes) in zip(rungs.values(), pictures, strict=True)
+            for rendition, (header, sizes) in zip(rungs.values(), videos, strict=True)
         ],
         [
             Stream(
@@ -127,9 +128,9 @@ def _streams(recipe: Recipe, ladder: Ladder, records: Records) -> _Streams | Non
                 header_bytes=len(header),
                 cap=mix.bit_rate * 11 // 10,
                 channels=mix.channels,
-                language=language_tag(recipe.source.sounds[mix.sound].track.language),
+                language=language_tag(recipe.source.audios[mix.audio].track.language),
             )
-            for mix, (header, sizes) in zip(ladder.mixes, sounds, strict=True)
+            for mix, (header, sizes) in zip(ladder.mixes, audios, strict=True)
         ],
     )
 
@@ -155,14 +156,12 @@ def _playlists(
         for number, track in enumerate(tracks, 1)
     ]
     seconds = recipe.timeline.seconds
-    # It may never change, so it comes from the plan. The sound may run a frame or two longer.
+    # It may never change, so it comes from the plan. The audio may run a frame or two longer.
     last = max(seconds, ladder.grid.seconds) - float(ladder.time(ladder.segments - 1))
     longest = max(float(ladder.time(1)), last)
     target = max(1, math.floor(longest + 0.55))
-    texts = {
-        MASTER: playlists.master_playlist(streams.pictures, streams.sounds, subtitles, complete)
-    }
-    for stream in (*streams.pictures, *streams.sounds):
+    texts = {MASTER: playlists.master_playlist(streams.videos, streams.audios, subtitles, complete)}
+    for stream in (*streams.videos, *streams.audios):
         texts[f"{stream.folder}/{PLAYLIST}"] = playlists.media_playlist(stream, target, complete)
     for listed, track in zip(subtitles, tracks, strict=True):
         texts[listed.playlist] = playlists.subtitle_playlist(f"../{track.path}", seconds)

@@ -8,20 +8,29 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from transcoder.domain.work import Publication
-from transcoder.jobtypes.transcode import sounds
+from transcoder.jobtypes.transcode import audios
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.copying import own_grid
 from transcoder.jobtypes.transcode.facts import picture_facts, sound_facts
 from transcoder.jobtypes.transcode.frames import UNTAGGED
 from transcoder.jobtypes.transcode.outputs import MovieOutput, PictureFacts
-from transcoder.jobtypes.transcode.recipe import Chunk, Mixes, Movie, Recipe, Rendition, Rethink
-from transcoder.media import boxes, chapters, colour, sei, spatial
-from transcoder.media.checks import ExpectedPicture, OutputInvalid, check_media, require
-from transcoder.media.encoders import Encoding
-from transcoder.media.picture import clock_options
-from transcoder.media.process import RunFailed, patience_for
-from transcoder.media.sound import Mix, mix_for
-from transcoder.media.source import Spatial, VideoTrack
+from transcoder.jobtypes.transcode.recipe import (
+    EncodedChunk,
+    Mixes,
+    Movie,
+    Recipe,
+    Rendition,
+    Rethink,
+)
+from transcoder.media import colour
+from transcoder.media.codecs.audio import AudioEncoding, audio_encoding
+from transcoder.media.codecs.video import VideoEncoding
+from transcoder.media.ffmpeg.run import RunFailed, timeout_factor_for
+from transcoder.media.filters.video import clock_options
+from transcoder.media.mp4 import boxes, sei, spatial
+from transcoder.media.streams import Spatial, VideoTrack
+from transcoder.media.text import chapters
+from transcoder.media.verify.checks import ExpectedVideo, OutputInvalid, check_media, require
 
 _INDEX_FIRST = {
     "webm": ("-cues_to_front", "1"),
@@ -34,21 +43,21 @@ async def assemble_movie(
     bench: Bench,
     recipe: Recipe,
     movie: Movie,
-    chunks: Sequence[Chunk],
+    chunks: Sequence[EncodedChunk],
     mixes: Mixes | None,
     files: list[Publication],
     corrections: list[str],
 ) -> MovieOutput:
     rendition, mix = _rendition(recipe, movie), _mix(recipe, movie)
     seconds, copies = recipe.timeline.seconds, movie.copies_picture or movie.copies_sound
-    picture = None
-    if rendition and recipe.source.picture:
-        picture = ExpectedPicture(
+    video = None
+    if rendition and recipe.source.video:
+        video = ExpectedVideo(
             codec=rendition.encoding.codec,
             size=rendition.size,
             grid=rendition.grid,
             pixel_format="yuv420p10le" if rendition.encoding.keep_hdr else "yuv420p",
-            spatial=spatial.kept(recipe.source.picture.track),
+            spatial=spatial.kept(recipe.source.video.track),
         )
     try:
         removed = bench.path(".sei")
@@ -58,8 +67,8 @@ async def assemble_movie(
         checks = await check_media(
             bench.runner,
             path,
-            picture,
-            sounds.expected(mix, seconds) if mix else None,
+            video,
+            audios.expected(mix, seconds) if mix else None,
             copied=movie.copies_picture,
             chapters=len(recipe.chapters) if movie.has_chapters else 0,
         )
@@ -109,18 +118,18 @@ def _hold_to_size(recipe: Recipe, movie: Movie, share: float) -> None:
 
 
 def _rendition(recipe: Recipe, movie: Movie) -> Rendition | None:
-    if movie.copies_picture and recipe.source.picture:
+    if movie.copies_picture and recipe.source.video:
         return Rendition(
-            size=recipe.source.picture.track.shape.size,
-            grid=own_grid(recipe.source.picture, recipe.timeline.grid),
-            encoding=Encoding(codec="h264", encoder="copy", keyframe_interval=0),
+            size=recipe.source.video.track.shape.size,
+            grid=own_grid(recipe.source.video, recipe.timeline.grid),
+            encoding=VideoEncoding(codec="h264", encoder="copy", keyframe_interval=0),
         )
     return None if movie.rendition is None else recipe.renditions[movie.rendition]
 
 
-def _mix(recipe: Recipe, movie: Movie) -> Mix | None:
+def _mix(recipe: Recipe, movie: Movie) -> AudioEncoding | None:
     if movie.copies_sound:
-        return mix_for(recipe.source.sounds[0].track, "aac")
+        return audio_encoding(recipe.source.audios[0].track, "aac")
     return None if movie.mix is None else recipe.mixes[movie.mix]
 
 
@@ -128,25 +137,25 @@ async def _mux(
     bench: Bench,
     recipe: Recipe,
     movie: Movie,
-    chunks: Sequence[Chunk],
+    chunks: Sequence[EncodedChunk],
     mixes: Mixes | None,
     removed: Path,
 ) -> Path:
     """The SEI messages of a copied video go to `removed` instead."""
     source, path = recipe.source, bench.path(f".{movie.extension}")
-    sound = await bench.fetch(mixes.files[movie.mix]) if mixes and movie.mix is not None else None
+    audio = await bench.fetch(mixes.files[movie.mix]) if mixes and movie.mix is not None else None
     has_chapters = movie.has_chapters and bool(recipe.chapters)
-    if sound and movie.kind == "audio" and not has_chapters:
-        return sound  # The encoder wrote it whole.
+    if audio and movie.kind == "audio" and not has_chapters:
+        return audio  # The encoder wrote it whole.
     inputs: list[list[str]] = []
     options: list[str] = []
     size, side_output = 0, []
     if movie.copies_picture or movie.copies_sound:
         inputs.append(bench.source.input(*clock_options(recipe.timeline.origin)))
         size += source.bytes
-    if movie.copies_picture and source.picture:
-        video = ("-map", f"0:{source.picture.track.index}")
-        filters = ",".join([sei.ONLY_PICTURES, *_retag(source.picture.track)])
+    if movie.copies_picture and source.video:
+        video = ("-map", f"0:{source.video.track.index}")
+        filters = ",".join([sei.ONLY_PICTURES, *_retag(source.video.track)])
         options += [*video, "-bsf:v", filters, "-tag:v", "avc1"]
         side_output = [*video, "-c", "copy", "-bsf:v", sei.ONLY_SEI, "-f", "data", str(removed)]
     if movie.rendition is not None:
@@ -158,13 +167,13 @@ async def _mux(
         inputs.append(["-i", str(joined)])
         size += sum(file.bytes for file in stored)
     if movie.copies_sound:
-        options += ["-map", f"0:{source.sounds[0].track.index}"]
-    elif sound:
+        options += ["-map", f"0:{source.audios[0].track.index}"]
+    elif audio:
         options += ["-map", f"{len(inputs)}:a"]
-        inputs.append(["-i", str(sound)])
-    if (movie.copies_sound or sound) and (language := source.sounds[0].track.language):
+        inputs.append(["-i", str(audio)])
+    if (movie.copies_sound or audio) and (language := source.audios[0].track.language):
         options += ["-metadata:s:a:0", f"language={language}"]
-    is_spatial = source.picture and spatial.kept(source.picture.track) != Spatial()
+    is_spatial = source.video and spatial.kept(source.video.track) != Spatial()
     writes_boxes = is_spatial and (movie.kind, movie.extension) == ("video", "mp4")
     if writes_boxes:
         options += ["-strict", "unofficial"]  # FFmpeg writes those boxes only then.
@@ -196,7 +205,9 @@ async def _mux(
         watch=(lambda done: bench.progress(min(done.seconds / seconds, 1) * 0.8))
         if movie.rendition is None
         else None,
-        patience=patience_for(size),  # Moving the index to the front reports no progress.
+        timeout_factor=timeout_factor_for(
+            size
+        ),  # Moving the index to the front reports no progress.
     )
     if writes_boxes:
         # FFmpeg 9 adds Apple's box, which says less and overrides the others when it is read.

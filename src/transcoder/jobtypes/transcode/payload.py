@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from transcoder.media.encoders import Codec, Quality, Speed
-from transcoder.media.sound import AudioCodec
+from transcoder.media.codecs.audio import AudioCodec
+from transcoder.media.codecs.video import Codec, Quality, Speed
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$(?!\n)")]
 Resolution = Annotated[int, Meta(ge=64, le=4320)]
@@ -26,7 +26,7 @@ class Wish(Request, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class Video(Wish, frozen=True, kw_only=True, tag="video"):
-    """One file with picture and sound."""
+    """One file with video and audio."""
 
     resolution: Resolution = 720
     codec: Codec = "h264"
@@ -53,7 +53,7 @@ class Hls(Wish, frozen=True, kw_only=True, tag="hls"):
 
 
 class Audio(Wish, frozen=True, kw_only=True, tag="audio"):
-    """The sound alone."""
+    """The audio alone."""
 
     codec: AudioCodec = "aac"
     bitrate: Annotated[int, Meta(ge=32_000, le=320_000)] | None = None

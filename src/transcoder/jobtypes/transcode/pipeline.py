@@ -10,9 +10,11 @@ import msgspec
 from loguru import logger
 
 from transcoder.app.context import Context, Records
+from transcoder.concurrency.task_group import gather
 from transcoder.domain.work import Outcome, Part, Plan, Replan, Result, Step
 from transcoder.jobtypes.transcode import schedule
 from transcoder.jobtypes.transcode.assembly import assemble
+from transcoder.jobtypes.transcode.audios import encode_mixes, encode_segments, with_gains
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.chunks import encode_chunk
 from transcoder.jobtypes.transcode.glimpses import make_glimpse
@@ -22,10 +24,8 @@ from transcoder.jobtypes.transcode.planner import plan
 from transcoder.jobtypes.transcode.recipe import Lessons, Recipe, Rethink, SegmentRun, Stretch
 from transcoder.jobtypes.transcode.rules import encoders_for
 from transcoder.jobtypes.transcode.settings import Settings
-from transcoder.jobtypes.transcode.sounds import encode_mixes, encode_segments, with_gains
 from transcoder.jobtypes.transcode.studio import Studio, encoder_capability, fingerprint
 from transcoder.jobtypes.transcode.subtitles import extract_subtitles
-from transcoder.media.together import together
 
 Task = Callable[[Context[TranscodePayload]], Awaitable[Outcome]]
 
@@ -60,7 +60,7 @@ class Pipeline:
                 lessons = rethink.lessons
         encoders = {*encoders_for(context.payload.outputs or ())}
         encoders |= {rendition.encoding.encoder for rendition in recipe.renditions}
-        needs = (fingerprint(bench.toolchain), *map(encoder_capability, sorted(encoders)))
+        needs = (fingerprint(bench.capabilities), *map(encoder_capability, sorted(encoders)))
         parts = schedule.cut(recipe, self.settings.chunk_seconds)
         steps = (
             [*parts, schedule.assembly(recipe)]
@@ -93,7 +93,7 @@ class Pipeline:
 
 
 async def _do_it_all(bench: Bench, recipe: Recipe) -> Result:
-    """The picture on one side, and beside it the lighter steps one after another."""
+    """The video on one side, and beside it the lighter steps one after another."""
     steps, last = schedule.whole(recipe), schedule.assembly(recipe)
     total = sum(step.weight for step in (*steps, last))
     done = [0.0] * (len(steps) + 1)
@@ -116,7 +116,7 @@ async def _do_it_all(bench: Bench, recipe: Recipe) -> Result:
         return parts
 
     numbers = range(len(steps))
-    sides = await together(partial(run, numbers[:1]), partial(run, numbers[1:]))
+    sides = await gather(partial(run, numbers[:1]), partial(run, numbers[1:]))
     parts = [part for side in sides for part in side]
     values = [(s.kind, msgspec.json.encode(p.value)) for s, p in zip(steps, parts, strict=True)]
     result = await assemble(share(len(steps), last), recipe, Records(values=values))

@@ -21,12 +21,12 @@ from transcoder.jobtypes.transcode.recipe import (
     Rendition,
     Storyboard,
 )
-from transcoder.media import chapters
-from transcoder.media.encoders import SHORTEST_SIDE, SOFTWARE, Codec, Encoding, rung_cap
+from transcoder.media.codecs.audio import FORMATS, AudioEncoding, audio_encoding
+from transcoder.media.codecs.video import SHORTEST_SIDE, SOFTWARE, Codec, VideoEncoding, rung_cap
 from transcoder.media.geometry import box, displayed, fills, fit
-from transcoder.media.sound import FORMATS, Mix, mix_for
-from transcoder.media.source import Size, Source, VideoTrack
-from transcoder.media.timeline import Grid, Timeline, lay_out
+from transcoder.media.streams import Size, Source, VideoTrack
+from transcoder.media.text import chapters
+from transcoder.media.timeline import FrameGrid, Timeline, make_timeline
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ _MOST_THUMBNAILS = 10_000
 _LARGEST_SHEET = 32_000_000  # Pixels. Browsers and decoders refuse much more.
 _PREVIEW_RATES = {"webp": 15, "gif": 12.5, "mp4": 30}
 _MOST_SQUEEZES = 4
-_LEAST_BITS_PER_PIXEL = 0.002  # Under this an encoder cannot hold its rate, let alone a picture.
+_LEAST_BITS_PER_PIXEL = 0.002  # Under this an encoder cannot hold its rate, let alone a video.
 
 
 def plan(
@@ -50,7 +50,7 @@ def plan(
 ) -> Recipe:
     """`hardware` names an encoder for each codec that has one."""
     trim = payload.trim or Trim()
-    timeline = lay_out(source, trim.start, trim.end)
+    timeline = make_timeline(source, trim.start, trim.end)
     draft = _Draft(_audible(source, timeline), timeline, payload, lessons, hardware or {})
     first_refusal = None
     for wish in payload.outputs or ():
@@ -71,10 +71,10 @@ class _CannotGive(JobFailed):
 
 
 def _audible(source: Source, timeline: Timeline) -> Source:
-    """Without the sounds that a trim has left nothing of."""
+    """Without the audio tracks that a trim has left nothing of."""
     start, end = timeline.origin, timeline.origin + timeline.seconds
-    sounds = tuple(s for s in source.sounds if s.span.end > start and s.span.start < end)
-    return replace(source, sounds=sounds) if source.picture or sounds else source
+    audios = tuple(s for s in source.audios if s.span.end > start and s.span.start < end)
+    return replace(source, audios=audios) if source.video or audios else source
 
 
 @dataclass
@@ -86,7 +86,7 @@ class _Draft:
     hardware: Mapping[str, str]
     names: list[str] = field(default_factory=list)
     renditions: list[Rendition] = field(default_factory=list)
-    mixes: list[Mix] = field(default_factory=list)
+    mixes: list[AudioEncoding] = field(default_factory=list)
     movies: list[Movie] = field(default_factory=list)
     ladder: Ladder | None = None
     storyboards: list[Storyboard] = field(default_factory=list)
@@ -114,7 +114,7 @@ class _Draft:
         self.names.append(name)
 
     def finish(self) -> Recipe:
-        others = [] if self.ladder else self.source.sounds[1:]
+        others = [] if self.ladder else self.source.audios[1:]
         left_out = [
             f"Audio track {s.track.index} ({s.track.language}) was left out." for s in others
         ]
@@ -130,7 +130,7 @@ class _Draft:
         return Recipe(
             source=self.source
             if self.ladder
-            else replace(self.source, sounds=self.source.sounds[:1]),
+            else replace(self.source, audios=self.source.audios[:1]),
             timeline=self.timeline,
             names=tuple(self.names),
             renditions=tuple(self.renditions),
@@ -149,7 +149,7 @@ class _Draft:
     def _subtitles_left_out(self) -> Iterator[str]:
         if self.source.subtitles:
             yield "The subtitles were left out: no `subtitles` output was asked for."
-        if self.source.picture and self.source.picture.track.captions:
+        if self.source.video and self.source.video.track.captions:
             encoded = {
                 m.name: self.renditions[m.rendition] for m in self.movies if m.rendition is not None
             }
@@ -163,14 +163,14 @@ class _Draft:
         source, container = self.source, wish.container or "mp4"
         budget = self._budget(name, wish.max_bytes)
         mix = rendition = None
-        if source.sounds:
-            mix = mix_for(source.sounds[0].track, "opus" if container == "webm" else "aac")
+        if source.audios:
+            mix = audio_encoding(source.audios[0].track, "opus" if container == "webm" else "aac")
             if budget is not None:
-                share = budget // 6 if source.picture else budget
+                share = budget // 6 if source.video else budget
                 mix = replace(mix, bit_rate=min(mix.bit_rate, max(share, 16_000 * mix.channels)))
                 budget -= mix.bit_rate
-        if source.picture:
-            track = source.picture.track
+        if source.video:
+            track = source.video.track
             size = self._size(name, wish.codec, fit(track, box(track, wish.resolution)))
             grid = self.timeline.grid.capped(wish.max_frame_rate)
             least = max(_LEAST_BITS_PER_PIXEL * size.area * float(grid.rate), 4000)
@@ -185,7 +185,7 @@ class _Draft:
                 keyframe_interval=max(1, min(round(_KEYFRAME_SECONDS * grid.rate.exact), 300)),
             )
             # Each frame holds two bytes of the captions, so none may be dropped.
-            keeps_frames = grid.rate.exact >= source.picture.stored_rate
+            keeps_frames = grid.rate.exact >= source.video.stored_rate
             if track.captions and wish.codec == "h264" and keeps_frames:
                 encoding = replace(encoding, encoder=SOFTWARE["h264"], captions=True)
             rendition = Rendition(size=size, grid=grid, encoding=encoding)
@@ -202,7 +202,7 @@ class _Draft:
                 name=name,
                 kind="video",
                 extension=container,
-                content_type=f"{'video' if source.picture else 'audio'}/{container}",
+                content_type=f"{'video' if source.video else 'audio'}/{container}",
                 rendition=None if copies_picture else _shared(self.renditions, rendition),
                 mix=None if copies_sound else _shared(self.mixes, mix),
                 copies_picture=copies_picture,
@@ -219,9 +219,7 @@ class _Draft:
         squeezes, seconds = self.lessons.squeezes.get(name, ()), self.timeline.seconds
         if len(squeezes) > _MOST_SQUEEZES:
             raise self._too_small(name, max_bytes)
-        index = (
-            1500 + 200 * seconds + (12 * self.timeline.grid.frames if self.source.picture else 0)
-        )
+        index = 1500 + 200 * seconds + (12 * self.timeline.grid.frames if self.source.video else 0)
         return int(8 * (max_bytes - index) * math.prod(squeezes) / (seconds * 1.02 + 0.5))
 
     def _too_small(self, name: str, max_bytes: int | None) -> JobFailed:
@@ -232,10 +230,10 @@ class _Draft:
         )
 
     def _audio(self, name: str, wish: wishes.Audio) -> None:
-        if not self.source.sounds:
+        if not self.source.audios:
             raise _CannotGive("no_audio", f"The output {name} needs sound, and the file has none.")
         mix, format = (
-            mix_for(self.source.sounds[0].track, wish.codec, wish.bitrate),
+            audio_encoding(self.source.audios[0].track, wish.codec, wish.bitrate),
             FORMATS[wish.codec],
         )
         copies = self._may_copy and not wish.bitrate and self._copies(mix)
@@ -253,13 +251,13 @@ class _Draft:
         )
 
     def _hls(self, name: str, wish: wishes.Hls) -> None:
-        picture, grid = self.source.picture, self.timeline.grid
-        grid = grid.capped(wish.max_frame_rate) if picture else grid
+        video, grid = self.source.video, self.timeline.grid
+        grid = grid.capped(wish.max_frame_rate) if video else grid
         frames = max(1, round(wish.segment_seconds * grid.rate.exact))
-        if picture:
-            frames_for = {r: box(picture.track, r) for r in sorted(set(wish.resolutions))}
-            rungs = [frame for frame in frames_for.values() if fills(picture.track, frame)]
-            sizes = [fit(picture.track, frame) for frame in rungs or [*frames_for.values()][:1]]
+        if video:
+            frames_for = {r: box(video.track, r) for r in sorted(set(wish.resolutions))}
+            rungs = [frame for frame in frames_for.values() if fills(video.track, frame)]
+            sizes = [fit(video.track, frame) for frame in rungs or [*frames_for.values()][:1]]
             for size in dict.fromkeys([self._size(name, wish.codec, size) for size in sizes]):
                 encoding = replace(
                     self._encoding(wish),
@@ -270,7 +268,7 @@ class _Draft:
                 self.renditions.append(
                     Rendition(size=size, grid=grid, encoding=encoding, folder=str(size))
                 )
-        mixes = (mix_for(s.track, "aac", sound=n) for n, s in enumerate(self.source.sounds))
+        mixes = (audio_encoding(s.track, "aac", audio=n) for n, s in enumerate(self.source.audios))
         self.ladder = Ladder(name=name, grid=grid, segment_frames=frames, mixes=tuple(mixes))
 
     def _poster(self, name: str, wish: wishes.Poster) -> None:
@@ -323,15 +321,15 @@ class _Draft:
             if track not in text
         ]
         self.source = replace(self.source, subtitles=text)
-        has_captions = self.source.picture and self.source.picture.track.captions
+        has_captions = self.source.video and self.source.video.track.captions
         self.subtitles = name if text or has_captions else None
 
     def _track(self, name: str) -> VideoTrack:
-        if not self.source.picture:
+        if not self.source.video:
             raise _CannotGive("no_video", f"The output {name} needs video, and the file has none.")
-        return self.source.picture.track
+        return self.source.video.track
 
-    def _frame_at(self, name: str, grid: Grid, at: float) -> int:
+    def _frame_at(self, name: str, grid: FrameGrid, at: float) -> int:
         if at > self.timeline.seconds + 0.001:
             raise _CannotGive(
                 "time_out_of_range",
@@ -351,10 +349,10 @@ class _Draft:
             )
         return size
 
-    def _encoding(self, wish: wishes.Video | wishes.Hls, keep_hdr: bool = False) -> Encoding:
+    def _encoding(self, wish: wishes.Video | wishes.Hls, keep_hdr: bool = False) -> VideoEncoding:
         speed = self.payload.speed or "balanced"
         software = self.lessons.software or keep_hdr or speed == "small"
-        return Encoding(
+        return VideoEncoding(
             codec=wish.codec,
             encoder=(None if software else self.hardware.get(wish.codec)) or SOFTWARE[wish.codec],
             speed=speed,
@@ -365,9 +363,9 @@ class _Draft:
 
     @property
     def _may_copy(self) -> bool:
-        return not (self.lessons.no_copy or self.timeline.trimmed or self.source.strays)
+        return not (self.lessons.no_copy or self.timeline.trimmed or self.source.has_outliers)
 
-    def _copies(self, mix: Mix) -> bool:
+    def _copies(self, mix: AudioEncoding) -> bool:
         return self.payload.loudness is None and can_copy_sound(self.source, self.timeline, mix)
 
 

@@ -10,7 +10,7 @@ from transcoder.domain.errors import Refused, SetupError
 from transcoder.jobtypes.transcode.payload import AnyWish, Loudness, Name, Request
 from transcoder.jobtypes.transcode.rules import settle
 from transcoder.jobtypes.transcode.settings import Settings
-from transcoder.media.encoders import Speed
+from transcoder.media.codecs.video import Speed
 
 
 class Preset(Request, frozen=True, kw_only=True):

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from transcoder.domain.work import StoredFile
 from transcoder.jobtypes.transcode.outputs import ImageOutput
-from transcoder.media.accounting import AudioAccount, VideoAccount
-from transcoder.media.encoders import Encoding
-from transcoder.media.sound import AAC_FRAME, Mix
-from transcoder.media.source import Chapter, Ratio, Shape, Size, Source, Span, Spatial
-from transcoder.media.timeline import Grid, Timeline
+from transcoder.media.codecs.audio import AAC_FRAME, AudioEncoding
+from transcoder.media.codecs.video import VideoEncoding
+from transcoder.media.streams import Chapter, Ratio, Shape, Size, Source, Spatial, TimeRange
+from transcoder.media.timeline import FrameGrid, Timeline
+from transcoder.media.verify.accounting import AudioAccount, VideoAccount
 
 # Raise it whenever a change makes chunks, or these structs, unfit to join an earlier release's.
 RECIPE_VERSION = 2
@@ -33,10 +33,10 @@ class Lessons(Struct, frozen=True, kw_only=True):
     scan_views: bool = False  # The orientation changes where the probe did not look.
     strip_orientation: bool = False  # FFmpeg 5.1 rebuilds its filters when a frame states one.
     rate_doublings: int = 0  # The planned frame rate dropped too many frames.
-    video_span: Span | None = None  # As the decoder found it.
+    video_span: TimeRange | None = None  # As the decoder found it.
     video_frames: int = 0  # Set if they must be spaced evenly, as their timestamps are unusable.
-    audio_ends: dict[int, float] = {}  # By the sound's number, as the decoder found it.
-    audio_by_count: tuple[int, ...] = ()  # The sounds whose timestamps are unusable.
+    audio_ends: dict[int, float] = {}  # By the audio's number, as the decoder found it.
+    audio_by_count: tuple[int, ...] = ()  # The audio tracks whose timestamps are unusable.
     squeezes: dict[str, tuple[float, ...]] = {}  # By output: each cut made to its bit rate.
 
 
@@ -50,8 +50,8 @@ class Rethink(Exception):
 
 class Rendition(Struct, frozen=True, kw_only=True):
     size: Size
-    grid: Grid
-    encoding: Encoding
+    grid: FrameGrid
+    encoding: VideoEncoding
     folder: str | None = None  # Set for a rung of the ladder.
 
 
@@ -72,9 +72,9 @@ class Movie(Struct, frozen=True, kw_only=True):
 
 class Ladder(Struct, frozen=True, kw_only=True):
     name: str
-    grid: Grid
+    grid: FrameGrid
     segment_frames: int
-    mixes: tuple[Mix, ...]
+    mixes: tuple[AudioEncoding, ...]
 
     @property
     def segments(self) -> int:
@@ -93,7 +93,7 @@ class Ladder(Struct, frozen=True, kw_only=True):
         whole = [float(self.time(1))] * (count - 1)
         return [*whole, float(self.time(count) - self.time(count - 1))]
 
-    def sound_boundary(self, segment: int, mix: Mix, seconds: float) -> int:
+    def sound_boundary(self, segment: int, mix: AudioEncoding, seconds: float) -> int:
         """The same, in AAC frames."""
         if (
             not segment
@@ -104,8 +104,8 @@ class Ladder(Struct, frozen=True, kw_only=True):
             return round(samples / (rate.numerator * AAC_FRAME))
         return math.ceil(seconds * mix.sample_rate / AAC_FRAME)
 
-    def sound_folder(self, mix: Mix) -> str:
-        return f"audio-{mix.sound + 1}"
+    def sound_folder(self, mix: AudioEncoding) -> str:
+        return f"audio-{mix.audio + 1}"
 
 
 class Storyboard(Struct, frozen=True, kw_only=True):
@@ -123,7 +123,7 @@ class Glimpse(Struct, frozen=True, kw_only=True):
     kind: str
     format: str
     size: Size
-    grid: Grid
+    grid: FrameGrid
     first: int | None  # None asks for a representative frame.
     frames: int = 1
 
@@ -133,14 +133,14 @@ class Recipe(Struct, frozen=True, kw_only=True):
     timeline: Timeline
     names: tuple[str, ...]  # Of the outputs, in the order asked for.
     renditions: tuple[Rendition, ...] = ()
-    mixes: tuple[Mix, ...] = ()
+    mixes: tuple[AudioEncoding, ...] = ()
     movies: tuple[Movie, ...] = ()
     ladder: Ladder | None = None
     storyboards: tuple[Storyboard, ...] = ()
     glimpses: tuple[Glimpse, ...] = ()
     subtitles: str | None = None  # That output's name.
     loudness: float | None = None
-    gains: tuple[float | None, ...] = ()  # In dB, for each of the source's sounds.
+    gains: tuple[float | None, ...] = ()  # In dB, for each of the source's audio tracks.
     lessons: Lessons = Lessons()
     chapters: tuple[Chapter, ...] = ()  # On the output's clock.
     warnings: tuple[str, ...] = ()
@@ -177,11 +177,11 @@ class Piece(Struct, frozen=True, kw_only=True):
     sizes: tuple[int, ...] = ()
 
 
-class Chunk(Struct, frozen=True, kw_only=True):
+class EncodedChunk(Struct, frozen=True, kw_only=True):
     stretch: Stretch
     pieces: tuple[Piece | None, ...]  # One for each rendition.
     thumbnails: tuple[StoredFile | None, ...] = ()  # One for each storyboard.
-    passage: tuple[int | None, int | None] = (None, None)
+    byte_range: tuple[int | None, int | None] = (None, None)
     damaged: bool = False
     account: VideoAccount = field(default_factory=VideoAccount)
 
@@ -197,7 +197,7 @@ class SoundRun(Struct, frozen=True, kw_only=True):
     run: SegmentRun
     pieces: tuple[Piece, ...]  # One for each of the ladder's mixes.
     damaged: bool = False
-    accounts: dict[int, AudioAccount] = {}  # By the sound's number. Only the last run has them.
+    accounts: dict[int, AudioAccount] = {}  # By the audio's number. Only the last run has them.
 
 
 class Mixes(Struct, frozen=True, kw_only=True):

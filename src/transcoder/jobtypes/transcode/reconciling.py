@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.recipe import Lessons, Recipe, Rethink
-from transcoder.media.accounting import AudioAccount, VideoAccount
-from transcoder.media.cadence import evenly_spaced
-from transcoder.media.decoding import decode
-from transcoder.media.source import Ratio, Retiming, Source, Span
+from transcoder.media.probe.decode import decode
+from transcoder.media.probe.frame_rate import evenly_spaced
+from transcoder.media.streams import Ratio, Retiming, Source, TimeRange
 from transcoder.media.timeline import HIGHEST_RATE
+from transcoder.media.verify.accounting import AudioAccount, VideoAccount
 
 # Losses under these shares are stated in the result. More means that the plan is wrong.
 _SAMPLING_ERROR, _JITTER = 0.01, 0.1
@@ -25,8 +25,8 @@ _PRIMING_SECONDS = 0.25  # The most audio that an encoder puts before the start.
 
 def reconcile_tags(recipe: Recipe, account: VideoAccount) -> None:
     """Plans again if the frames carry what the probe's few did not."""
-    assert recipe.source.picture is not None
-    track, lessons = recipe.source.picture.track, recipe.lessons
+    assert recipe.source.video is not None
+    track, lessons = recipe.source.video.track, recipe.lessons
     found: dict[str, Any] = {}
     if account.captions and not track.captions:
         found["captions"] = True
@@ -44,8 +44,8 @@ def reconcile_tags(recipe: Recipe, account: VideoAccount) -> None:
 
 async def reconcile_video(bench: Bench, recipe: Recipe, account: VideoAccount) -> None:
     source, lessons, origin = recipe.source, recipe.lessons, recipe.timeline.origin
-    picture = source.picture
-    assert picture is not None
+    video = source.video
+    assert video is not None
 
     def is_many(frames: int, share: float) -> bool:
         return frames > max(_FEW_FRAMES, share * account.read)
@@ -53,8 +53,8 @@ async def reconcile_video(bench: Bench, recipe: Recipe, account: VideoAccount) -
     if not source.scanned and (account.outside or is_many(account.lost, _SAMPLING_ERROR)):
         raise Rethink(lessons, scan_all=True)
     too_fast = (
-        is_many(account.too_close, _SAMPLING_ERROR if picture.cadence.constant else _JITTER)
-        and float(picture.cadence.rate) < HIGHEST_RATE - 1
+        is_many(account.too_close, _SAMPLING_ERROR if video.timing.constant else _JITTER)
+        and float(video.timing.rate) < HIGHEST_RATE - 1
     )
     disordered = is_many(account.out_of_order, _JITTER)
     if not (account.outside or too_fast or disordered):
@@ -65,13 +65,13 @@ async def reconcile_video(bench: Bench, recipe: Recipe, account: VideoAccount) -
         raise Rethink(lessons, one_task=True)
     assert account.first is not None
     assert account.last is not None
-    step = float(1 / picture.stored_rate)
-    span = Span(
-        min(picture.span.start, origin + account.first),
-        max(picture.span.end, origin + account.last + step),
+    step = float(1 / video.stored_rate)
+    span = TimeRange(
+        min(video.span.start, origin + account.first),
+        max(video.span.end, origin + account.last + step),
     )
     if disordered and not lessons.video_frames:
-        decoded = await decode(bench.source, picture.track.index, None, None)
+        decoded = await decode(bench.source, video.track.index, None, None)
         raise Rethink(lessons, video_span=span, video_frames=decoded.frames)
     if account.outside and not lessons.video_span:
         raise Rethink(lessons, video_span=span)
@@ -80,7 +80,7 @@ async def reconcile_video(bench: Bench, recipe: Recipe, account: VideoAccount) -
 
 async def reconcile_audio(bench: Bench, recipe: Recipe, number: int, account: AudioAccount) -> None:
     source, lessons = recipe.source, recipe.lessons
-    sound = source.sounds[number]
+    audio = source.audios[number]
 
     def is_much(seconds: float, share: float) -> bool:
         return seconds > max(_PRIMING_SECONDS, share * account.read)
@@ -90,14 +90,14 @@ async def reconcile_audio(bench: Bench, recipe: Recipe, number: int, account: Au
     if not source.scanned and (cut_off or is_much(lost, _SAMPLING_ERROR)):
         raise Rethink(lessons, scan_all=True)
     # With no video to keep in sync with, the timestamps matter less than the samples.
-    overlaps = is_much(account.overlapping, _JITTER if source.picture else 0)
+    overlaps = is_much(account.overlapping, _JITTER if source.video else 0)
     if not (cut_off or overlaps):
         return
     if number in lessons.audio_by_count:
         raise JobFailed("input_damaged", "The audio's timestamps do not account for its samples.")
-    decoded = await decode(bench.source, sound.track.index, None, None)
-    seconds = max(decoded.seconds, decoded.samples / sound.track.sample_rate)
-    counted_end = sound.span.start + seconds
+    decoded = await decode(bench.source, audio.track.index, None, None)
+    seconds = max(decoded.seconds, decoded.samples / audio.track.sample_rate)
+    counted_end = audio.span.start + seconds
     if overlaps or number in lessons.audio_ends:
         ends, by_count = {number: counted_end}, (*lessons.audio_by_count, number)
     else:
@@ -107,26 +107,26 @@ async def reconcile_audio(bench: Bench, recipe: Recipe, number: int, account: Au
 
 def as_decoded(source: Source, lessons: Lessons) -> Source:
     """The probe's description, corrected by what the decoder found under earlier plans."""
-    sounds = list(source.sounds)
-    for number, sound in enumerate(sounds):
-        heard = Span(sound.span.start, lessons.audio_ends.get(number, sound.span.end))
-        repairs = Retiming(by_count=True) if number in lessons.audio_by_count else sound.retiming
-        sounds[number] = replace(sound, span=heard, retiming=repairs)
-    if picture := source.picture:
-        track = replace(picture.track, captions=picture.track.captions or lessons.captions)
+    audios = list(source.audios)
+    for number, audio in enumerate(audios):
+        heard = TimeRange(audio.span.start, lessons.audio_ends.get(number, audio.span.end))
+        repairs = Retiming(by_count=True) if number in lessons.audio_by_count else audio.retiming
+        audios[number] = replace(audio, span=heard, retiming=repairs)
+    if video := source.video:
+        track = replace(video.track, captions=video.track.captions or lessons.captions)
         if packing := lessons.frame_packing:
             spatial = replace(track.spatial, stereo=packing.stereo, inverted=packing.inverted)
             track = replace(track, spatial=spatial)
-        picture, span = replace(picture, track=track), lessons.video_span
+        video, span = replace(video, track=track), lessons.video_span
         if lessons.video_frames:
             track = replace(track, telecined=False)
-            picture = evenly_spaced(track, span or picture.span, lessons.video_frames)
+            video = evenly_spaced(track, span or video.span, lessons.video_frames)
         elif span:
-            last_frame = span.end - float(1 / picture.stored_rate)
-            cadence = replace(picture.cadence, last_frame=last_frame)
-            picture = replace(picture, span=span, cadence=cadence)
+            last_frame = span.end - float(1 / video.stored_rate)
+            timing = replace(video.timing, last_frame=last_frame)
+            video = replace(video, span=span, timing=timing)
         if lessons.rate_doublings:
-            rate = min(picture.stored_rate * 2**lessons.rate_doublings, HIGHEST_RATE)
-            cadence = replace(picture.cadence, rate=Ratio.of(rate), constant=False)
-            picture = replace(picture, track=replace(track, telecined=False), cadence=cadence)
-    return replace(source, picture=picture, sounds=tuple(sounds))
+            rate = min(video.stored_rate * 2**lessons.rate_doublings, HIGHEST_RATE)
+            timing = replace(video.timing, rate=Ratio.of(rate), constant=False)
+            video = replace(video, track=replace(track, telecined=False), timing=timing)
+    return replace(source, video=video, audios=tuple(audios))

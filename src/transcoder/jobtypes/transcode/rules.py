@@ -15,8 +15,8 @@ from transcoder.jobtypes.transcode.payload import (
     TranscodePayload,
     Video,
 )
-from transcoder.media.encoders import SOFTWARE
-from transcoder.media.sound import FORMATS
+from transcoder.media.codecs.audio import FORMATS
+from transcoder.media.codecs.video import SOFTWARE
 
 
 def invalid(field: str, fault: str) -> Refused:

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from transcoder.domain.work import Step
 from transcoder.jobtypes.transcode.recipe import Ladder, Recipe, SegmentRun, Stretch
-from transcoder.media.seeking import can_cut
-from transcoder.media.source import Ratio
+from transcoder.media.probe.seek import can_chunk
+from transcoder.media.streams import Ratio
 
 # Weights are rough seconds of one core, so that progress advances evenly.
 _DECODE_COST, _ENCODE_COST = 1.5e-9, 9e-9  # For each pixel.
@@ -25,7 +25,7 @@ def cut(recipe: Recipe, chunk_seconds: float) -> list[Step] | None:
     if not chunk_seconds or recipe.lessons.one_task or source.jumps:
         return None
     decodes = bool(recipe.renditions or recipe.storyboards)
-    if not (can_cut(source) if decodes else ladder and not source.picture):
+    if not (can_chunk(source) if decodes else ladder and not source.video):
         return None
     if ladder:
         segments = _growing(ladder, chunk_seconds)
@@ -104,10 +104,10 @@ def _sound_run(recipe: Recipe, ladder: Ladder, run: SegmentRun) -> Step:
 
 
 def _picture(recipe: Recipe, stretch: Stretch) -> Step:
-    assert recipe.source.picture is not None
+    assert recipe.source.video is not None
     grid = recipe.timeline.grid
     seconds = (float(stretch.end) if stretch.end else grid.seconds) - float(stretch.start)
-    cost = _DECODE_COST * recipe.source.picture.track.shape.size.area
+    cost = _DECODE_COST * recipe.source.video.track.shape.size.area
     cost += _ENCODE_COST * sum(rendition.size.area for rendition in recipe.renditions)
     return _step("chunk", stretch, seconds * float(grid.rate) * cost)
 
@@ -116,9 +116,9 @@ def _others(recipe: Recipe) -> Iterator[Step]:
     if recipe.mixes:
         yield _step("sound", None, recipe.timeline.seconds * _SOUND_COST * len(recipe.mixes))
     if recipe.subtitles:
-        picture, frames = recipe.source.picture, recipe.timeline.grid.frames
+        video, frames = recipe.source.video, recipe.timeline.grid.frames
         # Closed captions come out of the decoder.
-        decoded = picture.track.shape.size.area if picture and picture.track.captions else 0
+        decoded = video.track.shape.size.area if video and video.track.captions else 0
         yield _step("subtitles", None, frames * decoded * _DECODE_COST)
     for at, glimpse in enumerate(recipe.glimpses):
         yield _step("glimpse", at, 0.2 + 0.01 * glimpse.frames)

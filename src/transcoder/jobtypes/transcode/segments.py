@@ -12,10 +12,10 @@ from anyio.to_thread import run_sync
 from transcoder.domain.work import Publication, StoredFile
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.recipe import Piece
-from transcoder.media import fragments
-from transcoder.media.checks import check_decodes
-from transcoder.media.fragments import Sample
+from transcoder.media.mp4 import fragments
+from transcoder.media.mp4.fragments import Sample
 from transcoder.media.playlists import HEADER, segment_name
+from transcoder.media.verify.checks import check_decodes
 
 _OPENING_FRAMES = 3
 

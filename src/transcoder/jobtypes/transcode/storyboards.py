@@ -9,9 +9,9 @@ from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.glimpses import TO_JPEG
 from transcoder.jobtypes.transcode.outputs import SpritesOutput
 from transcoder.jobtypes.transcode.recipe import Recipe, Storyboard
-from transcoder.media import webvtt
-from transcoder.media.checks import check_image, require
-from transcoder.media.source import Size
+from transcoder.media.streams import Size
+from transcoder.media.text import webvtt
+from transcoder.media.verify.checks import check_image, require
 
 
 async def assemble_storyboard(

@@ -16,11 +16,11 @@ from transcoder.jobtypes.transcode.payload import TranscodePayload
 from transcoder.jobtypes.transcode.recipe import RECIPE_VERSION
 from transcoder.jobtypes.transcode.rules import OPTIONAL_ENCODERS
 from transcoder.jobtypes.transcode.settings import Settings
-from transcoder.media import hardware
-from transcoder.media.hardware import Accelerator
-from transcoder.media.process import Runner
-from transcoder.media.reading import Reader
-from transcoder.media.toolchain import Toolchain, inspect, remembered
+from transcoder.media.ffmpeg import hardware
+from transcoder.media.ffmpeg.capabilities import Capabilities, cached, inspect
+from transcoder.media.ffmpeg.hardware import Accelerator
+from transcoder.media.ffmpeg.input import MediaInput
+from transcoder.media.ffmpeg.run import Runner
 
 _NICENESS = 10  # So that the API and the leases get the processor first.
 _LISTING_SECONDS = 60
@@ -29,7 +29,7 @@ _LISTING_SECONDS = 60
 @dataclass(frozen=True)
 class _Equipment:
     runner: Runner
-    toolchain: Toolchain
+    capabilities: Capabilities
     accelerator: Accelerator | None
 
 
@@ -37,9 +37,9 @@ def encoder_capability(encoder: str) -> str:
     return f"encoder:{encoder}"
 
 
-def fingerprint(toolchain: Toolchain) -> str:
+def fingerprint(capabilities: Capabilities) -> str:
     """Chunks join only if one recipe and one FFmpeg build made them all."""
-    return f"recipe:{RECIPE_VERSION}-{toolchain.build}"
+    return f"recipe:{RECIPE_VERSION}-{capabilities.build}"
 
 
 class Studio:
@@ -54,10 +54,10 @@ class Studio:
         except AttemptFailed as error:
             raise SetupError("FFmpeg does not run. Check TRANSCODER_FFMPEG.") from error
         found = equipment.accelerator
-        encoders = OPTIONAL_ENCODERS & equipment.toolchain.encoders
+        encoders = OPTIONAL_ENCODERS & equipment.capabilities.encoders
         encoders |= set(found.encoders.values() if found else ())
         return [
-            fingerprint(equipment.toolchain),
+            fingerprint(equipment.capabilities),
             *map(encoder_capability, sorted(encoders)),
             *(f"hardware:{encoder}" for encoder in (found.encoders.values() if found else ())),
             *([f"hardware:{found.family}-decoding"] if found and found.decodes else []),
@@ -74,8 +74,8 @@ class Studio:
         location = await context.locate(context.input)
         return Bench(
             context=context,
-            source=Reader(runner, location, settings.max_pixels, settings.max_tracks),
-            toolchain=equipment.toolchain,
+            source=MediaInput(runner, location, settings.max_pixels, settings.max_tracks),
+            capabilities=equipment.capabilities,
             accelerator=equipment.accelerator,
             cores=self._host.cores,
             progress=context.progress,
@@ -91,27 +91,27 @@ class Studio:
                     memory_limit=self._settings.ffmpeg_memory_bytes or None,
                     niceness=_NICENESS,
                 )
-                toolchain = await inspect(runner, self._host.cache)
-                accelerator = await self._find_hardware(runner, toolchain)
-                self._equipment = _Equipment(runner, toolchain, accelerator)
+                capabilities = await inspect(runner, self._host.cache)
+                accelerator = await self._find_hardware(runner, capabilities)
+                self._equipment = _Equipment(runner, capabilities, accelerator)
             return self._equipment
 
-    async def _find_hardware(self, runner: Runner, toolchain: Toolchain) -> Accelerator | None:
-        choice = self._settings.hardware
-        if choice == "off":
+    async def _find_hardware(
+        self, runner: Runner, capabilities: Capabilities
+    ) -> Accelerator | None:
+        selection = self._settings.hardware
+        if selection == "off":
             return None
-        families = hardware.FAMILIES if choice == "auto" else (choice,)
+        families = hardware.FAMILIES if selection == "auto" else (selection,)
 
         async def try_them() -> Accelerator:
             with tempfile.TemporaryDirectory() as scratch:
-                if found := await hardware.find(runner, toolchain, families, Path(scratch)):
+                if found := await hardware.find(runner, capabilities, families, Path(scratch)):
                     return found
             raise LookupError  # Not remembered: a driver may be installed before the next start.
 
-        topic = f"hardware-1 {choice} {socket.gethostname()}"
+        topic = f"hardware-1 {selection} {socket.gethostname()}"
         try:
-            return await remembered(
-                self._host.cache, runner.ffmpeg_path, topic, Accelerator, try_them
-            )
+            return await cached(self._host.cache, runner.ffmpeg_path, topic, Accelerator, try_them)
         except LookupError:
             return None

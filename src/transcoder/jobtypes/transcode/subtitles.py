@@ -11,14 +11,15 @@ from transcoder.domain.work import Part
 from transcoder.jobtypes.transcode.bench import Bench
 from transcoder.jobtypes.transcode.outputs import SubtitlesOutput
 from transcoder.jobtypes.transcode.recipe import Recipe
-from transcoder.media import cues, retiming, webvtt
-from transcoder.media.checks import require
-from transcoder.media.languages import language_tag
-from transcoder.media.log import Log
-from transcoder.media.picture import clock_options, decoder_options
-from transcoder.media.process import RunFailed, patience_for
-from transcoder.media.source import Picture, SubtitleTrack
-from transcoder.media.webvtt import Cue
+from transcoder.media.ffmpeg.log import Log
+from transcoder.media.ffmpeg.run import RunFailed, timeout_factor_for
+from transcoder.media.filters import retiming
+from transcoder.media.filters.video import clock_options, decoder_options
+from transcoder.media.streams import SubtitleTrack, VideoStream
+from transcoder.media.text import cues, webvtt
+from transcoder.media.text.languages import language_tag
+from transcoder.media.text.webvtt import Cue
+from transcoder.media.verify.checks import require
 
 # These are copied, since FFmpeg's decoders drop text that is not UTF-8 or that looks like a tag.
 _MUXERS = {"subrip": "srt", "text": "srt", "ass": "ass", "webvtt": "webvtt"}
@@ -39,15 +40,11 @@ class _Target:
 
 async def extract_subtitles(bench: Bench, recipe: Recipe, params: None = None) -> Part:
     found, warnings = await _read_tracks(bench, recipe)
-    picture = recipe.source.picture
-    if (
-        picture
-        and picture.track.captions
-        and (shown := await _closed_captions(bench, recipe, picture))
-    ):
-        found[
-            SubtitleTrack(index=picture.track.index, codec="eia_608", title="Closed captions")
-        ] = shown
+    video = recipe.source.video
+    if video and video.track.captions and (shown := await _closed_captions(bench, recipe, video)):
+        found[SubtitleTrack(index=video.track.index, codec="eia_608", title="Closed captions")] = (
+            shown
+        )
     outputs, files = [], []
     for number, (track, shown) in enumerate(found.items(), 1):
         language = language_tag(track.language)
@@ -111,25 +108,30 @@ async def _write_tracks(
         arguments += ["-map", f"0:{track.index}", "-c:s", target.encoder]
         arguments += ["-f", target.muxer, str(target.path)]
     try:
-        return await bench.runner.ffmpeg(arguments, patience=patience_for(recipe.source.bytes))
+        return await bench.runner.ffmpeg(
+            arguments, timeout_factor=timeout_factor_for(recipe.source.bytes)
+        )
     except RunFailed:
         return None
 
 
-async def _closed_captions(bench: Bench, recipe: Recipe, picture: Picture) -> list[Cue]:
+async def _closed_captions(bench: Bench, recipe: Recipe, video: VideoStream) -> list[Cue]:
     """FFmpeg offers them only through its `movie` filter, which takes the file's name as syntax.
 
     So they are first carried into a video of tiny frames, whose name is ours.
     """
     tiny, start = bench.path(".mkv"), recipe.source.span.start
-    filters = [*retiming.video_filters(picture, start), "scale=16:16:flags=neighbor,format=yuv420p"]
+    filters = [*retiming.video_filters(video, start), "scale=16:16:flags=neighbor,format=yuv420p"]
     await bench.runner.ffmpeg(
         [
             *bench.source.input(
-                *(*clock_options(start), *decoder_options(picture.track, bench.toolchain.decoders)),
+                *(
+                    *clock_options(start),
+                    *decoder_options(video.track, bench.capabilities.decoders),
+                ),
                 *("-skip_loop_filter", "all", "-skip_idct", "all", *bench.source.pixel_guard),
             ),
-            *("-map", f"0:{picture.track.index}", "-vf", ",".join(filters)),
+            *("-map", f"0:{video.track.index}", "-vf", ",".join(filters)),
             *("-fps_mode", "passthrough", "-enc_time_base", "1/1000"),
             *("-c:v", "libx264", "-preset", "ultrafast", "-a53cc", "1", str(tiny)),
         ]
@@ -140,7 +142,7 @@ async def _closed_captions(bench: Bench, recipe: Recipe, picture: Picture) -> li
             *("-copyts", "-f", "lavfi", "-i", f"movie={tiny.name}[out0+subcc]", "-map", "0:s"),
             *("-c:s", target.encoder, "-f", target.muxer, str(target.path)),
         ],
-        patience=1 + recipe.source.span.end / 3600 - start / 3600,
+        timeout_factor=1 + recipe.source.span.end / 3600 - start / 3600,
     )
     origin = recipe.timeline.origin - start
     return await run_sync(_read_cues, target, None, origin, recipe.timeline.seconds) or []

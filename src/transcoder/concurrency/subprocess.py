@@ -1,0 +1,99 @@
+"""Child processes that cannot outlive this one, even if it is killed with SIGKILL."""
+
+import asyncio
+import os
+import signal
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+# The guard reads the child's id from a pipe, then waits. If the pipe closes before it is told
+# to stand down, we have died. Unlike PR_SET_PDEATHSIG this is portable and reaches grandchildren.
+_GUARD = 'read -r group || exit 0; read -r _ || kill -s "$1" -- "-$group"'
+
+# The child reports its own id before it becomes the program, so it is never unguarded.
+# macOS refuses some limits; the program then runs without.
+_LAUNCHER = 'echo $$ >&0; [ -z "$1" ] || ulimit -d "$1" 2>/dev/null; shift; exec "$@" </dev/null'
+
+_AUTOGROUP_SECONDS = 0.1  # Linux lets all but root change one session's niceness this often.
+
+
+@asynccontextmanager
+async def child_process(
+    command: Sequence[str | Path],
+    *,
+    env: Mapping[str, str],
+    cwd: Path | None = None,
+    stdout: int = asyncio.subprocess.PIPE,
+    stderr: int = asyncio.subprocess.PIPE,
+    memory_limit: int | None = None,
+    niceness: int = 0,
+    orphan_signal: signal.Signals = signal.SIGKILL,
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Run a program in a session of its own, out of reach of Ctrl-C. Leaving the block kills it.
+
+    A program that cannot be started exits with 126 or 127, and says why on `stderr`.
+    """
+    listen, tell = os.pipe()
+    guard: asyncio.subprocess.Process | None = None
+    process: asyncio.subprocess.Process | None = None
+    lowering: asyncio.Task[None] | None = None
+    try:
+        with anyio.CancelScope(shield=True):
+            guard = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", _GUARD, "guard", orphan_signal.name.removeprefix("SIG")),
+                stdin=listen,
+                stdout=asyncio.subprocess.DEVNULL,
+                stderr=asyncio.subprocess.DEVNULL,
+                env={},
+                start_new_session=True,
+            )
+            kibibytes = str(memory_limit // 1024) if memory_limit else ""
+            process = await asyncio.create_subprocess_exec(
+                *("/bin/sh", "-c", _LAUNCHER, "launcher", kibibytes, *map(str, command)),
+                stdin=tell,
+                stdout=stdout,
+                stderr=stderr,
+                env=dict(env),
+                cwd=cwd,
+                # No `preexec_fn`: with one, uvloop leaks the guard's pipe to the child.
+                start_new_session=True,
+            )
+        assert process is not None
+        if niceness:
+            lowering = asyncio.create_task(_lower_priority(process.pid, niceness))
+        yield process
+    finally:
+        if lowering is not None:
+            lowering.cancel()
+        with anyio.CancelScope(shield=True):
+            if process is not None:
+                await _end(process)
+            os.write(tell, b"\n")
+            os.close(tell)
+            os.close(listen)
+            if guard is not None:
+                await guard.wait()
+
+
+async def _lower_priority(pid: int, niceness: int) -> None:
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PGRP, pid, niceness)
+        # Linux may share the cores out between sessions first, each with a niceness of its own.
+        while True:
+            with suppress(BlockingIOError):
+                await anyio.Path(f"/proc/{pid}/autogroup").write_text(str(niceness))
+                return
+            await anyio.sleep(_AUTOGROUP_SECONDS)
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    # asyncio reports the exit only once both pipes are drained.
+    for pipe in (process.stdout, process.stderr):
+        while pipe is not None and await pipe.read(1 << 16):
+            pass
+    await process.wait()

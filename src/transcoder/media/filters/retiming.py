@@ -1,0 +1,153 @@
+"""Repairs timestamps that would lose frames: once for the probe's packets, and once as filters."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from transcoder.media.probe.packets import SAME_TIME_SECONDS, SETBACK_SECONDS, Packet, PacketStats
+from transcoder.media.streams import AudioStream, Bunch, Retiming, VideoStream
+
+_ANIMATED_IMAGES = ("gif", "apng", "webp_anim")
+_SHORT_DELAY, _BROWSER_DELAY = 0.015, 0.1
+_MOST_REPAIRS = 256  # Each is a term of a filter's expression, which is evaluated for every frame.
+_DEFAULT_STEP = 1 / 25
+
+
+def has_short_delays(container: str, stats: PacketStats) -> bool:
+    delays = (b - a for a, b in pairwise([*stats.pts, stats.end]))
+    return container in _ANIMATED_IMAGES and any(delay < _SHORT_DELAY for delay in delays)
+
+
+def shifts_for(track_stats: Sequence[PacketStats]) -> tuple[float, ...]:
+    """What to add after each reset of the clock. Empty unless all tracks are reset alike.
+
+    All tracks get the same shift, which keeps them in sync.
+    """
+    counts = {len(stats.parts) for stats in track_stats}
+    if (
+        len(counts) > 1
+        or max(counts) > _MOST_REPAIRS
+        or any(stats.has_outliers for stats in track_stats)
+    ):
+        return ()
+    shifts = [0.0]
+    for before, after in pairwise(zip(*(stats.parts for stats in track_stats), strict=True)):
+        shifts.append(shifts[-1] + max(p.end for p in before) - min(p.start for p in after))
+    return tuple(shifts[1:])
+
+
+def for_packets(retiming: Retiming) -> Callable[[Packet], Packet]:
+    """Applies the delays and the shifts to the packets of one pass through a file."""
+    resets: Counter[int] = Counter()
+    last_dts: dict[int, float] = {}
+    delayed = 0.0
+
+    def retime(packet: Packet) -> Packet:
+        nonlocal delayed
+        stream, seconds = packet.stream, packet.seconds
+        if packet.dts is not None:
+            resets[stream] += packet.dts - last_dts.get(stream, packet.dts) <= -SETBACK_SECONDS
+            last_dts[stream] = packet.dts
+        shift = delayed + (0, *retiming.shifts)[min(resets[stream], len(retiming.shifts))]
+        if retiming.short_delays and seconds < _SHORT_DELAY:
+            delayed, seconds = delayed + _BROWSER_DELAY - seconds, _BROWSER_DELAY
+        pts, dts = (None if time is None else time + shift for time in (packet.pts, packet.dts))
+        return replace(packet, pts=pts, dts=dts, seconds=seconds)
+
+    return retime
+
+
+def for_shared_times(stats: PacketStats) -> Retiming:
+    """The repairs for frames that have the same timestamp."""
+    stats.bunches.finish()
+    if not stats.bunches.frames:
+        return Retiming()
+    mean = (stats.end - min(stats.pts)) / stats.count
+    if len(set(stats.pts)) == len(stats.pts) and 1 / 2000 <= mean < 2 * SAME_TIME_SECONDS:
+        return Retiming()  # A high-speed camera's frames really are this close.
+    bunches = _spread(stats)
+    others = stats.bunches.frames - sum(bunch.frames for bunch in bunches)
+    return Retiming(bunches=bunches, coarse_step=mean if others > stats.count / 20 else 0)
+
+
+def _spread(stats: PacketStats) -> tuple[Bunch, ...]:
+    """Gives the frames of each bunch their own times, in the gaps on either side of it."""
+    steps = [b - a for a, b in pairwise(sorted(stats.pts)) if b - a >= SAME_TIME_SECONDS]
+    median = statistics.median_low(steps or [_DEFAULT_STEP])
+    usual = statistics.fmean([step for step in steps if abs(step / median - 1) < 0.2] or [median])
+    bunches = []
+    for before, bunch, after in stats.bunches.found:
+        step = min(usual, (after - before) / (bunch.frames + 1))
+        if step >= usual / 2:  # With no gap beside them, they are a real burst.
+            start = min(max(bunch.stored.start, before + step), after - bunch.frames * step)
+            bunches.append(Bunch(bunch.stored, bunch.frames, start, step))
+    largest = sorted(bunches, key=lambda bunch: -bunch.frames)[:_MOST_REPAIRS]
+    return tuple(sorted(largest, key=lambda bunch: bunch.start))
+
+
+def spread_times(times: Sequence[float], retiming: Retiming) -> list[float]:
+    """What the filters make of the sorted `times`."""
+    kept, remaining = [], iter(retiming.bunches)
+    bunch, count = next(remaining, None), 0
+    for time in times:
+        while bunch and time > bunch.stored.end:
+            bunch, count = next(remaining, None), 0
+        if bunch and time >= bunch.stored.start:
+            time, count = bunch.start + count * bunch.step, count + 1
+        kept.append(time)
+    if step := retiming.coarse_step:
+        for at, (before, time) in enumerate(pairwise([*kept]), 1):
+            is_shared = time - before < SAME_TIME_SECONDS
+            kept[at] = kept[at - 1] + step if is_shared else max(time, kept[at - 1] + step / 2)
+    return kept
+
+
+def video_filters(video: VideoStream, origin: float) -> Iterator[str]:
+    retiming, rate = video.retiming, video.retiming.rate.exact
+    if retiming.by_count:
+        ticks = math.ceil(1000 / rate)  # For each frame. Whole ticks keep the thinning even.
+        start = round((video.span.start - origin) * rate * ticks)
+        yield f"settb={1 / (rate * ticks)},setpts=N*{ticks}{start:+}"
+        return
+    if retiming.short_delays:
+        delay = f"if(lt(T-PREV_INT,{_SHORT_DELAY}),round({_BROWSER_DELAY}/TB),PTS-PREV_INPTS)"
+        yield f"setpts='if(N,PREV_OUTPTS+{delay},PTS)'"
+    if retiming.shifts:
+        yield f"setpts='{_shifted(retiming.shifts)}'"
+    if retiming.bunches:
+        terms = []
+        for bunch in retiming.bunches:
+            first = bunch.stored.start - origin - SAME_TIME_SECONDS * 0.75
+            last = bunch.stored.end - origin + SAME_TIME_SECONDS * 0.75
+            later, given = f"PREV_OUTT+{bunch.step:.6f}", bunch.start - origin
+            time = f"if(gte(PREV_INT,{first:.6f}),{later},{given:.6f})"
+            terms.append(f"if(between(T,{first:.6f},{last:.6f}),{time}-T)")
+        yield f"settb=AVTB,setpts='PTS+{sum_of(terms)}/TB'"
+    if step := retiming.coarse_step:
+        own = f"max(T,PREV_OUTT+{step / 2:.6f})"
+        time = f"if(lt(T-PREV_INT,{SAME_TIME_SECONDS}),PREV_OUTT+{step:.6f},{own})"
+        yield f"settb=AVTB,setpts='if(N,{time}/TB,PTS)'"
+
+
+def audio_filters(audio: AudioStream, origin: float) -> Iterator[str]:
+    if audio.retiming.by_count:
+        yield f"asetpts='(N/SR{audio.span.start - origin:+.6f})/TB'"
+    elif audio.retiming.shifts:
+        yield f"asetpts='{_shifted(audio.retiming.shifts)}'"
+
+
+def _shifted(shifts: Sequence[float]) -> str:
+    """Variable 0 counts the resets so far."""
+    steps = [f"gt(ld(0),{n})*{b - a:.6f}" for n, (a, b) in enumerate(pairwise((0, *shifts)))]
+    return f"st(0,ld(0)+lt(T,PREV_INT-{0.9 * SETBACK_SECONDS}));PTS+round({sum_of(steps)}/TB)"
+
+
+def sum_of(terms: Sequence[str]) -> str:
+    """As a balanced tree, since FFmpeg limits how deep an expression may be."""
+    if len(terms) == 1:
+        return terms[0]
+    half = math.ceil(len(terms) / 2)
+    return f"({sum_of(terms[:half])}+{sum_of(terms[half:])})"

@@ -1,0 +1,85 @@
+"""HDR to BT.709 as a 3D look-up table, so that every FFmpeg build gives the same video.
+
+Builds differ in their own tone mappers, and some have none that is both bright and unclipped.
+`lut3d` is in all of them, and is quicker too.
+"""
+
+import math
+from functools import lru_cache
+
+from transcoder.media.colour import assumed
+from transcoder.media.streams import Hdr, VideoTrack
+
+Rgb = tuple[float, float, float]
+
+_POINTS = 33
+_REFERENCE_WHITE = 203  # Nits, from ITU-R BT.2408.
+_USUAL_PEAK = 1000
+_KNEE = 0.3  # Up to this share of white, light is kept as it is.
+_DISPLAY_GAMMA = 2.4
+_TO_BT709 = {
+    "bt2020": ((1.6605, -0.5876, -0.0728), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1187)),
+    "smpte432": ((1.2249, -0.2249, 0.0), (-0.0421, 1.0421, 0.0), (-0.0196, -0.0786, 1.0983)),
+}
+
+
+def table_for(track: VideoTrack) -> str:
+    """The text of a `.cube` file. Making a new one takes about a tenth of a second."""
+    assert track.hdr is not None
+    stated = track.hdr_metadata.content_max or track.hdr_metadata.display_max
+    peak = stated if track.hdr == "pq" and 100 <= stated <= 10_000 else _USUAL_PEAK
+    return _table(track.hdr, assumed(track).primaries or "", max(round(peak, -2), 400))
+
+
+@lru_cache(maxsize=4)
+def _table(hdr: Hdr, primaries: str, peak: float) -> str:
+    decode = _pq_nits if hdr == "pq" else _hlg_scene
+    levels = [decode(n / (_POINTS - 1)) for n in range(_POINTS)]
+    lines = [f"LUT_3D_SIZE {_POINTS}"]
+    for blue in levels:
+        for green in levels:
+            for red in levels:
+                r, g, b = _to_sdr((red, green, blue), hdr, primaries, peak)
+                lines.append(f"{r:.4f} {g:.4f} {b:.4f}")
+    return "\n".join(lines) + "\n"
+
+
+def _to_sdr(hdr_metadata: Rgb, hdr: Hdr, primaries: str, peak: float) -> Rgb:
+    r, g, b = hdr_metadata
+    gain = 1 / _REFERENCE_WHITE
+    if hdr == "hlg":
+        # BT.2100's system gamma of 1.2 for 1000 nits. Half of it goes on each channel rather than
+        # on luminance, for the richer colour that people expect of SDR.
+        gain *= _USUAL_PEAK * (0.2627 * r + 0.6780 * g + 0.0593 * b) ** 0.1
+        r, g, b = r**1.1, g**1.1, b**1.1
+    if matrix := _TO_BT709.get(primaries):
+        r, g, b = (x * r + y * g + z * b for x, y, z in matrix)
+    r, g, b = max(r * gain, 0), max(g * gain, 0), max(b * gain, 0)
+    top = max(r, g, b)
+    if top > _KNEE:
+        # One factor for all three keeps the hue. Far above white, colours fade as they do on film.
+        shown = _shoulder(top, peak / _REFERENCE_WHITE)
+        fade = 0.5 * max(0, 1 - 1.5 / top) ** 2
+        r, g, b = (
+            shown * (value / top * (1 - fade) + fade * min(1, 2 * value / top))
+            for value in (r, g, b)
+        )
+    power = 1 / _DISPLAY_GAMMA
+    return r**power, g**power, b**power
+
+
+def _shoulder(value: float, peak: float) -> float:
+    """Leaves the knee at slope 1, and reaches white at the peak."""
+    over, room, reach = value - _KNEE, 1 - _KNEE, peak - _KNEE
+    return min(_KNEE + over / (1 + over * (1 / room - 1 / reach)), 1)
+
+
+def _pq_nits(signal: float) -> float:
+    root = math.pow(signal, 1 / 78.84375)
+    return 10_000 * math.pow(max(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root), 16384 / 2610)
+
+
+def _hlg_scene(signal: float) -> float:
+    if signal <= 0.5:
+        return signal * signal / 3
+    return (math.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12

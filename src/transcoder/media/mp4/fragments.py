@@ -1,0 +1,133 @@
+"""Reads the samples of a one-track fragmented MP4, and writes them anew at exact times.
+
+Each chunk's encoder knows only its own part. Timing the fragments here puts all of them on one
+clock, cuts them exactly where the plan says, and counts every frame without a decoder.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from transcoder.media.mp4.boxes import MalformedMp4, box, boxes, find
+
+MUXER = (
+    *("-f", "mp4", "-frag_duration", "4000000", "-fflags", "+bitexact"),
+    # With delay_moov, an encoder that has no header until its first frame still gets one in.
+    *("-movflags", "+empty_moov+delay_moov+default_base_moof+skip_trailer+write_colr"),
+)
+
+_NOT_KEY = 0x0001_0000
+_KEY_FLAGS, _OTHER_FLAGS = 0x0200_0000, 0x0101_0000
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    position: int
+    bytes: int
+    key: bool
+    shown: int  # Its presentation time, in ticks.
+
+
+@dataclass(frozen=True)
+class Fragmented:
+    header: bytes
+    samples: Sequence[Sample]
+
+
+def read(path: Path) -> Fragmented:
+    """Raises `MalformedMp4` unless every sample that the file lists is in it."""
+    header, clock = b"", 0
+    samples: list[Sample] = []
+    try:
+        length = path.stat().st_size
+        with path.open("rb") as file:
+            while (at := file.tell()) < length:
+                size, kind = struct.unpack(">I4s", file.read(8))
+                if size < 8 or at + size > length:
+                    raise MalformedMp4
+                if kind in (b"ftyp", b"moov"):
+                    header += box(kind, file.read(size - 8))
+                elif kind == b"moof":
+                    for sample, ticks in _samples(find(file.read(size - 8), b"traf"), at, clock):
+                        samples.append(sample)
+                        clock += ticks
+                file.seek(at + size)
+    except (FileNotFoundError, struct.error) as error:
+        raise MalformedMp4 from error
+    if not header or any(not 0 < s.bytes <= length - s.position for s in samples):
+        raise MalformedMp4
+    return Fragmented(header, samples)
+
+
+def _samples(track: bytes, base: int, clock: int) -> Iterator[tuple[Sample, int]]:
+    """Each sample with its duration. Fields come from `trun`, or else from `tfhd`."""
+    defaults = find(track, b"tfhd")
+    present, at = int.from_bytes(defaults[1:4]), 8
+    usual = {}
+    for flag in (0x02, 0x08, 0x10, 0x20):
+        if present & flag:
+            (usual[flag],) = struct.unpack_from(">I", defaults, at)
+            at += 4
+    for run in (body for kind, body in boxes(track) if kind == b"trun"):
+        words = iter(struct.unpack(f">{len(run) // 4}i", run))
+        present, count = next(words, 0), next(words, 0)
+        if not 0 <= count <= 1 << 20:
+            raise MalformedMp4
+        position = base + (next(words, 0) if present & 0x001 else 0)
+        first_flags = next(words, 0) if present & 0x004 else None
+        for n in range(count):
+            ticks = next(words, 0) if present & 0x100 else usual.get(0x08, 0)
+            size = next(words, 0) if present & 0x200 else usual.get(0x10, 0)
+            flags = next(words, 0) if present & 0x400 else usual.get(0x20, 0)
+            offset = next(words, 0) if present & 0x800 else 0
+            if n == 0 and first_flags is not None:
+                flags = first_flags
+            yield Sample(position, size, not flags & _NOT_KEY, clock + offset), ticks
+            position += size
+            clock += ticks
+
+
+def write(
+    target: BinaryIO,
+    origin: BinaryIO,
+    samples: Sequence[Sample],
+    *,
+    first: int,
+    ticks: int,
+    shift: int | None = None,
+) -> int:
+    """Write one fragment whose samples are numbered from `first`, and return its size.
+
+    Each lasts `ticks`. It is shown at its own time plus `shift`, or with no shift, as decoded.
+    """
+    rows = b"".join(
+        struct.pack(
+            ">III",
+            sample.bytes,
+            _KEY_FLAGS if sample.key else _OTHER_FLAGS,
+            0 if shift is None else sample.shown + shift - n * ticks,
+        )
+        for n, sample in enumerate(samples, first)
+    )
+
+    def index(data_offset: int) -> bytes:
+        return box(
+            b"moof",
+            box(b"mfhd", struct.pack(">II", 0, first + 1)),
+            box(
+                b"traf",
+                box(b"tfhd", struct.pack(">III", 0x02_0008, 1, ticks)),
+                box(b"tfdt", struct.pack(">IQ", 1 << 24, first * ticks)),
+                box(b"trun", struct.pack(">III", 0xE01, len(samples), data_offset), rows),
+            ),
+        )
+
+    size = 8 + sum(sample.bytes for sample in samples)
+    head = index(len(index(0)) + 8)
+    target.write(head + struct.pack(">I4s", size, b"mdat"))
+    for sample in samples:
+        origin.seek(sample.position)
+        target.write(origin.read(sample.bytes))
+    return len(head) + size

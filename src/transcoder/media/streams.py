@@ -1,0 +1,258 @@
+"""The typed description of an input. Times are in seconds, on the input's own clock."""
+
+from fractions import Fraction
+from typing import Literal
+
+from msgspec import Struct
+
+Hdr = Literal["pq", "hlg"]
+
+
+class Ratio(Struct, frozen=True, array_like=True):
+    """A fraction that can be stored."""
+
+    numerator: int = 1
+    denominator: int = 1
+
+    @classmethod
+    def of(cls, value: Fraction | int) -> "Ratio":
+        return cls(value.numerator, value.denominator)
+
+    @property
+    def exact(self) -> Fraction:
+        return Fraction(self.numerator, self.denominator)
+
+    def __float__(self) -> float:
+        return self.numerator / self.denominator
+
+    def __str__(self) -> str:
+        return f"{self.numerator}/{self.denominator}"
+
+
+class Size(Struct, frozen=True, array_like=True):
+    width: int
+    height: int
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    @property
+    def turned(self) -> "Size":
+        return Size(self.height, self.width)
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+class Shape(Struct, frozen=True):
+    """A stored video: its size, and how wide each pixel is."""
+
+    size: Size
+    pixel: Ratio = Ratio()
+
+
+class Colour(Struct, frozen=True, kw_only=True):
+    """FFmpeg's names for the colour tags. None stands for a missing or reserved value."""
+
+    matrix: str | None = None
+    primaries: str | None = None
+    transfer: str | None = None
+    full_range: bool = False
+
+
+class HdrMetadata(Struct, frozen=True, kw_only=True):
+    """HDR10's static metadata."""
+
+    chromaticities: tuple[float, ...] = ()  # x and y of green, blue, red and white.
+    display_max: float = 0
+    display_min: float = 0
+    content_max: int = 0
+    content_average: int = 0
+
+
+class DisplayFormat(Struct, frozen=True):
+    """How the frames are to be displayed from `start` until the next view."""
+
+    start: float
+    shape: Shape
+    rotation: int = 0
+    mirrored: bool = False
+
+
+class Spatial(Struct, frozen=True, kw_only=True):
+    """The stereo layout and the spherical projection, by ffprobe's names."""
+
+    stereo: str | None = None
+    inverted: bool = False  # The right eye comes first.
+    projection: str | None = None
+    pose: tuple[float, float, float] = (0, 0, 0)  # Yaw, pitch and roll, in degrees.
+    bounds: tuple[float, ...] = (0, 0, 0, 0)  # Shares cropped off the top, bottom, left and right.
+    padding: int = 0  # Pixels around each face of a cubemap.
+
+
+class Chapter(Struct, frozen=True):
+    start: float
+    end: float
+    title: str
+
+
+class Track(Struct, frozen=True, kw_only=True):
+    index: int
+    codec: str
+    profile: str = ""
+    language: str | None = None
+    program: int = 0  # A broadcast may carry several, each on its own clock.
+    default: bool = False
+    decodable: bool = True
+    encrypted: bool = False
+    bit_rate: int = 0
+    stated_packets: int = 0
+    stated_seconds: float | None = None
+    start: float | None = None
+
+
+class VideoTrack(Track, frozen=True, kw_only=True):
+    shape: Shape
+    other_shapes: tuple[Shape, ...] = ()  # Those that it changes to or from, none of them larger.
+    crop: Size = Size(0, 0)  # What the container takes off the stored video, in all.
+    pixel_format: str = "yuv420p"
+    colour: Colour = Colour()
+    hdr_metadata: HdrMetadata = HdrMetadata()
+    dolby_profile: int | None = None
+    rotation: int = 0  # Clockwise degrees, applied after mirroring.
+    mirrored: bool = False
+    oriented_by_frames: bool = False  # The rotation is in the bitstream, not the container.
+    display_formats: tuple[
+        DisplayFormat, ...
+    ] = ()  # Only if the pixel aspect ratio or the orientation changes.
+    # "flagged": each frame says whether it is. Otherwise this names the first field.
+    interlacing: Literal["flagged", "tff", "bff"] | None = None
+    telecined: bool = False  # 3:2 pulldown is encoded in the frames.
+    captions: bool = False  # Frames carry CEA-608 data.
+    spatial: Spatial = Spatial()
+    alpha: bool = False
+    is_still: bool = False  # Cover art or thumbnails.
+    reorder_depth: int = 0
+    stated_rates: tuple[Ratio, ...] = ()  # The average first. Any of them may be nonsense.
+
+    @property
+    def hdr(self) -> Hdr | None:
+        if self.colour.transfer == "smpte2084":
+            return "pq"
+        return "hlg" if self.colour.transfer == "arib-std-b67" else None
+
+
+class AudioTrack(Track, frozen=True, kw_only=True):
+    channels: int
+    sample_rate: int
+    layout: str = ""
+    partner: int | None = None  # The track that holds its right channel.
+    secondary: bool = False  # A commentary or a description.
+
+
+class SubtitleTrack(Track, frozen=True, kw_only=True):
+    title: str | None = None
+    forced: bool = False
+
+
+class Header(Struct, frozen=True, kw_only=True):
+    """What a file says about itself."""
+
+    container: str
+    brand: str = ""
+    confidence: int = 100
+    start: float = 0
+    seconds: float | None = None
+    videos: tuple[VideoTrack, ...] = ()
+    audios: tuple[AudioTrack, ...] = ()
+    subtitles: tuple[SubtitleTrack, ...] = ()
+    chapters: tuple[Chapter, ...] = ()
+    tracks: int = 0
+    private_tags: bool = False
+
+
+class TimeRange(Struct, frozen=True):
+    start: float
+    end: float
+
+
+class FrameTiming(Struct, frozen=True, kw_only=True):
+    """How a video's frames really fall."""
+
+    rate: Ratio  # Their own if `constant`, else one that shows each of them close to its time.
+    constant: bool = True
+    average: float = 0  # Frames a second, where the rate is not their own.
+    frames: int = 0  # Or 0, if they were neither counted nor listed.
+    last_frame: float
+    first_keyframe: float
+    keyframe_gap: float = 0
+    timed: bool = True  # Every packet has a presentation time.
+    hidden_frames: bool = False  # An edit list leaves some out, or no keyframe comes first.
+
+
+class Bunch(Struct, frozen=True):
+    """Frames whose timestamps all lie in `stored`, and the times that they are given instead."""
+
+    stored: TimeRange
+    frames: int
+    start: float = 0
+    step: float = 0
+
+
+class Retiming(Struct, frozen=True, kw_only=True):
+    """Repairs to a track's timestamps. Its span and its frame rate are those after them."""
+
+    by_count: bool = False  # The timestamps are ignored, and each frame follows the one before.
+    rate: Ratio = Ratio()  # At which a video's frames then follow each other.
+    assumed_rate: bool = False  # Nothing in the file states a usable frame rate.
+    short_delays: bool = False  # Delays of 10 ms last 100 ms, as in a browser.
+    shifts: tuple[float, ...] = ()  # Added to the timestamps after each reset of the clock.
+    bunches: tuple[Bunch, ...] = ()
+    coarse_step: float = 0  # For a coarse clock: any other frame that repeats a time waits so long.
+
+
+class VideoStream(Struct, frozen=True):
+    track: VideoTrack
+    span: TimeRange
+    timing: FrameTiming
+    retiming: Retiming = Retiming()
+
+    @property
+    def stored_rate(self) -> Fraction:
+        """The frame rate before inverse telecine."""
+        return self.timing.rate.exact * (Fraction(5, 4) if self.track.telecined else 1)
+
+
+class AudioStream(Struct, frozen=True):
+    track: AudioTrack
+    span: TimeRange
+    retiming: Retiming = Retiming()
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    """The tracks that a person would choose, as they really are."""
+
+    container: str
+    bytes: int = 0
+    video: VideoStream | None = None
+    audios: tuple[AudioStream, ...] = ()  # The main one, then one for each other language.
+    subtitles: tuple[SubtitleTrack, ...] = ()
+    chapters: tuple[Chapter, ...] = ()
+    scanned: bool = True  # Every packet was seen, not just a sample.
+    jumps: bool = False  # Its clock is reset or leaps ahead.
+    late_tracks: bool = False  # One begins past what FFmpeg reads when it opens a file.
+    demuxer_options: tuple[str, ...] = ()  # Those that read past a length stated too short.
+    has_outliers: bool = False  # Some packets are timed far outside the file's length.
+    private_tags: bool = False
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def retimed(self) -> bool:
+        """Repairs count from the first frame, so such a source cannot be entered by a seek."""
+        return any(part.retiming != Retiming() for part in (self.video, *self.audios) if part)
+
+    @property
+    def span(self) -> TimeRange:
+        spans = [part.span for part in (self.video, *self.audios[:1]) if part]
+        return TimeRange(min(span.start for span in spans), max(span.end for span in spans))

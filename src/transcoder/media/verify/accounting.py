@@ -1,0 +1,161 @@
+"""Counts what the decoder really read, and how much of it reached the output.
+
+The checks of a finished file compare it with the plan, so they pass when the plan itself is wrong.
+These counts come from a filter at the head of the encode's own graph, and cost no second decode.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+from msgspec import Struct
+
+from transcoder.media.probe.packets import SAME_TIME_SECONDS
+from transcoder.media.streams import Spatial, TimeRange
+from transcoder.media.verify.checks import require
+
+# User data would be logged in hexadecimal, a byte at a time.
+LOG_FRAMES = "sidedata=delete:type=SEI_UNREGISTERED,showinfo=checksum=0"
+LOG_TRANSPARENCY = (
+    "scale=256:256:flags=area,format=gbrap,alphaextract,negate,bbox=min_val=1,nullsink"
+)
+RESAMPLER_TOLERANCE = 0.03  # Seconds by which audio may drift before it is cut or filled.
+
+_TIME_BASE = re.compile(r"config in time_base: (\d+)/(\d+)")
+_FRAME = re.compile(r"n: *(\d+) pts: *(-?\d+|NOPTS) .* iskey:(\d)")
+_ROTATION = re.compile(r"displaymatrix: rotation of (-?\d+)")
+_STEREO = re.compile(r"side data - [Ss]tereo.*: type - (?!2D|unspecified)([a-z ]*[a-z])(.*)")
+_SAMPLES = re.compile(r"n:\d+ pts:(-?\d+|NOPTS) .* rate:([1-9]\d*) nb_samples:(\d+)")
+
+
+class VideoAccount(Struct, kw_only=True, omit_defaults=True):
+    """The decoded frames of a range of the output's time. Each is in one of the first six."""
+
+    shown: int = 0
+    too_close: int = 0  # Nearer to the frame before than the frame rate can show.
+    same_time: int = 0
+    out_of_order: int = 0  # Timed earlier than a frame before it.
+    outliers: int = 0  # Timed far outside the track's length.
+    outside: int = 0  # Just before or after the output, though nothing was trimmed there.
+    repeats: int = 0  # Frames of the output that fill gaps between those shown.
+    first: float | None = None  # The extreme times of all but the outliers, on the output's clock.
+    last: float | None = None
+    rotations: set[int] = set()
+    captions: bool = False
+    frame_packing: Spatial | None = None  # The 3D layout that the frames state.
+    transparent: bool = False
+    rebuilt: bool = False  # FFmpeg made a new filter graph in mid-stream.
+
+    @property
+    def read(self) -> int:
+        return self.shown + self.lost + self.outside
+
+    @property
+    def lost(self) -> int:
+        return self.too_close + self.same_time + self.out_of_order + self.outliers
+
+
+class AudioAccount(Struct, kw_only=True, omit_defaults=True):
+    """The decoded samples of one track, in seconds."""
+
+    read: float = 0
+    overlapping: float = 0  # Timed where there is audio already, and so dropped.
+    outliers: float = 0
+    before: float = 0  # Timed before the output starts.
+    after: float = 0  # Timed after it ends, beyond a last frame's padding. Reading stops soon.
+    gaps: float = 0  # Filled with silence.
+    first: float | None = None
+    end: float = 0
+
+
+def read_video(
+    report: Path, rate: Fraction, phase: float, kept: TimeRange, output: TimeRange, own: TimeRange
+) -> VideoAccount:
+    """Frames fall on a grid of `rate` that passes through `phase`.
+
+    Those outside `kept` are outliers. Of the rest, only those inside `own` count, since the frames
+    on either side are another chunk's. An end of `own` is infinite where no trim or chunk follows.
+    """
+    account, step = VideoAccount(), float(1 / rate)
+    time_base, latest = 0.0, -math.inf
+    latest_slot: int | None = None
+    rotation: int | None = None
+    for line in _lines(report):
+        if frame := _FRAME.search(line):
+            account.rebuilt |= frame[1] == "0" and latest > -math.inf
+            account.rotations |= set() if rotation is None else {rotation}
+            rotation = 0 if frame[3] == "1" else None
+            time = latest if frame[2] == "NOPTS" else int(frame[2]) * time_base
+            if not kept.start <= time <= kept.end:
+                account.outliers += own.start <= latest + step / 2 < own.end
+                continue
+            slot = math.floor((time - phase) / step + 0.500001)  # A tie rounds up, as in `fps`.
+            previous, previous_slot = latest, latest_slot
+            if time >= latest:
+                latest, latest_slot = time, slot
+            if not own.start <= latest + step / 2 < own.end:
+                continue
+            account.first = time if account.first is None else min(account.first, time)
+            account.last = latest
+            if not output.start - step / 2 <= time < output.end - SAME_TIME_SECONDS / 2:
+                account.outside += 1
+            elif time < previous:
+                account.out_of_order += 1
+            elif slot == previous_slot and time - previous < min(SAME_TIME_SECONDS, step / 4):
+                account.same_time += 1
+            elif slot == previous_slot:
+                account.too_close += 1
+            else:
+                account.shown += 1
+                account.repeats += 0 if previous_slot is None else slot - previous_slot - 1
+        elif turn := _ROTATION.search(line):
+            rotation = round(int(turn[1]) / 90) % 4 * 90
+        elif stereo := _STEREO.search(line):
+            account.frame_packing = Spatial(stereo=stereo[1], inverted="(inverted)" in stereo[2])
+        elif base := _TIME_BASE.search(line):
+            time_base = int(base[1]) / max(int(base[2]), 1)
+        else:
+            account.captions |= "side data - " in line and "closed captions" in line.lower()
+            account.transparent |= " crop=" in line and " drawbox=" in line
+    account.rotations |= set() if rotation is None else {rotation}
+    return account
+
+
+def log_samples(number: int) -> str:
+    return f"ashowinfo@a{number}"
+
+
+def read_audio(report: Path, number: int, kept: TimeRange, seconds: float) -> AudioAccount:
+    """Follows what the resampler does with each frame of an output that lasts `seconds`."""
+    account, name, longest = AudioAccount(), f"[{log_samples(number)} @", 0.0
+    for line in _lines(report):
+        if not (line.startswith(name) and (frame := _SAMPLES.search(line))):
+            continue
+        length = int(frame[3]) / int(frame[2])
+        time = account.end if frame[1] == "NOPTS" else int(frame[1]) / int(frame[2])
+        account.read, longest = account.read + length, max(longest, length)
+        if not kept.start <= time <= kept.end:
+            account.outliers += length
+            continue
+        if account.end == 0 and time < 0:
+            account.before += min(length, -time)
+            account.first, account.end = 0, max(time + length, 0)
+        elif account.first is None or time - account.end > RESAMPLER_TOLERANCE:
+            account.gaps += 0 if account.first is None else max(min(time, seconds) - account.end, 0)
+            account.first = time if account.first is None else account.first
+            account.end = time + length
+        elif account.end - time > RESAMPLER_TOLERANCE:
+            account.overlapping += min(account.end - time, length)
+            account.end = max(account.end, time + length)
+        else:
+            account.end += length
+    account.after = max(account.end - seconds - longest - RESAMPLER_TOLERANCE, 0)
+    return account
+
+
+def _lines(report: Path) -> Iterator[str]:
+    require(report.exists(), "FFmpeg wrote no report of what it read")
+    with report.open(errors="replace") as file:
+        yield from file
