@@ -47,7 +47,7 @@ class Server:
                 await self._wait_for_exit(lock)
                 await run_sync(self._remove_stale, stale)
                 with self.log.open("ab") as log:
-                    running = subprocess(
+                    running = child_process(
                         command,
                         env=_environment(),
                         cwd=self.home,
