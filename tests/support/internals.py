@@ -71,9 +71,23 @@ def redis_command(cluster, *words):
         return client.execute_command(*words)
 
 
+def postgres_pid(data):
+    return _pid_in(data.cluster / "postmaster.pid")
+
+
+def redis_pid(data):
+    return _pid_in(data.redis / "pid")
+
+
+def _pid_in(path):
+    with suppress(OSError, ValueError):
+        return int(path.read_bytes().partition(b"\n")[0])
+    return None
+
+
 def postgres_processes(api, cluster):
     """The postmaster first. They are looked for among `serve`'s children, so none is a stranger."""
-    postmaster = _child(api, "postgres", cluster.data.postgres_pid)
+    postmaster = _child(api, "postgres", lambda: postgres_pid(cluster.data))
     return [postmaster, *postmaster.children()]
 
 
@@ -82,7 +96,7 @@ def kill_postgres(api, cluster):
 
 
 def kill_redis(api, cluster):
-    _signal([_child(api, "redis", cluster.data.redis_pid)], signal.SIGKILL)
+    _signal([_child(api, "redis", lambda: redis_pid(cluster.data))], signal.SIGKILL)
 
 
 @contextmanager

@@ -1,7 +1,8 @@
-"""Puts the routes together."""
+"""Builds the ASGI application from the route modules."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 
 from litestar import Litestar, Router
 from litestar.datastructures import State
@@ -14,7 +15,7 @@ from transcoder.api.http.middleware import App, logged, with_cors, with_no_store
 from transcoder.api.jobs import events, submit, webhooks
 from transcoder.api.jobs import routes as jobs
 from transcoder.api.openapi.document import schema_route
-from transcoder.api.operations import catalogue, jobtypes, metrics, stats, storage
+from transcoder.api.operations import catalogue, metrics, stats, storage
 from transcoder.api.operations.health import health_route
 from transcoder.api.playback import downloads, links
 from transcoder.api.state import Api
@@ -32,20 +33,26 @@ def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
     health = health_route(
         api.services, has_storage, is_worker_healthy, needs_worker=False, lookups=api.lookups
     )
-    groups: dict[str, Sequence[HTTPRouteHandler]] = {
-        "Jobs": [submit.create_job, *jobs.ROUTES, *events.ROUTES],
-        "Uploads": uploads.ROUTES,
-        "Results": [*downloads.ROUTES, *links.ROUTES],
-        "Webhooks": webhooks.ROUTES,
-        "Service": [*catalogue.ROUTES, *jobtypes.ROUTES, *metrics.ROUTES, stats.get_stats, health],
-        "Worker storage": storage.ROUTES,
+    groups = {
+        "Jobs": _handlers(submit, jobs, events),
+        "Uploads": _handlers(uploads),
+        "Results": _handlers(downloads, links),
+        "Webhooks": _handlers(webhooks),
+        "Service": [*_handlers(catalogue, metrics, stats), health],
+        "Worker storage": _handlers(storage),
     }
     routers = [Router("/", route_handlers=group, tags=[tag]) for tag, group in groups.items()]
     return Litestar(
-        [*routers, *console.ROUTES, schema_route(routers, api.services.types)],
+        [*routers, *_handlers(console), schema_route(routers, api.services.types)],
         guards=[guard],
         exception_handlers={Exception: error_reply},
         state=State({"api": api}),
         openapi_config=None,
         logging_config=None,
     )
+
+
+def _handlers(*modules: ModuleType) -> list[HTTPRouteHandler]:
+    """The routes that the modules define, in order."""
+    members = (member for module in modules for member in vars(module).values())
+    return [member for member in members if isinstance(member, HTTPRouteHandler)]

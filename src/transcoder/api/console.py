@@ -113,6 +113,3 @@ def _reply(
 ) -> Response[bytes]:
     guards = {"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff"}
     return Response(content, status_code=status, media_type=media_type, headers=headers | guards)
-
-
-ROUTES = (get_console, get_player, get_docs, get_asset)

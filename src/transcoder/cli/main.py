@@ -39,7 +39,7 @@ for command in (
     keys.keys,
     doctor.doctor,
     orphans.orphans,
-    servers.migrate,
+    servers.migrate_database,
 ):
     transcoder.add_command(command)
 

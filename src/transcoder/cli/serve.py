@@ -41,7 +41,7 @@ from transcoder.worker.maintenance.schedule import (
 from transcoder.worker.maintenance.webhooks import WebhookSender
 
 
-async def serve(
+async def run_server(
     data_dir: Path | None, slot_count: int | None, host: str, port: int, lifecycle: Lifecycle
 ) -> None:
     process = Process(data_dir, slot_count)

@@ -13,7 +13,7 @@ from transcoder.worker.maintenance.schedule import queue_maintenance, run_mainte
 _HEALTH_CONNECTIONS = 32
 
 
-async def work(
+async def run_worker(
     data_dir: Path | None,
     slot_count: int | None,
     health: tuple[str, int] | None,

@@ -197,8 +197,12 @@ class Client:
     def delete(self, job: JobRef) -> None:
         self._transport.call(object, "DELETE", _path(job))
 
-    def attempts(self, job: JobRef) -> list[AttemptDocument]:
-        return self._transport.call(list[AttemptDocument], "GET", f"{_path(job)}/attempts")
+    def attempts(
+        self, job: JobRef, *, limit: int | None = None, after: UUID | str | None = None
+    ) -> list[AttemptDocument]:
+        """Oldest first. For the next page, pass the last one's id as `after`."""
+        url, params = f"{_path(job)}/attempts", _given(limit=limit, after=after)
+        return self._transport.call(list[AttemptDocument], "GET", url, params=params)
 
     def workers(self) -> list[Worker]:
         return self._transport.call(list[Worker], "GET", "/api/jobs/workers")

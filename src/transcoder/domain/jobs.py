@@ -91,7 +91,7 @@ class JobContent(Struct, frozen=True, weakref=True):
     result: Raw
 
 
-class JobFilter(Struct, frozen=True, kw_only=True):
+class JobFilter(Struct, frozen=True):
     status: Status | None = None
     job_type: str | None = None
     external_id: str | None = None

@@ -74,12 +74,6 @@ class DataDir:
         """The major version that made the database, and the only one that may open it."""
         return _first_number(self.cluster / "PG_VERSION")
 
-    def postgres_pid(self) -> int | None:
-        return _first_number(self.cluster / "postmaster.pid")
-
-    def redis_pid(self) -> int | None:
-        return _first_number(self.redis / "pid")
-
     def _take(self, lock: int) -> None:
         # `is_owned` holds the lock for an instant, and so does an owner that has just been killed.
         deadline = time.monotonic() + 0.5

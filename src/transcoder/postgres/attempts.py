@@ -1,11 +1,17 @@
 from uuid import UUID
 
-import msgspec
-
 from transcoder.domain.jobs import Failure
 from transcoder.domain.tasks import Attempt, AttemptOutcome, Task, Trace
-from transcoder.postgres.engine import columns_of, fetch, fetch_all, storable
-from transcoder.postgres.tables import Attempts
+from transcoder.postgres.engine import (
+    columns_of,
+    fetch,
+    fetch_all,
+    fetch_column,
+    fetch_one,
+    storable,
+)
+
+_ATTEMPT = columns_of(Attempt)
 
 
 class AttemptRepository:
@@ -16,10 +22,11 @@ class AttemptRepository:
             *(attempt_id, task.job_id, task.stage, task.seq, task.kind, worker_id),
         )
 
-    async def note(self, attempt_id: UUID, trace: Trace) -> None:
-        await Attempts.update(
-            {Attempts.command: storable(trace.command), Attempts.log: storable(trace.log)}
-        ).where(Attempts.id == attempt_id, Attempts.outcome.is_null())
+    async def save_trace(self, attempt_id: UUID, trace: Trace) -> None:
+        await fetch(
+            "UPDATE attempts SET command = $2, log = $3 WHERE id = $1 AND outcome IS NULL",
+            *(attempt_id, storable(trace.command), storable(trace.log)),
+        )
 
     async def end(
         self, attempt_id: UUID, ending: AttemptOutcome, trace: Trace, failure: Failure | None = None
@@ -68,14 +75,22 @@ class AttemptRepository:
         )
 
     async def get(self, attempt_id: UUID) -> Attempt | None:
-        row = await Attempts.select().where(Attempts.id == attempt_id).first()
-        return msgspec.convert(row, Attempt) if row else None
-
-    async def of_job(self, job_id: UUID) -> list[Attempt]:
-        rows = (
-            await Attempts.select().where(Attempts.job_id == job_id).order_by(Attempts.started_at)
+        return await fetch_one(
+            Attempt, f"SELECT {_ATTEMPT} FROM attempts WHERE id = $1", attempt_id
         )
-        return msgspec.convert(rows, list[Attempt])
+
+    async def ids_of_job(self, job_id: UUID) -> set[UUID]:
+        return set(await fetch_column("SELECT id FROM attempts WHERE job_id = $1", job_id))
+
+    async def of_job(self, job_id: UUID, after: Attempt | None, limit: int) -> list[Attempt]:
+        """Oldest first."""
+        return await fetch_all(
+            Attempt,
+            f"""SELECT {_ATTEMPT} FROM attempts WHERE job_id = $1
+                AND (started_at, id) > (coalesce($2::timestamptz, '-infinity'), $3)
+            ORDER BY started_at, id LIMIT $4""",
+            *(job_id, after and after.started_at, after and after.id, limit),
+        )
 
     async def take_for_sweeping(self, limit: int, lease: float) -> list[Attempt]:
         """They come up again after `lease` seconds, unless they are reported `swept`."""
@@ -86,7 +101,7 @@ class AttemptRepository:
             WHERE id IN (
                 SELECT id FROM attempts WHERE sweep_at <= statement_timestamp()
                 ORDER BY sweep_at LIMIT $1 FOR UPDATE SKIP LOCKED
-            ) RETURNING {columns_of(Attempt)}""",
+            ) RETURNING {_ATTEMPT}""",
             limit,
             lease,
         )

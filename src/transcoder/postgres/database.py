@@ -12,7 +12,6 @@ from transcoder.domain.errors import DatabaseUnavailable
 from transcoder.domain.events import Events
 from transcoder.postgres import engine
 from transcoder.postgres.attempts import AttemptRepository
-from transcoder.postgres.backlog import BacklogRepository
 from transcoder.postgres.deliveries import DeliveryRepository
 from transcoder.postgres.files import FileRepository
 from transcoder.postgres.jobs import JobRepository
@@ -45,7 +44,6 @@ class UnitOfWork:
         self.uploads = UploadRepository()
         self.deliveries = DeliveryRepository()
         self.retention = RetentionRepository()
-        self.backlog = BacklogRepository()
 
     async def advisory_lock(self, at: str) -> None:
         """Other transactions that give the same name wait for our commit."""

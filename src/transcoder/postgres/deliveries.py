@@ -3,7 +3,13 @@ from urllib.parse import urlsplit
 from uuid import UUID, uuid4
 
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
-from transcoder.postgres.engine import columns_of, fetch, fetch_all, fetch_one, to_json
+from transcoder.postgres.engine import (
+    columns_of,
+    fetch,
+    fetch_all,
+    fetch_one,
+    to_json,
+)
 
 _DELIVERY = columns_of(Delivery)
 _ATTEMPTS_KEPT = 100

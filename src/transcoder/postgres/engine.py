@@ -1,4 +1,4 @@
-"""Piccolo's engine, made to run every query on the connection of the current unit of work."""
+"""Helpers that run SQL on the connection of the current unit of work."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import asyncpg
 import msgspec
-from piccolo.engine.postgres import PostgresEngine
-from piccolo.querystring import QueryString
 
 from transcoder.domain.errors import DatabaseUnavailable
 
@@ -49,7 +47,6 @@ def outages() -> Iterator[None]:
 
 
 async def fetch(sql: str, *arguments: Any) -> list[asyncpg.Record]:
-    """For the queries that Piccolo's builder cannot say, or that run for every task."""
     with outages():
         return await current.get().fetch(sql, *arguments)
 
@@ -64,6 +61,11 @@ async def fetch_one(type: type[T], sql: str, *arguments: Any) -> T | None:
 
 async def fetch_column(sql: str, *arguments: Any) -> list[Any]:
     return [row[0] for row in await fetch(sql, *arguments)]
+
+
+async def fetch_value(sql: str, *arguments: Any) -> Any:
+    """The first column of the first row, or None if there is no row."""
+    return next(iter(await fetch_column(sql, *arguments)), None)
 
 
 async def run_script(sql: str) -> None:
@@ -82,22 +84,3 @@ def to_json(value: Any) -> str:
 def storable(text: str | None) -> str | None:
     """Postgres text holds no NUL and no lone surrogate; a program's log may have both."""
     return text and text.replace("\0", "\ufffd").encode(errors="replace").decode()
-
-
-class _Engine(PostgresEngine):
-    # The stock engine connects in its constructor, and to port 5432 if it has no pool.
-    async def check_version(self) -> None:
-        pass
-
-    async def prep_database(self) -> None:
-        pass
-
-    async def run_querystring(self, querystring: QueryString, in_pool: bool = True) -> Any:
-        sql, arguments = querystring.compile_string(engine_type=self.engine_type)
-        return await fetch(sql, *arguments)
-
-    async def run_ddl(self, ddl: str, in_pool: bool = True) -> Any:
-        return await fetch(ddl)
-
-
-ENGINE = _Engine(config={})

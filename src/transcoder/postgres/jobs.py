@@ -15,10 +15,10 @@ from transcoder.postgres.engine import (
     fetch_all,
     fetch_column,
     fetch_one,
+    fetch_value,
     storable,
     to_json,
 )
-from transcoder.postgres.tables import Jobs
 from transcoder.postgres.tasks import WAITING
 
 _JOB = columns_of(Job)
@@ -40,25 +40,17 @@ class JobRepository:
         self._events = events
 
     async def add(self, new: NewJob, source: Source | None) -> Job:
-        values = {
+        values = msgspec.structs.asdict(new) | {
             "id": uuid4(),
-            "job_type": new.job_type,
             "payload": to_json(new.payload),
             "request": to_json(new.request),
-            "priority": new.priority,
-            "max_retries": new.max_retries,
-            "external_id": new.external_id,
             "metadata": None if new.metadata is None else to_json(new.metadata),
-            "webhook_url": new.webhook_url,
-            "ttl_seconds": new.ttl_seconds,
-            "owner_id": new.owner_id,
-            "idempotency_key": new.idempotency_key,
-            "fingerprint": new.fingerprint,
             "source_id": source and source.id,
             "filename": source and source.filename,
         }
-        places = ", ".join(f"${n}" for n, _ in enumerate(values, 1))
-        insert = f"INSERT INTO jobs ({', '.join(values)}) VALUES ({places}) RETURNING {_JOB}"
+        del values["needs"], values["phase"]  # They belong to the job's first task.
+        placeholders = ", ".join(f"${n}" for n, _ in enumerate(values, 1))
+        insert = f"INSERT INTO jobs ({', '.join(values)}) VALUES ({placeholders}) RETURNING {_JOB}"
         (job,) = await fetch_all(Job, insert, *values.values())
         self._events.changed.add(job.id)
         return job
@@ -87,8 +79,8 @@ class JobRepository:
         return _content(rows[0]) if rows else None
 
     async def result(self, job_id: UUID) -> str | None:
-        results = await fetch_column("SELECT result::text FROM jobs WHERE id = $1", job_id)
-        return next(iter(results), None)
+        text: str | None = await fetch_value("SELECT result::text FROM jobs WHERE id = $1", job_id)
+        return text
 
     async def snapshots(self, job_ids: Sequence[UUID]) -> list[JobSnapshot]:
         return await _snapshots(f"WHERE id = ANY($1) AND {_NOT_DELETED}", job_ids)
@@ -122,10 +114,10 @@ class JobRepository:
         return Total(count, is_estimate=count == _MAX_EXACT_COUNT)
 
     async def count_unfinished(self, owner_id: UUID) -> int:
-        count: int = await Jobs.count().where(
-            Jobs.owner_id == owner_id,
-            Jobs.status.is_in([Status.QUEUED, Status.PROCESSING]),
-            Jobs.deleted_at.is_null(),
+        count: int = await fetch_value(
+            """SELECT count(*) FROM jobs
+            WHERE owner_id = $1 AND status IN ('QUEUED', 'PROCESSING') AND deleted_at IS NULL""",
+            owner_id,
         )
         return count
 
@@ -217,7 +209,7 @@ class JobRepository:
         return [(row[0], row[1]) for row in rows]
 
     async def purge(self, job_id: UUID) -> None:
-        await Jobs.delete().where(Jobs.id == job_id, Jobs.deleted_at.is_not_null())
+        await fetch("DELETE FROM jobs WHERE id = $1 AND deleted_at IS NOT NULL", job_id)
 
     async def _change(self, job_id: UUID, changes: str, *arguments: Any) -> Job:
         (job,) = await fetch_all(

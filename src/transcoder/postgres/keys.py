@@ -3,11 +3,12 @@ from typing import Any
 from uuid import UUID, uuid4
 
 import msgspec
-from piccolo.querystring import QueryString
 
 from transcoder.domain.access import Key, Scope, hash_secret
-from transcoder.postgres.engine import fetch, fetch_column
-from transcoder.postgres.tables import ApiKeys
+from transcoder.postgres.engine import (
+    fetch,
+    fetch_column,
+)
 
 
 class KeyRepository:
@@ -19,16 +20,14 @@ class KeyRepository:
         requests_per_minute: int | None,
         max_waiting_jobs: int | None,
     ) -> Key:
-        row = ApiKeys(
-            id=uuid4(),
-            name=name,
-            hint=secret[:9],
-            hash=hash_secret(secret),
-            scopes=[scope.value for scope in scopes],
-            requests_per_minute=requests_per_minute,
-            max_waiting_jobs=max_waiting_jobs,
+        (row,) = await fetch(
+            """INSERT INTO api_keys
+                (id, name, hint, hash, scopes, requests_per_minute, max_waiting_jobs)
+            VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING *""",
+            *(uuid4(), name, secret[:9], hash_secret(secret)),
+            *(scopes, requests_per_minute, max_waiting_jobs),
         )
-        return _key((await ApiKeys.insert(row).returning(*ApiKeys.all_columns()))[0])
+        return _key(row)
 
     async def by_secrets(self, secrets: Sequence[str]) -> dict[str, Key]:
         hashed = {hash_secret(secret): secret for secret in secrets}
@@ -36,8 +35,8 @@ class KeyRepository:
         return {hashed[row["hash"]]: _key(row) for row in rows}
 
     async def get(self, key_id: UUID) -> Key | None:
-        row = await ApiKeys.select().where(ApiKeys.id == key_id).first()
-        return _key(row) if row else None
+        rows = await fetch("SELECT * FROM api_keys WHERE id = $1", key_id)
+        return _key(rows[0]) if rows else None
 
     async def revoked_among(self, key_ids: Sequence[UUID]) -> set[UUID]:
         revoked = "SELECT id FROM api_keys WHERE id = ANY($1) AND revoked_at IS NOT NULL"
@@ -47,12 +46,11 @@ class KeyRepository:
         return bool(await fetch("SELECT 1 FROM api_keys LIMIT 1"))
 
     async def all(self) -> list[Key]:
-        return [_key(row) for row in await ApiKeys.select().order_by(ApiKeys.created_at)]
+        return [_key(row) for row in await fetch("SELECT * FROM api_keys ORDER BY created_at")]
 
     async def revoke(self, key_id: UUID) -> None:
-        await ApiKeys.update({ApiKeys.revoked_at: QueryString("clock_timestamp()")}).where(
-            ApiKeys.id == key_id, ApiKeys.revoked_at.is_null()
-        )
+        revoke = "UPDATE api_keys SET revoked_at = clock_timestamp()"
+        await fetch(f"{revoke} WHERE id = $1 AND revoked_at IS NULL", key_id)
 
 
 def _key(row: Any) -> Key:

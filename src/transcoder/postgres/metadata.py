@@ -2,18 +2,21 @@
 
 from datetime import datetime
 
-from transcoder.postgres.engine import fetch, fetch_column
-from transcoder.postgres.tables import Facts
+from transcoder.postgres.engine import (
+    fetch,
+    fetch_column,
+    fetch_value,
+)
 
 
 class MetadataRepository:
     async def get(self, name: str) -> str | None:
-        row = await Facts.select(Facts.value).where(Facts.name == name).first()
-        return row["value"] if row else None
+        value: str | None = await fetch_value("SELECT value FROM facts WHERE name = $1", name)
+        return value
 
     async def get_or_create(self, name: str, value: str) -> str:
-        """Store the value unless there is one, and return the one that stands."""
-        await Facts.insert(Facts(name=name, value=value)).on_conflict(action="DO NOTHING")
+        """Store the value unless there is one, and return the stored one."""
+        await fetch("INSERT INTO facts VALUES ($1, $2) ON CONFLICT DO NOTHING", name, value)
         return await self.get(name) or value
 
     async def put(self, name: str, value: str) -> None:
@@ -26,5 +29,5 @@ class MetadataRepository:
         return "".join(await fetch_column(query, name))
 
     async def server_started_at(self) -> datetime:
-        started: datetime = (await fetch_column("SELECT pg_postmaster_start_time()"))[0]
+        started: datetime = await fetch_value("SELECT pg_postmaster_start_time()")
         return started

@@ -4,18 +4,40 @@ import io
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from piccolo.apps.migrations.tables import Migration
+from piccolo.engine.postgres import PostgresEngine
+from piccolo.querystring import QueryString
 
 from transcoder.domain.errors import SetupError
 from transcoder.postgres.database import Database
-from transcoder.postgres.engine import ENGINE, fetch, fetch_column
+from transcoder.postgres.engine import fetch, fetch_column
 
 _APP = "transcoder"
 _NEWER = "The database was migrated by a newer Transcoder: upgrade this one."
 _OLDER = "The database is not migrated yet: start `transcoder serve`, or run `transcoder migrate`."
 
-Migration._meta.db = ENGINE
+
+class _Engine(PostgresEngine):
+    """Runs Piccolo's queries in the current unit of work."""
+
+    # The stock engine connects in its constructor, and to port 5432 if it has no pool.
+    async def check_version(self) -> None:
+        pass
+
+    async def prep_database(self) -> None:
+        pass
+
+    async def run_querystring(self, querystring: QueryString, in_pool: bool = True) -> Any:
+        sql, arguments = querystring.compile_string(engine_type=self.engine_type)
+        return await fetch(sql, *arguments)
+
+    async def run_ddl(self, ddl: str, in_pool: bool = True) -> Any:
+        return await fetch(ddl)
+
+
+Migration._meta.db = _Engine(config={})
 
 
 async def migrate(database: Database) -> list[str]:
@@ -56,7 +78,7 @@ async def _apply() -> None:
     from piccolo.conf.apps import AppConfig
 
     await Migration.create_table(if_not_exists=True)
-    with redirect_stdout(io.StringIO()):  # Piccolo narrates.
+    with redirect_stdout(io.StringIO()):  # Piccolo prints its progress.
         await ForwardsMigrationManager(_APP).run_migrations(AppConfig(_APP, _folder()))
 
 

@@ -7,7 +7,11 @@ from uuid import UUID
 from transcoder.domain.retention import FileState
 from transcoder.domain.storage_keys import attempt_of, owner_of
 from transcoder.domain.tasks import FETCH_STAGE
-from transcoder.postgres.engine import fetch, fetch_column
+from transcoder.postgres.engine import (
+    fetch,
+    fetch_column,
+    fetch_value,
+)
 
 _AGO = "statement_timestamp() - make_interval(secs => $1)"
 _PAST_TTL = "expires_at <= statement_timestamp()"
@@ -111,10 +115,10 @@ class RetentionRepository:
 
     async def last_activity(self) -> datetime | None:
         """When a job was last accepted or ended."""
-        latest: list[datetime | None] = await fetch_column(
+        latest: datetime | None = await fetch_value(
             """SELECT greatest(
                 (SELECT created_at FROM jobs WHERE deleted_at IS NULL ORDER BY number DESC LIMIT 1),
                 (SELECT max(finished_at) FROM jobs)
             )"""
         )
-        return latest[0]
+        return latest

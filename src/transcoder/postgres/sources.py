@@ -1,8 +1,13 @@
 from uuid import UUID, uuid4
 
 from transcoder.domain.sources import Received, Source, SourceState
-from transcoder.postgres.engine import columns_of, fetch, fetch_all, fetch_column, fetch_one
-from transcoder.postgres.tables import Sources
+from transcoder.postgres.engine import (
+    columns_of,
+    fetch,
+    fetch_all,
+    fetch_column,
+    fetch_one,
+)
 
 _SOURCE = columns_of(Source)
 _UNUSED = "NOT EXISTS (SELECT FROM jobs WHERE source_id = sources.id)"
@@ -45,7 +50,7 @@ class SourceRepository:
         return bool(await fetch(stored))
 
     async def mark_stale(self, source_id: UUID) -> None:
-        await Sources.update({Sources.is_stale: True}).where(Sources.id == source_id)
+        await fetch("UPDATE sources SET is_stale = true WHERE id = $1", source_id)
 
     async def expire_in(self, source_id: UUID, seconds: float | None) -> None:
         await fetch(_EXPIRE, source_id, seconds)
@@ -57,7 +62,7 @@ class SourceRepository:
         await fetch(f"{_EXPIRE} {unflushed}", source_id, seconds)
 
     async def mark_pending(self, source_id: UUID) -> None:
-        await Sources.update({Sources.state: SourceState.PENDING}).where(Sources.id == source_id)
+        await fetch("UPDATE sources SET state = 'pending' WHERE id = $1", source_id)
 
     async def make_ready(self, source_id: UUID, received: Received) -> Source:
         # A stale upload's pieces are removed by name, not by prefix, so their rows stay.

@@ -3,8 +3,12 @@
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from transcoder.domain.metrics import Backlog
 from transcoder.domain.stats import STEPS, Cause, History, history
-from transcoder.postgres.engine import fetch, fetch_all
+from transcoder.postgres.engine import (
+    fetch,
+    fetch_all,
+)
 
 _MAX_ROWS = 20_000
 _MIN_STEP = timedelta(milliseconds=1)
@@ -53,6 +57,24 @@ class StatsRepository:
             ORDER BY count DESC, 1""",
             owner_id,
         )
+
+    async def backlog(self) -> Backlog:
+        jobs = await fetch(
+            """SELECT status, job_type, count(*) FROM jobs
+            WHERE status IN ('QUEUED', 'PROCESSING', 'DEAD_LETTER') AND deleted_at IS NULL
+            GROUP BY status, job_type"""
+        )
+        due = await fetch(
+            """SELECT priority, count(DISTINCT job_id),
+                extract(epoch FROM clock_timestamp() - min(run_at))::float8
+            FROM tasks WHERE state = 'ready' AND run_at <= clock_timestamp() GROUP BY priority"""
+        )
+        (webhooks,) = await fetch(
+            """SELECT count(*),
+                coalesce(extract(epoch FROM clock_timestamp() - min(created_at))::float8, 0)
+            FROM deliveries WHERE next_attempt_at IS NOT NULL"""
+        )
+        return Backlog([(*row,) for row in jobs], [(*row,) for row in due], *webhooks)
 
     async def _steps(self, span: timedelta, owner_id: UUID | None) -> tuple[datetime, timedelta]:
         """Where more jobs ended in the span than we read, a shorter one whose figures are whole."""

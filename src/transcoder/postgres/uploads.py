@@ -2,13 +2,17 @@ from uuid import UUID
 
 from transcoder.domain.sources import ResumableUpload
 from transcoder.domain.work import StoredFile
-from transcoder.postgres.engine import fetch_one
-from transcoder.postgres.tables import Pieces, Uploads
+from transcoder.postgres.engine import (
+    fetch,
+    fetch_all,
+    fetch_one,
+)
 
 
 class UploadRepository:
     async def add(self, source_id: UUID, length: int, metadata: str | None) -> None:
-        await Uploads.insert(Uploads(source_id=source_id, length=length, metadata=metadata))
+        insert = "INSERT INTO uploads (source_id, length, metadata) VALUES ($1, $2, $3)"
+        await fetch(insert, source_id, length, metadata)
 
     async def get(self, source_id: UUID) -> ResumableUpload | None:
         return await fetch_one(
@@ -21,13 +25,13 @@ class UploadRepository:
         )
 
     async def append(self, source_id: UUID, start: int, piece: StoredFile) -> None:
-        await Pieces.insert(
-            Pieces(key=piece.key, source_id=source_id, start=start, bytes=piece.bytes)
-        )
-        await Uploads.update({Uploads.received: start + piece.bytes}).where(
-            Uploads.source_id == source_id
+        await fetch(
+            """WITH piece AS (
+                INSERT INTO pieces (source_id, start, bytes, key) VALUES ($1, $2, $3, $4)
+            ) UPDATE uploads SET received = $2::int8 + $3::int8 WHERE source_id = $1""",
+            *(source_id, start, piece.bytes, piece.key),
         )
 
     async def pieces(self, source_id: UUID) -> list[StoredFile]:
-        rows = await Pieces.select().where(Pieces.source_id == source_id).order_by(Pieces.start)
-        return [StoredFile(row["key"], row["bytes"]) for row in rows]
+        ordered = "SELECT key, bytes FROM pieces WHERE source_id = $1 ORDER BY start"
+        return await fetch_all(StoredFile, ordered, source_id)

@@ -1,10 +1,16 @@
-"""What every storage back end offers."""
+"""The interface of a storage back end, and the helpers that the back ends share."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
+import anyio
+
+from transcoder.domain.storage_keys import is_key
 from transcoder.domain.work import StoredFile
+
+CHUNK = 1 << 20
+READ_CHUNK = 128 << 10  # Each slow download holds one.
 
 
 class Storage(Protocol):
@@ -43,3 +49,25 @@ class Storage(Protocol):
         """None where the store has no limit that we can see."""
 
     async def aclose(self) -> None: ...
+
+
+def checked_key(key: str) -> str:
+    """Every back end calls this before a name reaches a path or a URL."""
+    if not is_key(key):
+        raise ValueError(f"Not a storage key: {key!r}")
+    return key
+
+
+def checked_prefix(prefix: str) -> str:
+    if not (prefix.endswith("/") and is_key(prefix[:-1])):
+        raise ValueError(f"Not a storage prefix: {prefix!r}")
+    return prefix
+
+
+async def file_chunks(path: Path) -> AsyncGenerator[bytes]:
+    file = await anyio.open_file(path, "rb")
+    try:
+        while chunk := await file.read(CHUNK):
+            yield chunk
+    finally:
+        file.wrapped.close()  # Not awaited, so that a cancellation cannot skip it.

@@ -17,8 +17,7 @@ from transcoder.domain.errors import (
     Superseded,
 )
 from transcoder.domain.work import StoredFile
-from transcoder.storage.chunks import CHUNK, file_chunks
-from transcoder.storage.names import checked_key, checked_prefix
+from transcoder.storage.base import CHUNK, checked_key, checked_prefix, file_chunks
 
 T = TypeVar("T")
 

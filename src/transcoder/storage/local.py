@@ -20,8 +20,7 @@ from anyio.to_thread import run_sync
 from transcoder.domain.errors import FileMissing, StorageFull, StorageUnavailable, is_disk_full
 from transcoder.domain.storage_keys import is_key
 from transcoder.domain.work import StoredFile
-from transcoder.storage.chunks import READ_CHUNK
-from transcoder.storage.names import checked_key, checked_prefix
+from transcoder.storage.base import READ_CHUNK, checked_key, checked_prefix
 
 _WRITE_BEHIND = 4 << 20
 _DELETE_TRIES = 100

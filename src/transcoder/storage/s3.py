@@ -17,8 +17,7 @@ from obstore.store import S3Store
 from transcoder.domain.errors import FileMissing, SetupError, StorageFull, StorageUnavailable
 from transcoder.domain.storage_keys import is_key
 from transcoder.domain.work import StoredFile
-from transcoder.storage.chunks import CHUNK, READ_CHUNK, file_chunks
-from transcoder.storage.names import checked_key, checked_prefix
+from transcoder.storage.base import CHUNK, READ_CHUNK, checked_key, checked_prefix, file_chunks
 
 _URL = re.compile(r"(?i:s3)://(?P<bucket>[\w.-]+)(?P<prefix>/[^?#]*)?(\?part_mib=(?P<part>\d+))?")
 

@@ -10,7 +10,7 @@ from transcoder.domain.tasks import Claim, Trace
 from transcoder.domain.urls import masked_in
 
 _PAUSE_SECONDS = 0.1
-_NOTE_SECONDS = 1
+_TRACE_SECONDS = 1
 _MAX_TEXT_LENGTH = 16_000
 
 
@@ -54,8 +54,8 @@ class Reporter:
         """So that an attempt whose worker dies still shows what it was running."""
         while True:
             await self._has_command.wait()
-            await anyio.sleep(_NOTE_SECONDS)
+            await anyio.sleep(_TRACE_SECONDS)
             self._has_command = anyio.Event()
             with suppress(DatabaseUnavailable):
                 async with self._services.db.autocommit() as work:
-                    await work.attempts.note(self._claim.attempt_id, self.trace)
+                    await work.attempts.save_trace(self._claim.attempt_id, self.trace)

@@ -1,5 +1,6 @@
 import json
 import uuid
+from datetime import datetime
 
 import pytest
 
@@ -27,6 +28,27 @@ def test_the_list_is_paged_and_filtered_newest_first(service):
     assert page(page=2)["nextCursor"] is None
     assert ids(status="FAILED") == ids(failureCode="refused") == [jobs[0]["id"]]
     assert ids(jobType="transcode") == []
+
+
+def test_attempts_come_whole_or_in_pages(service):
+    job, other = (
+        service.complete(service.submit(jobType="scripted", payload={"parts": parts}))
+        for parts in (28, 0)
+    )
+    path = f"/api/jobs/{job['id']}/attempts"
+
+    def page(**params):
+        return service.call("GET", path, params=params)
+
+    whole = page()
+    assert len({attempt["id"] for attempt in whole}) == len(whole) == 30  # More than one batch.
+    assert whole == sorted(whole, key=lambda attempt: datetime.fromisoformat(attempt["startedAt"]))
+    assert page(limit=10**30) == whole
+    assert page(limit=27) == whole[:27]
+    assert page(limit=27, after=whole[26]["id"]) == whole[27:]
+    assert page(after=whole[-1]["id"]) == []
+    for query in ("limit=0", "after=x", f"after={service.attempts(other)[0]['id']}"):
+        assert refusal(service.http.get(f"{path}?{query}")) == (400, "invalid_request")
 
 
 @pytest.mark.parametrize(

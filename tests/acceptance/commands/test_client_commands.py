@@ -37,6 +37,18 @@ def test_submit_saves_the_result_and_jobs_shows_and_deletes_it(run, small_clip, 
     assert "Job not found" in run("jobs", "show", job["id"]).stderr
 
 
+def test_attempts_can_be_listed_in_pages(run, service):
+    job = service.complete(service.submit(jobType="scripted", payload={"parts": 2}))
+    ids = [attempt["id"] for attempt in service.attempts(job)]
+
+    first = run("jobs", "attempts", job["id"], "--limit", "3")
+    rest = run("jobs", "attempts", job["id"], "--after", ids[2], "--json")
+
+    assert len(first.stdout.splitlines()) == 1 + 3
+    assert f"--after {ids[2]}" in first.stderr
+    assert [attempt["id"] for attempt in json.loads(rest.stdout)] == ids[3:]
+
+
 def test_a_directory_gets_every_output(run, small_clip, tmp_path):
     assert run("submit", small_clip, "--preset", "stream", "--out", "talk").returncode == 0
 

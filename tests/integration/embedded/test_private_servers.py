@@ -12,6 +12,7 @@ import psutil
 import pytest
 import redis.asyncio as redis
 
+from tests.support.internals import postgres_pid, redis_pid
 from tests.support.programs import cached_programs
 from tests.support.service import ROOT, is_alive
 from transcoder.domain.errors import SetupError
@@ -67,8 +68,8 @@ async def eventually(check):
 
 
 def processes(data):
-    postmaster = psutil.Process(data.postgres_pid())
-    return [postmaster, *postmaster.children(), psutil.Process(data.redis_pid())]
+    postmaster = psutil.Process(postgres_pid(data))
+    return [postmaster, *postmaster.children(), psutil.Process(redis_pid(data))]
 
 
 async def all_end(watched):
@@ -142,7 +143,7 @@ async def test_leaving_stops_both_cleanly_and_only_then(data, ending):
         await task
     assert last_words == ["kept"]
     assert not any(map(is_alive, watched))
-    assert (data.postgres_pid(), data.redis_pid()) == (None, None)
+    assert (postgres_pid(data), redis_pid(data)) == (None, None)
     assert "database system is shut down" in (data.postgres / "log").read_text().splitlines()[-1]
 
 
@@ -151,8 +152,8 @@ async def test_killed_servers_come_back_with_every_commit(data):
         for count in (2, 3):
             await ask(data, "INSERT INTO notes VALUES ('more')")
             watched = processes(data)
-            os.kill(data.postgres_pid(), signal.SIGKILL)
-            os.kill(data.redis_pid(), signal.SIGKILL)
+            os.kill(postgres_pid(data), signal.SIGKILL)
+            os.kill(redis_pid(data), signal.SIGKILL)
             await all_end(watched)
             assert await eventually(lambda: ask(data, "SELECT count(*) FROM notes")) == count
             assert await eventually(lambda: ping(data))
@@ -164,7 +165,7 @@ async def test_a_backend_that_outlives_its_postmaster_is_ended(data):
         connection = await asyncpg.connect(data.database_url)
         backend = psutil.Process(connection.get_server_pid())
         backend.suspend()
-        os.kill(data.postgres_pid(), signal.SIGKILL)
+        os.kill(postgres_pid(data), signal.SIGKILL)
         connection.terminate()
         await all_end([backend])
         assert await eventually(lambda: ask(data, "SELECT note FROM notes")) == "kept"
@@ -195,7 +196,7 @@ async def test_a_copy_that_lost_its_empty_folders_and_names_a_live_server_opens(
                 target = copy.path / file.relative_to(data.path)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, target)
-        assert copy.postgres_pid() == data.postgres_pid()
+        assert postgres_pid(copy) == postgres_pid(data)
         async with servers(copy):
             assert await ask(copy, "DELETE FROM notes RETURNING note") == "kept"
         assert await ask(data, "SELECT note FROM notes") == "kept"

@@ -1,26 +1,30 @@
-import inspect
+"""The structs that are read straight from a table must fit its migrated columns."""
 
-from piccolo.table import Table
+import msgspec
+import pytest
 
-from transcoder.postgres import tables
+from transcoder.domain.access import Key
+from transcoder.domain.jobs import Job
+from transcoder.domain.sources import Source
+from transcoder.domain.tasks import Attempt, Task
+from transcoder.domain.webhooks import Delivery
 
-_MIGRATED = """
-SELECT relname, attname, format_type(atttypid, NULL), NOT attnotnull,
-    EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = indkey[0])
-FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
-WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' AND relname <> 'migration'
-    AND attnum > 0 AND NOT attisdropped
-"""
+_COLUMNS = "SELECT attname, NOT attnotnull FROM pg_attribute WHERE attrelid = $1::text::regclass"
+_STRUCTS = {
+    "api_keys": Key,
+    "attempts": Attempt,
+    "deliveries": Delivery,
+    "jobs": Job,
+    "sources": Source,
+    "tasks": Task,
+}
 
 
-async def test_the_declared_tables_are_the_migrated_ones(harness):
-    declared = set()
-    for _, table in inspect.getmembers(tables, inspect.isclass):
-        for column in (
-            table._meta.columns if issubclass(table, Table) and table is not Table else ()
-        ):
-            ((kind,),) = await harness.sql("SELECT $1::text::regtype::text", column.column_type)
-            meta = column._meta
-            declared.add((table._meta.tablename, meta.name, kind, meta.null, meta.primary_key))
+@pytest.mark.parametrize("table", _STRUCTS)
+async def test_each_field_has_a_column_and_both_agree_on_null(harness, table):
+    nullable = dict(await harness.sql(_COLUMNS, table))
 
-    assert declared == set(map(tuple, await harness.sql(_MIGRATED)))
+    fields = msgspec.inspect.type_info(_STRUCTS[table]).fields
+    optional = {field.name: getattr(field.type, "includes_none", False) for field in fields}
+
+    assert optional == {name: nullable.get(name) for name in optional}

@@ -52,7 +52,8 @@ def test_the_length_is_known_beforehand_and_any_range_is_a_slice(sizes, start, c
     async def read(start, end):
         return b"".join([chunk async for chunk in body.read(start, end)])
 
-    with patch("zipfile.ZIP64_LIMIT", 200):  # Brings every ZIP64 case within reach.
+    # A low limit lets small files exercise every ZIP64 case.
+    with patch("zipfile.ZIP64_LIMIT", 200), patch("zipstream.ng.ZIP64_LIMIT", 200):
         body = archive(None, files, datetime.now(UTC))
         whole, part = asyncio.run(read(0, 10**6)), asyncio.run(read(start, start + count))
 

@@ -1,7 +1,7 @@
-"""Jobs as JSON, in chunks. Readers of a large job share its content, and a list reads one job at a
-time, so memory does not grow with their number."""
+"""Streams jobs and attempts as JSON. Readers of a large job share its content, and a list is read
+in small batches, so memory does not grow with its length."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Iterator
 
 import msgspec
 from msgspec import Raw
@@ -10,9 +10,10 @@ from transcoder.api.http.envelope import ok
 from transcoder.api.lookups import Lookups
 from transcoder.app.jobs.views import JobView
 from transcoder.concurrency.backoff import retry_outages
-from transcoder.documents import JobDocument, Page
+from transcoder.documents import JobDocument, Page, attempt_document
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import JobContent
+from transcoder.domain.tasks import Attempt
 
 _CHUNK = 64 << 10
 _NUL = b"\0"  # Never in JSON, so it marks where a value is to be inserted.
@@ -42,6 +43,16 @@ async def page_chunks(lookups: Lookups, page: Page[JobView]) -> AsyncGenerator[b
         async for chunk in job_chunks(lookups, view, separator):
             separator = b","
             yield chunk
+    yield tail
+
+
+async def attempt_chunks(attempts: AsyncIterable[Attempt]) -> AsyncGenerator[bytes]:
+    head, tail = msgspec.json.encode(ok([Raw(_NUL)])).split(_NUL)
+    yield head
+    separator = b""
+    async for attempt in attempts:
+        yield separator + msgspec.json.encode(attempt_document(attempt))
+        separator = b","
     yield tail
 
 

@@ -91,6 +91,3 @@ async def _frame(api: Api, change: Change | None) -> AsyncGenerator[bytes]:
     else:
         async for chunk in job_chunks(api.lookups, view, b"data: ", b"\n\n"):
             yield chunk
-
-
-ROUTES = (follow_job, follow_jobs)

@@ -13,10 +13,11 @@ from transcoder.api.access.guard import READ, SUBMIT
 from transcoder.api.http.bodies import json_body, refuse_unknown_parameters
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
-from transcoder.api.jobs.encoding import page_chunks
+from transcoder.api.jobs.encoding import attempt_chunks, page_chunks
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.jobs import actions, views
-from transcoder.documents import AttemptDocument, JobDocument, Page, attempt_document
+from transcoder.documents import AttemptDocument, JobDocument, Page
+from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import JobFilter, Status
 from transcoder.domain.submissions import NO_NUL, Name
 
@@ -59,7 +60,8 @@ async def list_jobs(
 ) -> Response[Envelope[Page[JobDocument]]]:
     """List jobs, newest first."""
     refuse_unknown_parameters(request, (*_PARAMETERS, "status"))
-    return await _page(request, page, size, cursor, status, job_type, external_id, failure_code)
+    filter = JobFilter(status, job_type, external_id, failure_code, request.user.owner_filter)
+    return await _page(request, filter, page, size, cursor)
 
 
 @get("/api/jobs/dlq", opt=READ, responses=errors())
@@ -75,27 +77,14 @@ async def list_dead_letters(
     """List the jobs that have used up their retries."""
     refuse_unknown_parameters(request, _PARAMETERS)
     dead = Status.DEAD_LETTER
-    return await _page(request, page, size, cursor, dead, job_type, external_id, failure_code)
+    filter = JobFilter(dead, job_type, external_id, failure_code, request.user.owner_filter)
+    return await _page(request, filter, page, size, cursor)
 
 
 async def _page(
-    request: Request,
-    page: int,
-    size: int,
-    cursor: str | None,
-    status: Status | None,
-    job_type: str | None,
-    external_id: str | None,
-    failure_code: str | None,
+    request: Request, filter: JobFilter, page: int, size: int, cursor: str | None
 ) -> Response[Envelope[Page[JobDocument]]]:
     services = services_of(request)
-    filter = JobFilter(
-        status=status,
-        job_type=job_type,
-        external_id=external_id,
-        failure_code=failure_code,
-        owner_id=request.user.owner_filter,
-    )
     before = None if cursor is None else int(cursor)
     found = await views.list_jobs(services.db, services.broker, filter, page, size, before)
     if all(view.has_content for view in found.items):
@@ -156,20 +145,18 @@ async def retry_job(request: Request, id: JobId) -> Envelope[JobDocument]:
 
 
 @get("/api/jobs/{id:str}/attempts", opt=READ, responses=errors(404))
-async def list_attempts(request: Request, id: JobId) -> Envelope[list[AttemptDocument]]:
+async def list_attempts(
+    request: Request,
+    id: JobId,
+    limit: Annotated[int | None, QueryParameter(ge=1, description="By default, all.")] = None,
+    after: Annotated[UUID | None, QueryParameter(description="The last attempt's id.")] = None,
+) -> Response[Envelope[list[AttemptDocument]]]:
     """List each run of each of a job's tasks, oldest first."""
-    async with services_of(request).db.autocommit() as work:
+    db = services_of(request).db
+    async with db.autocommit() as work:
         await actions.find_job(work, request.user, id)
-        return ok([attempt_document(attempt) for attempt in await work.attempts.of_job(id)])
-
-
-ROUTES = (
-    list_jobs,
-    list_dead_letters,
-    retry_dead_letters,
-    get_job,
-    delete_job,
-    cancel_job,
-    retry_job,
-    list_attempts,
-)
+        last = await work.attempts.get(after) if after else None
+    if after and (last is None or last.job_id != id):
+        raise Refused("invalid_request", "`after` is not an attempt of this job.")
+    chunks = attempt_chunks(views.job_attempts(db, id, last, limit))
+    return cast(Response[Any], Stream(chunks, media_type=MediaType.JSON))

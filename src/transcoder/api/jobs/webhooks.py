@@ -50,6 +50,3 @@ async def resend_webhook(
 async def get_webhook_secret(request: Request) -> Envelope[WebhookSecret]:
     """Show the secret with which webhooks are signed."""
     return ok(WebhookSecret(api_of(request).webhook_secret))
-
-
-ROUTES = (list_webhooks, resend_webhook, get_webhook_secret)

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from transcoder.api.jobs.forms import JSON_FIELDS
-from transcoder.api.operations.jobtypes import payload_schema
+from transcoder.api.operations.catalogue import payload_schema
 from transcoder.app.jobtype import JobTypes
 from transcoder.domain.submissions import Submission
 

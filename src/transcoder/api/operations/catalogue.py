@@ -1,15 +1,28 @@
-"""Routes that say what the service has: workers and presets."""
+"""Routes that list the workers, the presets and the job types."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from litestar import get
+from msgspec import Meta, Struct
 
 from transcoder.api.access.guard import READ
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.state import Request, services_of
+from transcoder.app.jobtype import JobType
+from transcoder.domain.inputs import Input
 from transcoder.domain.workers import Worker
+
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_DEFINITIONS = "#/$defs/"
+
+
+class JobTypeDocument(Struct, frozen=True, rename="camel"):
+    name: Annotated[str, Meta(description="The `jobType` to submit.")]
+    description: str
+    takes_input: Annotated[bool, Meta(description="Whether a job needs a file.")]
+    schema: Annotated[dict[str, Any], Meta(description="The JSON Schema of its `payload`.")]
 
 
 @get("/api/jobs/workers", opt=READ, responses=errors())
@@ -28,4 +41,26 @@ async def list_presets(request: Request) -> Envelope[list[dict[str, Any]]]:
     return ok([msgspec.to_builtins(preset) for job_type in types for preset in job_type.presets])
 
 
-ROUTES = (list_workers, list_presets)
+@get("/api/job-types", opt=READ, responses=errors())
+async def list_job_types(request: Request) -> Envelope[list[JobTypeDocument]]:
+    """List the job types that can be submitted, each with the JSON Schema of its payload."""
+    return ok(
+        [
+            JobTypeDocument(each.name, each.description, each.takes_input, payload_schema(each))
+            for each in services_of(request).types.values()
+        ]
+    )
+
+
+def payload_schema(job_type: JobType[Any]) -> dict[str, Any]:
+    """A schema that stands alone, with the payload's own fields at its top."""
+    types = (job_type.payload, Input) if job_type.takes_input else (job_type.payload,)
+    (payload, *inputs), definitions = msgspec.json.schema_components(types)
+    name = payload["$ref"].removeprefix(_DEFINITIONS)
+    schema = {"$schema": _DIALECT, **definitions[name]}
+    if msgspec.json.encode(payload["$ref"]) not in msgspec.json.encode(definitions):
+        del definitions[name]  # Only a struct that contains itself needs its definition.
+    if inputs:
+        # Never required: a multipart `file` stands for it.
+        schema["properties"] = {"input": inputs[0], **schema["properties"]}
+    return schema | ({"$defs": definitions} if definitions else {})

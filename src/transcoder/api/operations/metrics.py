@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from transcoder.api.access.guard import READ
 from transcoder.api.http.errors import errors
 from transcoder.api.state import Request, api_of, services_of
-from transcoder.domain import metrics as definitions
+from transcoder.domain import metrics
 from transcoder.domain.errors import Unavailable
 from transcoder.domain.jobs import Priority
 from transcoder.domain.workers import Worker
@@ -26,35 +26,35 @@ _TEXT = "text/plain; version=0.0.4"
 
 @dataclass
 class _Snapshot(Collector):
-    metrics: list[Metric]
+    families: list[Metric]
 
     def collect(self) -> Iterable[Metric]:
-        return self.metrics
+        return self.families
 
 
 @get("/metrics", opt=READ, media_type="text/plain", responses=errors())
 async def get_metrics(request: Request) -> Response[str]:
     """Show metrics for Prometheus. A part that is away has `transcoder_up` 0 and no series."""
     services = services_of(request)
-    metrics: list[Metric] = []
+    families: list[Metric] = []
     up = {("postgres",): 0, ("redis",): 0, ("storage",): 0}
     with suppress(Unavailable):
         async with services.db.autocommit() as work:
-            metrics += _backlog(await work.backlog.measure(), list(services.types))
+            families += _backlog(await work.stats.backlog(), list(services.types))
         up["postgres",] = 1
     with suppress(Unavailable):
-        metrics += _workers(await services.broker.heartbeats.alive())
-        metrics += _counted(await services.broker.counts())
+        families += _workers(await services.broker.heartbeats.alive())
+        families += _counted(await services.broker.counts())
         up["redis",] = 1
     with suppress(Unavailable):
         if (free := await services.storage.free_bytes()) is not None:
-            metrics.append(_gauge("storage_free_bytes", "Space left in storage.", [], {(): free}))
+            families.append(_gauge("storage_free_bytes", "Space left in storage.", [], {(): free}))
         up["storage",] = await has_marker(services.storage, api_of(request).store_id)
-    metrics.append(_gauge("up", "Whether a part answers.", ["part"], up))
-    return Response(generate_latest(_Snapshot(metrics)).decode(), media_type=_TEXT)
+    families.append(_gauge("up", "Whether a part answers.", ["part"], up))
+    return Response(generate_latest(_Snapshot(families)).decode(), media_type=_TEXT)
 
 
-def _backlog(backlog: definitions.Backlog, types: Sequence[str]) -> Iterator[Metric]:
+def _backlog(backlog: metrics.Backlog, types: Sequence[str]) -> Iterator[Metric]:
     statuses = ("QUEUED", "PROCESSING", "DEAD_LETTER")
     jobs = {(status, name): 0 for status in statuses for name in types}
     jobs |= {(status, name): count for status, name, count in backlog.jobs}
@@ -78,13 +78,13 @@ def _workers(workers: Sequence[Worker]) -> Iterator[Metric]:
     yield _gauge("slots", "Task slots.", ["state"], {("busy",): busy, ("idle",): idle})
 
 
-def _counted(counts: Mapping[definitions.Series, float]) -> Iterator[Metric]:
-    for measure in definitions.ALL:
+def _counted(counts: Mapping[metrics.Series, float]) -> Iterator[Metric]:
+    for measure in metrics.ALL:
         by_labels: dict[tuple[str, ...], dict[str, float]] = {}
         for (name, number, *labels), value in sorted(counts.items()):
             if name == measure.name:
                 by_labels.setdefault(tuple(labels), {})[number] = value
-        if isinstance(measure, definitions.Counter):
+        if isinstance(measure, metrics.Counter):
             counter = CounterMetricFamily(measure.name, measure.help, labels=measure.labels)
             for values, numbers in by_labels.items():
                 counter.add_metric(values, numbers["total"])
@@ -104,6 +104,3 @@ def _gauge(name: str, help: str, labels: Sequence[str], values: Mapping[Any, flo
     for label_values, value in values.items():
         gauge.add_metric(label_values, value)
     return gauge
-
-
-ROUTES = (get_metrics,)

@@ -162,14 +162,3 @@ def _prefix(text: str) -> str:
     if not text.endswith("/"):
         raise Refused("invalid_request", "A `prefix` ends in a slash.")
     return _key(text.removesuffix("/")) + "/"
-
-
-ROUTES = (
-    get_space,
-    list_stored,
-    read_stored,
-    write_stored,
-    delete_stored,
-    locate_stored,
-    read_signed,
-)

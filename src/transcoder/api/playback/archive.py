@@ -8,6 +8,7 @@ from datetime import datetime
 from uuid import UUID
 
 from anyio.to_thread import run_sync
+from zipstream import ZipStream
 
 from transcoder.api.http.ranges import Body, digest, identity_of, read, size_of
 from transcoder.app.jobs.files import published_files
@@ -75,16 +76,12 @@ def archive(storage: Storage, files: Sequence[Publication], dated: datetime) -> 
 
 
 def _length(files: Sequence[Publication]) -> int:
-    """The sizes of the format's records, with ZIP64 fields where `zipfile` uses them."""
-    limit = zipfile.ZIP64_LIMIT
-    offset = directory = 0
+    """zipstream-ng has `zipfile`'s layout. It cannot write the ZIP too: it reads synchronously,
+    and stamps entries with the current time, so two ranges would not match."""
+    layout = ZipStream(sized=True)  # type: ignore[no-untyped-call]
     for file in files:
-        name, size = len(file.path.encode()), size_of(file.content)
-        wide_fields = 2 * (size > limit) + (offset > limit)
-        directory += 46 + name + (4 + 8 * wide_fields if wide_fields else 0)
-        offset += 30 + name + size + (20 + 24 if size * 1.05 > limit else 16)
-    has_wide_end = len(files) > 0xFFFF or max(offset, directory) > limit
-    return offset + directory + 22 + 76 * has_wide_end
+        layout.add(iter(()), file.path, size=size_of(file.content))
+    return len(layout)
 
 
 async def _zipped(

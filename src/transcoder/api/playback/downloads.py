@@ -86,6 +86,3 @@ def _download_headers(name: str) -> dict[str, str]:
 
 def _stem(job: Job) -> str:
     return PurePosixPath(job.filename or "").stem.strip(". ") or str(job.id)
-
-
-ROUTES = (get_file, download, download_zip)

@@ -58,6 +58,3 @@ async def get_linked_file(request: Request, token: FromPath[str], path: FilePath
 async def get_linked_zip(request: Request, token: FromPath[str]) -> Stream:
     """Download all of a job's files through a signed link."""
     return await serve_zip(request, OPERATOR, UUID(api_of(request).signer.subject(_ZIP, token)))
-
-
-ROUTES = (create_link, get_linked_file, get_linked_zip)

@@ -166,18 +166,3 @@ async def _granted_caller(request: Request, token: str, upload_id: UUID) -> Call
     if grant.upload_id != upload_id:
         raise Refused("invalid_link", "This URL is for another upload.")
     return caller
-
-
-ROUTES = (
-    describe_uploads,
-    create_upload,
-    inspect_upload,
-    resume_upload,
-    terminate_upload,
-    mint_upload_url,
-    describe_minted_upload,
-    create_minted_upload,
-    inspect_minted_upload,
-    resume_minted_upload,
-    terminate_minted_upload,
-)

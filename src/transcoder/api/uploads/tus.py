@@ -10,7 +10,7 @@ from litestar import Response
 from transcoder.api.http.bodies import input_too_large, upload_chunks
 from transcoder.api.http.errors import RefusedWith
 from transcoder.api.state import Request, api_of, services_of
-from transcoder.app.uploads import resumable as resuming
+from transcoder.app.uploads import resumable
 from transcoder.app.uploads.disk_space import require_disk_space
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
@@ -49,7 +49,7 @@ async def create(
     name = pairs.get("filename") or pairs.get("name") or b""
     checksum = _checksum(request)
     await require_disk_space(api.services, length)
-    upload = await resuming.create_upload(
+    upload = await resumable.create_upload(
         api.services.db,
         api.services.storage,
         caller,
@@ -77,14 +77,14 @@ async def resume(request: Request, caller: Caller, upload_id: UUID) -> Response[
     if request.content_type[0].lower() != BYTES:
         raise Refused("unsupported_content_type", f"The Content-Type must be {BYTES}.")
     if _number(request, "Upload-Offset") != upload.received:
-        raise resuming.offset_mismatch(upload)
+        raise resumable.offset_mismatch(upload)
     await require_disk_space(services_of(request), request.content_length or 0)
     return _reply(204, await _append(request, upload, _checksum(request)), {})
 
 
 async def terminate(request: Request, caller: Caller, upload_id: UUID) -> Response[None]:
     _require_version(request)
-    await resuming.terminate_upload(services_of(request).db, caller, upload_id)
+    await resumable.terminate_upload(services_of(request).db, caller, upload_id)
     return Response(None, status_code=204)
 
 
@@ -103,16 +103,16 @@ def parse_metadata(header: str) -> dict[str, bytes]:
 async def _find(request: Request, caller: Caller, upload_id: UUID) -> ResumableUpload:
     _require_version(request)
     async with services_of(request).db.autocommit() as work:
-        return await resuming.find_upload(work, caller, upload_id)
+        return await resumable.find_upload(work, caller, upload_id)
 
 
 async def _append(
-    request: Request, upload: ResumableUpload, checksum: resuming.Checksum | None
+    request: Request, upload: ResumableUpload, checksum: resumable.Checksum | None
 ) -> ResumableUpload:
     api = api_of(request)
     if (request.content_length or 0) > upload.length - upload.received:
-        raise resuming.overrun()
-    return await resuming.append(
+        raise resumable.overrun()
+    return await resumable.append(
         api.services.db,
         api.services.storage,
         upload,
@@ -141,13 +141,13 @@ def _number(request: Request, header: str) -> int:
     return int(text)
 
 
-def _checksum(request: Request) -> resuming.Checksum | None:
+def _checksum(request: Request) -> resumable.Checksum | None:
     if (header := request.headers.get("upload-checksum")) is None:
         return None
     algorithm, _, digest = header.partition(" ")
     if algorithm not in _ALGORITHMS:
         raise Refused("invalid_request", f"Upload-Checksum takes {', '.join(_ALGORITHMS)}.")
-    return resuming.Checksum(algorithm, _from_base64(digest, "Upload-Checksum").hex())
+    return resumable.Checksum(algorithm, _from_base64(digest, "Upload-Checksum").hex())
 
 
 def _from_base64(text: str, header: str) -> bytes:

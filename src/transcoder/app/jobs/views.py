@@ -1,18 +1,22 @@
 """Reading jobs, with what Redis knows of them at this moment."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from uuid import UUID
 
 from msgspec import Struct
 
 from transcoder.broker.broker import Broker
+from transcoder.concurrency.backoff import retry_outages
 from transcoder.documents import JobDocument, Page, job_document
 from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
 from transcoder.domain.jobs import Job, JobContent, JobFilter, Progress, Status, Total
-from transcoder.domain.tasks import JobSnapshot, Waiting
+from transcoder.domain.tasks import Attempt, JobSnapshot, Waiting
 from transcoder.domain.workers import Worker
 from transcoder.postgres.database import Database
+
+_ATTEMPT_BATCH = 25  # Each may hold 32,000 characters of command and log.
 
 
 class JobView(Struct, frozen=True):
@@ -38,6 +42,22 @@ async def list_jobs(
         total_is_estimate=total.is_estimate,
         next_cursor=str(shown[-1].job.number) if has_more else None,
     )
+
+
+async def job_attempts(
+    db: Database, job_id: UUID, after: Attempt | None, limit: int | None
+) -> AsyncIterator[Attempt]:
+    """Reads in batches, and holds no connection between them. Waits out a Postgres outage."""
+
+    async def read() -> list[Attempt]:
+        async with db.autocommit() as work:
+            return await work.attempts.of_job(job_id, after, min(left, _ATTEMPT_BATCH))
+
+    left = limit or sys.maxsize
+    while batch := await retry_outages(read):
+        for attempt in batch:
+            yield attempt
+        after, left = batch[-1], left - len(batch)
 
 
 async def describe_after_commit(

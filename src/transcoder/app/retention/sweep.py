@@ -50,7 +50,7 @@ async def sweep(db: Database, storage: Storage) -> bool:
 
 async def _remove_job(db: Database, storage: Storage, job_id: UUID, has_stopped: bool) -> None:
     async with db.autocommit() as work:
-        known = {attempt.id for attempt in await work.attempts.of_job(job_id)}
+        known = await work.attempts.ids_of_job(job_id)
     if {attempt_of(file.key) async for file in storage.list(job_prefix(job_id))} <= known:
         await storage.delete_prefix(job_prefix(job_id))
     else:  # The job ran again after the copy from which the database was restored.

@@ -100,12 +100,16 @@ def show(job_id: UUID, as_json: bool, url: str | None) -> None:
 
 @jobs.command()
 @one_job
+@flag("--limit", type=click.IntRange(1), help="How many to list.  [default: all]")
+@flag("--after", metavar="ID", type=click.UUID, help="Start after this attempt.")
 @flags.as_json
 @flags.url
-def attempts(job_id: UUID, as_json: bool, url: str | None) -> None:
+def attempts(
+    job_id: UUID, limit: int | None, after: UUID | None, as_json: bool, url: str | None
+) -> None:
     """List each run of a job's tasks, and the command and log of the last that failed."""
     with connected(url) as client:
-        found = client.attempts(job_id)
+        found = client.attempts(job_id, limit=limit, after=after)
     if as_json:
         return print_json(found)
     print_table(
@@ -121,6 +125,8 @@ def attempts(job_id: UUID, as_json: bool, url: str | None) -> None:
     for run in [run for run in found if run.outcome == "failed"][-1:]:
         for line in f"\n{run.command or ''}\n{run.log or ''}".rstrip().splitlines():
             click.echo(printable(line))
+    if len(found) == limit:
+        click.echo(f"For more: --after {found[-1].id}", err=True)
     return None
 
 

@@ -28,10 +28,10 @@ def serve(workers: int | None, host: str, port: int, data_dir: Path | None) -> N
     Postgres and Redis in the data directory. Programs that the machine lacks are installed once.
     """
     with _importing():
-        from transcoder.cli import serve as serving
         from transcoder.cli import signals
+        from transcoder.cli.serve import run_server
 
-    signals.run(partial(serving.serve, data_dir, workers, host, port))
+    signals.run(partial(run_server, data_dir, workers, host, port))
 
 
 @click.command()
@@ -47,19 +47,19 @@ def worker(workers: int | None, data_dir: Path | None, health_port: int | None, 
     """
     with _importing():
         from transcoder.cli import signals
-        from transcoder.cli import worker as working
+        from transcoder.cli.worker import run_worker
 
     health = None if health_port is None else (host, health_port)
-    signals.run(partial(working.work, data_dir, workers, health))
+    signals.run(partial(run_worker, data_dir, workers, health))
 
 
-@click.command()
+@click.command("migrate")
 @flags.data_dir
-def migrate(data_dir: Path | None) -> None:
+def migrate_database(data_dir: Path | None) -> None:
     """Bring the database up to date. `serve` also does this as it starts."""
-    from transcoder.postgres import migrate as migrations
+    from transcoder.postgres.migrate import migrate
 
-    applied = with_database(data_dir, migrations.migrate, any_schema=True)
+    applied = with_database(data_dir, migrate, any_schema=True)
     click.echo(f"Applied {', '.join(applied)}." if applied else "The database is up to date.")
 
 

@@ -1,17 +1,15 @@
 """Runs the chores, each at its own pace."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import anyio
-from loguru import logger
 
 from transcoder.app.retention.expire import expire
 from transcoder.app.services import Services
 from transcoder.broker.broker import Broker
-from transcoder.domain.errors import Unavailable
+from transcoder.concurrency.backoff import log_errors
 from transcoder.domain.retention import Retention
 from transcoder.worker.maintenance.abandoned_files import AbandonedFileSweeper
 from transcoder.worker.maintenance.generation import GenerationCounter
@@ -58,14 +56,11 @@ async def run_maintenance(
 ) -> None:
     async def repeat(task: MaintenanceTask) -> None:
         while True:
-            try:
-                with suppress(Unavailable):
-                    if may_run() and (
-                        not task.is_shared or await broker.elect(task.name, 0.9 * task.every)
-                    ):
-                        await task.run()
-            except Exception:
-                logger.exception("The maintenance task {} failed", task.name)
+            with log_errors(f"The maintenance task {task.name} failed"):
+                if may_run() and (
+                    not task.is_shared or await broker.elect(task.name, 0.9 * task.every)
+                ):
+                    await task.run()
             await anyio.sleep(task.every)
 
     async with anyio.create_task_group() as tasks:

@@ -3,9 +3,23 @@ import { api, ofJob, unwrap } from "../api/client";
 import { newer, onChanges } from "../api/live";
 import { useReading } from "../api/reading";
 import { outputOf, resultOf } from "../api/results";
-import type { Job } from "../api/types";
+import type { Attempt, Job } from "../api/types";
 import { isFinal } from "../jobs/wording";
 import type { Media } from "../player/media";
+
+const PAGE_SIZE = 200;
+
+/** An ended attempt never changes, so only those from the first running one on are read again. */
+async function readAttempts(id: string, known: Attempt[]): Promise<Attempt[]> {
+  const running = known.findIndex(({ outcome }) => outcome === null);
+  const all = known.slice(0, running < 0 ? undefined : running);
+  for (;;) {
+    const params = { path: { id }, query: { limit: PAGE_SIZE, after: all.at(-1)?.id } };
+    const page = await unwrap(api.GET("/api/jobs/{id}/attempts", { params }));
+    all.push(...page);
+    if (page.length < PAGE_SIZE) return all;
+  }
+}
 
 /** A job and its attempts, kept live. */
 export function useJob(id: string) {
@@ -13,8 +27,9 @@ export function useJob(id: string) {
     every: 10,
     merge: newer,
   });
-  const attempts = useReading(() => unwrap(api.GET("/api/jobs/{id}/attempts", ofJob(id))), {
-    cost: (known) => 20 * known.length,
+  let known: Attempt[] = [];
+  const attempts = useReading(async () => (known = await readAttempts(id, known)), {
+    cost: (all) => 20 * all.length,
   });
   const isDeleted = ref(false);
 
