@@ -16,6 +16,7 @@ import anyio
 from anyio.to_thread import run_sync
 from loguru import logger
 
+from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.locks import lock_file, wait_for_lock
 
