@@ -27,7 +27,8 @@ With no key configured, the service answers direct local callers and needs no `A
 def schema_route(routers: Sequence[Router], types: JobTypes) -> HTTPRouteHandler:
     @cache
     def encoded() -> bytes:
-        return msgspec.json.encode(_document(routers, types))
+        # Generated clients already know this enum by its published name.
+        return msgspec.json.encode(_document(routers, types)).replace(b"AttemptOutcome", b"Ending")
 
     @get("/openapi.json", opt=OPEN)
     async def get_schema() -> Response[bytes]:
