@@ -31,7 +31,7 @@ SETTINGS = {
     "stray_sweep_seconds": 10,
     "max_crashes": 10,  # At 3, an unlucky job would rightly be taken for one that kills workers.
 }
-STUCK_SECONDS = 120  # With the killing over, no job ends for this long.
+STUCK_SECONDS = 120  # After the last kill, give up if no job ends for this long.
 
 _TWO_RESULTS = """SELECT DISTINCT job_id FROM attempts WHERE outcome = 'succeeded'
     GROUP BY job_id, stage, seq HAVING count(*) > 1"""
@@ -60,7 +60,7 @@ def run(folder, jobs, seed, mean_pause):
         chance, progress = random.Random(seed), _Progress(api)
         for victim in _victims(chance):
             time.sleep(chance.uniform(0, 2 * mean_pause))
-            # The last jobs are left in peace, or each kill of Postgres would put the reaper off.
+            # The killing stops for the last jobs, since each kill of Postgres delays the reaper.
             is_over = submitting.done() and progress.unfinished() <= WORKERS * SLOTS
             if (is_over and len(report.kills) == 3) or progress.has_stalled():
                 break

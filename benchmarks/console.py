@@ -47,14 +47,14 @@ _SCROLL = """async (seconds) => {
 }"""
 
 
-async def _creep(context):
+async def _report_slowly(context):
     for step in range(1000):
         context.progress(step / 1000)
         await anyio.sleep(0.2)
     return Result()
 
 
-CREEPING = JobType(name="creeping", payload=Nothing, takes_input=False, start=_creep)
+CREEPING = JobType(name="creeping", payload=Nothing, takes_input=False, start=_report_slowly)
 
 
 @contextmanager

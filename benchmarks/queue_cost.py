@@ -146,7 +146,7 @@ def history():
 
 
 def recovery():
-    """With real encodes, slowed down so that they are still running when the blow falls."""
+    """With real encodes, slowed down so that they are still running when the fault is injected."""
     with new_cluster() as cluster:
         throttle = Throttle(cluster.folder)
         throttle.slow_down()

@@ -1,4 +1,4 @@
-"""Jobs as the public sees them: in replies, events and webhooks, and in the client."""
+"""The public JSON formats, shared by the API's replies, events, webhooks and the client."""
 
 from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar, cast

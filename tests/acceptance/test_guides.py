@@ -47,7 +47,7 @@ def start_proxy(cluster, service):
     not (NGINX and find_chromium() and all(path.exists() for path in LIBRARIES)),
     reason="needs nginx, Chromium, and scripts/console run",
 )
-def test_the_integration_guide_uploads_hears_and_plays_through_a_proxy(cluster):
+def test_the_integration_guide_uploads_gets_a_webhook_and_plays_through_a_proxy(cluster):
     service = cluster.serve(allow_private_urls=True)
     key = cluster.run("keys", "create", "my-app").stdout.strip()
     secret = cluster.run("keys", "webhook-secret").stdout.strip()

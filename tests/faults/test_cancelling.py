@@ -6,7 +6,7 @@ from tests.support.relay import Relay
 from tests.support.service import is_alive, until
 from tests.support.throttle import slowed_encoder
 
-# No renewal falls within a test, so only word from Redis can have stopped the work.
+# No renewal falls within a test, so only a message from Redis can have stopped the work.
 ENDLESS_LEASE = 3000
 
 

@@ -65,7 +65,7 @@ def test_a_finished_encode_waits_for_storage_to_come_back(pool, api, clip, throt
     pool.assert_plays(job)
 
 
-def test_the_service_says_that_its_storage_is_away_and_loses_nothing(pool, api):
+def test_the_service_says_that_its_storage_is_down_and_loses_nothing(pool, api):
     worker = pool.worker()
 
     with moved_away(pool.data.storage):
@@ -77,7 +77,7 @@ def test_the_service_says_that_its_storage_is_away_and_loses_nothing(pool, api):
     pool.completes_once(job)
 
 
-def test_a_worker_that_alone_has_lost_its_storage_gives_its_task_away(pool, api, tmp_path):
+def test_a_worker_that_alone_has_lost_its_storage_hands_its_task_back(pool, api, tmp_path):
     mount = tmp_path / "mount"
     mount.symlink_to(pool.data.storage)
     pool.worker(storage_url=mount, lease_seconds=SHORT_LEASE)

@@ -53,7 +53,7 @@ def test_a_worker_older_than_the_schema_says_so_and_takes_no_work(pool, api):
     pool.completes_once(job)
 
 
-def test_a_worker_on_which_every_job_fails_rests_and_returns(pool, api, tmp_path):
+def test_a_worker_on_which_every_job_fails_pauses_and_resumes(pool, api, tmp_path):
     broken = tmp_path / "broken"
     broken.touch()
     jobs = [pool.script({"maxRetries": 20}, fail_while=broken) for _ in range(12)]

@@ -23,7 +23,7 @@ def test_an_encode_outlives_its_worker_and_ffmpeg_does_not(pool, api, clip, thro
     until(lambda: not list(pool.data.scratch.glob("worker-*/*")), "its scratch files to go")
 
 
-def test_a_kill_in_mid_film_repeats_only_the_running_chunk(pool, api, clip, tmp_path):
+def test_a_kill_during_a_long_job_repeats_only_the_running_chunk(pool, api, clip, tmp_path):
     held = tmp_path / "held"
     hold = f"if 'start_pts=50:' in str(args): open('{held}', 'w'); time.sleep(999)"
     stuck = wrapper(tmp_path / "ffmpeg", hold)
@@ -74,7 +74,7 @@ def test_a_frozen_worker_cannot_publish_over_its_replacement(pool, api, gate):
     assert pool.completes_once(job)["result"] == result
     assert result["attempt"] == fresh["id"]
     replacement.stop()
-    api.complete(pool.script())  # The sleeper is none the worse.
+    api.complete(pool.script())  # The worker that was frozen still works.
 
 
 def test_an_input_that_kills_its_worker_is_dead_lettered_and_its_neighbour_is_not(pool, api, gate):
@@ -87,7 +87,7 @@ def test_an_input_that_kills_its_worker_is_dead_lettered_and_its_neighbour_is_no
         nonlocal worker
         if worker.popen.poll() is not None:
             worker = pool.worker(2, lease_seconds=SHORT_LEASE, wait=False)
-        # The neighbour stays in harm's way until it runs while the poison needs a worker to itself.
+        # The other job shares the crashes until the crashing job has to run in isolation.
         is_running = is_id_of(worker, api.attempts(neighbour)[-1]["workerId"])
         is_alone = is_running and pool.outcomes(poison) == ["lost", "lost"]
         if is_alone or api.job(poison)["status"] in FINAL:

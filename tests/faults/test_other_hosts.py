@@ -41,7 +41,7 @@ def test_a_worker_with_its_own_network_and_disk_works_over_http(pool, api, clip,
         assert worker.stop() == 0
 
 
-def test_an_api_that_goes_away_costs_its_workers_no_retry(pool, api, clip, throttle, tmp_path):
+def test_an_api_that_goes_down_costs_its_workers_no_retry(pool, api, clip, throttle, tmp_path):
     throttle.hold()
     with Relay(api.port) as cable:
         worker = pool.worker(storage_url=f"http://127.0.0.1:{cable.port}", ffmpeg=throttle.path)
@@ -51,13 +51,13 @@ def test_an_api_that_goes_away_costs_its_workers_no_retry(pool, api, clip, throt
         cable.cut()
         throttle.release()
         pool.wait_for_problem(worker, "API")
-        cable.mend()
+        cable.reconnect()
 
         pool.completes_once(job)
         pool.assert_plays(job)
 
 
-def test_a_worker_works_with_s3_and_sits_out_its_outage(cluster, clip, throttle, tmp_path):
+def test_a_worker_works_with_s3_and_waits_through_its_outage(cluster, clip, throttle, tmp_path):
     with s3_server(tmp_path / "s3") as s3:
         cluster.settings |= {"storage_url": s3.url, **s3.env}
         api = cluster.serve(0)

@@ -60,7 +60,7 @@ def test_a_flushed_redis_is_refilled_in_order(pool, api):
         pool.completes_once(job)
 
 
-def test_duplicates_and_rubbish_in_the_queue_run_nothing(pool, api, gate):
+def test_duplicates_and_malformed_entries_in_the_queue_run_nothing(pool, api, gate):
     job = pool.script(wait_for=gate)
     rubbish = ["not an id", b"\xff\xfe", "00000000-0000-4000-8000-000000000000"]
     internals.redis_command(pool, "RPUSH", "transcode:queue", *[job["id"]] * 5, *rubbish)
@@ -84,7 +84,7 @@ def test_a_worker_without_redis_works_from_postgres(pool, api):
 
         pool.completes_once(pool.script(parts=3))
 
-        cable.mend()
+        cable.reconnect()
         worker.wait_for_log("Redis is back")
 
 
@@ -111,7 +111,7 @@ def test_a_result_waits_for_postgres_to_come_back(pool, api, gate):
         gate.touch()
         worker.wait_for_log("Waiting for a service")
 
-        cable.mend()
+        cable.reconnect()
 
         pool.completes_once(job)
         assert pool.outcomes(job) == ["succeeded"]

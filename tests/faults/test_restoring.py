@@ -72,7 +72,7 @@ def test_rows_of_work_that_finished_after_the_dump_remove_nothing(cluster, gate)
         settle(cluster)
         running = submit_script(api, wait_for=gate)
         fetching = api.submit(jobType="echo", payload={"input": {"url": web.url}})
-        until(lambda: web.heard and api.attempts(running), "both to start")
+        until(lambda: web.received and api.attempts(running), "both to start")
         unused, half = tus.create(api, 4), tus.create(api, 4)
         tus.patch(api, unused, 0, b"1234")
         tus.patch(api, half, 0, b"12")
@@ -128,7 +128,9 @@ def test_an_older_copy_of_the_databases_own_files_is_noticed_too(cluster, tmp_pa
     assert orphans(cluster) == cluster.stored() == everything
 
 
-def test_a_source_that_the_restored_database_names_in_vain_makes_no_job(cluster, small_clip):
+def test_a_source_that_the_restored_database_names_but_storage_lacks_makes_no_job(
+    cluster, small_clip
+):
     api = cluster.serve(0)
     job = api.submit(small_clip)
     (source,) = cluster.stored()

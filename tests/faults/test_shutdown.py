@@ -6,7 +6,7 @@ from tests.support.service import is_alive, until
 from tests.support.throttle import slowed_encoder
 
 
-def test_sigterm_hands_an_encode_back_free_of_charge(pool, api, clip, throttle):
+def test_sigterm_hands_an_encode_back_without_spending_a_retry(pool, api, clip, throttle):
     throttle.slow_down()
     worker = pool.worker(ffmpeg=throttle.path, drain_seconds=0.2)
     job = api.submit(clip, maxRetries=0)

@@ -1,4 +1,4 @@
-"""A cluster's own Postgres, Redis and storage, reached behind the service's back."""
+"""A cluster's own Postgres, Redis and storage, accessed directly and not through the API."""
 
 import asyncio
 import signal
@@ -86,7 +86,7 @@ def _pid_in(path):
 
 
 def postgres_processes(api, cluster):
-    """The postmaster first. They are looked for among `serve`'s children, so none is a stranger."""
+    """The postmaster first. They are looked for among `serve`'s children, so all are the test's."""
     postmaster = _child(api, "postgres", lambda: postgres_pid(cluster.data))
     return [postmaster, *postmaster.children()]
 

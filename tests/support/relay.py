@@ -1,4 +1,4 @@
-"""A cable between a process and one of the test's own servers, which the test can pull."""
+"""A TCP relay between a process and one of the test's own servers, which the test can cut."""
 
 import socket
 import threading
@@ -44,7 +44,7 @@ class Relay:
             for end in self._ends:
                 _shut(end)
 
-    def mend(self):
+    def reconnect(self):
         self._is_cut = False
 
     def _accept(self):

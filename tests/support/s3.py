@@ -74,7 +74,7 @@ class S3Server:
         return [] if reply.status_code == 404 else reply.json()["Entries"] or []
 
     @contextmanager
-    def backed(self):
+    def backend(self):
         """Run what is behind the gateway. It stays up, because its start takes 15 s."""
         with self._running(
             *("server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.peers=none"),
@@ -120,7 +120,7 @@ class S3Server:
 def s3_server(directory: Path):
     directory.mkdir(parents=True, exist_ok=True)
     server = S3Server(directory)
-    with server.backed():
+    with server.backend():
         try:
             server.start()
             yield server

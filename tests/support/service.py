@@ -173,7 +173,7 @@ class Service(Process):
             yield (json.loads(line[6:]) for line in reply.iter_lines() if line.startswith("data: "))
 
     def wait(self, job, condition=lambda job: job["status"] in FINAL):
-        """The job's first state that meets the condition. Sits out an outage of Postgres."""
+        """The job's first state that meets the condition. Retries while Postgres is down."""
 
         def follow():
             with suppress(httpx.HTTPError), self.events(job) as states:

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @dataclass
-class Heard:
+class ReceivedRequest:
     path: str
     headers: dict
     body: bytes
@@ -17,8 +17,10 @@ class Heard:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.heard.append(
-            Heard(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        self.server.received.append(
+            ReceivedRequest(
+                self.path, {name.lower(): value for name, value in self.headers.items()}, body
+            )
         )
         with suppress(ConnectionError):
             self.server.answer(self)
@@ -43,7 +45,7 @@ def web_server(answer=lambda request: request.reply(), port=0, tls=None):
     server = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
     if tls is not None:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
-    server.answer, server.heard = answer, []
+    server.answer, server.received = answer, []
     server.url = f"http://127.0.0.1:{server.server_port}"
     thread = threading.Thread(target=server.serve_forever, args=[0.02])
     thread.start()

@@ -1,4 +1,4 @@
-"""The reads that come in crowds: who is calling, and how a job stands."""
+"""The most frequent reads, of keys and job statuses, batched across concurrent requests."""
 
 from datetime import datetime
 from uuid import UUID

@@ -28,7 +28,7 @@ class Api:
     store_id: str
     webhook_secret: str
     operator_key: str | None
-    has_keys: bool  # Once true it stays so: revoking the last key does not open the door.
+    has_keys: bool  # Once true it stays so: revoking the last key does not restore keyless use.
     peers: Peers = field(default_factory=Peers)
 
 

@@ -1,1 +1,2 @@
-"""Redis: the queue, heartbeats and live progress. All of it can be rebuilt."""
+"""Redis, through `Broker`: the queue, heartbeats, live progress and counters. It holds nothing that
+a job needs to finish, so callers carry on after `BrokerUnavailable`."""

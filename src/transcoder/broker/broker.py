@@ -1,4 +1,4 @@
-"""Redis as one object."""
+"""The single entry point to Redis."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -34,7 +34,7 @@ class Broker:
         self.heartbeats = RedisHeartbeats(client, self._breaker)
 
     async def announce(self, events: Events) -> None:
-        """Says nothing if Redis is away: upkeep and re-reads make up for it."""
+        """Does nothing if Redis is down: the refill pass and periodic re-reads compensate."""
         pipeline = self._client.pipeline(transaction=False)
         for entry, position in events.queued:
             push(pipeline, entry, position)
@@ -48,7 +48,7 @@ class Broker:
                 await pipeline.execute()
 
     async def follow_changes(self, changed: Callable[[UUID], None]) -> None:
-        """Runs until cancelled. Messages can be lost, so they only ever hurry a re-read."""
+        """Runs until cancelled. Messages can be lost, so they only trigger an early re-read."""
 
         def on_message(message: str) -> None:
             with suppress(ValueError):
@@ -57,11 +57,11 @@ class Broker:
         await self._follow(_CHANGES, on_message)
 
     async def follow_stops(self, stopped: Callable[[], None]) -> None:
-        """Likewise, for word that some running attempt has been cancelled."""
+        """Like `follow_changes`, for notices that a running attempt has been cancelled."""
         await self._follow(_STOPS, lambda message: stopped())
 
     async def elect(self, name: str, seconds: float) -> bool:
-        """True for one caller in each period, and for all of them while Redis is away."""
+        """True for one caller in each period, and for all of them while Redis is down."""
         try:
             with self._breaker():
                 key = f"transcode:maintenance:{name}"
@@ -104,7 +104,7 @@ class Broker:
                     while True:
                         message = await subscription.get_message(timeout=_PING_SECONDS)
                         if message is None:
-                            await subscription.ping()  # Shows up a connection that died silently.
+                            await subscription.ping()  # Detects a dead connection.
                         elif message["type"] == "message":
                             on_message(message["data"])
             finally:

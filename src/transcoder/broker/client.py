@@ -1,4 +1,4 @@
-"""The connections to Redis, and what happens when it is away."""
+"""The connections to Redis, and what happens when it is down."""
 
 import time
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The counters behind the metrics. Prometheus takes their loss for a restart."""
+"""The counters behind the metrics. If they are lost, Prometheus sees a counter reset."""
 
 from collections.abc import Iterable
 

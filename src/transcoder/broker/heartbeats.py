@@ -8,7 +8,7 @@ from transcoder.domain.workers import GONE_AFTER_SECONDS, Worker
 
 _IDS = "transcode:workers"
 
-# One round trip, since every look at a waiting job asks.
+# One round trip, since every read of a waiting job calls it.
 _ALIVE = """
 local statuses = {}
 for _, id in ipairs(redis.call('SMEMBERS', KEYS[1])) do

@@ -51,7 +51,7 @@ class RedisQueue:
             popped: Any = await self._blocking.brpop(names, min(seconds, POP_SECONDS))
         try:
             return QueueEntry(UUID(popped[1]), _PRIORITIES[popped[0]]) if popped else None
-        except ValueError:  # The doorbell, or something that is not ours.
+        except ValueError:  # The wake-up from `interrupt`, or a malformed entry.
             return None
 
     async def interrupt(self) -> None:
@@ -62,7 +62,7 @@ class RedisQueue:
             await pipeline.execute()
 
     async def refill(self, oldest: Mapping[Priority, Sequence[UUID]]) -> None:
-        """Put the ids that are missing in their places."""
+        """Insert the missing ids, in order."""
         pipeline = self._client.pipeline()
         with self._breaker():
             for priority, job_ids in oldest.items():

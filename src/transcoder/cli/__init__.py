@@ -1,1 +1,2 @@
-"""Commands, settings and logging: the only place that wires the other packages together."""
+"""The `transcoder` command, starting at `main`. It reads the settings, sets up logging, and is the
+only place that wires the other packages together."""

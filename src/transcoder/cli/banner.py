@@ -1,4 +1,4 @@
-"""What `serve` tells the person who started it. It goes to stdout, apart from the log."""
+"""The start-up banner of `serve`. It goes to stdout, apart from the log."""
 
 import os
 import shlex

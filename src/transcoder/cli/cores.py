@@ -20,7 +20,7 @@ def _quotas(root: Path) -> Iterator[float]:
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             if line.startswith("0::/"):
                 own = Path(line.removeprefix("0::/"))
-    for group in (own, *own.parents):  # A parent's limit binds too.
+    for group in (own, *own.parents):  # A parent's limit also applies.
         with suppress(OSError, ValueError):
             quota, period = (groups / group / "cpu.max").read_text().split()
             yield int(quota) / int(period)

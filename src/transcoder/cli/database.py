@@ -1,4 +1,4 @@
-"""For commands that do one thing to the database and leave."""
+"""Opens the database for a one-off command."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What `doctor` looks at."""
+"""The checks that `doctor` runs."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress

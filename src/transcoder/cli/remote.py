@@ -33,7 +33,7 @@ def connected(url: str | None) -> Iterator["Client"]:
 
 @contextmanager
 def catching_item_errors(note: Callable[[str], None]) -> Iterator[None]:
-    """For one item of several: what concerns it alone does not stop the others."""
+    """Reports an error of one item, so that the other items continue."""
     from transcoder.client import ApiError
 
     try:

@@ -1,4 +1,4 @@
-"""Puts `serve` together."""
+"""Wires up and runs `serve`."""
 
 import gc
 import secrets

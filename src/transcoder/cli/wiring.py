@@ -28,7 +28,7 @@ from transcoder.worker.worker import Slots, new_worker_id
 
 
 class Process:
-    """What both commands have. Settings are all read first, so that a bad one is told at once."""
+    """Shared by both commands. All settings are read first, so that a bad one fails at once."""
 
     def __init__(self, data_dir: Path | None, slot_count: int | None) -> None:
         self.runtime = Runtime(data_dir)
@@ -41,7 +41,7 @@ class Process:
             self.runtime.storage_url, api_key=self.runtime.settings.api_key
         )
         self._types: JobTypes = load_job_types(self.runtime.host)
-        # Two at least, so that a clip need not wait behind a film that cannot be cut.
+        # Two at least, so that a short job need not wait behind one long task.
         self.slot_count = (
             min(max(self.runtime.host.cores, 2), 32) if slot_count is None else slot_count
         )

@@ -1,4 +1,4 @@
-"""Puts `worker` together."""
+"""Wires up and runs `worker`."""
 
 from contextlib import AsyncExitStack
 from pathlib import Path

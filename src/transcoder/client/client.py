@@ -1,4 +1,4 @@
-"""The calls."""
+"""The `Client` class."""
 
 import os
 import time
@@ -30,7 +30,7 @@ def _ignore(*values: object) -> None:
 class Client:
     """`url` and `api_key` default to TRANSCODER_URL and TRANSCODER_API_KEY.
 
-    Waits, downloads and resumable uploads that have begun sit out `patience` seconds of outage.
+    Waits, downloads and resumable uploads that have begun retry for `patience` seconds of outage.
     """
 
     def __init__(

@@ -87,7 +87,7 @@ class Transport:
 
 
 class Retrier:
-    """Sits out a restart or a rate limit. Errors that waiting cannot mend pass through."""
+    """Retries with back-off through a restart or a rate limit. Other errors are raised."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds

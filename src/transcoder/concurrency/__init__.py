@@ -1,0 +1,1 @@
+"""Async building blocks: retries with back-off, single-flight reads, subprocesses, task groups."""

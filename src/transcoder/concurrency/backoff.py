@@ -1,4 +1,4 @@
-"""Sitting out an outage."""
+"""Retrying with back-off, and keeping a background loop alive."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -17,13 +17,13 @@ _MAX_PAUSE = 2.0
 
 
 async def retry_outages(call: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
-    """Repeat a call for as long as the service behind it is away."""
+    """Repeat a call for as long as the service behind it is down."""
     pause = _FIRST_PAUSE
     while True:
         try:
             return await call(*arguments)
         except StorageFull:
-            raise  # Waiting would hold on to the very space that is missing.
+            raise  # Waiting would keep this task's files, which use the missing space.
         except Unavailable as error:
             if pause == _FIRST_PAUSE:
                 logger.warning("Waiting for a service to come back: {}", error)
@@ -33,7 +33,7 @@ async def retry_outages(call: Callable[[*Arguments], Awaitable[T]], *arguments: 
 
 @contextmanager
 def log_errors(failure: str) -> Iterator[None]:
-    """For one pass of a loop, which must not end the process and the tasks that it is running."""
+    """Logs any error of one pass of a background loop, and ignores an outage."""
     try:
         yield
     except Unavailable:

@@ -41,7 +41,7 @@ class WeakCache(Generic[K, V]):
 class SingleFlight(Generic[K, V]):
     """A lone caller reads at once. Those that arrive during a read share the next one.
 
-    This is no cache: nobody joins a read that has begun, so no answer is older than its question.
+    This is no cache: nobody joins a read that has begun, so no result predates its call.
     """
 
     def __init__(self, read: Callable[[list[K]], Awaitable[Mapping[K, V]]]) -> None:

@@ -1,1 +1,1 @@
-"""Values, states and rules, with no input or output."""
+"""Values, states, errors and rules that every other package shares. It does no I/O."""

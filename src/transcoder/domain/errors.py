@@ -21,11 +21,11 @@ class AttemptFailed(Fault):
 
 
 class Refused(Fault):
-    """A request is turned down. `api/errors.py` gives each code its HTTP status."""
+    """A request is turned down. `api/http/errors.py` gives each code its HTTP status."""
 
 
 class Unavailable(Exception):
-    """A service that we depend on is away. Waiting for it never spends a retry."""
+    """A service that we depend on is down. Waiting for it never spends a retry."""
 
 
 class DatabaseUnavailable(Unavailable):

@@ -1,4 +1,4 @@
-"""What a transaction has to tell Redis once it has committed."""
+"""What a transaction publishes to Redis after it commits."""
 
 from enum import Enum, auto
 from uuid import UUID
@@ -24,7 +24,7 @@ class Events(Struct):
     queued: list[tuple[QueueEntry, QueuePosition]] = []
     changed: set[UUID] = set()
     counts: list[Increment] = []
-    cancels_attempts: bool = False  # Hurries the workers' next renewal, which is what stops it.
+    cancels_attempts: bool = False  # Workers then renew leases at once, and see the cancel.
 
     def enqueue(self, job: Job, position: QueuePosition) -> None:
         self.queued.append((QueueEntry(job.id, job.priority), position))

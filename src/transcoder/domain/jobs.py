@@ -1,4 +1,4 @@
-"""A job, and the ways to ask for some."""
+"""A job, its states, and the filters for listing jobs."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -46,7 +46,7 @@ class NewJob(Struct, frozen=True, kw_only=True):
     ttl_seconds: int | None = None
     owner_id: UUID | None = None
     idempotency_key: str | None = None
-    fingerprint: str | None = None  # Of the request that the idempotency key stands for.
+    fingerprint: str | None = None  # A hash of the request, checked on a replay.
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -105,7 +105,7 @@ class Total(Struct, frozen=True):
 
 
 class Progress(Struct, frozen=True):
-    """What the workers last said of a job, running tasks included."""
+    """A job's latest reported progress, running tasks included."""
 
     percent: float
     eta_seconds: float | None

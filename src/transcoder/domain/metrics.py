@@ -38,7 +38,7 @@ class Increment(Struct, frozen=True):
 
 
 class Backlog(Struct, frozen=True):
-    """What Postgres knows at this moment."""
+    """The current queue and webhook backlog."""
 
     jobs: list[tuple[str, str, int]]  # Status, type and count, of unfinished and dead jobs.
     due: list[tuple[str, int, float]]  # Priority, jobs with a task that could start, longest wait.

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 _JITTER = 0.1
 _MAX_DELAY = 3600.0
-MAX_REPLANS = 20  # Only to stop a job type that never settles.
+MAX_REPLANS = 20  # Stops a job type that replans for ever.
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -34,7 +34,7 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     @property
     def crashes_before_isolation(self) -> int:
-        """A task's last chance is taken alone, so that none is dead-lettered for a neighbour."""
+        """A task's last attempt runs alone, so another task's crash cannot dead-letter it."""
         return self.max_crashes - 1
 
     @property

@@ -1,4 +1,4 @@
-"""How long things stay. By default they all do."""
+"""Retention periods. By default nothing expires."""
 
 from enum import StrEnum
 from typing import Annotated

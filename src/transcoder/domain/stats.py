@@ -1,4 +1,4 @@
-"""The queue in figures: where its jobs stand now, and how that came about."""
+"""Queue statistics: current counts, and their history."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""A request for a job, as the client words it."""
+"""The body of `POST /api/jobs`."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""What a worker says about itself. It can be lost, so no claim or fence rests on it."""
+"""A worker's heartbeat. It can be lost, so no claim or fence depends on it."""
 
 from datetime import datetime
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""The programs that can be found or installed, and what is good enough."""
+"""The programs that can be found or installed, and their version requirements."""
 
 import re
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ class Program:
     """Where packagers put it, off the PATH. Patterns, from the root."""
     refuses_root: bool = False
     is_data: bool = False
-    """It is wanted for the files that conda-forge's build brings, so the machine's will not do."""
+    """Only conda-forge's build is accepted, since its data files are what is needed."""
 
     def version_in(self, banner: str) -> str | None:
         match = re.search(self.version_pattern, banner)

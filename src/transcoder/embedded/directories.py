@@ -1,4 +1,4 @@
-"""Where things go when no setting says."""
+"""The default data and cache directories."""
 
 import os
 import sys

@@ -83,7 +83,7 @@ async def private_postgres(data: DataDir, programs: Programs) -> AsyncIterator[N
 
 
 def _prepare(data: DataDir) -> Account | None:
-    """Put right what a copy or a restore changes: owners, modes and empty directories."""
+    """Repair what a copy or a restore changes: owners, modes and empty directories."""
     data.postgres.mkdir(mode=0o700, exist_ok=True)
     data.postgres.chmod(0o700)
     owner = data.postgres.stat().st_uid
@@ -113,7 +113,7 @@ def _prepare(data: DataDir) -> Account | None:
 async def _create_cluster(
     server: Server, data: DataDir, initdb: Sequence[str | Path], home: Path
 ) -> None:
-    """Under another name until it is whole, so that an interrupted one is only litter."""
+    """Created under a temporary name, so that an interrupted initdb leaves no broken cluster."""
     temp = data.postgres / "draft"
     command = [
         *initdb,

@@ -151,7 +151,7 @@ async def _describe(program: Program, path: Path) -> Found:
 
 
 async def _banner(program: Program, path: Path) -> str:
-    """What it says of its version, when asked by the account that would run it."""
+    """The program's version output, when run as the account that would run it."""
     account = unprivileged_account() if program.refuses_root else None
     with anyio.move_on_after(_BANNER_TIMEOUT):
         async with child_process(

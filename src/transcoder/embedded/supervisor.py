@@ -42,7 +42,7 @@ class Server:
     async def spawn(
         self, command: Sequence[str | Path], *, stale: Sequence[Path] = ()
     ) -> AsyncIterator[asyncio.subprocess.Process]:
-        """Run a command once its forerunners are gone, and with them the files in `stale`."""
+        """Run a command after earlier processes have exited and `stale` has been removed."""
         async with AsyncExitStack() as stack:
             with lock_file(self.home / "lock") as lock:
                 await self._wait_for_exit(lock)
@@ -173,13 +173,13 @@ def directory_error(home: Path, error: OSError) -> SetupError:
 
 
 def _environment() -> dict[str, str]:
-    # Nothing else: PGDATA, PGPORT and their kin are meant for some other server.
+    # Nothing else: PGDATA, PGPORT and the like are meant for some other server.
     passed = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
     return passed | {"LC_ALL": "C", "TZ": "UTC"}
 
 
 def _kill_writers_to(lock: os.stat_result) -> None:
-    """Linux alone can name them. Elsewhere they are left to end by themselves."""
+    """Only Linux can list them. Elsewhere they are left to exit by themselves."""
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if os.path.samestat((process / "fd/1").stat(), lock):

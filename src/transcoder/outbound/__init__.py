@@ -1,1 +1,2 @@
-"""Calls to addresses that users name: inputs by URL, and webhooks."""
+"""Requests to URLs that users supply: input downloads and webhooks. All HTTP goes through `guard`,
+which blocks private addresses."""

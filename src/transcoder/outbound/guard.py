@@ -1,7 +1,7 @@
 """HTTP that reaches only allowed addresses.
 
 A name is resolved once, every answer is checked, and the connection goes to one of those answers.
-A name that resolves differently a moment later gains nothing.
+That defeats DNS rebinding.
 """
 
 import socket
@@ -36,7 +36,7 @@ async def guarded_client(
 
 
 def cause_of(error: Exception) -> str:
-    """In our own words: the library's may quote a URL, or what a server sent."""
+    """A fixed message, since httpx's may quote a URL or what a server sent."""
     match error:
         case httpx.TimeoutException():
             return "it timed out"

@@ -31,7 +31,7 @@ class Download:
         self._url = url
         self._on_size = on_size
         self._received = 0
-        self._validator: str | None = None  # Without one, two halves could be of two files.
+        self._validator: str | None = None  # Without one, a resume could mix two versions.
 
     async def chunks(self) -> AsyncGenerator[bytes]:
         timeout = httpx.Timeout(self._settings.download_idle_seconds, connect=10)
@@ -90,7 +90,7 @@ class Download:
                 AttemptFailed if status >= 500 or status in _RETRYABLE_STATUSES else JobFailed
             )
             raise fault(_UNREACHABLE, f"The input's URL answered with status {status}.")
-        # Each read is unpacked whole, and anything past one gzip can make gigabytes of it.
+        # Each read is decompressed whole, and nested or stronger codings could yield gigabytes.
         encodings = _ENCODINGS.findall(headers.get("Content-Encoding", "").lower())
         if encodings not in ([], ["gzip"], ["deflate"]):
             raise JobFailed(_UNREACHABLE, "The input's Content-Encoding is not plain gzip.")

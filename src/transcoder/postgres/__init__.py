@@ -1,1 +1,2 @@
-"""Tables, repositories and the unit of work. Postgres is the only truth."""
+"""The source of truth. `Database.unit_of_work` opens a transaction and gives the repositories,
+which run plain SQL through `engine`. The schema is in `migrations/`."""

@@ -67,7 +67,7 @@ class AttemptRepository:
         )
 
     async def confirm_stopped(self, attempt_id: UUID) -> None:
-        """Its worker has learnt that it was superseded, and will write no more."""
+        """Records that a superseded attempt's worker has stopped writing."""
         await fetch(
             """UPDATE attempts SET sweep_at = clock_timestamp(), quiet_at = NULL, has_files = true
             WHERE id = $1 AND outcome <> 'succeeded'""",

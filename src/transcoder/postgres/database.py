@@ -69,7 +69,7 @@ class Database:
 
     @asynccontextmanager
     async def autocommit(self) -> AsyncIterator[UnitOfWork]:
-        """For reads and lone statements: no transaction, and no news."""
+        """For reads and lone statements: no transaction, and no events are published."""
         try:
             with engine.outages():
                 connection = await self._pool.acquire(timeout=_ACQUIRE_SECONDS)

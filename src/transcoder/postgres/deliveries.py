@@ -41,7 +41,7 @@ class DeliveryRepository:
     async def record(
         self, delivery: Delivery, attempt: DeliveryAttempt, state: DeliveryState, delay: float
     ) -> None:
-        # The time of the lease is its token: a resend, or another sender, will have changed it.
+        # The lease's expiry is the fencing token: a resend or another sender changes it.
         await fetch(
             """UPDATE deliveries SET state = $3, tries = tries + 1, attempts = $4, next_attempt_at =
                 CASE WHEN $3 = 'pending' THEN clock_timestamp() + make_interval(secs => $5) END

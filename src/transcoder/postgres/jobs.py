@@ -230,7 +230,7 @@ _FINISHED = (
 
 
 async def _snapshots(which: str, *arguments: Any) -> list[JobSnapshot]:
-    """In one statement: between two, a job could change and be shown as it never stood."""
+    """In one statement: between two, a job could change and be shown in an inconsistent state."""
     rows = await fetch(
         f"""SELECT {_JOB}, waiting.*, content.*
         FROM (SELECT {_JOB}, {columns_of(JobContent)} FROM jobs {which}) AS jobs

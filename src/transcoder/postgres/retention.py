@@ -1,4 +1,4 @@
-"""Finding what has outstayed its time, and what the rows say of stored files."""
+"""Finds expired jobs, results and sources, and classifies stored files."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -15,7 +15,7 @@ from transcoder.postgres.engine import (
 
 _AGO = "statement_timestamp() - make_interval(secs => $1)"
 _PAST_TTL = "expires_at <= statement_timestamp()"
-# A job's own `ttlSeconds` stands in place of the setting.
+# A job's own `ttlSeconds` overrides the setting.
 _PAST_RETENTION = f"(finished_at <= {_AGO} AND expires_at IS NULL AND deleted_at IS NULL)"
 
 

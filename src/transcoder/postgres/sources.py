@@ -71,7 +71,7 @@ class SourceRepository:
             WHERE source_id = $1 AND id = $1 AND NOT is_stale""",
             source_id,
         )
-        # The URL may hold credentials, and has done its work.
+        # The URL may hold credentials, and is no longer needed.
         (source,) = await fetch_all(
             Source,
             f"""UPDATE sources SET state = 'ready', key = $2, bytes = $3, sha256 = $4,
@@ -92,7 +92,7 @@ class SourceRepository:
         )
 
     async def take_expired(self, limit: int) -> list[UUID]:
-        # A stale upload may have been used by a job, so its expiry gives up the row alone.
+        # A stale upload may have been used by a job, so its expiry removes only the row.
         return await fetch_column(
             """UPDATE sources SET state = 'removing', url = NULL,
                 key = CASE WHEN state = 'removing' OR NOT is_stale THEN key END

@@ -1,4 +1,4 @@
-"""Figures read off the jobs themselves. No query looks at more than a fixed number of old ones."""
+"""Statistics from the live tables. Each query reads a bounded number of finished jobs."""
 
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -77,9 +77,9 @@ class StatsRepository:
         return Backlog([(*row,) for row in jobs], [(*row,) for row in due], *webhooks)
 
     async def _steps(self, span: timedelta, owner_id: UUID | None) -> tuple[datetime, timedelta]:
-        """Where more jobs ended in the span than we read, a shorter one whose figures are whole."""
+        """The start and step. The span is shortened if more than `_MAX_ROWS` jobs ended in it."""
         step = span / STEPS
-        # Steps keep to the clock, so that a chart does not shimmer from one reading to the next.
+        # Steps are aligned to the clock, so that a chart's bars stay put between refreshes.
         ((now, start, horizon),) = await fetch(
             f"""SELECT now(), start, (
                 SELECT finished_at FROM jobs WHERE {_visible(owner_id)} AND finished_at > start

@@ -37,7 +37,7 @@ class Storage(Protocol):
         """In key order, the files under a prefix that ends in a slash, or under "" for all."""
 
     async def delete(self, keys: Sequence[str]) -> None:
-        """Keys that are not there are passed over."""
+        """Missing keys are ignored."""
 
     async def delete_prefix(self, prefix: str) -> None:
         """Remove all under a prefix that ends in a slash, unfinished writes too."""

@@ -93,7 +93,7 @@ class HttpStorage:
                 yield chunk
 
     async def size(self, key: str) -> int:
-        # A refused HEAD has no body to say why, and only the API's word makes a file missing.
+        # A refused HEAD has no body to say why, and only the API's error code means missing.
         for method in ("HEAD", "GET"):
             async with self._exchange(method, _file(key)) as response:
                 if method == "GET":

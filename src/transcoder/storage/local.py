@@ -129,7 +129,7 @@ class LocalStorage:
             if is_disk_full(error):
                 raise StorageFull("The storage directory's disk is full.") from error
             absent = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR)
-            # An unmounted store must not pass for one that has lost a file.
+            # An unmounted store must be reported as unavailable, not as a missing file.
             if reading and absent and await run_sync(self._root.is_dir):
                 raise FileMissing(reading) from error
             raise StorageUnavailable(f"The storage directory failed: {error.strerror}.") from error

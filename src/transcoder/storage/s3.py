@@ -59,7 +59,7 @@ class S3Storage:
                     "read_timeout": timedelta(seconds=120),
                     "timeout": timedelta(days=1),  # The default would cut off a long download.
                 },
-                # Enough for a hiccup. Our callers wait out an outage, and show that they do.
+                # Only for transient errors. Callers retry through an outage, and report it.
                 retry_config={
                     "max_retries": 3,
                     "backoff": {"max_backoff": timedelta(seconds=1)},
@@ -147,7 +147,7 @@ class S3Storage:
                 await obstore.delete_async(self._store, checked)
 
     async def delete_prefix(self, prefix: str) -> None:
-        """Parts left by a killed process are out of obstore's reach: a bucket rule removes them."""
+        """obstore cannot list a killed process's parts, so a bucket rule removes them."""
         batch = []
         async with aclosing(self.list(checked_prefix(prefix))) as files:
             async for file in files:

@@ -1,1 +1,2 @@
-"""Task slots, their leases, and the upkeep that keeps jobs moving."""
+"""Runs tasks. In each of the `Slots`, `Fetcher` claims a task and `Runner` runs it, while `Leases`
+renews the claim. `maintenance` has the periodic background work."""

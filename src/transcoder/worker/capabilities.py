@@ -1,4 +1,4 @@
-"""What this worker offers to do. A job type that keeps failing here is rested for a while."""
+"""This worker's capabilities. A job type that keeps failing here is withdrawn for a while."""
 
 from collections import defaultdict
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Finding the next task. Redis says where to look, and Postgres decides."""
+"""Finding the next task. Redis suggests a job, and the claim is made in Postgres."""
 
 from collections.abc import Callable, Sequence
 
@@ -45,7 +45,7 @@ class Fetcher:
         self._woken = anyio.Event()
         found: Claim | NoClaim = NoClaim.NOTHING_READY
         must_pause = True
-        with log_errors(_FAILURE):  # Upkeep puts back an id that is lost here.
+        with log_errors(_FAILURE):  # The refill pass restores an id that is lost here.
             if self._claimant() is not None:
                 found, must_pause = await self._search()
         if isinstance(found, Claim):
@@ -73,8 +73,8 @@ class Fetcher:
             found = await self._claim_entry(entry)
             if found is not NoClaim.NOT_CAPABLE:
                 return found, False
-            # That list may have nothing but others' work at its front, so Postgres stands in for
-            # it. The lists behind it keep their turns.
+            # That list may start with jobs that this worker cannot run, so Postgres is queried for
+            # that priority. The remaining lists are then tried in order.
             behind = order.index(entry.priority) + 1
             found = await self._oldest(order[:behind])
             if found is not NoClaim.NOTHING_READY:

@@ -62,7 +62,7 @@ class WorkerHealth:
         self._needs_write_test = True
 
     async def watch(self) -> None:
-        """Writes to storage only while in doubt: a healthy worker's tasks test that anyway."""
+        """Tests writing only on request or while unhealthy: otherwise the tasks test it."""
         while True:
             await anyio.sleep(_RETEST_SECONDS if self.problem else HEARTBEAT_SECONDS)
             was_requested, self._needs_write_test = self._needs_write_test, False

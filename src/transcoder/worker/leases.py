@@ -1,4 +1,4 @@
-"""Keeping hold of running tasks, and stopping those that are no longer ours."""
+"""Renews the leases of running tasks, and cancels those whose lease is lost."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,12 +67,12 @@ class Leases:
         while True:
             with anyio.move_on_after(pause):
                 await self._renew_now.wait()
-            # Word of a cancel can overtake the claim that it is about, so we look twice.
+            # A cancel notice can arrive before its claim is registered, so renew again soon.
             pause = soon if self._renew_now.is_set() else usual
             self._renew_now = anyio.Event()
             try:
                 await self._renew()
-            except DatabaseUnavailable:  # We work on: nobody else can take the tasks either.
+            except DatabaseUnavailable:  # Keep working: no other worker can claim them either.
                 pause = soon
             except Exception:
                 logger.exception("Could not renew the leases")

@@ -1,4 +1,4 @@
-"""Passing a task's progress on, a few times a second at most."""
+"""Reports a task's progress and its current command, throttled."""
 
 from contextlib import suppress
 

@@ -1,4 +1,4 @@
-"""Working directories. A process locks its own, so that a dead one's can be told and removed."""
+"""Working directories. A process locks its own, so that a dead one's can be removed."""
 
 import fcntl
 import os

@@ -28,7 +28,7 @@ from transcoder.worker.runner import Runner
 from transcoder.worker.scratch import Scratch
 from transcoder.worker.settings import WorkerSettings
 
-_HAND_BACK_SECONDS = 3  # After that, leases that run out do it for us.
+_HAND_BACK_SECONDS = 3  # After that, lease expiry requeues the tasks.
 _BEAT_PAUSE_SECONDS = 0.2
 _ISOLATION_WAIT_SECONDS = 2
 
@@ -119,7 +119,7 @@ class Slots:
                 if claim is None:
                     return
                 if claim.task.crashes >= self._services.policy.crashes_before_isolation:
-                    await self._work(claim)  # Keeping the turn keeps the other slots idle.
+                    await self._work(claim)  # Holding the lock keeps the other slots idle.
                     continue
             await self._work(claim)
 
@@ -169,7 +169,7 @@ class Slots:
                 await self._scratch.remove_abandoned()
 
     async def _hand_back_if_unhealthy(self) -> None:
-        """Tasks wait out an outage, and would wait for ever on one that is this worker's alone."""
+        """Tasks retry through an outage for ever, so they move if only this worker has one."""
         grace = 2 * self._services.policy.lease_seconds
         if not self._leases.held or self._health.unhealthy_seconds < grace:
             return

@@ -119,7 +119,7 @@ def test_the_stream_of_all_jobs_shows_a_key_only_its_own(keyed):
 
 
 @pytest.mark.parametrize("route", ["", "/events"])
-def test_requests_that_come_together_each_get_their_own_job_or_a_refusal(keyed, route):
+def test_requests_that_are_concurrent_each_get_their_own_job_or_a_refusal(keyed, route):
     keys = (keyed.ann, keyed.bob)
     owners = {keyed.service.complete(submit(keyed, key).json()["data"])["id"]: key for key in keys}
     wrong = SimpleNamespace(headers={"Authorization": "Bearer wrong"})
@@ -141,7 +141,7 @@ def test_requests_that_come_together_each_get_their_own_job_or_a_refusal(keyed, 
             assert refusal(reply) == (404, "job_not_found")
 
 
-def test_idempotency_keys_of_different_keys_do_not_meet(keyed):
+def test_idempotency_keys_of_different_keys_do_not_collide(keyed):
     made = {
         keyed.service.submit(jobType="scripted", headers=key.headers | {"Idempotency-Key": "k"})[
             "id"

@@ -38,7 +38,7 @@ def test_keys_statuses_and_streams_are_read_while_writes_use_up_the_connections(
 
 
 @pytest.mark.parametrize("connections", [2, 4])
-def test_the_fewest_connections_still_serve_a_crowd(cluster, connections):
+def test_the_fewest_connections_still_serve_concurrent_requests(cluster, connections):
     service = cluster.serve(database_connections=connections)
 
     with ThreadPoolExecutor(12) as threads:

@@ -16,7 +16,7 @@ CHECKS = (
 )
 
 
-def test_the_schema_keeps_every_promise_of_the_committed_copy(cluster):
+def test_the_schema_is_compatible_with_the_committed_copy(cluster):
     committed, served = json.loads(SCHEMA.read_text()), served_schema(cluster)
 
     assert list(breaking_changes(committed, served)) == []

@@ -142,7 +142,7 @@ def test_a_later_connection_from_the_same_port_is_checked_again(keyless):
     assert [status(keyless.user), status("daemon")] == [200, 403]
 
 
-def test_connections_that_come_together_each_get_their_own_answer(keyless, tmp_path):
+def test_connections_that_are_concurrent_each_get_their_own_answer(keyless, tmp_path):
     with Cluster(tmp_path) as cluster, ThreadPoolExecutor(16) as pool:
         nginx = bare_proxy(cluster, keyless.url, command=[*as_user(keyless.user), NGINX])
         urls = [keyless.url + SECRET, nginx.url + SECRET] * 16

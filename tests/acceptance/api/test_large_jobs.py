@@ -51,7 +51,7 @@ def test_a_large_job_is_the_same_wherever_it_is_shown(api, fields):
     with web_server() as receiver, api.events({"id": "."}) as everything:
         submitted = api.submit(jobType="answer", webhookUrl=receiver.url, **fields)
         followed = api.complete(submitted)
-        (webhook,) = until(lambda: receiver.heard)
+        (webhook,) = until(lambda: receiver.received)
         broadcast = next(job for job in everything if job["id"] == followed["id"] and job["result"])
     archive = api.http.get(f"/api/jobs/{submitted['id']}/download/zip").content
 

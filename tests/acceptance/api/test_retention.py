@@ -63,7 +63,7 @@ def test_ended_jobs_go_unless_they_asked_for_longer(cluster, small_clip):
     assert service.job(lasting) == lasting
 
 
-def test_a_folder_that_will_not_go_keeps_no_other(cluster):
+def test_a_folder_that_cannot_be_removed_blocks_no_other(cluster):
     service = cluster.serve()
     stuck, other = (service.complete(service.submit(jobType="scripted")) for _ in range(2))
     folder = cluster.data.storage / "jobs" / stuck["id"]
@@ -76,7 +76,7 @@ def test_a_folder_that_will_not_go_keeps_no_other(cluster):
     service.wait_for_log("Could not remove")
 
 
-def test_late_writes_go_and_nothing_else_does(cluster, small_clip, tmp_path):
+def test_only_late_writes_are_removed(cluster, small_clip, tmp_path):
     service = cluster.serve(stray_sweep_seconds=0.2)
     tus.patch(service, upload := tus.create(service, 4), 0, b"1234")
     done = service.complete(service.submit(jobType="echo", payload=tus.as_input(upload)))

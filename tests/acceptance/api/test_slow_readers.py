@@ -74,7 +74,7 @@ def test_a_quiet_event_stream_is_not_dropped(api, paths):
 
 
 @pytest.mark.parametrize("name", ["file", "zip"])
-def test_little_is_read_ahead_of_a_crowd_of_readers(api, paths, name):
+def test_little_is_read_ahead_of_many_slow_readers(api, paths, name):
     """What is read and not yet taken lies in the service's memory or in the kernel's."""
     counters = psutil.Process(api.pid).io_counters
     before = counters().read_chars

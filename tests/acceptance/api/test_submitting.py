@@ -140,7 +140,7 @@ def test_an_aborted_upload_leaves_no_job_and_no_file(strict):
 
 
 @pytest.mark.usefixtures("leaves_nothing")
-def test_only_silence_times_an_upload_out(strict):
+def test_only_idle_time_times_an_upload_out(strict):
     head = FORM | {"Content-Length": 1000}
     with (
         begun_request(strict, "POST", "/api/jobs", head, FILE_HEAD) as silent,

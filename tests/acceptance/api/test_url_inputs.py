@@ -42,9 +42,9 @@ def test_a_url_is_downloaded_once_and_its_credentials_are_shown_nowhere(limited)
         again = limited.submit(jobType="echo", payload={"input": {"jobId": job["id"]}})
 
         assert downloaded(limited, job) == downloaded(limited, limited.complete(again)) == CONTENT
-    (heard,) = origin.heard
-    assert heard.headers["authorization"] == "Basic " + base64.b64encode(b"ann:hunter2").decode()
-    assert (heard.path, job["filename"]) == ("/a%20talk.mov?token=sesame", "a talk.mov")
+    (received,) = origin.received
+    assert received.headers["authorization"] == "Basic " + base64.b64encode(b"ann:hunter2").decode()
+    assert (received.path, job["filename"]) == ("/a%20talk.mov?token=sesame", "a talk.mov")
     everything = f"{job} {limited.attempts(job)} {limited.log}"
     assert "hunter2" not in everything
     assert "sesame" not in everything
@@ -58,7 +58,7 @@ def test_credentials_do_not_follow_a_redirect_to_another_origin(limited):
         job = fetch(limited, origin.url.replace("//", "//ann:hunter2@"))
 
     assert downloaded(limited, job) == CONTENT
-    assert "authorization" not in target.heard[0].headers
+    assert "authorization" not in target.received[0].headers
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_credentials_do_not_follow_a_redirect_to_another_origin(limited):
         ({"body": b""}, "empty_file"),
     ],
 )
-def test_what_cannot_get_better_fails_at_once(limited, reply, code):
+def test_a_permanent_error_fails_at_once(limited, reply, code):
     with web_server(lambda request: request.reply(**reply)) as origin:
         assert ending(fetch(limited, origin.url)) == ("FAILED", code, 0)
 
@@ -131,7 +131,11 @@ def test_a_cut_transfer_resumes_where_the_server_allows(limited):
 
     assert ending(job) == ("COMPLETED", None, 0)
     assert downloaded(limited, job) == CONTENT
-    assert [heard.headers.get("if-range") for heard in origin.heard] == [None, '"v1"', '"v1"']
+    assert [received.headers.get("if-range") for received in origin.received] == [
+        None,
+        '"v1"',
+        '"v1"',
+    ]
 
 
 def test_halves_of_two_versions_are_never_joined(limited):
@@ -159,7 +163,7 @@ def test_by_default_no_call_goes_to_this_machine(cluster):
 
     assert ending(job) == ("FAILED", "url_not_allowed", 0)
     assert "private" in tried["error"]
-    assert origin.heard == []
+    assert origin.received == []
 
 
 @pytest.fixture
@@ -188,17 +192,17 @@ def test_a_certificate_is_checked_against_the_name_not_the_address(trusting):
         by_address = fetch(service, f"https://127.0.0.1:{origin.server_port}/", maxRetries=0)
 
     assert downloaded(service, by_name) == CONTENT
-    assert origin.heard[0].headers["host"] == f"localhost:{origin.server_port}"
+    assert origin.received[0].headers["host"] == f"localhost:{origin.server_port}"
     assert "certificate" in by_address["failureReason"]
 
 
 def test_tls_that_breaks_after_its_handshake_counts_as_a_failed_try(trusting):
     service, tls = trusting
 
-    def answer_in_the_clear(request):
+    def answer_without_tls(request):
         os.write(request.connection.fileno(), b"HTTP/1.0 200 OK\r\n\r\n")
 
-    with web_server(answer_in_the_clear, tls=tls) as origin:
+    with web_server(answer_without_tls, tls=tls) as origin:
         url = f"https://localhost:{origin.server_port}/"
         job = fetch(service, url, maxRetries=0, webhookUrl=url)
         webhooks = f"/api/jobs/{job['id']}/webhooks"

@@ -23,16 +23,16 @@ def test_a_delivery_is_signed_as_standard_webhooks_says(service):
     secret = service.call("GET", "/api/webhooks/secret")["secret"]
     with web_server() as receiver:
         job = service.submit(jobType="scripted", webhookUrl=receiver.url + "/hook?token=sesame")
-        (heard,) = until(lambda: receiver.heard)
+        (received,) = until(lambda: receiver.received)
 
-    event = Webhook(secret).verify(heard.body, heard.headers)
+    event = Webhook(secret).verify(received.body, received.headers)
 
     assert (event["type"], event["data"]) == ("job.completed", service.job(job))
-    assert heard.path == "/hook?token=sesame"
+    assert received.path == "/hook?token=sesame"
     assert "sesame" not in f"{job} {deliveries(service, job)} {service.log}"
-    assert str(verify_webhook(secret, heard.body, heard.headers).data.id) == job["id"]
+    assert str(verify_webhook(secret, received.body, received.headers).data.id) == job["id"]
     with pytest.raises(InvalidWebhook):
-        verify_webhook(secret, heard.body + b" ", heard.headers)
+        verify_webhook(secret, received.body + b" ", received.headers)
 
 
 def test_each_ending_has_its_event_and_playable_comes_once(service, tmp_path):
@@ -46,7 +46,7 @@ def test_each_ending_has_its_event_and_playable_comes_once(service, tmp_path):
         jobs = [submit(parts=3), submit(refuse=True), submit(fail_while=str(tmp_path))]
         jobs.append(submit(needs=["a miracle"]))
         service.call("POST", f"/api/jobs/{jobs[-1]['id']}/cancel")
-        until(lambda: len(receiver.heard) == 5)
+        until(lambda: len(receiver.received) == 5)
 
     assert [[each["type"] for each in deliveries(service, job)] for job in jobs] == [
         ["job.playable", "job.completed"],
@@ -62,19 +62,19 @@ def test_a_failed_delivery_is_retried_listed_and_can_be_sent_again(service):
         job = service.submit(jobType="scripted", webhookUrl=receiver.url)
         (delivery,) = settled(service, job)
         service.call("POST", f"/api/jobs/{job['id']}/webhooks/{delivery['id']}/resend")
-        until(lambda: len(receiver.heard) == 4)
+        until(lambda: len(receiver.received) == 4)
 
     assert delivery["state"] == "delivered"
     assert [attempt["statusCode"] for attempt in delivery["attempts"]] == [500, 302, 204]
-    assert {heard.headers["webhook-id"] for heard in receiver.heard} == {delivery["id"]}
-    assert len({heard.body for heard in receiver.heard}) == 1
+    assert {received.headers["webhook-id"] for received in receiver.received} == {delivery["id"]}
+    assert len({received.body for received in receiver.received}) == 1
 
 
 def test_a_receiver_that_is_gone_is_not_asked_again(service):
     with web_server(lambda request: request.reply(410)) as receiver:
         (delivery,) = settled(service, service.submit(jobType="scripted", webhookUrl=receiver.url))
 
-    assert (delivery["state"], len(receiver.heard)) == ("failed", 1)
+    assert (delivery["state"], len(receiver.received)) == ("failed", 1)
 
 
 def test_an_event_survives_a_receiver_that_is_down_a_crash_and_its_jobs_deletion(cluster):
@@ -87,9 +87,9 @@ def test_an_event_survives_a_receiver_that_is_down_a_crash_and_its_jobs_deletion
 
     with web_server(port=port) as receiver:
         cluster.serve()
-        heard = until(lambda: receiver.heard)[0]
+        received = until(lambda: receiver.received)[0]
 
-    assert Webhook(SECRET).verify(heard.body, heard.headers)["data"]["id"] == job["id"]
+    assert Webhook(SECRET).verify(received.body, received.headers)["data"]["id"] == job["id"]
 
 
 def test_a_slow_receiver_delays_nobody_else(cluster):
@@ -100,9 +100,9 @@ def test_a_slow_receiver_delays_nobody_else(cluster):
             for job in [service.submit(jobType="scripted", webhookUrl=slow.url) for _ in range(12)]:
                 service.complete(job)
             job = service.submit(jobType="scripted", webhookUrl=quick.url)
-            (heard,) = until(lambda: quick.heard)
+            (received,) = until(lambda: quick.received)
 
-            assert json.loads(heard.body)["data"]["id"] == job["id"]
-            assert len(slow.heard) <= 8
+            assert json.loads(received.body)["data"]["id"] == job["id"]
+            assert len(slow.received) <= 8
         finally:
             over.set()

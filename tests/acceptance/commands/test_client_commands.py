@@ -58,7 +58,7 @@ def test_a_directory_gets_every_output(run, small_clip, tmp_path):
     assert count_frames(tmp_path / "talk" / outputs[0]["path"]) == count_frames(small_clip)
 
 
-def test_one_bad_input_of_several_is_told_and_the_others_are_saved(run, small_clip, tmp_path):
+def test_one_bad_input_of_several_is_reported_and_the_others_are_saved(run, small_clip, tmp_path):
     (tmp_path / "notes.mov").write_text("not a video")
     (tmp_path / "empty.mov").touch()
     with web_server(lambda request: request.reply(body=small_clip.read_bytes())) as origin:
@@ -151,7 +151,7 @@ def test_a_terminal_gets_progress_bars_and_no_control_codes_from_a_name(
     ],
     ids=range(7),
 )
-def test_a_mistake_is_told_without_a_traceback(run, tmp_path, arguments, said):
+def test_a_mistake_is_reported_without_a_traceback(run, tmp_path, arguments, said):
     (tmp_path / "a.mov").write_text("a")
 
     done = run(*arguments)

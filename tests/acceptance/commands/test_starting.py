@@ -8,7 +8,7 @@ import pytest
 from tests.support.service import Cluster, free_port
 
 
-def complaint(done):
+def error_line(done):
     """The one line that a failed start prints."""
     assert done.returncode == 1, done.stderr
     (line,) = [line for line in done.stderr.splitlines() if not line.startswith("{")]
@@ -17,17 +17,17 @@ def complaint(done):
 
 def test_a_taken_port_is_one_sentence(cluster):
     with socket.create_server(("127.0.0.1", cluster.port)):
-        assert "--port" in complaint(cluster.run("serve", "--port", cluster.port))
+        assert "--port" in error_line(cluster.run("serve", "--port", cluster.port))
 
 
 def test_a_data_directory_in_use_is_one_sentence(service, cluster):
     done = cluster.run("serve", "--port", 0, data_dir=service.data.path)
 
-    assert "is in use" in complaint(done)
+    assert "is in use" in error_line(done)
 
 
 def test_a_worker_never_starts_a_database(cluster):
-    assert "transcoder serve" in complaint(cluster.run("worker"))
+    assert "transcoder serve" in error_line(cluster.run("worker"))
     assert not cluster.data.postgres.exists()
 
 
@@ -50,7 +50,7 @@ def test_a_bad_setting_or_an_unreachable_server_is_one_sentence(service, cluster
 
     done = cluster.run("serve", "--port", 0, **settings | {setting: value.format(port=free_port())})
 
-    assert f"TRANSCODER_{setting.upper()}" in complaint(done)
+    assert f"TRANSCODER_{setting.upper()}" in error_line(done)
     assert "hunter2" not in done.stderr
 
 
@@ -110,6 +110,6 @@ def test_a_database_and_a_store_that_do_not_belong_together_are_refused(cluster,
         "serve", "--port", 0, data_dir=cluster.folder / "new", storage_url=cluster.data.storage
     )
 
-    assert "does not hold this database's files" in complaint(empty_store)
-    assert "another database" in complaint(new_database)
+    assert "does not hold this database's files" in error_line(empty_store)
+    assert "another database" in error_line(new_database)
     assert len(cluster.stored()) == 1

@@ -1,4 +1,4 @@
-"""A person at the console, in real Chromium, and all that their browser has to complain of."""
+"""A person at the console, in real Chromium, and the errors that the browser logs."""
 
 import shutil
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ expect.set_options(timeout=1000 * TIMEOUT)
 
 
 def find_chromium():
-    """The shell has the same engine, and builds no window for each visitor."""
+    """The shell has the same engine, and builds no window for each user."""
     names = ("chromium-headless-shell", "chromium", "chromium-browser")
     return next(filter(None, map(shutil.which, names)), None)
 
@@ -45,13 +45,13 @@ class BrowserUser:
         self.context = browser.new_context(base_url=url, **defaults | options)
         self.context.set_default_timeout(1000 * TIMEOUT)
         self.errors, self.requests = [], []
-        self.context.on("console", self._hear)
+        self.context.on("console", self._on_console)
         self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
         self.context.on("request", lambda request: self.requests.append(request))
         self.context.on("dialog", self._answer)
         self.page = self.context.new_page()
 
-    def _hear(self, message):
+    def _on_console(self, message):
         if message.type == "error":
             self.errors.append(f"{message.text} ({message.location['url']})")
 
@@ -109,7 +109,7 @@ class BrowserUser:
             self.link(name).click()
         return download.value
 
-    def forgive(self, text):
+    def ignore_error(self, text):
         """For the errors that a test has caused: the browser logs each refused request."""
         self.errors[:] = [error for error in self.errors if text not in error]
 

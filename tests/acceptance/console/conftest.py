@@ -22,7 +22,7 @@ def browser(built_console):
 
 @pytest.fixture
 def visit(browser):
-    """Gives a new visitor. Their browser may log no error, and call no other host."""
+    """Gives a new user. Their browser may log no error, and call no other host."""
     users = []
 
     def visit(url, **options):

@@ -24,7 +24,7 @@ def server(tmp_path_factory, migrated):
         yield server
 
 
-def examine(user):
+def check_page(user):
     for viewport, theme in ((PHONE, "dark"), (DESKTOP, "light")):
         user.page.set_viewport_size(viewport)
         user.page.emulate_media(color_scheme=theme)
@@ -48,14 +48,14 @@ def test_no_page_has_a_serious_fault_of_access_or_runs_off_a_phone(server, visit
         page = user.open(path)
         for sign in signs:
             user.can_see(sign)
-        examine(user)
+        check_page(user)
 
     user.button("Share").click()
     link = page.get_by_role("group", name="link to watch").inner_text()
-    examine(user)
+    check_page(user)
     user.open(link)
     user.can_see("/ 0:01")
-    examine(user)
+    check_page(user)
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])

@@ -93,7 +93,7 @@ def test_signing_out_signs_out_every_tab(server, visit, remember):
     if not remember:
         sign_in(user, "operator")
     user.open("/assets/none.js")  # No script of ours runs here, so it hears of nothing.
-    user.forgive("404")
+    user.ignore_error("404")
     user.page = user.context.new_page()
     user.open("/jobs")
     if not remember:
@@ -172,7 +172,7 @@ def test_nothing_of_an_earlier_key_remains_for_the_next(server, visit, tmp_path,
         remains = page.content() + page.evaluate(_STORED)
         assert PRIVATE not in remains
         assert earlier.key not in remains
-    user.forgive("401")
+    user.ignore_error("401")
 
 
 def test_the_same_key_finds_its_upload_again_in_a_new_tab(server, visit, tmp_path):
@@ -218,7 +218,7 @@ def test_signing_out_empties_the_http_cache(server, visit, small_clip):
 
     is_signed_out(page)
     until(lambda: not page.evaluate(_IS_CACHED, segment.value.url), "the cache to be emptied")
-    user.forgive("ERR_CACHE_MISS")
+    user.ignore_error("ERR_CACHE_MISS")
 
 
 def test_a_first_key_is_asked_for_and_inherits_no_upload(cluster, visit, tmp_path):
@@ -232,7 +232,7 @@ def test_a_first_key_is_asked_for_and_inherits_no_upload(cluster, visit, tmp_pat
 
     user.can_see("Drop videos here")
     assert PRIVATE not in page.content() + page.evaluate(_STORED)
-    user.forgive("401")
+    user.ignore_error("401")
 
 
 @pytest.mark.parametrize("way", ["reload", "back"])
@@ -259,4 +259,4 @@ def test_a_shared_link_stops_playing_once_its_job_is_deleted(
         user.can_see("could not be loaded")
         evaluate = page.evaluate
     assert evaluate("document.querySelector('video').readyState") == 0
-    user.forgive("404")
+    user.ignore_error("404")

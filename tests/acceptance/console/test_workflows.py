@@ -116,7 +116,7 @@ def test_an_upload_resumes_after_a_cut_line_and_after_a_closed_page(server, visi
         user.can_see(re.compile(r"(\d{3} k|\d M)B of 6 MB · .*B/s · .* left"))
         line.cut()
         user.can_see("Connection lost")
-        line.mend()
+        line.reconnect()
         until(lambda: page.title() and max(offsets()) > 0, "the upload to go on")
 
         page.reload()
@@ -129,7 +129,7 @@ def test_an_upload_resumes_after_a_cut_line_and_after_a_closed_page(server, visi
         assert min(offsets()) > 0
         user.page.close()
     assert uploaded(server, job, tmp_path) == content
-    user.forgive("Failed to load resource")
+    user.ignore_error("Failed to load resource")
 
 
 def test_several_files_become_several_jobs_and_an_empty_one_is_refused(server, visit, tmp_path):
@@ -186,7 +186,7 @@ def test_a_job_is_cancelled_retried_and_deleted(server, visit, tmp_path):
     user.button("Delete for good").click()
     page.wait_for_url("**/jobs")
     server.call("GET", f"/api/jobs/{job['id']}", expect=404)
-    user.forgive(f"/api/jobs/{job['id']}")  # A reading may have been on its way.
+    user.ignore_error(f"/api/jobs/{job['id']}")  # A reading may have been on its way.
 
 
 def test_a_dead_letter_says_why_and_is_retried_alone_or_with_its_kind(server, visit, tmp_path):
@@ -252,11 +252,11 @@ def test_after_an_outage_it_says_so_and_catches_up(server, visit):
         line.cut()
         user.can_see("Reconnecting…")
         server.complete(scripted(server, "meanwhile"))
-        line.mend()
+        line.reconnect()
         expect(user.link("meanwhile")).to_be_visible()
         expect(page.get_by_text("Reconnecting…")).to_be_hidden()
         page.close()
-    user.forgive("Failed to load resource")
+    user.ignore_error("Failed to load resource")
 
 
 def test_a_scan_shows_each_page_with_its_blocks_beside_the_text(server, visit, tmp_path):
@@ -316,7 +316,7 @@ def test_with_keys_on_it_asks_for_one_and_its_links_need_none(cluster, visit, tm
     assert user.errors == []
     user.sign_in("wrong")
     user.can_see("The key is wrong")
-    user.forgive("401")
+    user.ignore_error("401")
     user.sign_in(secret)
 
     page.get_by_label("360p").check()
@@ -345,6 +345,6 @@ def test_with_keys_on_it_asks_for_one_and_its_links_need_none(cluster, visit, tm
     expect(page.locator("canvas.drawn")).to_have_count(1)
     assert user.errors == []
     assert cluster.run("keys", "revoke", made["id"]).returncode == 0
-    scripted(service)  # The event stream ends at the first news after that.
+    scripted(service)  # The event stream ends at the first change after that.
     user.can_see("Your key is no longer accepted")
-    user.forgive("401")
+    user.ignore_error("401")

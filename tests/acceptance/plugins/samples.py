@@ -1,4 +1,4 @@
-"""The two job types of docs/plugins.md, and two that misbehave to order."""
+"""The two job types of docs/plugins.md, and two that misbehave on request."""
 
 from typing import Any
 

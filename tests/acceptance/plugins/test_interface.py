@@ -110,7 +110,7 @@ def test_a_plug_in_that_cannot_be_loaded_is_named_at_start(cluster, tmp_path):
     assert "samples:square is not a job type" in done.stderr
 
 
-def test_mistakes_in_a_definition_are_told_at_import():
+def test_mistakes_in_a_definition_are_reported_at_import():
     payload = msgspec.defstruct("Payload", [("input", str)])
     with pytest.raises(ValueError, match="cannot name a job type"):
         job_type("Two words", payload)

@@ -33,7 +33,7 @@ def script(version):
     return f"#!/bin/sh\necho tool {version}\n"
 
 
-def place(folder, version, names=("tool", "mate")):
+def write_programs(folder, version, names=("tool", "mate")):
     folder.mkdir(exist_ok=True)
     for name in names:
         (folder / name).write_text(script(version))
@@ -79,9 +79,9 @@ def programs(cache, channel, tmp_path, monkeypatch):
     return lambda **options: Programs(cache, **defaults | options)
 
 
-async def test_the_first_program_that_is_good_enough_is_the_one(programs, tmp_path, cache):
-    place(tmp_path / "first", "1.9")
-    good = place(tmp_path / "second", "2.0")
+async def test_the_first_program_that_meets_the_requirements_is_chosen(programs, tmp_path, cache):
+    write_programs(tmp_path / "first", "1.9")
+    good = write_programs(tmp_path / "second", "2.0")
     assert await programs().find("tool") == Found(good, "2.0")
     assert await programs().get("mate") == good.with_name("mate")
     assert not cache.exists()
@@ -90,14 +90,14 @@ async def test_the_first_program_that_is_good_enough_is_the_one(programs, tmp_pa
 async def test_a_program_that_is_wanted_for_its_data_is_never_the_machines(
     programs, tmp_path, cache
 ):
-    place(tmp_path / "first", "2.0")
+    write_programs(tmp_path / "first", "2.0")
     assert not (await programs().get("tool")).is_relative_to(cache)
     for_data = programs(catalogue={"tool": replace(CATALOGUE["tool"], is_data=True)})
     assert (await for_data.get("tool")).is_relative_to(cache)
 
 
-async def test_a_program_without_its_companion_is_passed_over(programs, tmp_path):
-    place(tmp_path / "first", "2.0", ["tool"])
+async def test_a_program_without_its_companion_is_skipped(programs, tmp_path):
+    write_programs(tmp_path / "first", "2.0", ["tool"])
     assert await programs().find("tool") is None
 
 
@@ -110,7 +110,7 @@ async def test_a_missing_program_is_installed_once_for_all_who_want_it(programs,
 
 
 async def test_another_major_version_is_installed_beside_the_first(programs, tmp_path):
-    machines = place(tmp_path / "first", "3.0")
+    machines = write_programs(tmp_path / "first", "3.0")
     assert subprocess.check_output([await programs().get("tool", major=2)]) == b"tool 2.5\n"
     assert await programs().get("tool") == machines
 
@@ -151,23 +151,23 @@ async def test_a_cache_that_cannot_be_made_names_its_setting(programs, cache):
 
 
 async def test_a_setting_wins_and_brings_the_companion_beside_it(programs, tmp_path):
-    place(tmp_path / "first", "3.0")
-    old = place(tmp_path / "own", "1.0")
+    write_programs(tmp_path / "first", "3.0")
+    old = write_programs(tmp_path / "own", "1.0")
     chosen = programs(overrides={"tool": old})
     assert await chosen.find("tool") == Found(old, "1.0")
     assert await chosen.get("mate") == old.with_name("mate")
 
 
 async def test_a_lone_wrapper_gets_the_machines_companion(programs, tmp_path):
-    machines = place(tmp_path / "first", "3.0")
-    wrapper = place(tmp_path / "second", "", ["wrapper"])
+    machines = write_programs(tmp_path / "first", "3.0")
+    wrapper = write_programs(tmp_path / "second", "", ["wrapper"])
     chosen = programs(overrides={"tool": Path("wrapper")})
     assert await chosen.get("tool") == wrapper
     assert await chosen.get("mate") == machines.with_name("mate")
 
 
 async def test_a_setting_that_names_no_program_is_refused(programs, tmp_path):
-    place(tmp_path / "first", "3.0")
+    write_programs(tmp_path / "first", "3.0")
     for wrong in (tmp_path / "absent", tmp_path):
         with pytest.raises(SetupError, match="TRANSCODER_TOOL names"):
             await programs(overrides={"tool": wrong}).get("tool")

@@ -1,4 +1,4 @@
-"""Whether a failed run is charged to its task, or excused by the state of its worker."""
+"""Whether a failed attempt spends a retry, or is attributed to an unhealthy worker."""
 
 import dataclasses
 import errno
@@ -27,13 +27,13 @@ class Slot:
     def __init__(self, harness, scratch):
         self._desk, self._types = harness, {}
         services = dataclasses.replace(harness.services, types=self._types)
-        self.is_postgres_away = False  # For its self-test alone.
+        self.is_postgres_down = False  # For its self-test alone.
         self.health = WorkerHealth(services, scratch, 0, self._schema_problem, lambda: None)
         capabilities = Capabilities(self._types, 1, lambda: None)
         self._runner = Runner(services, scratch, self.health, capabilities)
 
     async def _schema_problem(self):
-        if self.is_postgres_away:
+        if self.is_postgres_down:
             raise DatabaseUnavailable
         return await schema_problem(self._desk.db)
 
@@ -56,7 +56,7 @@ async def slot(harness, tmp_path):
     await scratch.aclose()
 
 
-async def test_a_task_that_fills_the_disk_every_time_pays_in_the_end(harness, slot):
+async def test_a_task_that_fills_the_disk_every_time_eventually_spends_retries(harness, slot):
     async def fill(context):
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -79,7 +79,9 @@ async def test_no_number_of_outages_costs_a_retry(harness, slot, tmp_path):
         (tmp_path / "away").rename(tmp_path / "store-id")
 
 
-async def test_an_outage_that_is_over_excuses_only_the_runs_that_met_it(harness, slot, tmp_path):
+async def test_an_outage_that_has_ended_spares_only_the_attempts_that_it_overlapped(
+    harness, slot, tmp_path
+):
     async def refuse(context):
         raise JobFailed("input_damaged", "It could not be read.")
 
@@ -95,21 +97,24 @@ async def test_an_outage_that_is_over_excuses_only_the_runs_that_met_it(harness,
     assert await slot.run(job, refuse) == "failed"
 
 
-async def test_a_failure_while_postgres_is_away_costs_no_retry(harness, slot):
-    async def lose_the_host(context):
-        slot.is_postgres_away = True
+async def test_a_failure_while_postgres_is_down_costs_no_retry(harness, slot):
+    async def fail_with_postgres_down(context):
+        slot.is_postgres_down = True
         raise AttemptFailed("encoder_stalled", "Its input stopped coming.")
 
-    assert await slot.run(await harness.submit(max_retries=0), lose_the_host) == "handed_back"
+    assert (
+        await slot.run(await harness.submit(max_retries=0), fail_with_postgres_down)
+        == "handed_back"
+    )
 
 
-async def test_storage_that_turns_read_only_makes_the_worker_unfit(
+async def test_storage_that_turns_read_only_makes_the_worker_unhealthy(
     harness, slot, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("transcoder.worker.health.HEARTBEAT_SECONDS", 0.05)
     blocked = [tmp_path / "jobs", tmp_path / "probes"]  # As files, they stop root's writes too.
 
-    async def mend_once_noticed():
+    async def repair_once_noticed():
         while slot.health.problem is None:
             await anyio.sleep(0.01)
         for path in blocked:
@@ -122,7 +127,7 @@ async def test_storage_that_turns_read_only_makes_the_worker_unfit(
         (context.scratch / "out").touch()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(slot.health.watch)
-            tasks.start_soon(mend_once_noticed)
+            tasks.start_soon(repair_once_noticed)
             await context.save(context.scratch / "out", "out")
             tasks.cancel_scope.cancel()
         return Result()
@@ -149,7 +154,7 @@ async def test_a_cancel_that_overtakes_its_claim_still_stops_the_work_soon(harne
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(leases.keep_renewing)
         leases.renew_now()
-        for _ in range(10):  # The word is heard while no lease is held.
+        for _ in range(10):  # The notice arrives while no lease is held.
             await anyio.lowlevel.checkpoint()
         with anyio.fail_after(30), leases.hold(claim) as lease, lease.scope:
             await anyio.sleep_forever()

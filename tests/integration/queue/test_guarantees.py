@@ -1,4 +1,4 @@
-"""No order of transitions breaks the promise: one final state, one result, nothing left over.
+"""No order of transitions breaks the guarantee: one final state, one result, nothing left over.
 
 The machine plays every worker, the stale ones too, and keeps its own account of who may write.
 """
@@ -117,7 +117,7 @@ class Queue(RuleBasedStateMachine):
     @rule(n=which, times=repeats)
     @on_the_loop
     async def fail(self, n, times):
-        async for claim in self.over_and_over(n, times):
+        async for claim in self.repeat_attempts(n, times):
             if await self.report(claim, self.harness.fail(claim)):
                 self.failures[claim.task.id] += 1
                 if self.failures[claim.task.id] > claim.job.max_retries:
@@ -132,13 +132,13 @@ class Queue(RuleBasedStateMachine):
 
     @rule(n=which)
     @on_the_loop
-    async def give_back(self, n):
+    async def hand_back_task(self, n):
         claim = await self.some_claim(n)
         await self.report(claim, hand_back(self.db, claim, Failure("stop", "Stopped."), SAVED))
 
     @rule(n=which)
     @on_the_loop
-    async def fall_silent(self, n):
+    async def lose_worker(self, n):
         claim = await self.some_claim(n)
         await self.harness.expire(claim)
         self.expired.add(claim.attempt_id)
@@ -159,7 +159,7 @@ class Queue(RuleBasedStateMachine):
     @rule(n=which, times=repeats)
     @on_the_loop
     async def crash(self, n, times):
-        async for claim in self.over_and_over(n, times):
+        async for claim in self.repeat_attempts(n, times):
             await self.harness.expire(claim)
             self.expired.add(claim.attempt_id)
             await self.try_reaping(claim)
@@ -212,12 +212,12 @@ class Queue(RuleBasedStateMachine):
             self.end(job_id, Status.CANCELLED)
 
     @invariant()
-    def the_promise_holds(self):
+    def invariants_hold(self):
         self.portal.call(self.check)
 
     def teardown(self):
         with self.stack:
-            self.portal.call(self.run_dry)
+            self.portal.call(self.drain)
 
     async def check(self):
         sql = self.harness.sql
@@ -232,8 +232,8 @@ class Queue(RuleBasedStateMachine):
         assert {row[0] for row in running} == {row[0] for row in holding} == self.holders.keys()
         assert await self.published() <= self.stored()
 
-    async def run_dry(self):
-        """From wherever it stands, honest workers bring every job to its end."""
+    async def drain(self):
+        """From any state, working workers bring every job to a final state."""
         await self.harness.skip_delays()
         while self.holders or await self.take():
             await self.succeed(next(iter(self.holders.values())))
@@ -262,7 +262,7 @@ class Queue(RuleBasedStateMachine):
             await self.take()
         return pick(list(self.holders.values()), n)
 
-    async def over_and_over(self, n, times):
+    async def repeat_attempts(self, n, times):
         """Runs of one job's tasks, each with a file written."""
         claim = await self.some_claim(n)
         for left in reversed(range(times)):
@@ -340,7 +340,7 @@ def refused_unless(is_allowed):
     return nullcontext() if is_allowed else pytest.raises(Refused)
 
 
-def test_no_order_of_transitions_breaks_the_promise(servers):
+def test_no_order_of_transitions_breaks_the_guarantee(servers):
     seen = Counter()
     with start_blocking_portal() as portal:
         run_state_machine_as_test(

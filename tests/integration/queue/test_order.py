@@ -46,7 +46,7 @@ async def test_neither_lower_priority_starves(harness, fetcher):
     assert [served.count(priority) for priority in Priority] == [28, 2, 2]
 
 
-async def test_a_clip_waits_for_a_chunk_of_a_film_and_not_for_the_film(harness, fetcher):
+async def test_a_short_job_waits_for_one_chunk_of_a_long_job_and_not_for_all(harness, fetcher):
     film = await harness.submit(parts=30)
     await work(harness, fetcher.fetch, 3)
     clip = await harness.submit()
@@ -54,7 +54,7 @@ async def test_a_clip_waits_for_a_chunk_of_a_film_and_not_for_the_film(harness, 
     assert await work(harness, fetcher.fetch, 3) == [film.id, clip.id, film.id]
 
 
-async def test_a_job_that_nobody_can_do_spoils_no_turns(harness, fetcher):
+async def test_a_job_that_no_worker_can_run_leaves_the_priority_order_intact(harness, fetcher):
     await harness.submit(needs=["lathe"], priority=Priority.HIGH)
     await harness.submit(parts=30)
     await work(harness, fetcher.fetch, 3)
@@ -71,7 +71,7 @@ async def test_a_handful_of_long_jobs_share_the_slots_and_the_rest_wait(harness,
     assert [served.count(film) for film in films] == [4] * 9 + [0] * 3
 
 
-async def test_jobs_out_of_reach_stay_queued_and_hold_nothing_up(harness, fetcher):
+async def test_jobs_with_unmet_needs_stay_queued_and_block_nothing(harness, fetcher):
     choosy = [await harness.submit(needs=["lathe"]) for _ in range(12)]
     plain = await harness.submit()
 
@@ -105,7 +105,7 @@ async def test_a_retry_is_not_taken_before_its_time(harness):
         await harness.skip_delays()
 
 
-async def test_a_task_takes_its_last_chance_on_an_idle_worker(harness):
+async def test_a_task_runs_its_last_attempt_on_an_idle_worker(harness):
     job, busy = await harness.submit(), msgspec.structs.replace(IDLE, is_idle=False)
     for _ in range(2):
         await harness.crash(await harness.claim(job.id, busy))

@@ -1,4 +1,4 @@
-"""Transitions that meet in the database."""
+"""Concurrent transitions."""
 
 import asyncio
 import random
@@ -102,7 +102,9 @@ async def test_two_reapers_and_a_late_finish_have_one_winner(harness):
 
 
 @pytest.mark.parametrize("commits", [True, False])
-async def test_a_claim_whose_commit_goes_unheard_is_kept_if_it_went_through(harness, commits):
+async def test_a_claim_whose_commit_is_not_acknowledged_is_kept_if_it_went_through(
+    harness, commits
+):
     class CutOff:
         autocommit = harness.db.autocommit
 
@@ -153,7 +155,7 @@ async def test_cancelled_transactions_leak_no_connection_and_no_lock(harness, se
                 assert await work.jobs.lock(job.id)
 
 
-async def test_a_transaction_that_freezes_lets_go_of_its_job(harness, servers):
+async def test_a_transaction_that_freezes_releases_its_job(harness, servers):
     job = await harness.submit()
     async with connect(servers.database_url, idle_transaction_seconds=0.5) as db:
 

@@ -21,7 +21,7 @@ async def test_a_directory_that_has_gone_is_an_outage_and_is_not_made_again(tmp_
     assert list(tmp_path.iterdir()) == []
 
 
-async def test_a_failed_write_leaves_no_draft(tmp_path):
+async def test_a_failed_write_leaves_no_temp_file(tmp_path):
     async def failing():
         yield bytes(2 << 20)
         raise ConnectionResetError
@@ -31,7 +31,7 @@ async def test_a_failed_write_leaves_no_draft(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-async def test_the_draft_of_a_killed_writer_is_unlisted_and_goes_with_its_prefix(tmp_path):
+async def test_the_temp_file_of_a_killed_writer_is_unlisted_and_goes_with_its_prefix(tmp_path):
     (tmp_path / "a").mkdir()
     (tmp_path / "a" / ".0123.part").write_bytes(b"half")
     storage = open_storage(str(tmp_path))

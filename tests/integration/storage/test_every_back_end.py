@@ -1,4 +1,4 @@
-"""What the `Storage` port promises, on each back end."""
+"""The `Storage` contract, on each back end."""
 
 import asyncio
 import random
@@ -107,11 +107,11 @@ async def test_a_write_is_unseen_until_it_is_whole_and_for_ever_if_cancelled(sto
 
 async def test_a_located_file_can_be_read_by_range_without_a_key(storage, prefix):
     await storage.write(f"{prefix}f", chunks(b"0123456789"))
-    place = await storage.locate(f"{prefix}f")
-    if place.startswith("/"):
-        assert Path(place).read_bytes() == b"0123456789"
+    location = await storage.locate(f"{prefix}f")
+    if location.startswith("/"):
+        assert Path(location).read_bytes() == b"0123456789"
     else:
-        reply = httpx.get(place, headers={"Range": "bytes=3-5"})
+        reply = httpx.get(location, headers={"Range": "bytes=3-5"})
         assert (reply.status_code, reply.content) == (206, b"345")
 
 

@@ -50,7 +50,7 @@ async def test_a_file_too_large_for_a_proxy_is_not_waited_for():
 
 
 @pytest.mark.parametrize("body", [b"<h1>Welcome</h1>", b'{"data": "welcome"}'])
-async def test_a_write_that_some_other_server_welcomes_has_not_happened(body):
+async def test_a_write_that_some_other_server_accepts_is_an_error(body):
     async with answered_with(200, body) as storage:
         with pytest.raises(StorageUnavailable, match="TRANSCODER_STORAGE_URL"):
             await storage.write("a", chunks(b"x"))
@@ -68,7 +68,7 @@ async def test_a_whole_file_does_not_pass_for_a_range():
             await joined(storage.read("a", 5))
 
 
-async def test_an_api_that_is_not_listening_is_away():
+async def test_an_api_that_is_not_listening_is_down():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{reserved.getsockname()[1]}"

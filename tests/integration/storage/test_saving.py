@@ -1,4 +1,4 @@
-"""A task waits out storage that is away, but not storage that refuses its file alone."""
+"""A task waits out storage that is down, but not storage that refuses its file alone."""
 
 from uuid import uuid4
 
@@ -30,11 +30,11 @@ async def test_a_folder_that_cannot_be_written_fails_the_attempt(tmp_path):
     assert caught.value.code == "save_failed"
 
 
-async def test_storage_that_is_away_is_waited_for(tmp_path):
+async def test_storage_that_is_down_is_waited_for(tmp_path):
     root, tries = tmp_path / "mount", []
 
-    def come_back_later():
+    def restore_on_third_try():
         tries.append(root.mkdir() if len(tries) == 2 else None)
 
-    file = await save(tmp_path, root, save_failed=come_back_later)
+    file = await save(tmp_path, root, save_failed=restore_on_third_try)
     assert (root / file.key).read_text() == "made"

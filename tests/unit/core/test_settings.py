@@ -40,7 +40,9 @@ def test_a_setting_is_read_as_people_write_it(monkeypatch, struct, name, text, v
 
 
 @pytest.mark.parametrize(("struct", "field"), FIELDS, ids=[field.name for _, field in FIELDS])
-def test_every_setting_is_described_and_takes_nonsense_calmly(monkeypatch, struct, field):
+def test_every_setting_is_described_and_rejects_nonsense_with_a_setup_error(
+    monkeypatch, struct, field
+):
     monkeypatch.setenv(variable(field.name), "-1x")
     try:
         outcome = str(getattr(load(struct), field.name))

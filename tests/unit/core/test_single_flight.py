@@ -30,7 +30,7 @@ class Reads:
         assert asked == set(keys)
         return answer
 
-    async def crowd(self, *keys):
+    async def batch(self, *keys):
         """Callers that share a read, the first of them leading it, and that read's answer."""
         (first,) = await self.ask("first")
         callers = await self.ask(*keys)
@@ -40,7 +40,7 @@ class Reads:
 
 
 async def test_callers_that_arrive_during_a_read_share_the_next_one():
-    callers, answer = await Reads().crowd("a", "b", "a", "missing")
+    callers, answer = await Reads().batch("a", "b", "a", "missing")
 
     answer.set_result({"a": 1, "b": 2})
 
@@ -59,8 +59,8 @@ async def test_a_read_that_hangs_does_not_stop_the_next():
     assert await hung == "old"
 
 
-async def test_an_outage_is_told_to_all_who_share_the_read():
-    callers, answer = await Reads().crowd("a", "b")
+async def test_an_outage_is_raised_to_all_who_share_the_read():
+    callers, answer = await Reads().batch("a", "b")
     outage = DatabaseUnavailable()
 
     answer.set_exception(outage)
@@ -70,7 +70,7 @@ async def test_an_outage_is_told_to_all_who_share_the_read():
 
 async def test_a_key_that_breaks_the_read_fails_only_its_own_caller():
     reads = Reads()
-    (good, bad), answer = await reads.crowd("good", "bad")
+    (good, bad), answer = await reads.batch("good", "bad")
 
     answer.set_exception(ValueError())
     (await reads.next("good")).set_result({"good": 1})
@@ -82,7 +82,7 @@ async def test_a_key_that_breaks_the_read_fails_only_its_own_caller():
 
 
 @given(st.lists(st.one_of(st.integers(0, 3), st.sampled_from(["write", "turn", "cancel"]))))
-def test_whoever_is_cancelled_the_rest_get_answers_no_older_than_their_questions(steps):
+def test_whoever_is_cancelled_the_rest_get_answers_read_after_their_calls(steps):
     version = 0
 
     async def read(keys):

@@ -121,7 +121,7 @@ def test_a_webhook_is_retried_for_a_day(first_delay):
         (lambda api, named: named["JobDocument"].update(description="Reworded."), False),
     ],
 )
-def test_a_breaking_change_of_the_schema_is_told_from_a_harmless_one(change, is_breaking):
+def test_a_breaking_change_of_the_schema_is_distinguished_from_a_harmless_one(change, is_breaking):
     old, new = (json.loads(SCHEMA.read_text()) for _ in range(2))
 
     change(new, new["components"]["schemas"])

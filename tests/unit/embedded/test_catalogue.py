@@ -31,6 +31,6 @@ def ffmpeg(version, libavformat, flags="--enable-gpl --enable-libx264"):
         ("tesseract", "tesseract 4.1.1", "4.1.1", False),
     ],
 )
-def test_a_banner_tells_the_version_and_whether_it_will_do(name, banner, version, good):
+def test_a_banner_tells_the_version_and_whether_it_is_supported(name, banner, version, good):
     assert CATALOGUE[name].version_in(banner) == version
     assert CATALOGUE[name].meets_requirements(banner) is good

@@ -1,4 +1,4 @@
-"""Who is calling, and whether they may. A route is closed to all but admins unless it says more."""
+"""Authentication and authorisation. A route needs the admin scope unless it names another."""
 
 import hmac
 import ipaddress
@@ -70,7 +70,7 @@ async def _by_key(api: Api, authorization: str) -> Caller:
 async def _limit_rate(api: Api, key: Key) -> None:
     if key.requests_per_minute is None:
         return
-    with suppress(BrokerUnavailable):  # Better to serve too much than nothing.
+    with suppress(BrokerUnavailable):  # Fail open while Redis is down.
         count, seconds_left = await api.services.broker.count_request(key.id)
         if count > key.requests_per_minute:
             raise RefusedWith(
@@ -81,7 +81,7 @@ async def _limit_rate(api: Api, key: Key) -> None:
 
 
 async def _require_local(api: Api, connection: Connection, *, is_media: bool) -> None:
-    """A browser or a proxy on this machine can be made to call on a stranger's behalf."""
+    """A browser or a proxy on this machine can forward a remote caller's request."""
     headers, origins = connection.headers, api.settings.cors_origins
     origin = headers.get("origin")
     is_allowed_origin = origin in origins or (is_media and "*" in origins)

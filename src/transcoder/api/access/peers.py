@@ -1,4 +1,4 @@
-"""Who holds the other end of a loopback connection.
+"""Identifies the process at the other end of a loopback connection.
 
 nginx with only `proxy_pass` sends the same headers as curl, so a service with no key asks the
 operating system. A peer that cannot be identified is refused.

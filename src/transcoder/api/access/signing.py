@@ -1,4 +1,4 @@
-"""Tokens that stand in for a key: for one purpose, one subject and a limited time."""
+"""Signed tokens, used in place of a key. Each has one purpose, one subject and an expiry."""
 
 import base64
 import hmac

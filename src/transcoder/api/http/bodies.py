@@ -17,7 +17,7 @@ _CONTAINERS = (dict, list)
 
 
 async def body_chunks(request: Request) -> AsyncIterator[bytes]:
-    """Only silence is timed, so a slow sender is never cut off."""
+    """The timeout is for idle time only, so a slow sender is never cut off."""
     timeout = api_of(request).settings.upload_idle_seconds
     while True:
         message: Any = None

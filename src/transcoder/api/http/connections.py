@@ -46,7 +46,7 @@ class Admission:
     def admits(self, path: str) -> bool:
         if path == "/healthz" or path.startswith("/api/storage"):  # Workers' jobs depend on it.
             return True
-        # Event streams last, so they must leave room for other requests.
+        # Event streams are long-lived, so some connections are reserved for other requests.
         reserved = self.max_requests // 8 if path.endswith("/events") else 0
         return self.requests < self.max_requests - reserved
 
@@ -76,7 +76,7 @@ class Connection(HttpToolsProtocol):
             next(iter(self._admission.idle))._evict()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.cycle = self._running or self.cycle  # uvicorn would tell the last pipelined request.
+        self.cycle = self._running or self.cycle  # uvicorn would notify the last pipelined request.
         super().connection_lost(exc)
         self._admission.idle.pop(self, None)
         self._unset_keepalive_if_required()
@@ -217,7 +217,7 @@ class Connection(HttpToolsProtocol):
     def _unacknowledged_bytes(self) -> int:
         """The kernel's queue shows a slow reader's progress long before our buffer does."""
         queued = 0
-        with suppress(OSError, ValueError):  # Only Linux tells.
+        with suppress(OSError, ValueError):  # Only Linux supports this.
             (queued,) = struct.unpack("i", fcntl.ioctl(self._socket, termios.TIOCOUTQ, bytes(4)))
         return queued + self.transport.get_write_buffer_size()
 

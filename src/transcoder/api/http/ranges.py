@@ -85,7 +85,7 @@ def size_of(content: StoredFile | str) -> int:
 
 
 def identity_of(content: StoredFile | str) -> str:
-    """A key is never written twice, so it stands for the bytes."""
+    """A key is never overwritten, so it identifies the content."""
     return content if isinstance(content, str) else content.key
 
 

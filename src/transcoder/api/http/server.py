@@ -18,7 +18,7 @@ _GRACE_SECONDS = 3
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:
-    """Done before anything slow, so that a taken port is told at once."""
+    """Done before anything slow, so that a taken port is reported at once."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048)
@@ -33,7 +33,7 @@ def listen(host: str, port: int, flag: str) -> socket.socket:
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # They are ours. uvicorn would raise them again before our clean-up has run.
+        yield  # We handle signals. uvicorn would raise them again before our clean-up has run.
 
 
 async def serve_http(

@@ -1,4 +1,4 @@
-"""What goes into an address that the service hands out."""
+"""The base and the expiry of the URLs that the service returns."""
 
 import math
 import time

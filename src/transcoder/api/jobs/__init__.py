@@ -1,0 +1,1 @@
+"""Routes under `/api/jobs`: submitting, listing, changing, event streams and webhooks."""

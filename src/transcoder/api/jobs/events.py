@@ -69,7 +69,7 @@ async def _all_jobs(api: Api, caller: Caller) -> AsyncGenerator[bytes]:
 
 
 async def _changes(api: Api, caller: Caller, job_id: UUID | None) -> AsyncGenerator[Change | None]:
-    """None is a moment for a ping, which keeps proxies from closing a quiet stream."""
+    """None means that a ping is due, which keeps proxies from closing a quiet stream."""
     with api.feed.watch(job_id, caller) as watcher:
         yield None
         next_ping = anyio.current_time() + _PING_SECONDS

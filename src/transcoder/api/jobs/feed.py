@@ -1,4 +1,4 @@
-"""One reader of changed jobs for all event streams, so that their number costs Postgres nothing."""
+"""Reads each changed job once and fans it out, so Postgres's load does not grow with streams."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

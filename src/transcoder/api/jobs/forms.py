@@ -61,7 +61,7 @@ async def read_form(request: Request, receiver: UploadReceiver) -> tuple[Submiss
                 text = b"".join([chunk async for chunk in content])
                 text_left -= len(text)
                 fields[name] = text
-                # A mistake before the file is told before the file is read.
+                # Validated now, so that an invalid field is refused before the file is read.
                 related = _PAYLOAD_FIELDS if name in _PAYLOAD_FIELDS else {name}
                 _submission({each: fields[each] for each in related & fields.keys()})
     return _submission(fields), upload

@@ -63,7 +63,7 @@ async def create_job(
 
 async def _from_form(request: Request, idempotency_key: str | None) -> Accepted:
     services = services_of(request)
-    if idempotency_key is None:  # Refuse before the file is sent. A replay needs no room.
+    if idempotency_key is None:  # Refuse before the file is sent. A replay adds no job.
         async with services.db.autocommit() as work:
             await require_queue_capacity(work, request.user)
     receiver = UploadReceiver(services.db, services.storage, 2 * services.policy.lease_seconds)

@@ -1,1 +1,1 @@
-"""The OpenAPI document: what Litestar reads off the routes, and what it cannot see."""
+"""The OpenAPI document: what Litestar infers from the routes, plus what it cannot infer."""

@@ -1,4 +1,4 @@
-"""What Litestar cannot read off a route, because the route parses or streams by itself."""
+"""Adds what Litestar cannot infer, because the route parses or streams by itself."""
 
 from litestar.handlers import HTTPRouteHandler
 

@@ -1,0 +1,1 @@
+"""Routes for operators and workers: health, metrics, statistics, listings and storage."""

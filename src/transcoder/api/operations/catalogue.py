@@ -53,7 +53,7 @@ async def list_job_types(request: Request) -> Envelope[list[JobTypeDocument]]:
 
 
 def payload_schema(job_type: JobType[Any]) -> dict[str, Any]:
-    """A schema that stands alone, with the payload's own fields at its top."""
+    """A self-contained schema, with the payload's own fields at its top."""
     types = (job_type.payload, Input) if job_type.takes_input else (job_type.payload,)
     (payload, *inputs), definitions = msgspec.json.schema_components(types)
     name = payload["$ref"].removeprefix(_DEFINITIONS)
@@ -61,6 +61,6 @@ def payload_schema(job_type: JobType[Any]) -> dict[str, Any]:
     if msgspec.json.encode(payload["$ref"]) not in msgspec.json.encode(definitions):
         del definitions[name]  # Only a struct that contains itself needs its definition.
     if inputs:
-        # Never required: a multipart `file` stands for it.
+        # Never required: a multipart `file` can replace it.
         schema["properties"] = {"input": inputs[0], **schema["properties"]}
     return schema | ({"$defs": definitions} if definitions else {})

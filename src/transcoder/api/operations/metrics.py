@@ -34,7 +34,7 @@ class _Snapshot(Collector):
 
 @get("/metrics", opt=READ, media_type="text/plain", responses=errors())
 async def get_metrics(request: Request) -> Response[str]:
-    """Show metrics for Prometheus. A part that is away has `transcoder_up` 0 and no series."""
+    """Show metrics for Prometheus. A part that is down has `transcoder_up` 0 and no series."""
     services = services_of(request)
     families: list[Metric] = []
     up = {("postgres",): 0, ("redis",): 0, ("storage",): 0}

@@ -21,7 +21,7 @@ from transcoder.documents import Link
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.submissions import Seconds
 
-_FILES, _ZIP = "job files", "job zip"  # Apart, since the ZIP also shows the job's metadata.
+_FILES, _ZIP = "job files", "job zip"  # Separate, since the ZIP also shows the job's metadata.
 
 
 class LinkRequest(Struct, rename="camel", forbid_unknown_fields=True):

@@ -1,0 +1,1 @@
+"""Resumable uploads. `tus` implements the protocol, and `routes` mounts it."""

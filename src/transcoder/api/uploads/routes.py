@@ -149,7 +149,7 @@ def _signed_url(request: Request, purpose: str, grant: _Grant, expires: int) -> 
 
 
 async def _verify_grant(request: Request, purpose: str, token: str) -> tuple[_Grant, Caller]:
-    """The URL acts for the key that minted it, for as long as that key stands."""
+    """The URL acts for the key that minted it, until that key is revoked."""
     api = api_of(request)
     grant = msgspec.json.decode(api.signer.subject(purpose, token), type=_Grant)
     if grant.key_id is None:

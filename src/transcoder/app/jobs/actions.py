@@ -9,7 +9,7 @@ from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Job, JobContent, JobFilter, Status
 from transcoder.postgres.database import Database, UnitOfWork
 
-# These say that recorded work cannot be trusted, so a retry does it again.
+# After these failures the finished parts cannot be trusted, so a retry redoes them.
 _INVALIDATES_PARTS = {"output_invalid", "file_missing"}
 
 

@@ -203,7 +203,7 @@ async def _lock(work: UnitOfWork, source_id: UUID) -> Source:
 
 
 async def _require_stored(work: UnitOfWork, storage: Storage, source: Source) -> None:
-    """A 201 promises that the source is in the store. One piece stands for all of an upload's."""
+    """A 201 promises that the source is in the store. Of an upload, one piece is checked."""
     for file in [source.file] if source.file else (await work.uploads.pieces(source.id))[:1]:
         try:
             await storage.size(file.key)

@@ -1,4 +1,4 @@
-"""Reading jobs, with what Redis knows of them at this moment."""
+"""Reading jobs, with their live progress from Redis."""
 
 import sys
 from collections.abc import AsyncIterator, Sequence

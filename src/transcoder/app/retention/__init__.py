@@ -1,0 +1,2 @@
+"""Removing data. `expire` marks old rows, `sweep` deletes their files, and `orphans` compares
+storage with the database. `worker.maintenance` runs them periodically."""

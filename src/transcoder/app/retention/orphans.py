@@ -67,7 +67,7 @@ async def _classified(
     for prefix in OWNED_PREFIXES:
         async with aclosing(storage.list(prefix)) as files:
             async for file in files:
-                if owner_of(file.key):  # What is not named our way is not ours to remove.
+                if owner_of(file.key):  # Files outside our naming scheme are ignored.
                     batch.append(file)
                 if len(batch) == _BATCH:
                     yield await classify(batch)

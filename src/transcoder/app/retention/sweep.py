@@ -41,7 +41,7 @@ async def sweep(db: Database, storage: Storage) -> bool:
     for remove in removals:
         try:
             await remove()
-        except StorageUnavailable as error:  # One folder that will not go must not keep the rest.
+        except StorageUnavailable as error:  # One failed removal must not block the others.
             failure = error
     if failure is not None:
         raise failure

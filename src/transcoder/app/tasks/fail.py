@@ -1,4 +1,4 @@
-"""Recording an attempt that ended with nothing to show."""
+"""Records an attempt that failed, was handed back, or lost its worker."""
 
 from uuid import UUID
 
@@ -29,7 +29,7 @@ async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, tr
 
 
 async def hand_back(db: Database, claim: Claim, reason: Failure, trace: Trace) -> None:
-    """The task is not to blame, so this is free of charge."""
+    """Requeues the task without spending a retry, since the task was not at fault."""
     async with db.unit_of_work() as work:
         job, task = await fence(work, claim.job.id, claim.attempt_id)
         await work.attempts.end(claim.attempt_id, AttemptOutcome.HANDED_BACK, trace, reason)
@@ -56,5 +56,5 @@ async def _requeue(
 ) -> None:
     await work.tasks.requeue(task.id, delay=delay, failures=failures, crashes=crashes)
     await work.jobs.wait(job.id, failures)
-    if not delay:  # Upkeep queues a delayed task when it falls due.
+    if not delay:  # The refill pass queues a delayed task when it is due.
         work.events.enqueue(job, QueuePosition.FRONT)

@@ -24,7 +24,7 @@ async def fetch_source(services: Services, claim: Claim) -> Received:
     try:
         async with aclosing(chunks):
             received = await store(services.storage, key, while_disk_space(services, chunks))
-    except Refused as refusal:  # Room may be made before the retries run out.
+    except Refused as refusal:  # Space may be freed before the retries run out.
         raise AttemptFailed(refusal.code, refusal.reason) from None
     except FileMissing:  # The pieces go as soon as any job has joined them.
         if received := _fetched_by_another_job(await retry_outages(_reread, services, source)):

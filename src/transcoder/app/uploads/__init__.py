@@ -1,0 +1,1 @@
+"""Storing an input as it arrives, in one request or in resumable pieces."""

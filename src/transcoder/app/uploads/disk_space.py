@@ -17,7 +17,7 @@ async def require_disk_space(services: Services, size: int) -> None:
 async def while_disk_space(
     services: Services, chunks: AsyncIterable[bytes]
 ) -> AsyncIterator[bytes]:
-    """Looks at the free space now and then: other inputs are using it up too."""
+    """Checks the free space periodically, since other uploads use it too."""
     unchecked = 0
     async for chunk in chunks:
         yield chunk

@@ -1,4 +1,4 @@
-"""Taking in an upload as it arrives."""
+"""Streams an upload to storage."""
 
 import hashlib
 from collections.abc import AsyncIterable, AsyncIterator, Callable
@@ -58,7 +58,7 @@ async def batched(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 
 
 class UploadReceiver:
-    """The row comes before the bytes, and expires unless renewed: a crash here leaves nothing."""
+    """Inserts the source's row first. It expires unless renewed, so a crash leaks no file."""
 
     def __init__(self, db: Database, storage: Storage, lease: float) -> None:
         self._db = db
@@ -93,7 +93,7 @@ class UploadReceiver:
         with anyio.move_on_after(10, shield=True), suppress(Unavailable):
             async with self._db.unit_of_work() as work:
                 source = await work.sources.lock(self._source_id)
-                # A commit whose answer was lost may have made a job of it after all.
+                # A commit whose acknowledgement was lost may have created a job that uses it.
                 if source is not None and not await work.sources.is_unused(source.id):
                     return
                 await work.sources.start_removing(self._source_id)

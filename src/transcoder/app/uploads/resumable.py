@@ -1,4 +1,4 @@
-"""Resumable uploads. Each stretch of bytes is a file of its own, recorded once it is stored.
+"""Resumable uploads. Each piece is a separate file, recorded once it is stored.
 
 That works the same on a disk and in S3. Of two writers at one offset only one gets its piece
 recorded, so they cannot corrupt an upload.
@@ -19,7 +19,7 @@ from transcoder.domain.storage_keys import pieces_prefix, source_prefix
 from transcoder.postgres.database import Database, UnitOfWork
 from transcoder.storage.base import Storage
 
-# A crash loses the piece that was being written, so none lasts long.
+# A crash loses the piece that was being written, so a new one starts every few seconds.
 _PIECE_SECONDS = 3
 
 
@@ -145,7 +145,7 @@ async def _record(
 
 
 class _Body:
-    """A request's body, read in stretches. It ends quietly where the request broke off."""
+    """A request's body, read in pieces. If the request breaks off, it ends and sets `error`."""
 
     def __init__(self, chunks: AsyncIterator[bytes], remaining: int) -> None:
         self._chunks = chunks

@@ -112,7 +112,7 @@ def _check(sources: tuple[str, ...], out: str | None, no_wait: bool, *, has_payl
 
 
 class _Submission:
-    """One input on its way to being a saved result."""
+    """Submits one input, waits for its job and saves the result."""
 
     def __init__(self, client: "Client", bar: "Bar", source: str, *, is_one_of_many: bool) -> None:
         self._client = client
@@ -157,7 +157,9 @@ class _Submission:
     def report(self, *, quietly: bool) -> None:
         name = masked_in(self._source) or "job"
         warnings = ((self.job.result if self.job else None) or {}).get("warnings")
-        for warning in warnings if isinstance(warnings, list) else ():  # A plug-in's is anything.
+        for warning in (
+            warnings if isinstance(warnings, list) else ()
+        ):  # A plug-in may use any type.
             click.echo(printable(f"Warning: {name}: {warning}"), err=True)
         if self.problem:
             click.echo(printable(f"Error: {name}: {self.problem}"), err=True)

@@ -7,7 +7,7 @@ import AppHeader from "./AppHeader.vue";
 import NoticeBox from "./parts/NoticeBox.vue";
 import ToastList from "./parts/ToastList.vue";
 import SignIn from "./SignIn.vue";
-import DropCover from "./upload/DropCover.vue";
+import DropOverlay from "./upload/DropOverlay.vue";
 
 const route = useRoute();
 const main = useTemplateRef("main");
@@ -32,7 +32,7 @@ watch(
         <template #action><button class="button" @click="reconnectNow">Try now</button></template>
       </NoticeBox>
       <RouterView :key="route.path" />
-      <DropCover />
+      <DropOverlay />
     </template>
   </main>
   <ToastList />

@@ -1,4 +1,4 @@
-/** Which theme is wanted. It has no dependencies, since `/docs` loads no Vue. */
+/** The preferred theme. It has no dependencies, since `/docs` loads no Vue. */
 
 export const STORED = "transcoder.theme";
 export const system = matchMedia("(prefers-color-scheme: dark)");

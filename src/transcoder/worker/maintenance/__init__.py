@@ -1,1 +1,1 @@
-"""Chores that keep jobs moving and storage tidy. Each pass is safe to run twice."""
+"""Periodic background tasks, which `schedule` runs. Each pass is idempotent."""

@@ -22,8 +22,8 @@ class AbandonedFileSweeper:
                 " `transcoder orphans` lists them.",
                 orphans,
             )
-        # Self-tests leave files only if they crash. One that this upsets is repeated in a second,
-        # which is not worth risking at start, when they all run.
+        # Self-tests leave files only if they crash. This can fail a running self-test, which is
+        # repeated a second later. It is skipped at start, when every worker runs one.
         if self._has_run:
             await remove_probes(storage)
         self._has_run = True

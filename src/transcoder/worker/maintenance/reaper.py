@@ -1,4 +1,4 @@
-"""Takes tasks back from workers that have fallen silent."""
+"""Takes tasks back from workers whose leases have expired."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -28,7 +28,7 @@ class Reaper:
             server = await work.metadata.server_started_at()
             expired = await work.tasks.expired()
         now = anyio.current_time()
-        # Postgres, or we, stood still. For less than a renewal, that cannot have cost a lease.
+        # Postgres or this process stalled. A stall under one renewal period expires no lease.
         has_stalled = now - self._last_contact > max(policy.renewal_seconds, _USUAL_GAP_SECONDS)
         if server != before or has_stalled:
             self._in_contact_since = now

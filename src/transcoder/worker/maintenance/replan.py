@@ -15,7 +15,7 @@ class Replanner:
         self._unrunnable_since: dict[UUID, float] = {}
 
     async def run(self) -> None:
-        # One look is not enough: heartbeats are briefly missing after Redis restarts.
+        # One check is not enough: heartbeats are briefly missing after Redis restarts.
         known, self._unrunnable_since = self._unrunnable_since, {}
         now = anyio.current_time()
         grace = self._services.policy.replan_seconds / 2

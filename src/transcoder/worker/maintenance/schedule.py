@@ -1,4 +1,4 @@
-"""Runs the chores, each at its own pace."""
+"""Runs the maintenance tasks, each at its own interval."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ def queue_maintenance(services: Services) -> list[MaintenanceTask]:
 
 
 def storage_maintenance(services: Services, retention: Retention) -> list[MaintenanceTask]:
-    """For `serve` alone, whose storage is the true one."""
+    """Only for `serve`, since a worker's storage may be misconfigured."""
     return [
         MaintenanceTask("sweep", partial(sweep_files, services), every=1),
         MaintenanceTask("expire", partial(expire, services.db, retention), every=2),

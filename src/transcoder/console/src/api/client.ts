@@ -14,7 +14,7 @@ export class ApiError extends Error {
 
 const UNREACHABLE = "The service cannot be reached. Check that it is running.";
 
-/** The service words its own refusals. A proxy in front of it does not. */
+/** The service's errors have a message in `data`. A proxy's do not. */
 export function refusal(status: number, body: string): ApiError {
   try {
     const cause: unknown = JSON.parse(body).data;

@@ -12,7 +12,7 @@ export type Changes = ReadonlyMap<string, Job | null>;
 
 const BATCH_MS = 250;
 const SILENCE_MS = 40_000; // The service pings every 15 s.
-const LONGEST_WAIT_MS = 10_000;
+const MAX_WAIT_MS = 10_000;
 
 /** Why we are not connected, once that has lasted long enough to be worth saying. */
 export const outage = ref<string>();
@@ -21,7 +21,7 @@ export const connections = ref(0);
 
 const listeners = new Set<(changes: Changes) => void>();
 let pending = new Map<string, Job | null>();
-let hurry = () => {};
+let skipBackoff = () => {};
 
 export function onChanges(listener: (changes: Changes) => void) {
   listeners.add(listener);
@@ -29,18 +29,18 @@ export function onChanges(listener: (changes: Changes) => void) {
 }
 
 export function reconnectNow() {
-  hurry();
+  skipBackoff();
 }
 
-/** Replies and events cross on the way, so the later to arrive may be the older. */
-export function newer(known: Job | undefined, heard: Job): Job {
-  if (known?.id !== heard.id) return heard;
-  const lead = Date.parse(heard.updatedAt) - Date.parse(known.updatedAt);
-  if (lead !== 0) return lead > 0 ? heard : known;
-  return heard.progress < known.progress ? { ...heard, progress: known.progress } : heard;
+/** Replies and events can arrive out of order, so the later one may be the older. */
+export function newer(known: Job | undefined, received: Job): Job {
+  if (known?.id !== received.id) return received;
+  const lead = Date.parse(received.updatedAt) - Date.parse(known.updatedAt);
+  if (lead !== 0) return lead > 0 ? received : known;
+  return received.progress < known.progress ? { ...received, progress: known.progress } : received;
 }
 
-/** A hidden tab lets go, since a browser has only six connections to a host for all its tabs. */
+/** A hidden tab disconnects, since a browser has only six connections to a host for all its tabs. */
 export function stayConnected() {
   watchEffect((onCleanup) => {
     if (access.mustSignIn || !isVisible.value) return;
@@ -61,8 +61,8 @@ async function follow(leaving: AbortSignal) {
     if (leaving.aborted) return;
     if (failures > 0) outage.value = cause;
     await new Promise<void>((resume) => {
-      hurry = resume;
-      setTimeout(resume, Math.min(500 * 2 ** failures, LONGEST_WAIT_MS));
+      skipBackoff = resume;
+      setTimeout(resume, Math.min(500 * 2 ** failures, MAX_WAIT_MS));
     });
   }
 }
@@ -72,7 +72,9 @@ async function listen(leaving: AbortSignal, connected: () => void) {
   const signal = AbortSignal.any([leaving, silence.signal]);
   const reply = await send(new Request("/api/jobs/events", { signal }));
   const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
-  const parser = createParser({ onEvent: ({ event, data }) => hear(event, JSON.parse(data)) });
+  const parser = createParser({
+    onEvent: ({ event, data }) => onJobEvent(event, JSON.parse(data)),
+  });
   for (let isFirst = true; reader; isFirst = false) {
     const watchdog = setTimeout(() => silence.abort(), SILENCE_MS);
     const { done, value } = await reader.read().finally(() => clearTimeout(watchdog));
@@ -87,12 +89,12 @@ async function listen(leaving: AbortSignal, connected: () => void) {
 }
 
 /** However many jobs change, a page is drawn only a few times a second. */
-function hear(event: string | undefined, job: Job) {
-  if (!pending.size) setTimeout(tell, BATCH_MS);
+function onJobEvent(event: string | undefined, job: Job) {
+  if (!pending.size) setTimeout(flush, BATCH_MS);
   pending.set(job.id, event === "deleted" ? null : job);
 }
 
-function tell() {
+function flush() {
   const changes = pending;
   pending = new Map();
   for (const listener of listeners) listener(changes);

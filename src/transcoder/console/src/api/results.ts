@@ -2,7 +2,7 @@
 
 import type { Job } from "./types";
 
-export interface Picture {
+export interface VideoTrack {
   codec: string;
   width: number;
   height: number;
@@ -11,7 +11,7 @@ export interface Picture {
   hdr?: string | null;
 }
 
-export interface Sound {
+export interface AudioTrack {
   codec: string;
   channels: number;
   sampleRate: number;
@@ -26,9 +26,9 @@ export interface Output {
   totalBytes: number;
   width?: number;
   height?: number;
-  video?: Picture;
-  audio?: Sound | Sound[];
-  renditions?: (Picture & { averageBandwidth: number })[];
+  video?: VideoTrack;
+  audio?: AudioTrack | AudioTrack[];
+  renditions?: (VideoTrack & { averageBandwidth: number })[];
   thumbnails?: number;
   cues?: number;
   language?: string;
@@ -40,8 +40,8 @@ export interface Source {
   format?: string;
   bytes?: number;
   durationSeconds?: number;
-  video?: (Picture & { pixelFormat: string; variableFrameRate: boolean }) | null;
-  audio?: Sound | null;
+  video?: (VideoTrack & { pixelFormat: string; variableFrameRate: boolean }) | null;
+  audio?: AudioTrack | null;
 }
 
 export interface Result {

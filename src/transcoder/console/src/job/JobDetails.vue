@@ -3,12 +3,12 @@ import { computed } from "vue";
 import type { Job } from "../api/types";
 import { duration, moment, secondsBetween } from "../format";
 import CodeBlock from "../parts/CodeBlock.vue";
-import FactList from "../parts/FactList.vue";
+import DescriptionList from "../parts/DescriptionList.vue";
 
 const props = defineProps<{ job: Job }>();
 const json = (value: unknown) => JSON.stringify(value, null, 2);
 
-const facts = computed(() => {
+const details = computed(() => {
   const { job } = props;
   const { createdAt, startedAt, finishedAt } = job;
   return {
@@ -28,7 +28,7 @@ const facts = computed(() => {
 <template>
   <section class="card panel">
     <h2>Details</h2>
-    <FactList :facts="facts" />
+    <DescriptionList :details="details" />
     <details v-if="job.metadata" open>
       <summary>Metadata</summary>
       <CodeBlock :text="json(job.metadata)" label="the metadata" />

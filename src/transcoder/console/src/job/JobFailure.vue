@@ -6,7 +6,7 @@ import AttemptTrace from "./AttemptTrace.vue";
 
 const props = defineProps<{ job: Job; attempts: Attempt[] }>();
 const isDead = computed(() => props.job.status === "DEAD_LETTER");
-const culprit = computed(() =>
+const lastFailed = computed(() =>
   props.attempts.findLast(({ outcome }) => outcome === "failed" || outcome === "lost"),
 );
 </script>
@@ -19,7 +19,7 @@ const culprit = computed(() =>
         <template v-if="isDead">It has used up its retries. Mend the cause, then retry.</template>
         <template v-else>The input or the request is at fault, so it was not retried.</template>
       </p>
-      <AttemptTrace v-if="culprit" :attempt="culprit" />
+      <AttemptTrace v-if="lastFailed" :attempt="lastFailed" />
     </div>
   </NoticeBox>
 </template>

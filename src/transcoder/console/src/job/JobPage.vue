@@ -9,7 +9,7 @@ import StatusBadge from "../jobs/StatusBadge.vue";
 import { isFinal, nameOf, summaryOf } from "../jobs/wording";
 import EmptyState from "../parts/EmptyState.vue";
 import NoticeBox from "../parts/NoticeBox.vue";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
 import { mediaOf, useJob } from "./job";
@@ -54,7 +54,7 @@ useTitle(() => {
       It was deleted, it has expired, or it belongs to another key.
       <template #action><RouterLink class="button" to="/jobs">Show all jobs</RouterLink></template>
     </EmptyState>
-    <NotYet v-else what="the job" :error="error" @retry="reread" />
+    <LoadingState v-else what="the job" :error="error" @retry="reread" />
   </div>
 
   <div v-else class="stack">

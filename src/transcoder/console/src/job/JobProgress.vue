@@ -2,7 +2,7 @@
 import { computed } from "vue";
 import type { Job } from "../api/types";
 import { now } from "../clock";
-import { activityOf, holdUp } from "../jobs/wording";
+import { activityOf, waitReason } from "../jobs/wording";
 import ProgressBar from "../parts/ProgressBar.vue";
 
 const props = defineProps<{ job: Job }>();
@@ -11,7 +11,7 @@ const advice = computed(() => {
   const { waitingFor, playable, payload } = props.job;
   const early = payload.preset === "stream" && !playable;
   return (
-    (waitingFor && holdUp(waitingFor).advice) ||
+    (waitingFor && waitReason(waitingFor).advice) ||
     (early && "It will play here as soon as its first seconds are encoded.")
   );
 });

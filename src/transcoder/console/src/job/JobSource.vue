@@ -4,13 +4,13 @@ import { computed } from "vue";
 import { resultOf } from "../api/results";
 import type { Job } from "../api/types";
 import { bytes, dotted, duration } from "../format";
-import FactList from "../parts/FactList.vue";
-import { pictureLine, soundLine } from "./tracks";
+import DescriptionList from "../parts/DescriptionList.vue";
+import { videoLine, audioLine } from "./tracks";
 
 const props = defineProps<{ job: Job }>();
 const result = computed(() => resultOf(props.job));
 
-const facts = computed(() => {
+const details = computed(() => {
   const {
     container,
     format,
@@ -31,21 +31,21 @@ const facts = computed(() => {
     Languages: named && (languagesDetected ? `${named} (detected)` : named),
     Video:
       video?.codec &&
-      dotted(pictureLine(video), video.variableFrameRate && "variable rate", video.pixelFormat),
-    Audio: audio?.codec && soundLine(audio),
+      dotted(videoLine(video), video.variableFrameRate && "variable rate", video.pixelFormat),
+    Audio: audio?.codec && audioLine(audio),
   };
 });
 
 const remarks = computed(() => {
-  const said = (remark: unknown) => String((remark as { message?: string })?.message ?? remark);
+  const toText = (remark: unknown) => String((remark as { message?: string })?.message ?? remark);
   const { warnings = [], corrections = [] } = result.value;
   return [
-    { title: "Warnings", tone: "warn", icon: TriangleAlert, lines: [warnings].flat().map(said) },
+    { title: "Warnings", tone: "warn", icon: TriangleAlert, lines: [warnings].flat().map(toText) },
     {
       title: "Corrections",
       tone: "accent",
       icon: WandSparkles,
-      lines: [corrections].flat().map(said),
+      lines: [corrections].flat().map(toText),
     },
   ].filter(({ lines }) => lines.length);
 });
@@ -54,7 +54,7 @@ const remarks = computed(() => {
 <template>
   <section v-if="job.filename || result.source || remarks.length" class="card panel">
     <h2>Source</h2>
-    <FactList :facts="facts" />
+    <DescriptionList :details="details" />
     <div v-for="{ title, tone, icon, lines } in remarks" :key="title" class="tight remarks">
       <h3>{{ title }}</h3>
       <ul :data-tone="tone">

@@ -4,7 +4,7 @@ import { computed, ref, useTemplateRef, watch } from "vue";
 import { useRoute, useRouter } from "vue-router";
 import { send } from "../api/client";
 import { useReading } from "../api/reading";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 import { pagePaths, type Block } from "./pages";
 
 const props = defineProps<{ pages: number[]; folder: string }>();
@@ -84,7 +84,7 @@ function reveal(index: number) {
         </svg>
       </div>
       <div ref="text" class="text" tabindex="0" role="group" aria-label="Recognised text">
-        <NotYet v-if="!blocks" what="the page's text" :error="error" @retry="reread" />
+        <LoadingState v-if="!blocks" what="the page's text" :error="error" @retry="reread" />
         <ol v-else-if="blocks.length">
           <li
             v-for="(block, index) in blocks"

@@ -8,19 +8,19 @@ import { moment } from "../format";
 import { nameOf } from "../jobs/wording";
 import CodeBlock from "../parts/CodeBlock.vue";
 import ModalDialog from "../parts/ModalDialog.vue";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 import { embedAddress } from "../player/media";
 import { mediaOf } from "./job";
 
-const LIVES = { "1 hour": 3600, "1 day": 86_400, "7 days": 7 * 86_400, "30 days": 30 * 86_400 };
+const LIFETIMES = { "1 hour": 3600, "1 day": 86_400, "7 days": 7 * 86_400, "30 days": 30 * 86_400 };
 
 const props = defineProps<{ job: Job }>();
-const life = ref(LIVES["1 day"]);
+const lifetime = ref(LIFETIMES["1 day"]);
 const {
   data: link,
   error,
   reread,
-} = useReading(() => signLink(props.job.id, life.value), { subject: life, every: 600 });
+} = useReading(() => signLink(props.job.id, lifetime.value), { subject: lifetime, every: 600 });
 
 const escaped = (text: string) => text.replace(/[&<>"]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
@@ -44,11 +44,13 @@ const texts = computed(() => {
   <ModalDialog title="Share">
     <label class="line">
       Anyone who has these can open the job's files for
-      <select v-model="life" class="field">
-        <option v-for="(seconds, name) in LIVES" :key="name" :value="seconds">{{ name }}</option>
+      <select v-model="lifetime" class="field">
+        <option v-for="(seconds, name) in LIFETIMES" :key="name" :value="seconds">
+          {{ name }}
+        </option>
       </select>
     </label>
-    <NotYet v-if="error || !link" what="a link" :error="error" @retry="reread" />
+    <LoadingState v-if="error || !link" what="a link" :error="error" @retry="reread" />
     <template v-else>
       <div v-for="{ label, text } in texts" :key="label" class="text">
         <h3>{{ label }}</h3>

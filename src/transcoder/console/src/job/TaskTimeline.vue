@@ -3,7 +3,7 @@ import { computed, nextTick, ref, useTemplateRef } from "vue";
 import type { Attempt } from "../api/types";
 import { now } from "../clock";
 import { count, dotted, duration, moment } from "../format";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 import type { Tone } from "../parts/tone";
 import AttemptTrace from "./AttemptTrace.vue";
 import { layOut, type Bar } from "./timeline";
@@ -61,7 +61,7 @@ async function move(by: number) {
         <li v-for="{ name, tone } in legend" :key="name" :data-tone="tone">{{ name }}</li>
       </ul>
     </div>
-    <NotYet v-if="!attempts" what="the attempts" :error="error" @retry="$emit('retry')" />
+    <LoadingState v-if="!attempts" what="the attempts" :error="error" @retry="$emit('retry')" />
     <template v-else>
       <div
         ref="chart"

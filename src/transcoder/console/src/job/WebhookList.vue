@@ -3,7 +3,7 @@ import { api, ofJob, unwrap } from "../api/client";
 import { useReading } from "../api/reading";
 import type { Job } from "../api/types";
 import { capitalised, count, dotted, moment } from "../format";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 import { act, toast } from "../parts/toasts";
 
 const TONES = { pending: "accent", delivered: "good", failed: "bad" };
@@ -38,7 +38,7 @@ async function resend(webhook: string) {
       <h2>Webhooks</h2>
       <code class="muted">{{ job.webhookUrl }}</code>
     </div>
-    <NotYet v-if="!data" what="the webhooks" :error="error" @retry="reread" />
+    <LoadingState v-if="!data" what="the webhooks" :error="error" @retry="reread" />
     <ul v-else-if="data.length" class="rows">
       <li v-for="delivery in data" :key="delivery.id" class="spread">
         <div>

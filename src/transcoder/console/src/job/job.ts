@@ -33,14 +33,14 @@ export function useJob(id: string) {
   });
   const isDeleted = ref(false);
 
-  function update(heard: Job) {
-    job.data.value = newer(job.data.value, heard);
+  function update(received: Job) {
+    job.data.value = newer(job.data.value, received);
   }
 
   onChanges((changes) => {
-    const heard = changes.get(id);
-    if (heard) update(heard);
-    isDeleted.value ||= heard === null;
+    const received = changes.get(id);
+    if (received) update(received);
+    isDeleted.value ||= received === null;
   });
 
   // Each task that starts or ends changes the job. Progress alone does not.
@@ -53,7 +53,7 @@ export function useJob(id: string) {
   return { ...job, attempts, isDeleted, update };
 }
 
-/** What there is to play, if anything: the stream, else a video, else a sound. */
+/** What there is to play, if anything: the stream, else a video, else an audio file. */
 export function mediaOf(job: Job, folder: string): Media | undefined {
   const stream = job.playbackUrl?.replace(/^.*?\/files\//, "");
   const path = stream?.endsWith(".m3u8") ? stream : outputOf(job, "video", "audio")?.path;

@@ -15,7 +15,7 @@ export interface Bar {
 export interface Timeline {
   bars: Bar[];
   workers: { id: string; lanes: number; bars: Bar[] }[];
-  /** Long spells in which nothing ran, drawn short: a retry may come days later. */
+  /** Long idle gaps, which are drawn compressed: a retry may come days later. */
   pauses: { seconds: number; left: number; width: number }[];
   seconds: number;
 }

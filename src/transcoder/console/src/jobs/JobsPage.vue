@@ -7,7 +7,7 @@ import { useReading } from "../api/reading";
 import type { Status } from "../api/types";
 import { number } from "../format";
 import EmptyState from "../parts/EmptyState.vue";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
 import JobRow from "./JobRow.vue";
@@ -101,7 +101,7 @@ const externalId = computed({
 
     <StaleNotice v-if="data" :error="error" @retry="reread" />
     <div class="card list">
-      <NotYet v-if="!data" what="the jobs" :error="error" @retry="reread" />
+      <LoadingState v-if="!data" what="the jobs" :error="error" @retry="reread" />
       <ul v-else-if="data.items.length" class="rows" aria-label="Jobs">
         <JobRow v-for="job in data.items" :key="job.id" :job="job" />
       </ul>

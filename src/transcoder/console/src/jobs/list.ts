@@ -16,12 +16,12 @@ export function useJobList(filter: () => Filter, page: () => number, size: numbe
   const query = () => ({ ...filter(), page: page(), size });
   const subject = () => JSON.stringify(query());
   // Events that came while the page was being read, perhaps about rows that we did not have yet.
-  const overtaking = new Map<string, Job>();
+  const eventsDuringRead = new Map<string, Job>();
 
   async function read() {
-    overtaking.clear();
+    eventsDuringRead.clear();
     const found = await unwrap(api.GET("/api/jobs", { params: { query: query() } }));
-    return { ...found, items: found.items.map((job) => newer(overtaking.get(job.id), job)) };
+    return { ...found, items: found.items.map((job) => newer(eventsDuringRead.get(job.id), job)) };
   }
 
   const list = useReading(read, { every: 15, subject });
@@ -43,14 +43,14 @@ export function useJobList(filter: () => Filter, page: () => number, size: numbe
     const known = list.data.value;
     const shown = known?.items ?? [];
     for (const [id, job] of changes) {
-      if (job) overtaking.set(id, job);
+      if (job) eventsDuringRead.set(id, job);
       const isShown = shown.some((other) => other.id === id);
       if (isShown ? !job || !matches(job) : job && belongs(job, shown)) list.soon();
     }
     if (!known || !shown.some((job) => changes.has(job.id))) return;
     const items = shown.flatMap((job) => {
-      const heard = changes.get(job.id);
-      return heard === null ? [] : heard ? newer(job, heard) : job;
+      const received = changes.get(job.id);
+      return received === null ? [] : received ? newer(job, received) : job;
     });
     list.data.value = { ...known, items };
   });

@@ -1,8 +1,8 @@
 /** Small pictures for the list. A video without a poster gives one of its own frames. */
 
 const WIDTH = 160;
-const PATIENCE_MS = 30_000;
-const MOST_KEPT = 300;
+const TIMEOUT_MS = 30_000;
+const MAX_CACHED = 300;
 
 const kept = new Map<string, ImageBitmap>();
 let lastVideo: Promise<unknown> = Promise.resolve();
@@ -14,7 +14,7 @@ export async function stillOf(url: string, isVideo: boolean, signal: AbortSignal
     const making = isVideo ? lastVideo.then(() => fromVideo(url, signal)) : fromImage(url);
     if (isVideo) lastVideo = making.catch(() => {});
     kept.set(url, (still = await making));
-    for (const oldest of [...kept.keys()].slice(0, -MOST_KEPT)) kept.delete(oldest);
+    for (const oldest of [...kept.keys()].slice(0, -MAX_CACHED)) kept.delete(oldest);
   }
   return still;
 }
@@ -35,7 +35,7 @@ async function fromVideo(url: string, signal: AbortSignal) {
       video.onloadedmetadata = () => (video.currentTime = Math.min(video.duration / 3, 10));
       video.onseeked = resolve;
       video.onerror = reject;
-      setTimeout(reject, PATIENCE_MS);
+      setTimeout(reject, TIMEOUT_MS);
     });
     return await shrunk(video);
   } finally {

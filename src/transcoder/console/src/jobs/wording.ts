@@ -39,7 +39,7 @@ export function activityOf(job: Job, now: number): string {
     const wait = roughly(secondsBetween(new Date(now).toISOString(), job.nextRetryAt));
     return `Retry ${job.retryCount} of ${job.maxRetries} in ${wait}`;
   }
-  if (job.waitingFor) return holdUp(job.waitingFor).title;
+  if (job.waitingFor) return waitReason(job.waitingFor).title;
   return dotted(
     capitalised(job.phase),
     job.totalPages && `page ${job.currentPage ?? 0} of ${job.totalPages}`,
@@ -48,7 +48,7 @@ export function activityOf(job: Job, now: number): string {
 }
 
 /** Explains a `waitingFor`. */
-export function holdUp(waitingFor: string): { title: string; advice?: string } {
+export function waitReason(waitingFor: string): { title: string; advice?: string } {
   const [cause, ...lacking] = waitingFor.split(" ");
   switch (cause) {
     case "turn":

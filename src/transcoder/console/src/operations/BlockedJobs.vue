@@ -5,9 +5,9 @@ import { api, unwrap } from "../api/client";
 import { useReading } from "../api/reading";
 import type { Job, Status } from "../api/types";
 import { count, number } from "../format";
-import { holdUp, nameOf } from "../jobs/wording";
+import { waitReason, nameOf } from "../jobs/wording";
 import EmptyState from "../parts/EmptyState.vue";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 
 const SAMPLE = 100;
 const NAMED = 3;
@@ -17,7 +17,7 @@ const list = (status: Status, page = 0) =>
 
 async function read() {
   const [running, queued] = await Promise.all([list("PROCESSING"), list("QUEUED")]);
-  // What is stuck sinks to the far end of a long queue.
+  // Blocked jobs are the oldest, so they are on the last page of a long queue.
   const lastPage = Math.ceil(queued.total / SAMPLE) - 1;
   const oldest = lastPage > 0 ? (await list("QUEUED", lastPage)).items : [];
   const seen = new Map([...running.items, ...queued.items, ...oldest].map((job) => [job.id, job]));
@@ -35,14 +35,14 @@ const { data, error, reread } = useReading(read, { every: 5 });
 <template>
   <section class="card panel">
     <h2>Held up</h2>
-    <NotYet v-if="!data" what="the waiting jobs" :error="error" @retry="reread" />
+    <LoadingState v-if="!data" what="the waiting jobs" :error="error" @retry="reread" />
     <ul v-else-if="data.groups.size" class="rows">
       <li v-for="[cause, jobs] in data.groups" :key="cause">
         <p class="line">
-          <strong>{{ holdUp(cause).title }}</strong>
+          <strong>{{ waitReason(cause).title }}</strong>
           <span class="tag" data-tone="warn">{{ count(jobs.length, "job") }}</span>
         </p>
-        <p class="muted small">{{ holdUp(cause).advice }}</p>
+        <p class="muted small">{{ waitReason(cause).advice }}</p>
         <p class="line small">
           <RouterLink
             v-for="job in jobs.slice(-NAMED)"

@@ -32,8 +32,8 @@ const top = computed(() => {
 const readings = computed(() =>
   props.series.map(({ field, tone }) => {
     const values = steps.value.map((step) => step[field]);
-    const atRest = props.isLevel ? (values.at(-1) ?? 0) : sum(values);
-    return { tone, text: `${number(step.value?.[field] ?? atRest)} ${field}` };
+    const overall = props.isLevel ? (values.at(-1) ?? 0) : sum(values);
+    return { tone, text: `${number(step.value?.[field] ?? overall)} ${field}` };
   }),
 );
 const when = computed(() => (step.value ? moment(step.value.startsAt) : props.unit));

@@ -7,11 +7,11 @@ import { duration, number } from "../format";
 import JobRow from "../jobs/JobRow.vue";
 import { useJobList } from "../jobs/list";
 import { STATUSES } from "../jobs/wording";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
 import DeadLetters from "./DeadLetters.vue";
-import HeldUp from "./HeldUp.vue";
+import BlockedJobs from "./BlockedJobs.vue";
 import HistoryChart from "./HistoryChart.vue";
 import PartsHealth from "./PartsHealth.vue";
 import WorkerList from "./WorkerList.vue";
@@ -40,7 +40,7 @@ useTitle(() => "Operations");
       <PartsHealth />
     </div>
     <div v-if="!stats" class="card">
-      <NotYet what="the figures" :error="error" @retry="reread" />
+      <LoadingState what="the figures" :error="error" @retry="reread" />
     </div>
     <template v-else>
       <StaleNotice :error="error" @retry="reread" />
@@ -57,7 +57,7 @@ useTitle(() => "Operations");
       </nav>
 
       <div class="pair">
-        <HeldUp />
+        <BlockedJobs />
         <DeadLetters :causes="stats.deadLetters" @retried="reread" />
       </div>
 

@@ -6,7 +6,7 @@ import type { Worker } from "../api/types";
 import { now } from "../clock";
 import { count, dotted, duration, roughly, secondsBetween } from "../format";
 import EmptyState from "../parts/EmptyState.vue";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 
 const LATE_SECONDS = 15; // Three heartbeats.
 
@@ -43,7 +43,7 @@ function summary(worker: Worker) {
 <template>
   <section class="card panel">
     <h2>Workers</h2>
-    <NotYet v-if="error || !data" what="the workers" :error="error" @retry="reread" />
+    <LoadingState v-if="error || !data" what="the workers" :error="error" @retry="reread" />
     <ul v-else-if="data.list.length" class="rows">
       <li v-for="worker in data.list" :key="worker.id" class="worker">
         <div>

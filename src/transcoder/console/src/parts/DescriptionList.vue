@@ -1,10 +1,10 @@
 <script setup lang="ts">
-defineProps<{ facts: Record<string, unknown> }>();
+defineProps<{ details: Record<string, unknown> }>();
 </script>
 
 <template>
-  <dl class="facts">
-    <template v-for="(value, name) in facts" :key="name">
+  <dl class="details">
+    <template v-for="(value, name) in details" :key="name">
       <template v-if="value">
         <dt>{{ name }}</dt>
         <dd>{{ value }}</dd>

@@ -1,4 +1,4 @@
-<!-- Stands in for something that is being read, or could not be. -->
+<!-- A placeholder for data that is loading, or failed to load. -->
 <script setup lang="ts">
 import { CloudOff } from "@lucide/vue";
 import EmptyState from "./EmptyState.vue";

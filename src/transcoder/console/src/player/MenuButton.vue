@@ -1,4 +1,4 @@
-<!-- The browser's own menu, under a face that takes little room. -->
+<!-- A native select, hidden under a compact button. -->
 <script setup lang="ts">
 defineProps<{ label: string; options: [value: number, name: string][] }>();
 const chosen = defineModel<number>({ required: true });

@@ -22,9 +22,9 @@ const props = defineProps<{ media: Media; autoplay?: boolean; isGrowing?: boolea
 
 const frame = useTemplateRef("frame");
 const video = useTemplateRef("video");
-const { stream, chooseQuality, chooseSound, noteError } = useStream(video, () => props.media);
+const { stream, chooseQuality, chooseAudio, noteError } = useStream(video, () => props.media);
 const { playback, toggle, toggleSound, setVolume, seek, show } = usePlayback(video);
-const hasPicture = ref(true);
+const hasVideo = ref(true);
 const located = (path?: string) => path && props.media.folder + path;
 
 const qualities = computed<[number, string][]>(() => [
@@ -76,7 +76,7 @@ function shortcut(event: KeyboardEvent) {
         :poster="located(media.poster)"
         @click="toggle"
         @dblclick="toggleFullScreen"
-        @loadeddata="hasPicture = Boolean(video?.videoWidth)"
+        @loadeddata="hasVideo = Boolean(video?.videoWidth)"
         @error="noteError"
       >
         <track
@@ -96,7 +96,7 @@ function shortcut(event: KeyboardEvent) {
         <p v-if="playback.isStalled" class="sign words">
           {{ isGrowing ? "Waiting for the encoder…" : "Loading…" }}
         </p>
-        <span v-else-if="!hasPicture" class="sign"><Music /></span>
+        <span v-else-if="!hasVideo" class="sign"><Music /></span>
         <span v-else-if="playback.isPaused" class="sign"><Play fill="currentColor" /></span>
       </div>
     </div>
@@ -138,7 +138,7 @@ function shortcut(event: KeyboardEvent) {
         label="Audio"
         :options="[...stream.sounds.entries()]"
         :model-value="stream.sound"
-        @update:model-value="chooseSound"
+        @update:model-value="chooseAudio"
       >
         <Languages />
       </MenuButton>
@@ -152,7 +152,7 @@ function shortcut(event: KeyboardEvent) {
         <component :is="playback.showing === OFF ? CaptionsOff : Captions" />
       </MenuButton>
       <MenuButton
-        v-if="stream.qualities.length && hasPicture"
+        v-if="stream.qualities.length && hasVideo"
         label="Quality"
         :options="qualities"
         :model-value="stream.chosen"

@@ -17,7 +17,7 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
     tries: 0,
   });
   let hls: Hls | undefined;
-  let place = { time: 0, wasPlaying: false };
+  let position = { time: 0, wasPlaying: false };
 
   // Subtitles that were not ready when the stream was opened are in a newer master playlist.
   watch(
@@ -25,21 +25,21 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
     (count) => hls && hls.allSubtitleTracks.length < count && stream.tries++,
   );
 
-  // All getters: with a template ref among them, each news of the job would count as a change.
+  // All getters: with a template ref among them, each update of the job would count as a change.
   const address = () => media().folder + media().path;
   watch([() => element.value, address, () => stream.tries], async ([video], _, onCleanup) => {
     if (!video) return;
     let isCurrent = true;
     onCleanup(() => {
       isCurrent = false;
-      if (video.readyState) place = { time: video.currentTime, wasPlaying: !video.paused };
+      if (video.readyState) position = { time: video.currentTime, wasPlaying: !video.paused };
       hls?.destroy();
       hls = undefined;
       video.removeAttribute("src");
       video.load();
     });
     stream.problem = "";
-    video.autoplay ||= place.wasPlaying;
+    video.autoplay ||= position.wasPlaying;
     try {
       const library = isStream(media()) ? (await import("hls.js")).default : undefined;
       if (!isCurrent) return;
@@ -49,13 +49,13 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
       return;
     }
     video.src = address(); // Where hls.js cannot run, HLS is native.
-    video.currentTime = place.time;
+    video.currentTime = position.time;
   });
 
   function attach(library: typeof Hls, video: HTMLVideoElement) {
     const { Events, ErrorTypes } = library;
     const engine = new library({
-      startPosition: place.time, // A playlist that is still growing would start at its end.
+      startPosition: position.time, // A playlist that is still growing would start at its end.
       enableWorker: false, // fMP4 needs no transmuxing, and the page's policy allows no worker.
       backBufferLength: 120,
       // The default would show the first seconds, and so all of a short clip, at the lowest rung.
@@ -93,7 +93,7 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
     if (hls) hls[level === AUTOMATIC ? "nextLevel" : "currentLevel"] = level;
   }
 
-  function chooseSound(track: number) {
+  function chooseAudio(track: number) {
     if (hls) hls.audioTrack = track;
   }
 
@@ -101,5 +101,5 @@ export function useStream(element: Readonly<Ref<HTMLVideoElement | null>>, media
     if (!hls) stream.problem = "The file could not be loaded, or this browser cannot play it.";
   }
 
-  return { stream, chooseQuality, chooseSound, noteError };
+  return { stream, chooseQuality, chooseAudio, noteError };
 }

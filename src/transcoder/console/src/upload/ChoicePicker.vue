@@ -2,7 +2,7 @@
 import { computed } from "vue";
 import { api, unwrap } from "../api/client";
 import { useReading } from "../api/reading";
-import NotYet from "../parts/NotYet.vue";
+import LoadingState from "../parts/LoadingState.vue";
 import { choice } from "./choice";
 
 const { data: options, error, reread } = useReading(read, { every: 600 });
@@ -40,7 +40,7 @@ const chosen = computed(() =>
 <template>
   <section>
     <h2 id="choice">What to make</h2>
-    <NotYet v-if="!options && error" what="the presets" :error="error" @retry="reread" />
+    <LoadingState v-if="!options && error" what="the presets" :error="error" @retry="reread" />
     <div class="line" role="radiogroup" aria-labelledby="choice">
       <label v-for="option in options" :key="option.label" class="button">
         <input

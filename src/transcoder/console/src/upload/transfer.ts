@@ -1,4 +1,4 @@
-/** One file on its way to becoming a job. */
+/** Uploads one file, and then submits its job. */
 
 import { defaultOptions, DetailedError, Upload, type HttpStack } from "tus-js-client";
 import { shallowReactive } from "vue";

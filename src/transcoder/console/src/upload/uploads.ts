@@ -27,9 +27,9 @@ let batch = 0;
 export function addFiles(files: File[]) {
   if (!unfinished.value.length) batch = 0;
   for (const file of files) {
-    const twin = unfinished.value.find((transfer) => isSameFile(transfer.file, file));
-    if (twin) {
-      if (!busy.value.includes(twin)) twin.status.state = "waiting";
+    const duplicate = unfinished.value.find((transfer) => isSameFile(transfer.file, file));
+    if (duplicate) {
+      if (!busy.value.includes(duplicate)) duplicate.status.state = "waiting";
     } else if (file.size === 0) {
       toast(`${file.name} is empty.`, true);
     } else {
