@@ -20,7 +20,7 @@ from transcoder.jobtypes.ocr.messages import (
     Request,
 )
 from transcoder.jobtypes.ocr.payload import select_pages
-from transcoder.jobtypes.ocr.reader.documents import open_document
+from transcoder.jobtypes.ocr.reader.sniff import open_document
 
 
 def _main() -> None:

@@ -8,7 +8,15 @@ from transcoder.jobtypes.ocr.reader.columns import Figure, bands_of
 from transcoder.jobtypes.ocr.reader.ink import Ink
 from transcoder.jobtypes.ocr.reader.paragraphs import MARKER
 from transcoder.jobtypes.ocr.reader.plots import find_plots
-from transcoder.jobtypes.ocr.reader.words import Box, Word, around, confidence, phrases, usual_size
+from transcoder.jobtypes.ocr.reader.words import (
+    Box,
+    Word,
+    around,
+    box_of,
+    confidence,
+    phrases,
+    usual_size,
+)
 
 _SURE = 70  # Tesseract's confidence.
 _CAPTION = re.compile(r"[^\W\d]{3,}\.? [0-9]{1,2}(?:\.[0-9]+)?[.:] |(?i:fig|source)")
@@ -47,9 +55,8 @@ def find_charts(words: Sequence[Word], ink: Ink) -> list[Chart]:
             chart.add(_beside(chart, rest(), patches, em, is_left=False))
         _add_above(chart, plot, rest(), em)
         for phrase in phrases(rest()):
-            is_misread = confidence(phrase) < _SURE and chart.place.grown(em, em).meets(
-                _box(phrase)
-            )
+            is_near = chart.place.grown(em, em).meets(box_of(phrase))
+            is_misread = is_near and confidence(phrase) < _SURE
             if is_misread or all(chart.place.holds(word.box) for word in phrase):
                 chart.add(phrase)
         _add_unread(chart, rest(), patches, em)
@@ -58,7 +65,7 @@ def find_charts(words: Sequence[Word], ink: Ink) -> list[Chart]:
 
 def _add_below(chart: Chart, plot: Box, words: Sequence[Word], em: float) -> None:
     for row in _rows_from(plot, words, em, is_below=True)[:3]:
-        box = _box(row)
+        box = box_of(row)
         are_ticks = box.top - plot.bottom < 1.5 * em and len(phrases(row)) > 1
         if box.top - chart.place.bottom > 2.2 * em or not _is_label_row(row, chart, em):
             return
@@ -69,7 +76,7 @@ def _add_below(chart: Chart, plot: Box, words: Sequence[Word], em: float) -> Non
 
 def _add_above(chart: Chart, plot: Box, words: Sequence[Word], em: float) -> None:
     for row in _rows_from(plot, words, em, is_below=False)[:3]:
-        box = _box(row)
+        box = box_of(row)
         if chart.place.top - box.bottom > 2.2 * em or not _is_label_row(row, chart, em):
             return
         is_centred, is_one = _is_centred(box, plot, chart.place), len(phrases(row)) == 1
@@ -90,7 +97,7 @@ def _beside(
     side = {
         place: phrase
         for phrase in phrases(words)
-        if box.top - em < (place := _box(phrase)).y < box.bottom + em
+        if box.top - em < (place := box_of(phrase)).y < box.bottom + em
         and (place.x < box.left if is_left else place.x > box.right)
     }
     text = [place for place, phrase in side.items() if _is_text(phrase)]
@@ -127,7 +134,7 @@ def _rows_from(plot: Box, words: Sequence[Word], em: float, *, is_below: bool) -
     near = [
         word
         for phrase in phrases(words)
-        if (box := _box(phrase)).right > plot.left - em
+        if (box := box_of(phrase)).right > plot.left - em
         and box.left < plot.right + em
         and (box.y > plot.bottom if is_below else box.y < plot.top)
         for word in phrase
@@ -138,7 +145,7 @@ def _rows_from(plot: Box, words: Sequence[Word], em: float, *, is_below: bool) -
 
 def _is_label_row(row: Sequence[Word], chart: Chart, em: float) -> bool:
     row = sorted(row, key=lambda word: word.box.left)
-    text, box = " ".join(word.text for word in row), _box(row)
+    text, box = " ".join(word.text for word in row), box_of(row)
     is_sentence = text.endswith((".", ":", "?", "!")) and len(phrases(row)) == 1
     if confidence(row) > _SURE and (is_sentence or _CAPTION.match(text)):
         return False
@@ -153,13 +160,9 @@ def _is_centred(box: Box, *frames: Box) -> bool:
 
 def _is_inset(row: Sequence[Word], plot: Box, em: float) -> bool:
     """A few words close to the plot and away from the margin, as a pie's labels are."""
-    box = _box(row)
+    box = box_of(row)
     is_short = all(len(phrase) <= 3 for phrase in phrases(row))
     return is_short and box.left > plot.left + em and plot.grown(0, 2 * em).meets(box)
-
-
-def _box(words: Sequence[Word]) -> Box:
-    return around(word.box for word in words)
 
 
 def _add_unread(chart: Chart, others: Sequence[Word], patches: Sequence[Box], em: float) -> None:

@@ -1,6 +1,6 @@
 """Reading order: cutting a page along its white space into runs of text, tables and figures."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from statistics import median
@@ -170,13 +170,13 @@ class Columns:
             return True
         if sum(row.box.height < 1.5 * row.size for row in rows) < 0.7 * len(rows):
             return False  # Its lines are not level with each other.
-        is_wordy = all(median(map(_length, lines_of(_words(s)))) >= 14 for s in strips)
+        is_wordy = all(median(len(k.text) for k in lines_of(_words(s))) >= 14 for s in strips)
         return not is_wordy and sum(map(self._is_prose, strips)) < 2
 
     def _is_prose(self, strip: list[Item]) -> bool:
         lines = lines_of(_words(strip))
         width = around(item.place for item in strip).width
-        full = sum(line.place.width > 0.8 * width and _length(line) >= 20 for line in lines)
+        full = sum(line.place.width > 0.8 * width and len(line.text) >= 20 for line in lines)
         return full >= max(4, 0.6 * len(lines))
 
     def _row_rules(self, bands: list[Band], gutters: list[Span]) -> list[float]:
@@ -244,10 +244,6 @@ def _are_short(cells: list[list[Item]]) -> bool:
     return any(all(not any(map(str.isalpha, w.text)) for w in _words(cell)) for cell in cells)
 
 
-def _length(line: Line) -> int:
-    return len(line.text)
-
-
 def _height(bands: Sequence[Band]) -> float:
     return bands[-1].box.bottom - bands[0].box.top
 
@@ -268,13 +264,10 @@ def _cut(items: Iterable[Item], gutters: Sequence[Span]) -> list[list[Item]]:
 
 
 def _joined(spans: Iterable[Span], gap: float) -> list[Span]:
-    def join() -> Iterator[Span]:
-        (left, right), *rest = sorted(spans)
-        for start, end in rest:
-            if start - right >= gap:
-                yield left, right
-                left = start
-            right = max(right, end)
-        yield left, right
-
-    return list(join())
+    joined: list[Span] = []
+    for left, right in sorted(spans):
+        if joined and left - joined[-1][1] < gap:
+            joined[-1] = joined[-1][0], max(joined[-1][1], right)
+        else:
+            joined.append((left, right))
+    return joined

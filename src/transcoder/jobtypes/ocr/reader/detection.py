@@ -60,11 +60,11 @@ def find_script(
     # A few words with many accents can score as low as a whole line of another script.
     is_foreign = latin < (_FOREIGN if letters >= 25 else _FOREIGN - 10)
     scripts = [script for script in SCRIPTS if script != LATIN] if is_foreign else _LIKE_LATIN
-    wanted = [_first_language(script) for script in scripts]
+    wanted = [SCRIPTS[script][0][0] for script in scripts]
     available = recogniser.available(wanted if is_foreign else ())
     trials = []
-    for script in scripts:
-        languages = [_first_language(script)]
+    for script, first in zip(scripts, wanted, strict=True):
+        languages = [first]
         if script == "Han":  # These have too few characters in common for one to stand for all.
             languages = [name for name, _ in SCRIPTS[script]] + [*VERTICAL] * (90 in samples)
         trials += [trial(script, language) for language in languages if language in available]
@@ -136,7 +136,7 @@ def _best_language(
     if not queue:
         return default
     worst = sorted(lines, key=lambda line: -sum((100 - w.confidence) * len(w.text) for w in line))
-    sample = stacked(grey, [strip_of(line) for line in worst[:_SAMPLE_LINES]], None)
+    sample = stacked(grey, [strip_of(line) for line in worst[:_SAMPLE_LINES]])
 
     scores: dict[str, float] = {}
     texts: dict[str, str] = {}
@@ -156,7 +156,3 @@ def _best_language(
             break
         queue[:0] = [each for each in again if again[each] > 0.5 and each in available]
     return max(scores, key=scores.__getitem__)
-
-
-def _first_language(script: str) -> str:
-    return SCRIPTS[script][0][0]

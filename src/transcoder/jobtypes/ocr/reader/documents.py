@@ -1,38 +1,35 @@
-"""Telling what a file is, by its content."""
+"""What every input format provides."""
 
-import re
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
 from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.ocr.reader.words import Word
 from transcoder.jobtypes.ocr.settings import Settings
 
-if TYPE_CHECKING:
-    from transcoder.jobtypes.ocr.reader.pdf import Pdf
-    from transcoder.jobtypes.ocr.reader.pictures import Pictures
-
-_PICTURES = {
-    "png": rb"\x89PNG\r\n\x1a\n",
-    "jpeg": rb"\xff\xd8\xff",
-    "webp": rb"RIFF....WEBP",
-    "tiff": rb"II[*+]\x00|MM\x00[*+]",
-}
+if TYPE_CHECKING:  # Probing a PDF does not load Pillow.
+    from PIL.Image import Image
 
 
-def open_document(path: Path, settings: Settings) -> "Pdf | Pictures":
-    """Each kind imports only its own library, which is a large part of a short job."""
-    with path.open("rb") as file:
-        start = file.read(1024)
-    for format, signature in _PICTURES.items():
-        if re.match(signature, start, re.DOTALL):
-            from transcoder.jobtypes.ocr.reader.pictures import Pictures
+@dataclass
+class Sheet:
+    """A page's image, in mode L or RGB, with the words of its text layer."""
 
-            return Pictures(path, format, settings)
-    if b"%PDF-" in start:
-        from transcoder.jobtypes.ocr.reader.pdf import Pdf
+    picture: "Image"
+    words: Sequence[Word] = ()
+    rotation: int = 0  # Degrees clockwise by which it was rotated to make the text layer upright.
+    has_hidden_text: bool = False  # The layer is drawn invisibly, as after an earlier OCR.
+    is_a_picture: bool = False  # One image covers the page.
 
-        return Pdf(path, settings)
-    raise JobFailed("unsupported_media", "The file is not a PDF, PNG, JPEG, WebP or TIFF.")
+
+class Document(Protocol):
+    format: str
+
+    def page_count(self) -> int: ...
+    def check(self, number: int) -> None: ...
+    def draw(self, number: int, *, with_text: bool) -> Sheet: ...
+    def close(self) -> None: ...
 
 
 def check_size(number: int, width: float, height: float, settings: Settings, at: str = "") -> None:

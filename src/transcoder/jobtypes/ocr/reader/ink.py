@@ -6,7 +6,7 @@ from functools import cached_property
 from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
 
 from transcoder.jobtypes.ocr.reader import light, masks
-from transcoder.jobtypes.ocr.reader.words import Box, Word, around, is_grid
+from transcoder.jobtypes.ocr.reader.words import Box, Word, around, box_of, is_grid
 
 _RULE_REACH = 12  # Pixels of the small picture: a rule is at least twice as long, about 8 mm.
 _SURE = 60
@@ -30,8 +30,7 @@ class Ink:
 
     def unread(self, words: Sequence[Word] = ()) -> list[Box]:
         """Patches that may be text and are not these words, each about as high as small letters."""
-        rest = self._without(self.strokes, words)
-        rest = ImageChops.subtract(rest, masks.spread(self._lines(rest), 1, 1))
+        rest = self._without_rules(self._without(self.strokes, words))
         bands = masks.above(masks.blurred(rest, 4, 0), 0.3 * 255)
         tallest = max(50, min(rest.size) if min(rest.size) < 300 else 0)
         boxes = masks.components(masks.spread(bands, 2, 0))
@@ -43,8 +42,7 @@ class Ink:
 
     def long_lines(self, words: Sequence[Word] = ()) -> list[Box]:
         """Whole lines of text of any script and size, other than these words."""
-        rest = self._without(self.strokes, words)
-        rest = ImageChops.subtract(rest, masks.spread(self._lines(rest), 1, 1))
+        rest = self._without_rules(self._without(self.strokes, words))
         parts = [box for box in masks.components(rest) if box.height > 3]
         if len(parts) < 3:
             return []
@@ -100,7 +98,7 @@ class Ink:
         em = em / self._factor if em else max(rest.size) / 80
         reach = min(max(1, round(0.6 * em)), 12)
         least = min(3 * em, max(rest.size) / 20)
-        art = ImageChops.subtract(rest, masks.spread(self._lines(rest, thickness=2), 1, 1))
+        art = self._without_rules(rest, thickness=2)
         found = []
         for patch in masks.components(masks.spread(rest, reach, reach)):
             box = patch.grown(1 - reach, 1 - reach)
@@ -115,7 +113,7 @@ class Ink:
 
     def weight(self, words: Sequence[Word]) -> float:
         """The width of the words' strokes, in pixels."""
-        ink = masks.inked(self._crop(around(word.box for word in words)), 0.02, 0.8)
+        ink = masks.inked(self._crop(box_of(words)), 0.02, 0.8)
         return ink.histogram()[255] / max(1, masks.run_count(ink))
 
     def bullet_in(self, area: Box, em: float) -> Box | None:
@@ -221,10 +219,10 @@ class Ink:
             detail = ImageChops.subtract(detail, masks.opened(detail, x, y))
         return masks.share(detail, box.grown(-8, -8)) > 0.01
 
-    def _lines(self, mask: Image.Image, thickness: int = 1) -> Image.Image:
+    def _without_rules(self, mask: Image.Image, thickness: int = 1) -> Image.Image:
         thin = ImageChops.subtract(mask, masks.opened(mask, thickness, thickness))
         level, plumb = masks.opened(thin, _RULE_REACH, 0), masks.opened(thin, 0, _RULE_REACH // 2)
-        return ImageChops.lighter(level, plumb)
+        return ImageChops.subtract(mask, masks.spread(ImageChops.lighter(level, plumb), 1, 1))
 
     def _without(self, mask: Image.Image, words: Iterable[Word], margin: int = 1) -> Image.Image:
         mask, factor = mask.copy(), self._factor

@@ -13,7 +13,9 @@ from transcoder.jobtypes.ocr.reader.paragraphs import Typography
 from transcoder.jobtypes.ocr.reader.words import (
     Box,
     Word,
+    alnum_count,
     around,
+    box_of,
     by_line,
     confidence,
     is_right_to_left,
@@ -94,7 +96,7 @@ def _figures(words: Sequence[Word], ink: Ink) -> tuple[list[Figure], list[Word]]
     ]
     taken = {word for chart in charts for word in (*chart.words, *chart.title)}
     words = [word for word in words if word not in taken]
-    labels = [around(w.box for w in line) for line in by_line(words) if _is_label(line, em)]
+    labels = [box_of(line) for line in by_line(words) if _is_label(line, em)]
     boxes = [around([box, *filter(box.grown(0.7 * em, 0.7 * em).meets, labels)]) for box in boxes]
     figures = [Figure(box, []) for box in merged(boxes)]
     rest = []
@@ -102,7 +104,7 @@ def _figures(words: Sequence[Word], ink: Ink) -> tuple[list[Figure], list[Word]]
         homes = [next((f for f in figures if f.place.holds(w.box)), None) for w in line]
         # Text that flows around a figure reaches into its box, and goes on outside.
         is_prose = len(line) > 5 and homes.count(None) > len(line) / 3
-        letters = sum(each.isalnum() for word in line for each in word.text)
+        letters = alnum_count(line)
         is_real = confidence(line) > (75 if letters > 3 else 90) and letters > 0
         for word, home in zip(line, homes, strict=True):
             if home is None or (is_prose and word.confidence > 60):

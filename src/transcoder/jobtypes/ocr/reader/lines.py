@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from statistics import median_high
 
 from transcoder.jobtypes.ocr.reader.words import (
     Word,
@@ -27,7 +28,7 @@ class Line:
         self.words = words
         self.size = usual_size(words)
         self.place = around(word.place for word in words)
-        self.baseline = sorted(word.place.bottom for word in words)[len(words) // 2]
+        self.baseline = median_high(word.place.bottom for word in words)
         self.text = _NEEDLESS_SPACE.sub("", " ".join(word.text for word in words))
 
 

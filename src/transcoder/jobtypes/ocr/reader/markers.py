@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from transcoder.jobtypes.ocr.pages import BULLET
 from transcoder.jobtypes.ocr.reader.ink import Ink
@@ -40,12 +40,9 @@ def with_markers(words: list[Word], ink: Ink) -> list[Word]:
         else:
             is_kept = mark.word.text in _MEANINGFUL
             mark.word.text = f"{BULLET} {mark.word.text}" if is_kept else BULLET
-    result = [
-        each
-        for line in by_line(words)
-        for word in line
-        for each in ((unread[word], word) if word in unread else (word,))
-    ]
+    result = []
+    for word in chain.from_iterable(by_line(words)):
+        result += [unread[word], word] if word in unread else [word]
     for word, next in pairwise(result):
         is_level = abs(word.place.y - next.place.y) < 0.4 * next.size
         gap = next.place.left - word.place.right

@@ -2,6 +2,8 @@
 
 import math
 import re
+from bisect import bisect_left
+from itertools import accumulate
 
 from PIL import Image, ImageChops, ImageFilter
 
@@ -62,13 +64,8 @@ def share(mask: Image.Image, box: Box) -> float:
 
 
 def quantile(grey: Image.Image, fraction: float) -> int:
-    counts = grey.histogram()
-    left = fraction * sum(counts)
-    for value, count in enumerate(counts):
-        left -= count
-        if count and left <= 0:
-            return value
-    return 255
+    totals = list(accumulate(grey.histogram()))
+    return min(bisect_left(totals, max(1, fraction * totals[-1])), 255)
 
 
 def run_count(mask: Image.Image) -> int:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from PIL import Image
@@ -20,24 +19,19 @@ from transcoder.jobtypes.ocr.pages import (
 )
 from transcoder.jobtypes.ocr.reader import light
 from transcoder.jobtypes.ocr.reader.detection import languages_of_layer
+from transcoder.jobtypes.ocr.reader.documents import Document, Sheet
 from transcoder.jobtypes.ocr.reader.ink import Ink
 from transcoder.jobtypes.ocr.reader.langid import script_of
 from transcoder.jobtypes.ocr.reader.layout import lay_out
 from transcoder.jobtypes.ocr.reader.recognition import Recogniser, legibility
 from transcoder.jobtypes.ocr.reader.scan import DOUBTFUL, LONG_LINE, Reading, overlooked, read_scan
 from transcoder.jobtypes.ocr.reader.soundness import cleaned, is_sound, shown, use_language_of_layer
-from transcoder.jobtypes.ocr.reader.words import Box, Sheet, by_line, confidence, usual_size
-
-if TYPE_CHECKING:
-    from transcoder.jobtypes.ocr.reader.pdf import Pdf
-    from transcoder.jobtypes.ocr.reader.pictures import Pictures
+from transcoder.jobtypes.ocr.reader.words import Box, by_line, confidence, usual_size
 
 _LONGEST_JPEG_SIDE = 65_500
 
 
-def read_page(
-    document: "Pdf | Pictures", command: ReadPage, ask: Callable[[Request], bytes]
-) -> PageResult:
+def read_page(document: Document, command: ReadPage, ask: Callable[[Request], bytes]) -> PageResult:
     started = time.monotonic()
     sheet = document.draw(command.number, with_text=not command.force_ocr)
     if sheet.picture.mode == "RGB" and light.is_grey(sheet.picture):

@@ -82,21 +82,16 @@ class Typography:
             for least, level in _LEVELS:
                 if ratio >= least and not (is_sentence and (level > 1 or len(text) > 40)):
                     return "heading", 1 if is_title else level
-            if (
-                len(text) < 100
-                and ratio > 0.9
-                and not is_sentence
-                and all(map(self._is_bold, lines))
-            ):
+            may_be_heading = len(text) < 100 and ratio > 0.9 and not is_sentence
+            if may_be_heading and all(map(self._is_bold, lines)):
                 return "heading", 3
         return "list_item" if MARKER.match(text) else "paragraph", None
 
     def _continues(self, lines: Sequence[Line], line: Line, frame: Box) -> bool:
         last = lines[-1]
         em = max(last.size, line.size)
-        if (line.baseline - last.baseline) / em > max(
-            self._widest_pitch, 1.5 * self._is_large(last)
-        ):
+        pitch = (line.baseline - last.baseline) / em
+        if pitch > max(self._widest_pitch, 1.5 * self._is_large(last)):
             return False
         if not _are_alike(last.size, line.size) and min(len(last.text), len(line.text)) > 4:
             return False

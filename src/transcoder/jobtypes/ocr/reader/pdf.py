@@ -8,9 +8,8 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from transcoder.domain.errors import JobFailed
-from transcoder.jobtypes.ocr.reader.documents import check_size
+from transcoder.jobtypes.ocr.reader.documents import Sheet, check_size
 from transcoder.jobtypes.ocr.reader.textlayer import TextLayer
-from transcoder.jobtypes.ocr.reader.words import Sheet
 from transcoder.jobtypes.ocr.settings import Settings
 
 _POINTS_PER_INCH = 72

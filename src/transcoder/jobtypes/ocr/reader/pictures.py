@@ -10,20 +10,11 @@ from pathlib import Path
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from transcoder.domain.errors import JobFailed
-from transcoder.jobtypes.ocr.reader.documents import check_size
-from transcoder.jobtypes.ocr.reader.words import Sheet
+from transcoder.jobtypes.ocr.reader.documents import Sheet, check_size
 from transcoder.jobtypes.ocr.settings import Settings
 
 _THUMBNAIL_OR_MASK = 0b101  # In a TIFF's NewSubfileType.
-_DECODING_ERRORS = (
-    OSError,
-    ValueError,
-    SyntaxError,
-    TypeError,
-    LookupError,
-    EOFError,
-    struct.error,
-)
+_BAD_DATA = (OSError, ValueError, SyntaxError, TypeError, LookupError, EOFError, struct.error)
 
 
 class Pictures:
@@ -63,7 +54,7 @@ class Pictures:
             size = self._square_size()
             is_stretched, was = size != image.size, image.size
             image.load()
-        with suppress(*_DECODING_ERRORS):  # With broken EXIF, the text shows which way is up.
+        with suppress(*_BAD_DATA):  # With broken EXIF, the text shows which way is up.
             ImageOps.exif_transpose(image, in_place=True)
         picture = _plain(image)
         if is_stretched:
@@ -102,7 +93,7 @@ class Pictures:
                 if self.format == "tiff":  # Pillow only warns, and takes it for the last page.
                     warnings.filterwarnings("error", "Corrupt EXIF data|Truncated File Read")
                 yield
-        except (*_DECODING_ERRORS, UserWarning) as error:
+        except (*_BAD_DATA, UserWarning) as error:
             if isinstance(error, OSError) and error.errno is not None:
                 raise  # The disk failed, not the file.
             cause = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"

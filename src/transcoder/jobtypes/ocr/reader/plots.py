@@ -9,7 +9,15 @@ from PIL import Image, ImageChops, ImageDraw
 
 from transcoder.jobtypes.ocr.reader import masks
 from transcoder.jobtypes.ocr.reader.ink import merged
-from transcoder.jobtypes.ocr.reader.words import Box, Word, are_level, around, is_grid, phrases
+from transcoder.jobtypes.ocr.reader.words import (
+    Box,
+    Word,
+    are_level,
+    around,
+    box_of,
+    is_grid,
+    phrases,
+)
 
 # A tick mark is often read as a dash after its label.
 _NUMBER = re.compile(r"[$€£]?([-\u2212]?[0-9]+(?:[.,][0-9]+)*)[%kKM]?\W{0,2}")
@@ -114,7 +122,7 @@ class _Page:
             columns[-1].append(word)
         for column in columns:
             if ticks := _ticks(column, numbers, em):
-                scale = around(word.box for word in ticks)
+                scale = box_of(ticks)
                 drawn = [
                     box
                     for box in self._art
@@ -200,13 +208,11 @@ def _ticks(column: Sequence[Word], values: dict[Word, float], em: float) -> list
         for lower in ordered[at + 1 : at + 3]:
             rise, distance = values[upper] - values[lower], lower.box.y - upper.box.y
             if rise > 0 and distance > em:
+                origin = upper.box.y + values[upper] * distance / rise  # Where 0 would be.
                 ticks = [
                     word
                     for word in ordered[at : at + 20]
-                    if abs(
-                        upper.box.y + (values[upper] - values[word]) * distance / rise - word.box.y
-                    )
-                    < 0.4 * em
+                    if abs(origin - values[word] * distance / rise - word.box.y) < 0.4 * em
                 ]
                 best = max(best, ticks, key=len)
     return best if len(best) >= 3 else []
@@ -233,11 +239,8 @@ def _overlap(one: Box, other: Box) -> float:
 
 def _circle(picture: Image.Image, box: Box, radius: float) -> list[int]:
     """The picture's values around an ellipse, which touches the box at a radius of 1."""
-    points = (
-        (
-            box.x + radius * box.width / 2 * math.cos(a),
-            box.y + radius * box.height / 2 * math.sin(a),
-        )
-        for a in (math.radians(degrees) for degrees in range(0, 360, 5))
-    )
-    return [picture.crop((int(x), int(y), int(x) + 1, int(y) + 1)).tobytes()[0] for x, y in points]
+    x, y = radius * box.width / 2, radius * box.height / 2
+    angles = map(math.radians, range(0, 360, 5))
+    points = ((int(box.x + x * math.cos(a)), int(box.y + y * math.sin(a))) for a in angles)
+    # Unlike `getpixel`, `crop` gives 0 outside the image.
+    return [picture.crop((left, top, left + 1, top + 1)).tobytes()[0] for left, top in points]

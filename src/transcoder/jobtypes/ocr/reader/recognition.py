@@ -11,7 +11,7 @@ from transcoder.jobtypes.ocr.languages import ENGLISH, VERTICAL
 from transcoder.jobtypes.ocr.messages import HOCR, SHEET, TEXT, ListLanguages, Recognise, Request
 from transcoder.jobtypes.ocr.reader import hocr, light, masks
 from transcoder.jobtypes.ocr.reader.tilt import turned
-from transcoder.jobtypes.ocr.reader.words import Box, Word, around, confidence
+from transcoder.jobtypes.ocr.reader.words import Box, Word, around
 
 # Tesseract's page segmentation modes.
 PAGE = 3
@@ -43,7 +43,9 @@ class Recogniser:
         """All the languages that can be used, after an attempt to fetch those wanted."""
         return msgspec.json.decode(self._ask(ListLanguages(tuple(wanted))), type=set[str])
 
-    def read(self, grey: Image.Image, segmentation: int, zoom: float = 1) -> list[Word]:
+    def read_area(self, grey: Image.Image, area: Box, segmentation: int, zoom: float) -> list[Word]:
+        left, top, _, _ = edges = area.pixels(grey.size)
+        grey = grey.crop(edges)
         zoom = min(zoom, _LONGEST_SIDE / max(grey.size))
         if zoom != 1:
             size = max(1, round(grey.width * zoom)), max(1, round(grey.height * zoom))
@@ -53,16 +55,9 @@ class Recogniser:
         paper = masks.quantile(masks.sampled(grey), 0.7)
         (words,) = self._recognise([ImageOps.expand(grey, _BORDER, paper)], segmentation)
         for word in words:
-            word.box = word.box.moved(-_BORDER, -_BORDER).scaled(1 / zoom)
-            word.place = word.place.moved(-_BORDER, -_BORDER).scaled(1 / zoom)
+            word.box = word.box.moved(-_BORDER, -_BORDER).scaled(1 / zoom).moved(left, top)
+            word.place = word.place.moved(-_BORDER, -_BORDER).scaled(1 / zoom).moved(left, top)
             word.size /= zoom
-        return words
-
-    def read_area(self, grey: Image.Image, area: Box, segmentation: int, zoom: float) -> list[Word]:
-        left, top, _, _ = edges = area.pixels(grey.size)
-        words = self.read(grey.crop(edges), segmentation, zoom)
-        for word in words:
-            word.box, word.place = word.box.moved(left, top), word.place.moved(left, top)
         return words
 
     def read_patches(
@@ -77,28 +72,11 @@ class Recogniser:
             sheet.paste(255, word.box.grown(2, 2).pixels(grey.size))
         return self.read_area(sheet, around(patches), BLOCK, zoom)
 
-    def read_strips(self, grey: Image.Image, strips: Sequence[Box]) -> list[Word]:
-        """The words in these lines, in this order. Their boxes mean nothing."""
-        return self._recognise([stacked(grey, strips, None)], BLOCK)[0] if strips else []
-
     def read_samples(
         self, samples: Sequence[Image.Image], languages: tuple[str, ...] = ()
     ) -> list[list[Word]]:
         segmentation = VERTICAL_BLOCK if set(languages) & set(VERTICAL) else BLOCK
         return self._recognise(samples, segmentation, languages)
-
-    def best_turn(self, grey: Image.Image, level: Sequence[Box], plumb: Sequence[Box]) -> int:
-        """Degrees clockwise, found by reading a few lines each way up.
-
-        Tesseract's own detector takes longer, and gives up on a page with little text.
-        """
-        samples = each_way_up(grey, level, plumb)
-        if not samples:
-            return 0
-        readings = dict(zip(samples, self.read_samples(list(samples.values())), strict=True))
-        best = max(readings, key=lambda turn: legibility(readings[turn]))
-        is_clear = legibility(readings[best]) > 1.3 * legibility(readings.get(0, ())) + 1
-        return best if is_clear and confidence(readings[best]) > 50 else 0
 
     def _recognise(
         self, sheets: Sequence[Image.Image], segmentation: int, languages: tuple[str, ...] = ()
@@ -133,7 +111,7 @@ def each_way_up(
     return samples
 
 
-def stacked(grey: Image.Image, strips: Sequence[Box], longest: int | None) -> Image.Image:
+def stacked(grey: Image.Image, strips: Sequence[Box], longest: int | None = None) -> Image.Image:
     rows = []
     for strip in strips:
         row = light.dark_on_white(grey.crop(strip.pixels(grey.size)))

@@ -23,7 +23,9 @@ from transcoder.jobtypes.ocr.reader.recognition import (
 from transcoder.jobtypes.ocr.reader.words import (
     Box,
     Word,
+    alnum_count,
     around,
+    box_of,
     by_line,
     confidence,
     letter_count,
@@ -179,7 +181,7 @@ def _unreadable_lines(ink: Ink, words: Sequence[Word]) -> dict[int, Image]:
         is_upright |= not strips and confidence(good) > 0
     if is_upright:
         strips = [box for box in strips if box.width > 7 * box.height]  # Not a figure's labels.
-        return {0: stacked(ink.grey, _longest(strips), None)} if strips else {}
+        return {0: stacked(ink.grey, _longest(strips))} if strips else {}
     if _reads_well(words) and not strips:
         return {}
     across, down = ink.long_lines(), Ink(tilt.turned(ink.grey, 90)).long_lines()
@@ -200,7 +202,7 @@ def _read_better(words: Sequence[Word], others: Sequence[Word]) -> list[Word]:
     """The words that one reading is sure of, where another reading is not."""
 
     def lead(part: Sequence[Word]) -> float:
-        box = around(word.box for word in part)
+        box = box_of(part)
         return confidence(part) - confidence(each for each in others if box.meets(each.box))
 
     found = []
@@ -258,8 +260,18 @@ def _other_turns(ink: Ink, words: Sequence[Word], recogniser: Recogniser) -> lis
 
 
 def _best_turn(ink: Ink, recogniser: Recogniser, may_be_sideways: bool) -> int:
+    """Degrees clockwise, found by reading a few lines in each orientation.
+
+    Tesseract's own detector (OSD) takes longer, and gives up on a page with little text.
+    """
     plumb = Ink(tilt.turned(ink.grey, 90)).all_lines if may_be_sideways else []
-    return recogniser.best_turn(ink.grey, _samples(ink.all_lines), _samples(plumb))
+    samples = each_way_up(ink.grey, _samples(ink.all_lines), _samples(plumb))
+    if not samples:
+        return 0
+    readings = dict(zip(samples, recogniser.read_samples(list(samples.values())), strict=True))
+    best = max(readings, key=lambda turn: legibility(readings[turn]))
+    is_clear = legibility(readings[best]) > 1.3 * legibility(readings.get(0, ())) + 1
+    return best if is_clear and confidence(readings[best]) > 50 else 0
 
 
 def _samples(lines: Sequence[Box]) -> list[Box]:
@@ -274,14 +286,10 @@ def _without_specks(words: Sequence[Word]) -> list[Word]:
     """Dust, and a table's borders, come back as a character or two."""
     kept = []
     for line in by_line(words):
-        letters = sum(each.isalnum() for word in line for each in word.text)
+        letters = alnum_count(line)
         if letters > 3 or confidence(line) > (60 if letters else 85):
-            kept += [word for word in line if not _is_border(word)]
+            kept += [w for w in line if w.text not in "|[]" or w.box.height <= 1.25 * w.size]
     return kept
-
-
-def _is_border(word: Word) -> bool:
-    return word.text in "|[]" and word.box.height > 1.25 * word.size
 
 
 def _take_out_skew(words: Sequence[Word]) -> None:

@@ -10,9 +10,10 @@ from PIL.Image import Image
 
 from transcoder.jobtypes.ocr.languages import ENGLISH
 from transcoder.jobtypes.ocr.reader import detection, masks
+from transcoder.jobtypes.ocr.reader.documents import Sheet
 from transcoder.jobtypes.ocr.reader.ink import Ink
 from transcoder.jobtypes.ocr.reader.recognition import Recogniser, stacked
-from transcoder.jobtypes.ocr.reader.words import UNKNOWN, Sheet, Word, by_line, confidence, strip_of
+from transcoder.jobtypes.ocr.reader.words import UNKNOWN, Word, by_line, confidence, strip_of
 
 # Control, private-use and unassigned characters: what a font with no map to Unicode gives.
 _MEANINGLESS = ("Cc", "Co", "Cn")
@@ -34,11 +35,13 @@ def is_sound(sheet: Sheet, ink: Ink, recogniser: Recogniser) -> bool:
     claimed = [word for line in lines for word in line]
     if recogniser.detects:
         use_language_of_layer(sheet.words, recogniser)
-    seen = recogniser.read_strips(ink.grey, boxes)
-    if recogniser.detects and boxes and confidence(seen) < 80 and not _agree(claimed, seen):
+    if not boxes:
+        return not sheet.has_hidden_text
+    sample = stacked(ink.grey, boxes)
+    (seen,) = recogniser.read_samples([sample])
+    if recogniser.detects and confidence(seen) < 80 and not _agree(claimed, seen):
         # A wrong map often turns another script into Latin letters.
         recogniser.languages = (ENGLISH,)
-        sample = stacked(ink.grey, boxes, None)
         found = detection.find_script({0: sample}, recogniser)
         (seen,) = recogniser.read_samples([sample], found[1:2] if found else ())
     if not seen:  # Then the layer does not lie over the page's text.

@@ -86,9 +86,7 @@ class TextLayer:
         code = raw.FPDFText_GetUnicode(self._text, index)
         if code in _LINE_END_HYPHENS:
             return "-"
-        if code == 0 or code > 0x10FFFF:
-            return UNKNOWN
-        return chr(code)
+        return chr(code) if 0 < code <= 0x10FFFF else UNKNOWN
 
     def _style(self, index: int) -> tuple[float, float]:
         """The font's size in points, and the text's direction in degrees anticlockwise."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 from PIL import Image
 
@@ -10,22 +9,12 @@ from transcoder.jobtypes.ocr.reader import masks
 from transcoder.jobtypes.ocr.reader.words import Box
 
 _MOST_DEGREES = 20
-_TURNS = {
-    90: Image.Transpose.ROTATE_270,
-    180: Image.Transpose.ROTATE_180,
-    270: Image.Transpose.ROTATE_90,
-}
 
 
-class Tilt(NamedTuple):
-    degrees: float  # Anticlockwise, to make the lines level or plumb.
-    is_sideways: bool
-
-
-def measure(ink: Image.Image) -> Tilt:
+def measure(ink: Image.Image) -> tuple[float, bool]:
     """Lines of text give the sharpest profile when they are seen end on."""
     if (box := ink.getbbox()) is None:
-        return Tilt(0, is_sideways=False)
+        return 0, False
     ink = ink.crop(box)
     rough = ink.reduce(2)
     rough.thumbnail((360, 360))
@@ -41,11 +30,11 @@ def measure(ink: Image.Image) -> Tilt:
             break
     if max(score) < 1.3 * max(level):  # Nothing stands out, as in a photograph.
         best, score = 0, level
-    return Tilt(best, is_sideways=score[1] > score[0])
+    return best, score[1] > score[0]
 
 
 def turned(picture: Image.Image, clockwise: int) -> Image.Image:
-    return picture.transpose(_TURNS[clockwise]) if clockwise else picture
+    return picture.rotate(-clockwise, expand=True) if clockwise else picture
 
 
 def levelled(picture: Image.Image, degrees: float) -> Image.Image:

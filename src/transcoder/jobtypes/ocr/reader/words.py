@@ -4,10 +4,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
+from statistics import median_high
+from typing import NamedTuple
 
 UNKNOWN = "\ufffd"
 
@@ -84,15 +82,8 @@ class Word:
     order: int = 0  # In the source, which knows the order of right-to-left text.
 
 
-@dataclass
-class Sheet:
-    """A page as drawn, in mode L or RGB, with the words of its text layer."""
-
-    picture: "Image"
-    words: Sequence[Word] = ()
-    rotation: int = 0  # Degrees clockwise by which it was turned to make the text layer upright.
-    has_hidden_text: bool = False  # The layer is not what one sees, as after an earlier OCR.
-    is_a_picture: bool = False  # One image covers the page.
+def box_of(words: Iterable[Word]) -> Box:
+    return around(word.box for word in words)
 
 
 def place_on(baseline: float, left: float, right: float, size: float) -> Box:
@@ -101,11 +92,7 @@ def place_on(baseline: float, left: float, right: float, size: float) -> Box:
 
 def usual_size(words: Iterable[Word]) -> float:
     """The median over characters, or 0 if there are none."""
-    sizes: list[float] = []
-    for word in words:
-        sizes += [word.size] * len(word.text)
-    sizes.sort()
-    return sizes[len(sizes) // 2] if sizes else 0
+    return median_high([word.size for word in words for _ in word.text] or [0])
 
 
 def confidence(words: Iterable[Word]) -> float:
@@ -117,9 +104,13 @@ def letter_count(words: Iterable[Word]) -> int:
     return sum(each.isalpha() for word in words for each in word.text)
 
 
+def alnum_count(words: Iterable[Word]) -> int:
+    return sum(each.isalnum() for word in words for each in word.text)
+
+
 def strip_of(line: Sequence[Word]) -> Box:
     """With the margin that Tesseract needs to read it again."""
-    return around(word.box for word in line).grown(line[0].size, line[0].size / 5)
+    return box_of(line).grown(line[0].size, line[0].size / 5)
 
 
 def by_line(words: Iterable[Word]) -> list[list[Word]]:
