@@ -55,11 +55,11 @@ def read_alone(listing):
 
 def speed(folder, rounds):
     report = documents.report(folder / "report.pdf")
-    pictures = documents.drawn(report.path)
-    scan = documents.scanned(pictures, folder / "scan.pdf")
-    names = [folder / f"{number}.jpg" for number in range(len(pictures))]
-    for picture, name in zip(pictures, names, strict=True):
-        picture.save(name, quality=85, dpi=(300, 300))  # The same JPEGs as are in the PDF.
+    images = documents.render_pages(report.path)
+    scan = documents.scanned(images, folder / "scan.pdf")
+    names = [folder / f"{number}.jpg" for number in range(len(images))]
+    for image, name in zip(images, names, strict=True):
+        image.save(name, quality=85, dpi=(300, 300))  # The same JPEGs as are in the PDF.
     listing = folder / "pages.txt"
     listing.write_text("".join(f"{name}\n" for name in names))
 
@@ -81,11 +81,11 @@ def memory(folder, rounds):
     card = (
         documents.Writer(folder / "card.pdf", (300, 90)).text("The harbour opens at nine.").save()
     )
-    (picture,) = documents.drawn(card.path)
+    (image,) = documents.render_pages(card.path)
     peaks = {}
     for pages in (20, 200):
         scan = folder / f"{pages}.pdf"
-        picture.save(scan, save_all=True, append_images=[picture] * (pages - 1), resolution=300)
+        image.save(scan, save_all=True, append_images=[image] * (pages - 1), resolution=300)
         with running_service(folder / f"memory-{pages}") as service:
             own, whole = peaks[pages] = peak_memory(service, scan)
         print(
@@ -104,7 +104,7 @@ def peak_memory(service, path):
             sizes = [process.memory_info().rss]
             for child in service.descendants():
                 with contextlib.suppress(psutil.Error):
-                    if {"sheet.tif", "transcoder.jobtypes.ocr.reader"} & set(child.cmdline()):
+                    if {"ocr.tif", "transcoder.jobtypes.ocr.reader"} & set(child.cmdline()):
                         sizes.append(child.memory_info().rss)
             own, whole = max(own, sizes[0]), max(whole, sum(sizes))
             time.sleep(0.1)

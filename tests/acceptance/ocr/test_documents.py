@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from tests.faults.pool import SHORT_LEASE
-from tests.integration.ocr.documents import CARD, Writer, drawn, error_rate, report, scanned
+from tests.integration.ocr.documents import CARD, Writer, error_rate, render_pages, report, scanned
 from tests.integration.ocr.driver import find_tesseract
 from tests.support.service import FINAL, until
 
@@ -28,7 +28,7 @@ def cards(path, *texts):
 
 def test_ten_scanned_pages_come_back_in_reading_order(service, tmp_path):
     writer = report(tmp_path / "report.pdf", sentences=2)
-    job = service.submit(scanned(drawn(writer.path), tmp_path / "scan.pdf"), jobType="ocr")
+    job = service.submit(scanned(render_pages(writer.path), tmp_path / "scan.pdf"), jobType="ocr")
     assert service.http.get(f"/api/jobs/{job['id']}/download/zip").status_code == 409
     with service.events(job) as events:
         states = list(events)
@@ -78,7 +78,7 @@ def test_a_page_that_shows_a_script_gives_html_with_none(service, tmp_path, payl
 
 def test_the_command_saves_every_file_of_the_result(service, cluster, tmp_path):
     scan = scanned(
-        drawn(cards(tmp_path / "a.pdf", "The harbour opens at nine.")), tmp_path / "s.pdf"
+        render_pages(cards(tmp_path / "a.pdf", "The harbour opens at nine.")), tmp_path / "s.pdf"
     )
     done = cluster.run("submit", scan, "--type", "ocr", "--out", tmp_path / "out", url=service.url)
     assert done.returncode == 0, done.stderr

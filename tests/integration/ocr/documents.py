@@ -14,7 +14,7 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
 
-rl_config.useA85 = False  # Pictures are stored as a scanner stores them.
+rl_config.useA85 = False  # Images are stored as a scanner stores them.
 pdfmetrics.registerFont(TTFont("Vera", "Vera.ttf"))
 pdfmetrics.registerFont(TTFont("VeraBd", "VeraBd.ttf"))
 # Fira has Cyrillic, Greek and more, which Vera lacks.
@@ -31,8 +31,8 @@ _WORDS = """harbour lantern morning river bridge garden window market winter jou
 
 
 def prose(seed, sentences):
-    dice = random.Random(seed)
-    made = (" ".join(dice.choices(_WORDS.split(), k=dice.randint(7, 14))) for _ in range(sentences))
+    rng = random.Random(seed)
+    made = (" ".join(rng.choices(_WORDS.split(), k=rng.randint(7, 14))) for _ in range(sentences))
     return " ".join(f"The {sentence}." for sentence in made)
 
 
@@ -71,7 +71,7 @@ class Writer:
         self.y = bottom - 8
         return self
 
-    def picture(self, image, width, height):
+    def image(self, image, width, height):
         self.y -= height + 10
         self.canvas.drawImage(ImageReader(image), self.margin, self.y, width, height)
         self.y -= 14
@@ -116,7 +116,7 @@ class Writer:
         return " ".join(block for page in self.pages for block in page)
 
 
-def landscape_picture():
+def landscape_image():
     image = Image.linear_gradient("L").resize((900, 500)).convert("RGB")
     image = Image.blend(image, Image.new("RGB", image.size, (70, 130, 200)), 0.7)
     draw = ImageDraw.Draw(image)
@@ -136,7 +136,7 @@ def report(path, sentences=5):
             writer.turn(90)
         writer.heading(f"Chapter {page} of the Harbour Report")
         if page == 3:
-            writer.text(texts[0]).picture(landscape_picture(), 324, 180).text(texts[1])
+            writer.text(texts[0]).image(landscape_image(), 324, 180).text(texts[1])
         elif page % 2:
             for text in texts[:5]:
                 writer.text(text)
@@ -145,20 +145,20 @@ def report(path, sentences=5):
     return writer.save()
 
 
-def drawn(pdf, dpi=300):
-    """Each page as a grey picture."""
+def render_pages(pdf, dpi=300):
+    """Each page as a grey image."""
     with pypdfium2.PdfDocument(pdf) as document:
         scale = dpi / 72 * (1 - 1e-7)
         return [page.render(scale, grayscale=True).to_pil().copy() for page in document]
 
 
-def scanned(pictures, path, dpi=300):
-    """A PDF of these pictures, with no text layer."""
+def scanned(images, path, dpi=300):
+    """A PDF of these images, with no text layer."""
     canvas = Canvas(str(path), invariant=True)
-    for picture in pictures:
-        size = [side * 72 / dpi for side in picture.size]
+    for image in images:
+        size = [side * 72 / dpi for side in image.size]
         jpeg = io.BytesIO()
-        picture.save(jpeg, "JPEG", quality=85)
+        image.save(jpeg, "JPEG", quality=85)
         canvas.setPageSize(size)
         canvas.drawImage(ImageReader(jpeg), 0, 0, *size)
         canvas.showPage()

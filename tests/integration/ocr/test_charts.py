@@ -9,7 +9,7 @@ from reportlab.graphics.shapes import Drawing
 from reportlab.lib import colors
 from reportlab.pdfgen.canvas import Canvas
 
-from tests.integration.ocr.documents import Writer, as_tiff, drawn, prose
+from tests.integration.ocr.documents import Writer, as_tiff, prose, render_pages
 
 MONTHS = ["January", "February", "March", "April", "May"]
 RAIN = [12, 30, 22, 45, 38]
@@ -51,7 +51,9 @@ def draw(name, canvas, x, y):
 def read_as(request, read):
     async def either(path):
         is_scan = request.param == "scan"
-        return await read(as_tiff(path.with_suffix(".tif"), drawn(path, 200)) if is_scan else path)
+        return await read(
+            as_tiff(path.with_suffix(".tif"), render_pages(path, 200)) if is_scan else path
+        )
 
     return either
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from reportlab.pdfbase import ttfonts
 
-from tests.integration.ocr.documents import Writer, as_tiff, drawn, error_rate
+from tests.integration.ocr.documents import Writer, as_tiff, error_rate, render_pages
 from tests.integration.ocr.driver import Driver
 from transcoder.domain.errors import SetupError
 
@@ -37,8 +37,8 @@ def scan(tmp_path):
     def make(*pages, angle=0):
         """Each page is its languages, as in "eng deu"."""
         paths = (written(tmp_path / "a.pdf", *map(TEXTS.get, page.split())) for page in pages)
-        pictures = [drawn(path, dpi=250)[0].rotate(angle, expand=True) for path in paths]
-        return as_tiff(tmp_path / "scan.tif", pictures)
+        images = [render_pages(path, dpi=250)[0].rotate(angle, expand=True) for path in paths]
+        return as_tiff(tmp_path / "scan.tif", images)
 
     return make
 
@@ -81,16 +81,16 @@ async def test_two_languages_on_one_page_are_both_read(read, scan, page):
 
 
 @pytest.mark.parametrize("angle", [90, 180])
-async def test_a_turned_page_in_another_script_is_put_upright(read, scan, angle):
+async def test_a_rotated_page_in_another_script_is_put_upright(read, scan, angle):
     run = await read(scan("rus", angle=angle))
     assert (run.text, run.pages[0]["rotation"]) == (TEXTS["rus"], angle)
 
 
 async def test_a_few_lines_on_a_grainy_page_get_their_language(read, tmp_path):
     page = Image.new("L", (1700, 2200), 255)
-    page.paste(drawn(written(tmp_path / "a.pdf", TEXTS["spa"]), dpi=200)[0], (100, 100))
-    dice = random.Random(1)
-    grain = Image.frombytes("L", page.size, dice.randbytes(page.width * page.height))
+    page.paste(render_pages(written(tmp_path / "a.pdf", TEXTS["spa"]), dpi=200)[0], (100, 100))
+    rng = random.Random(1)
+    grain = Image.frombytes("L", page.size, rng.randbytes(page.width * page.height))
     Image.blend(page, grain, 0.18).save(tmp_path / "grainy.tif")
     run = await read(tmp_path / "grainy.tif")
     assert (run.text, run.result["languages"]) == (TEXTS["spa"], ["spa"])
@@ -133,7 +133,7 @@ async def test_languages_that_the_machine_lacks_are_fetched(
     assert (run.texts, run.result["warnings"]) == ([TEXTS["deu"], TEXTS["rus"]], [])
 
 
-async def test_the_result_says_so_when_a_language_cannot_be_had(tmp_path, only_english, scan):
+async def test_the_result_says_so_when_a_language_cannot_be_fetched(tmp_path, only_english, scan):
     attempts = []
 
     async def offline():

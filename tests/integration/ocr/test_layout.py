@@ -3,7 +3,7 @@
 import pytest
 from PIL import Image, ImageChops, ImageStat
 
-from tests.integration.ocr.documents import Writer, drawn, error_rate, landscape_picture, prose
+from tests.integration.ocr.documents import Writer, error_rate, landscape_image, prose, render_pages
 
 ROWS = [
     ["Item", "Count", "Price", "Place"],
@@ -18,15 +18,15 @@ def read_both_ways(request, read):
     async def either(writer):
         path = writer.save().path
         if request.param == "scan":
-            (picture,) = drawn(path)
+            (image,) = render_pages(path)
             path = path.with_suffix(".tif")
-            picture.rotate(0.6, Image.Resampling.BILINEAR, fillcolor=255).save(path)
+            image.rotate(0.6, Image.Resampling.BILINEAR, fillcolor=255).save(path)
         return await read(path)
 
     return either
 
 
-async def test_each_kind_of_block_is_told_apart(read_both_ways, tmp_path):
+async def test_each_kind_of_block_is_labelled(read_both_ways, tmp_path):
     writer = Writer(tmp_path / "notes.pdf").heading("Quarterly Notes").text(prose(1, 2))
     writer.heading("Stock by warehouse", 16).table(ROWS, [150, 80, 80, 100], is_ruled=True)
     writer.text(prose(2, 1)).table(ROWS, [150, 80, 80, 100], is_ruled=False)
@@ -59,7 +59,7 @@ async def test_each_kind_of_block_is_told_apart(read_both_ways, tmp_path):
 
 async def test_figures_are_cut_out_and_linked_but_frames_are_not(read_both_ways, tmp_path):
     writer = Writer(tmp_path / "figures.pdf").text(prose(1, 1))
-    writer.picture(landscape_picture(), 270, 150).text(prose(2, 1))
+    writer.image(landscape_image(), 270, 150).text(prose(2, 1))
     for number, height in enumerate((40, 90, 60, 110)):  # A chart, drawn as shapes.
         writer.canvas.rect(90 + 50 * number, writer.y - 130, 30, height, fill=1)
     writer.canvas.line(80, writer.y - 130, 300, writer.y - 130)
@@ -102,7 +102,7 @@ async def test_columns_drawn_row_by_row_are_still_read_down(read_without_tessera
     assert run.contents == [" ".join(left), " ".join(right)]
 
 
-async def test_indents_start_paragraphs_and_broken_words_join(read_without_tesseract, tmp_path):
+async def test_indents_start_paragraphs_and_hyphenated_words_join(read_without_tesseract, tmp_path):
     writer = Writer(tmp_path / "book.pdf")
     lines = [
         (90, "The keeper of the well-known light went over the moun-"),

@@ -21,7 +21,7 @@ def document(tmp_path):
     return writer.save().path
 
 
-def stand_in(folder, script):
+def fake_tesseract(folder, script):
     """A Tesseract that has English, and runs this script for a page."""
     path = folder / "tesseract"
     path.write_text(f'#!/bin/sh\n[ "$1" = --list-langs ] && echo eng && exit\n{script}\n')
@@ -39,7 +39,7 @@ def descendants():
 
 async def test_a_page_that_hangs_is_stopped_with_all_its_processes(tmp_path, document):
     before = descendants()
-    driver = Driver(tmp_path, stand_in(tmp_path, "sleep 600"), ocr_page_seconds=1)
+    driver = Driver(tmp_path, fake_tesseract(tmp_path, "sleep 600"), ocr_page_seconds=1)
     with pytest.raises(AttemptFailed, match="Page 1 took over 1 s"):
         await driver.run(document, forceOcr=True)
     assert descendants() <= before
@@ -47,7 +47,7 @@ async def test_a_page_that_hangs_is_stopped_with_all_its_processes(tmp_path, doc
 
 async def test_tesseract_sees_no_secret_and_its_failure_is_retried(tmp_path, document, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
-    driver = Driver(tmp_path, stand_in(tmp_path, f"env > {tmp_path}/env; exit 3"))
+    driver = Driver(tmp_path, fake_tesseract(tmp_path, f"env > {tmp_path}/env; exit 3"))
     with pytest.raises(AttemptFailed, match="exit status 3"):
         await driver.run(document, forceOcr=True)
     assert "OMP_THREAD_LIMIT=1" in (tmp_path / "env").read_text()
@@ -63,7 +63,7 @@ async def test_a_failed_install_is_retried_and_says_what_to_do(tmp_path, documen
     assert raised.value.code == "ocr_unavailable"
 
 
-async def test_one_reader_takes_page_after_page_and_then_leaves(tmp_path, tesseract, document):
+async def test_one_reader_takes_several_pages_and_exits_when_idle(tmp_path, tesseract, document):
     before = descendants()
     await Driver(tmp_path, tesseract).run(document)
     assert len(descendants() - before) <= 2  # The reader and its guard.
@@ -89,7 +89,7 @@ async def test_a_remote_document_is_downloaded_once_for_all_its_pages(
     assert sum(key.startswith("sources/") for key in reads) == 1
 
 
-async def test_the_copy_of_a_document_goes_once_nobody_reads_it(tmp_path, monkeypatch):
+async def test_the_copy_of_a_document_is_deleted_when_idle(tmp_path, monkeypatch):
     monkeypatch.setattr("transcoder.jobtypes.ocr.source_cache._IDLE_SECONDS", 0)
 
     async def locate(file):

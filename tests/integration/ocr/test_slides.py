@@ -3,7 +3,7 @@
 import pytest
 from reportlab.pdfgen.canvas import Canvas
 
-from tests.integration.ocr.documents import as_tiff, drawn
+from tests.integration.ocr.documents import as_tiff, render_pages
 
 TITLE = "How the harbour came to be built"
 POINTS = ["Ships needed shelter", "Stone came from the hills", "Work took nine years"]
@@ -43,7 +43,9 @@ def slides(path, styles, points=POINTS, has_banner=False):
 @pytest.mark.parametrize("kind", ["layer", "scan"])
 async def test_points_are_list_items_whatever_their_bullets(read, tmp_path, kind):
     path = slides(tmp_path / "slides.pdf", STYLES.values())
-    run = await read(path if kind == "layer" else as_tiff(tmp_path / "a.tif", drawn(path, 110)))
+    run = await read(
+        path if kind == "layer" else as_tiff(tmp_path / "a.tif", render_pages(path, 110))
+    )
     bullets = "".join(f"- {point}\n" for point in POINTS)
     numbers = "".join(f"{number}. {point}\n" for number, point in enumerate(POINTS, 1))
     lists = [numbers if style == "number" else bullets for style in STYLES]
@@ -57,7 +59,7 @@ async def test_a_lone_short_point_leaves_the_title_a_heading(read, tmp_path):
 
 async def test_a_title_on_a_banner_that_reaches_the_edges_is_read(read, tmp_path):
     path = slides(tmp_path / "slide.pdf", [STYLES["dot"]], ["Slowly"], has_banner=True)
-    run = await read(as_tiff(tmp_path / "slide.tif", drawn(path, 110)))
+    run = await read(as_tiff(tmp_path / "slide.tif", render_pages(path, 110)))
     assert run.files["result.md"].read_text() == f"# {TITLE}\n\n- Slowly\n\n"
 
 

@@ -1,4 +1,4 @@
-"""A PDF's own text is used when it is sound, and only then."""
+"""A PDF's own text is used when it is reliable, and only then."""
 
 import pypdfium2
 import pytest
@@ -9,10 +9,10 @@ from reportlab.pdfbase import ttfonts
 from tests.integration.ocr.documents import (
     CARD,
     Writer,
-    drawn,
     error_rate,
-    landscape_picture,
+    landscape_image,
     prose,
+    render_pages,
     report,
 )
 
@@ -23,7 +23,7 @@ INVISIBLE = 3
 @pytest.fixture(scope="module")
 def scan(tmp_path_factory):
     path = tmp_path_factory.mktemp("scan") / "scan.pdf"
-    return drawn(Writer(path, CARD).text(TEXT).save().path, dpi=200)[0]
+    return render_pages(Writer(path, CARD).text(TEXT).save().path, dpi=200)[0]
 
 
 def over(scan, path):
@@ -32,7 +32,7 @@ def over(scan, path):
     return writer
 
 
-async def test_a_sound_layer_is_read_exactly_and_needs_no_tesseract(
+async def test_a_reliable_layer_is_read_exactly_and_needs_no_tesseract(
     read_without_tesseract, tmp_path
 ):
     writer = report(tmp_path / "report.pdf", sentences=3)
@@ -43,7 +43,7 @@ async def test_a_sound_layer_is_read_exactly_and_needs_no_tesseract(
     assert run.result["source"] == {"format": "pdf", "pages": 10}
 
 
-async def test_a_layer_is_put_upright_however_it_is_turned(read_without_tesseract, tmp_path):
+async def test_a_layer_is_put_upright_at_any_rotation(read_without_tesseract, tmp_path):
     cases = [(0, 90), (90, 0), (90, 90), (180, 0), (270, 180)]
     writer = Writer(tmp_path / "drawn.pdf", CARD)
     for number, (degrees, _) in enumerate(cases):
@@ -58,10 +58,10 @@ async def test_a_layer_is_put_upright_however_it_is_turned(read_without_tesserac
     run = await read_without_tesseract(tmp_path / "turned.pdf")
     assert run.contents == [TEXT] * len(cases)
     for page in run.pages:
-        picture = run.image(f"pages/page_{page['page']:04}.jpg")
-        ink = picture.point(lambda value: 255 * (value < 100)).getbbox()
+        image = run.image(f"pages/page_{page['page']:04}.jpg")
+        ink = image.point(lambda value: 255 * (value < 100)).getbbox()
         assert page["blocks"][0]["coordinate"] == pytest.approx(ink, abs=4)
-        assert picture.width > picture.height
+        assert image.width > image.height
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,9 @@ async def test_a_layer_is_put_upright_however_it_is_turned(read_without_tesserac
     [lambda code: 0xE000 + code, lambda code: code + 3 * (code > 32)],
     ids=["private", "shifted"],
 )
-async def test_a_font_with_a_wrong_map_is_recognised_instead(read, tmp_path, monkeypatch, wrong):
+async def test_a_font_with_a_wrong_unicode_map_is_recognised_instead(
+    read, tmp_path, monkeypatch, wrong
+):
     make = ttfonts.makeToUnicodeCMap
     monkeypatch.setattr(
         ttfonts, "makeToUnicodeCMap", lambda name, codes: make(name, [wrong(c) for c in codes])
@@ -106,14 +108,14 @@ async def test_a_stamp_on_a_scan_does_not_hide_the_scan(read, scan, tmp_path, an
 
 
 async def test_a_title_over_a_photograph_is_still_read_from_the_layer(read, tmp_path):
-    run = await read(over(landscape_picture(), tmp_path / "a.pdf").heading("Hills").save().path)
+    run = await read(over(landscape_image(), tmp_path / "a.pdf").heading("Hills").save().path)
     assert (run.text, run.pages[0]["method"]) == ("Hills", "text_layer")
 
 
-async def test_a_pasted_picture_of_text_is_read_in_its_place(read, scan, tmp_path):
+async def test_a_pasted_image_of_text_is_read_in_its_place(read, scan, tmp_path):
     before, after = prose(3, 4), prose(4, 4)
     writer = Writer(tmp_path / "pasted.pdf").text(before)
-    writer.picture(scan.crop((0, 60, scan.width, 310)), 420, 90).text(after)
+    writer.image(scan.crop((0, 60, scan.width, 310)), 420, 90).text(after)
     run = await read(writer.save().path)
     assert run.pages[0]["method"] == "mixed"
     assert (run.contents[0], run.contents[-1]) == (before, after)
@@ -157,7 +159,7 @@ async def test_a_text_box_on_a_page_that_inherits_its_size_and_fonts_is_read(rea
     assert (run.pages[0]["method"], run.result["warnings"]) == ("text_layer", [])
 
 
-async def test_a_note_up_the_margin_stays_out_of_the_paragraphs(read_without_tesseract, tmp_path):
+async def test_a_rotated_margin_note_stays_out_of_the_paragraphs(read_without_tesseract, tmp_path):
     writer = Writer(tmp_path / "note.pdf", CARD).text(TEXT)
     writer.canvas.rotate(90)
     writer.canvas.drawString(150, -20, "Draft of the first of May")

@@ -21,7 +21,7 @@ def test_a_page_range_is_read_as_a_print_dialog_reads_it(pages, selected):
 
 
 @pytest.mark.parametrize("pages", ["", "-", "0", "3-2", "1-0", "1,,2", "one", "1.5", "1-2-3"])
-def test_a_range_that_means_nothing_is_refused_at_submit(pages):
+def test_an_invalid_range_is_refused_at_submit(pages):
     with pytest.raises(msgspec.ValidationError, match="`pages`"):
         msgspec.convert({"pages": pages}, OcrPayload)
 

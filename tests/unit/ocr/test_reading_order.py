@@ -2,17 +2,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from transcoder.jobtypes.ocr.reader import masks
-from transcoder.jobtypes.ocr.reader.ink import Ink
-from transcoder.jobtypes.ocr.reader.layout import lay_out
-from transcoder.jobtypes.ocr.reader.words import Word, place_on
+from transcoder.jobtypes.ocr.reader.imaging import masks
+from transcoder.jobtypes.ocr.reader.imaging.raster import Raster
+from transcoder.jobtypes.ocr.reader.layout.blocks import analyse_layout
+from transcoder.jobtypes.ocr.reader.words import Word, zone_at_baseline
 
-BLANK = Ink(Image.new("L", (400, 400), 255))
+BLANK = Raster(Image.new("L", (400, 400), 255))
 
 
 def word(text, left, baseline, line, size=10, width=30):
-    place = place_on(baseline, left, left + width, size)
-    return Word(text, place, place, size, line)
+    zone = zone_at_baseline(baseline, left, left + width, size)
+    return Word(text, zone, zone, size, line)
 
 
 @given(
@@ -24,29 +24,29 @@ def word(text, left, baseline, line, size=10, width=30):
 )
 def test_every_word_comes_out_once_wherever_it_is(places, pitch):
     words = [word(f"w{n}", x * pitch, y * 13, y, size) for n, (x, y, size) in enumerate(places)]
-    found = " ".join(block.text for block in lay_out(words, BLANK)).split()
+    found = " ".join(block.text for block in analyse_layout(words, BLANK)).split()
     assert sorted(found) == sorted(each.text for each in words)
 
 
 def test_right_to_left_columns_are_read_from_the_right():
     right, left = "שלום", "עולם"
     words = [
-        word(text, start - 33 * place, 50 + 12 * row, line=(start + row))
+        word(text, start - 33 * zone, 50 + 12 * row, line=(start + row))
         for text, start in ((left, 140), (right, 340))
         for row in range(6)
-        for place in range(5)
+        for zone in range(5)
     ]
-    assert [set(block.text.split()) for block in lay_out(words, BLANK)] == [{right}, {left}]
+    assert [set(block.text.split()) for block in analyse_layout(words, BLANK)] == [{right}, {left}]
 
 
 def test_chinese_gets_no_spaces_between_words_or_lines():
     rows = (["今天", "天气", "很好"], ["我们", "去", "公园"])
     words = [
-        word(text, 33 * place, 50 + 12 * row, row)
+        word(text, 33 * zone, 50 + 12 * row, row)
         for row, texts in enumerate(rows)
-        for place, text in enumerate(texts)
+        for zone, text in enumerate(texts)
     ]
-    assert [block.text for block in lay_out(words, BLANK)] == ["今天天气很好我们去公园"]
+    assert [block.text for block in analyse_layout(words, BLANK)] == ["今天天气很好我们去公园"]
 
 
 @given(st.sets(st.tuples(st.integers(0, 7), st.integers(0, 7))))

@@ -1,4 +1,4 @@
-"""A page as Markdown and as HTML. Whatever the document shows stays text in both."""
+"""A page as Markdown and as HTML. The document's text is escaped in both."""
 
 import re
 from html import escape

@@ -12,10 +12,10 @@ from transcoder.jobtypes.ocr.settings import Settings
 
 OUT_OF_MEMORY = 12  # A reader's exit status.
 
-# Tesseract reads the first and writes the others.
-SHEET = "sheet.tif"
-HOCR = "sheet.hocr"
-TEXT = "sheet.txt"
+# Tesseract's input file and its two output files.
+INPUT_IMAGE = "ocr.tif"
+HOCR = "ocr.hocr"
+TEXT = "ocr.txt"
 
 
 class ProbeDocument(Struct, frozen=True, tag=True):
@@ -55,9 +55,9 @@ class PageResult(Struct, frozen=True, tag=True):
     is_low_confidence: bool
     figures: list[int]  # The indexes of the image blocks.
     languages: tuple[str, ...]
-    missing_languages: tuple[str, ...]  # Languages that it needed, whose data could not be had.
-    lacks_scripts: bool  # It could not be read, and some scripts could not be tried.
-    has_hidden_words: bool  # Its text layer has words that it does not show.
+    missing_languages: tuple[str, ...]  # Needed, but their data could not be fetched.
+    lacks_scripts: bool  # The page was unreadable, and some scripts had no data to try.
+    has_hidden_words: bool  # The text layer has words that are not visible on the page.
 
 
 class InputError(Struct, frozen=True, tag=True):

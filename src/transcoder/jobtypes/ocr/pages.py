@@ -1,4 +1,4 @@
-"""A page that has been read, as `metadata/page_0001.json` has it."""
+"""The schema of `metadata/page_0001.json`, and the paths of a page's files."""
 
 from datetime import datetime
 from typing import Literal
@@ -9,7 +9,7 @@ Label = Literal["heading", "paragraph", "list_item", "table", "image", "header",
 Method = Literal["text_layer", "ocr", "mixed"]
 
 BULLET = "•"
-BULLET_MARKERS = f"{BULLET}*\u2013-"  # The others may be punctuation, so they stay as printed.
+BULLET_MARKERS = f"{BULLET}*\u2013-"  # All but BULLET may be punctuation, so are kept.
 
 
 class Block(Struct, frozen=True, kw_only=True, omit_defaults=True):

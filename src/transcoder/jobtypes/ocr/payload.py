@@ -28,7 +28,7 @@ class OcrPayload(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
         Meta(description="The pages to read, from 1. The default is all.", examples=["1-3,7,10-"]),
     ] = None
     force_ocr: Annotated[
-        bool, Meta(description="Recognise every page, even one that has a sound text layer.")
+        bool, Meta(description="Recognise every page, even one that has a usable text layer.")
     ] = False
 
     def __post_init__(self) -> None:
@@ -36,7 +36,7 @@ class OcrPayload(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
             _ranges(self.pages)
 
 
-def select_pages(pages: str | None, count: int, most: int) -> list[int]:
+def select_pages(pages: str | None, count: int, limit: int) -> list[int]:
     """The numbers of the pages to read, in order. A range may end past the last page."""
     numbers: set[int] = set()
     for first, last in _ranges(pages or "1-"):
@@ -45,11 +45,11 @@ def select_pages(pages: str | None, count: int, most: int) -> list[int]:
                 "page_out_of_range",
                 f"`pages` asks for page {first}, and the document ends at page {count}.",
             )
-        numbers.update(range(first, min(last or count, count, first + most) + 1))
-        if len(numbers) > most:
+        numbers.update(range(first, min(last or count, count, first + limit) + 1))
+        if len(numbers) > limit:
             raise JobFailed(
                 "input_too_large",
-                f"The document has {count:,} pages, and a job reads at most {most:,}:"
+                f"The document has {count:,} pages, and a job reads at most {limit:,}:"
                 " choose fewer with `pages`.",
             )
     return sorted(numbers)

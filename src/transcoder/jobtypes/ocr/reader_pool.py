@@ -1,4 +1,4 @@
-"""Readers: the processes that open documents, so that the service never does."""
+"""Starts and reuses the reader subprocesses, so that the worker never parses a document itself."""
 
 import asyncio
 import os
@@ -34,51 +34,51 @@ from transcoder.jobtypes.ocr.tesseract import Tesseract, clean_environment
 
 T = TypeVar("T")
 
-_COMMAND = (sys.executable, "-P", "-m", "transcoder.jobtypes.ocr.reader")
-_LONGEST_LINE = 16 << 20
+_ARGV = (sys.executable, "-P", "-m", "transcoder.jobtypes.ocr.reader")
+_MAX_MESSAGE_BYTES = 16 << 20
 _LOG_BYTES = 8000
 _IDLE_SECONDS = 2
-_MOST_ORDERS = 10  # Whatever a library leaks goes with its process.
+_MAX_COMMANDS = 10  # Then the process is replaced, which frees any memory that a library leaked.
 
 
 class ReaderPool:
-    """Starting one costs a tenth of a page, so each waits a moment for its document's next page.
+    """Keeps a reader briefly for its document's next page: starting one costs 10% of a page's time.
 
-    None is ever given a second document, so what a bad file does to it harms no other job.
+    A reader is never reused for another document, so a malicious file cannot affect other jobs.
     """
 
     def __init__(self, settings: Settings, tesseract: Tesseract) -> None:
         self._settings = settings
         self._tesseract = tesseract
         self._idle: list[_Reader] = []
-        self._retirements: set[asyncio.Task[None]] = set()
+        self._idle_timers: set[asyncio.Task[None]] = set()
 
-    async def run(self, context: Context[Any], command: Command, answer: type[T]) -> T:
+    async def run(self, context: Context[Any], command: Command, result_type: type[T]) -> T:
         settings, is_probe = self._settings, isinstance(command, ProbeDocument)
         seconds = settings.ocr_open_seconds if is_probe else settings.ocr_page_seconds
-        with anyio.move_on_after(seconds) as clock:
+        with anyio.move_on_after(seconds) as scope:
             async with self._reader(command.source, context.scratch) as reader:
                 reply = await reader.exchange(msgspec.json.encode(command))
                 while isinstance(reply, Recognise | ListLanguages):
-                    reply = await reader.exchange(await self._serve(context, reply, clock))
-                if isinstance(reply, answer):
+                    reply = await reader.exchange(await self._serve(context, reply, scope))
+                if isinstance(reply, result_type):
                     return reply
                 if isinstance(reply, InputError):
                     raise JobFailed(reply.code, reply.reason)
-                status, log = await reader.ending()
-                context.record(shlex.join(_COMMAND), log)
-                raise _death(command, status)
+                status, log = await reader.wait()
+                context.record(shlex.join(_ARGV), log)
+                raise _exit_error(command, status)
         raise AttemptFailed(
             "ocr_timed_out", f"{_subject(command)} took over {seconds:g} s to read."
         )
 
     async def _serve(
-        self, context: Context[Any], request: Request, clock: anyio.CancelScope
+        self, context: Context[Any], request: Request, scope: anyio.CancelScope
     ) -> bytes:
         if isinstance(request, ListLanguages):
-            with _paused(clock):
+            with _paused(scope):
                 return msgspec.json.encode(await self._tesseract.available(request.wanted))
-        with _paused(clock):
+        with _paused(scope):
             program = await self._tesseract.prepare(request.languages)
         await self._tesseract.recognise(context, program, request.languages, request.segmentation)
         return b""
@@ -90,23 +90,23 @@ class ReaderPool:
             reader = await _Reader.start(source, scratch, self._settings.ocr_memory_bytes)
         else:
             self._idle.remove(reader)
-        reader.orders += 1
+        reader.commands += 1
         try:
             yield reader
         except BaseException:
             await reader.aclose()
             raise
         self._idle.append(reader)
-        retirement = asyncio.create_task(self._retire(reader, reader.orders))
-        self._retirements.add(retirement)
-        retirement.add_done_callback(self._retirements.discard)
+        timer = asyncio.create_task(self._close_when_idle(reader, reader.commands))
+        self._idle_timers.add(timer)
+        timer.add_done_callback(self._idle_timers.discard)
         await asyncio.sleep(0)  # A task that is cancelled before it starts runs no `finally`.
 
-    async def _retire(self, reader: "_Reader", orders: int) -> None:
+    async def _close_when_idle(self, reader: "_Reader", commands: int) -> None:
         try:
-            await asyncio.sleep(_IDLE_SECONDS if orders < _MOST_ORDERS else 0)
+            await asyncio.sleep(_IDLE_SECONDS if commands < _MAX_COMMANDS else 0)
         finally:
-            if reader.orders == orders:
+            if reader.commands == commands:
                 self._idle.remove(reader)
                 await reader.aclose()
 
@@ -120,7 +120,7 @@ class _Reader:
     _log: IO[bytes]
 
     def __init__(self, source: str) -> None:
-        self.orders = 0
+        self.commands = 0
         self._source = source
         self._resources = AsyncExitStack()
 
@@ -131,10 +131,10 @@ class _Reader:
         ours, theirs = socket.socketpair()
         async with AsyncExitStack() as stack:
             with ours, theirs:
-                self._log = stack.enter_context(await run_sync(_nameless_file, scratch))
+                self._log = stack.enter_context(await run_sync(_anonymous_file, scratch))
                 self._process = await stack.enter_async_context(
                     child_process(
-                        _COMMAND,
+                        _ARGV,
                         env=clean_environment() | {"PYTHONPATH": path},
                         cwd=scratch,
                         stdout=theirs.fileno(),
@@ -143,7 +143,7 @@ class _Reader:
                     )
                 )
                 self._incoming, self._outgoing = await asyncio.open_unix_connection(
-                    sock=ours.dup(), limit=_LONGEST_LINE
+                    sock=ours.dup(), limit=_MAX_MESSAGE_BYTES
                 )
             stack.callback(self._outgoing.transport.abort)
             self._resources = stack.pop_all()
@@ -151,10 +151,10 @@ class _Reader:
 
     def can_read(self, source: str) -> bool:
         is_alive = self._process.returncode is None
-        return is_alive and source == self._source and self.orders < _MOST_ORDERS
+        return is_alive and source == self._source and self.commands < _MAX_COMMANDS
 
     async def exchange(self, message: bytes) -> Reply | None:
-        """None if it has died."""
+        """Sends a message and returns the reply, or None if the process has exited."""
         with suppress(ConnectionError):
             self._outgoing.write(message + b"\n")
             if (line := await self._incoming.readline()).endswith(b"\n"):
@@ -162,7 +162,7 @@ class _Reader:
                 return reply
         return None
 
-    async def ending(self) -> tuple[int, str]:
+    async def wait(self) -> tuple[int, str]:
         """Its exit status, and the end of its log."""
         status = await self._process.wait()
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_BYTES))
@@ -173,18 +173,18 @@ class _Reader:
 
 
 @contextmanager
-def _paused(clock: anyio.CancelScope) -> Iterator[None]:
-    """An install on first use is not the page's doing, so the clock stops for it."""
-    left, clock.deadline = clock.deadline - anyio.current_time(), float("inf")
+def _paused(scope: anyio.CancelScope) -> Iterator[None]:
+    """Suspends the page's timeout, so that installing Tesseract does not count against it."""
+    left, scope.deadline = scope.deadline - anyio.current_time(), float("inf")
     yield
-    clock.deadline = anyio.current_time() + left
+    scope.deadline = anyio.current_time() + left
 
 
-def _nameless_file(folder: Path) -> IO[bytes]:
+def _anonymous_file(folder: Path) -> IO[bytes]:
     return tempfile.TemporaryFile(dir=folder)
 
 
-def _death(command: Command, status: int) -> Fault:
+def _exit_error(command: Command, status: int) -> Fault:
     if status == OUT_OF_MEMORY:
         limit = f"{command.settings.ocr_memory_bytes >> 20:,} MiB"
         return JobFailed("input_too_large", f"{_subject(command)} needs over {limit} of memory.")

@@ -16,18 +16,18 @@ from transcoder.app.jobtype import Host
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, JobFailed, SetupError
 from transcoder.jobtypes.ocr.languages import DETECTABLE
-from transcoder.jobtypes.ocr.messages import HOCR, SHEET
+from transcoder.jobtypes.ocr.messages import HOCR, INPUT_IMAGE
 from transcoder.jobtypes.ocr.settings import Settings
 
-_PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TESSDATA_PREFIX")
+_INHERITED_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TESSDATA_PREFIX")
 _NOT_LANGUAGES = {"osd", "equ"}
-_SECONDS_BETWEEN_FETCHES = 300  # Or each page would wait for a network that is down.
+_FETCH_BACKOFF_SECONDS = 300  # Otherwise every page would retry a failing download.
 
 
 def clean_environment() -> dict[str, str]:
-    """A program that parses a stranger's file gets none of the service's secrets."""
-    kept = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-    # Slots share the cores by page. Tesseract's own threads spin, and slow their neighbours.
+    """The environment for a program that parses untrusted files: none of the service's secrets."""
+    kept = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
+    # Pages already run in parallel, and Tesseract's OpenMP threads would busy-wait for the cores.
     return kept | {"OMP_THREAD_LIMIT": "1", "LC_ALL": "C.UTF-8"}
 
 
@@ -43,37 +43,39 @@ class Tesseract:
         self._next_fetch = float("-inf")
 
     async def prepare(self, languages: Sequence[str]) -> Path:
-        """The program, installed if need be, once it is known to have these languages."""
+        """Tesseract's path, after installing it if needed and checking for these languages."""
         available = await self.available(languages)
         for language in languages:
             if language not in available:
-                raise JobFailed("language_not_installed", _lack_of(language, available))
+                raise JobFailed(
+                    "language_not_installed", _not_installed_message(language, available)
+                )
         return await self._program()
 
     async def available(self, wanted: Sequence[str]) -> set[str]:
-        """The languages that can be used together with those wanted, which it tries to fetch."""
+        """Tries to fetch any of `wanted` that is missing, and returns the usable languages."""
         program = await self._program()
         if not self._installed or not (self._installed | self._fetched).issuperset(wanted):
             self._installed = await self._list_languages(program)  # One may have been added.
         if DETECTABLE.intersection(wanted) - self._installed:
             await self._fetch_languages(program)
-        is_own = self._installed.issuperset(wanted)
-        return self._installed | self._fetched if is_own else self._fetched or self._installed
+        is_installed = self._installed.issuperset(wanted)
+        return self._installed | self._fetched if is_installed else self._fetched or self._installed
 
     async def recognise(
         self, context: Context[Any], program: Path, languages: Sequence[str], segmentation: int
     ) -> None:
-        command = [str(program), SHEET, Path(HOCR).stem, "-l", "+".join(languages)]
+        command = [str(program), INPUT_IMAGE, Path(HOCR).stem, "-l", "+".join(languages)]
         command += ["--psm", str(segmentation), "-c", "tessedit_create_hocr=1"]
         if not self._installed.issuperset(languages):
             command += self._tessdata
         command += ["-c", "tessedit_create_txt=1", "-c", "preserve_interword_spaces=1"]
-        # It would read every doubtful line again as light on dark. The reader finds those itself.
+        # Skip retrying low-confidence lines inverted: the reader inverts light-on-dark text itself.
         command += ["-c", "tessedit_do_invert=0"]
         context.record(shlex.join(command), "")
         status, log = await self._run(command, context.scratch)
         context.record(shlex.join(command), log)
-        # With one language of several unreadable it says so, carries on, and exits with 0.
+        # If one of several languages fails to load, Tesseract logs that but still exits with 0.
         if status != 0 or "Failed loading language" in log:
             raise AttemptFailed("ocr_failed", f"Tesseract failed, with exit status {status}.")
 
@@ -94,7 +96,7 @@ class Tesseract:
             else:
                 self._tessdata = ["--tessdata-dir", str(prefix / "share" / "tessdata")]
                 self._fetched = await self._list_languages(program, *self._tessdata)
-            self._next_fetch = anyio.current_time() + _SECONDS_BETWEEN_FETCHES
+            self._next_fetch = anyio.current_time() + _FETCH_BACKOFF_SECONDS
 
     async def _list_languages(self, program: Path, *options: str) -> set[str]:
         with anyio.move_on_after(self._settings.ocr_open_seconds):
@@ -116,7 +118,7 @@ class Tesseract:
             return await process.wait(), output.decode(errors="replace")
 
 
-def _lack_of(language: str, available: set[str]) -> str:
+def _not_installed_message(language: str, available: set[str]) -> str:
     names = sorted(available)
     near = difflib.get_close_matches(language.lower(), names, n=5, cutoff=0.7)
     hint = f"The nearest are: {', '.join(near)}." if near else f"It has: {', '.join(names)}."

@@ -1,4 +1,4 @@
-"""Carries out orders from the worker. See `messages.py`."""
+"""Executes commands from the worker. See `messages.py`."""
 
 import errno
 import os
@@ -20,7 +20,7 @@ from transcoder.jobtypes.ocr.messages import (
     Request,
 )
 from transcoder.jobtypes.ocr.payload import select_pages
-from transcoder.jobtypes.ocr.reader.sniff import open_document
+from transcoder.jobtypes.ocr.reader.formats.sniff import open_document
 
 
 def _main() -> None:
@@ -29,30 +29,30 @@ def _main() -> None:
     os.dup2(2, 1)  # What a library prints goes to the log.
     incoming = worker.makefile("rb")
 
-    def say(reply: Reply) -> None:
+    def send(reply: Reply) -> None:
         worker.sendall(msgspec.json.encode(reply) + b"\n")
 
     def ask(request: Request) -> bytes:
-        say(request)
+        send(request)
         if not (answer := incoming.readline()):
             raise SystemExit(1)
         return answer
 
     for line in incoming:
         try:
-            say(_carry_out(msgspec.json.decode(line, type=Command), ask))
-        except JobFailed as refusal:
-            say(InputError(refusal.code, refusal.reason))
+            send(_execute(msgspec.json.decode(line, type=Command), ask))
+        except JobFailed as failure:
+            send(InputError(failure.code, failure.reason))
         except (MemoryError, OSError) as error:
             if isinstance(error, OSError) and error.errno != errno.ENOMEM:
                 raise
             raise SystemExit(OUT_OF_MEMORY) from None
 
 
-def _carry_out(command: Command, ask: Callable[[Request], bytes]) -> Reply:
+def _execute(command: Command, ask: Callable[[Request], bytes]) -> Reply:
     with closing(open_document(Path(command.source), command.settings)) as document:
         if isinstance(command, ReadPage):
-            from transcoder.jobtypes.ocr.reader.page import read_page  # A survey needs none of it.
+            from transcoder.jobtypes.ocr.reader.page import read_page  # Slow to import.
 
             os.chdir(command.folder)
             return read_page(document, command, ask)

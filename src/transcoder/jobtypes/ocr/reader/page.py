@@ -17,41 +17,44 @@ from transcoder.jobtypes.ocr.pages import (
     metadata_path,
     page_image_path,
 )
-from transcoder.jobtypes.ocr.reader import light
-from transcoder.jobtypes.ocr.reader.detection import languages_of_layer
-from transcoder.jobtypes.ocr.reader.documents import Document, Sheet
-from transcoder.jobtypes.ocr.reader.ink import Ink
-from transcoder.jobtypes.ocr.reader.langid import script_of
-from transcoder.jobtypes.ocr.reader.layout import lay_out
-from transcoder.jobtypes.ocr.reader.recognition import Recogniser, legibility
-from transcoder.jobtypes.ocr.reader.scan import DOUBTFUL, LONG_LINE, Reading, overlooked, read_scan
-from transcoder.jobtypes.ocr.reader.soundness import cleaned, is_sound, shown, use_language_of_layer
-from transcoder.jobtypes.ocr.reader.words import Box, by_line, confidence, usual_size
+from transcoder.jobtypes.ocr.reader.formats.document import Document, RenderedPage
+from transcoder.jobtypes.ocr.reader.imaging import illumination
+from transcoder.jobtypes.ocr.reader.imaging.raster import Raster
+from transcoder.jobtypes.ocr.reader.layout.blocks import analyse_layout
+from transcoder.jobtypes.ocr.reader.recognition import layer_checks, scan
+from transcoder.jobtypes.ocr.reader.recognition.detection import languages_of_layer
+from transcoder.jobtypes.ocr.reader.recognition.langid import script_of
+from transcoder.jobtypes.ocr.reader.recognition.recogniser import Recogniser, legibility
+from transcoder.jobtypes.ocr.reader.recognition.scan import LONG_LINE, LOW_CONFIDENCE, PageText
+from transcoder.jobtypes.ocr.reader.words import Box, by_line, confidence, median_size
 
-_LONGEST_JPEG_SIDE = 65_500
+_MAX_JPEG_SIDE = 65_500
 
 
 def read_page(document: Document, command: ReadPage, ask: Callable[[Request], bytes]) -> PageResult:
     started = time.monotonic()
-    sheet = document.draw(command.number, with_text=not command.force_ocr)
-    if sheet.picture.mode == "RGB" and light.is_grey(sheet.picture):
-        sheet.picture = sheet.picture.getchannel("G")
-    stored, sheet.words = sheet.words, shown(sheet.words, sheet.picture)
-    method, reading, recogniser = _read(sheet, lambda: Recogniser(ask, command.languages))
-    found = lay_out(reading.words, reading.ink)
+    rendered = document.render(command.number, with_text=not command.force_ocr)
+    if rendered.image.mode == "RGB" and illumination.is_grey(rendered.image):
+        rendered.image = rendered.image.getchannel("G")
+    stored, rendered.words = (
+        rendered.words,
+        layer_checks.visible_words(rendered.words, rendered.image),
+    )
+    method, text, recogniser = _read(rendered, lambda: Recogniser(ask, command.languages))
+    layout = analyse_layout(text.words, text.raster)
 
-    picture, shrink = reading.picture, min(1, _LONGEST_JPEG_SIDE / max(reading.picture.size))
+    image, shrink = text.image, min(1, _MAX_JPEG_SIDE / max(text.image.size))
     if shrink < 1:
-        picture = picture.resize([max(1, int(side * shrink)) for side in picture.size])
-    _save(picture, page_image_path(command.number))
+        image = image.resize([max(1, int(side * shrink)) for side in image.size])
+    _save(image, page_image_path(command.number))
     seconds = time.monotonic() - started
-    area = sum(each.box.area for each in found) or 1
+    area = sum(each.box.area for each in layout) or 1
     blocks = []
-    for index, each in enumerate(found):
-        edges = each.box.scaled(shrink).pixels(picture.size)
+    for index, each in enumerate(layout):
+        edges = each.box.scaled(shrink).pixels(image.size)
         path = figure_path(command.number, index) if each.label == "image" else None
         if path:
-            _save(picture.crop(edges), path)
+            _save(image.crop(edges), path)
         blocks.append(
             Block(
                 index=index,
@@ -67,14 +70,14 @@ def read_page(document: Document, command: ReadPage, ask: Callable[[Request], by
             )
         )
     figures = [block.index for block in blocks if block.is_image_block]
-    score = confidence(reading.words) if method == "ocr" and reading.words else None
-    script = script_of(reading.words)
+    score = confidence(text.words) if method == "ocr" and text.words else None
+    script = script_of(text.words)
     if not recogniser.detects:
         languages = command.languages
     elif method == "text_layer":
-        languages = languages_of_layer(reading.words)
+        languages = languages_of_layer(text.words)
     else:
-        languages = recogniser.languages if reading.words else ()
+        languages = recogniser.languages if text.words else ()
     page = Page(
         page=command.number,
         source_file=command.filename,
@@ -87,16 +90,16 @@ def read_page(document: Document, command: ReadPage, ask: Callable[[Request], by
         confidence=None if score is None else round(score, 1),
         languages=languages,
         script=script,
-        width=picture.width,
-        height=picture.height,
-        rotation=(sheet.rotation + reading.rotation) % 360,
-        skew=-reading.skew or 0,
+        width=image.width,
+        height=image.height,
+        rotation=(rendered.rotation + text.rotation) % 360,
+        skew=-text.skew or 0,
         blocks=blocks,
     )
     encoded = msgspec.json.format(msgspec.json.encode(page))
     Path(Path(metadata_path(command.number)).name).write_bytes(encoded + b"\n")
     is_low_confidence = method == "ocr" and _is_low_confidence(
-        reading, [each.box for each in found if each.labels is not None]
+        text, [each.box for each in layout if each.labels is not None]
     )
     return PageResult(
         len(blocks),
@@ -106,58 +109,62 @@ def read_page(document: Document, command: ReadPage, ask: Callable[[Request], by
         languages,
         missing_languages=() if method == "text_layer" else tuple(recogniser.missing),
         lacks_scripts=method == "ocr" and recogniser.lacks_scripts,
-        has_hidden_words=method != "ocr" and len(stored) > len(sheet.words),
+        has_hidden_words=method != "ocr" and len(stored) > len(rendered.words),
     )
 
 
 def _read(
-    sheet: Sheet, new_recogniser: Callable[[], Recogniser]
-) -> tuple[Method, Reading, Recogniser]:
-    """A scan gets a recogniser of its own, so that a false layer does not choose its language."""
-    of_layer, of_scan = new_recogniser(), new_recogniser()
-    layer = _from_layer(sheet, of_layer)
-    if layer and not _may_be_a_stamped_scan(sheet):
-        return *layer, of_layer
-    scan = read_scan(sheet.picture, of_scan)
-    if layer and legibility(scan.words) < 1.3 * legibility(layer[1].words):
-        return *layer, of_layer
-    return "ocr", scan, of_scan
+    rendered: RenderedPage, new_recogniser: Callable[[], Recogniser]
+) -> tuple[Method, PageText, Recogniser]:
+    """The scan has its own recogniser, so that a wrong text layer does not set its language."""
+    layer_recogniser, scan_recogniser = new_recogniser(), new_recogniser()
+    layer = _from_layer(rendered, layer_recogniser)
+    if layer and not _may_be_stamped_scan(rendered):
+        return *layer, layer_recogniser
+    recognised = scan.read_scan(rendered.image, scan_recogniser)
+    if layer and legibility(recognised.words) < 1.3 * legibility(layer[1].words):
+        return *layer, layer_recogniser
+    return "ocr", recognised, scan_recogniser
 
 
-def _from_layer(sheet: Sheet, recogniser: Recogniser) -> tuple[Method, Reading] | None:
-    """None if the page is better read as a picture."""
-    if not sheet.words:
+def _from_layer(rendered: RenderedPage, recogniser: Recogniser) -> tuple[Method, PageText] | None:
+    """None if the page should be recognised instead."""
+    if not rendered.words:
         return None
-    ink = Ink(light.dark_on_light(sheet.picture.convert("L")))
-    if not is_sound(sheet, ink, recogniser):
+    raster = Raster(illumination.dark_on_light(rendered.image.convert("L")))
+    if not layer_checks.is_reliable(rendered, raster, recogniser):
         return None
-    words = cleaned(sheet.words)
-    em = usual_size(words)
-    missing = [line.width for line in ink.lines_of_text(ink.unread(words))]
+    words = layer_checks.remove_unmapped(rendered.words)
+    em = median_size(words)
+    missing = [line.width for line in raster.filter_text_lines(raster.text_patches(words))]
     if sum(missing) > sum(word.box.width for word in words) and max(missing) > LONG_LINE * em:
         return None
     added = []
     if max(missing, default=0) > LONG_LINE * em:
         if recogniser.detects:
-            use_language_of_layer(words, recogniser)
-        added = overlooked(ink, words, recogniser)
-    return "mixed" if added else "text_layer", Reading(sheet.picture, ink, words + added)
+            layer_checks.use_language_of_layer(words, recogniser)
+        added = scan.find_missed_words(raster, words, recogniser)
+    return "mixed" if added else "text_layer", PageText(rendered.image, raster, words + added)
 
 
-def _is_low_confidence(reading: Reading, charts: Sequence[Box]) -> bool:
+def _is_low_confidence(text: PageText, charts: Sequence[Box]) -> bool:
     """Tesseract either misreads what it does not know, such as handwriting, or leaves it out."""
-    words = [word for word in reading.words if not any(box.holds(word.box) for box in charts)]
-    lines = reading.ink.long_lines(reading.words)
-    unread = sum(line.width for line in lines if not any(box.holds(line) for box in charts))
-    is_misread = sum(len(word.text) for word in words) > 15 and confidence(words) < DOUBTFUL
+    words = [word for word in text.words if not any(box.contains(word.box) for box in charts)]
+    lines = text.raster.long_lines(text.words)
+    unread = sum(line.width for line in lines if not any(box.contains(line) for box in charts))
+    is_misread = sum(len(word.text) for word in words) > 15 and confidence(words) < LOW_CONFIDENCE
     return is_misread or unread > sum(word.box.width for word in words) / 3
 
 
-def _may_be_a_stamped_scan(sheet: Sheet) -> bool:
+def _may_be_stamped_scan(rendered: RenderedPage) -> bool:
     """A line or two of text added to a scan, which may lie sideways or askew under it."""
-    return sheet.is_a_picture and not sheet.has_hidden_text and len(by_line(sheet.words)) <= 5
+    return (
+        rendered.is_full_page_image
+        and not rendered.has_hidden_text
+        and len(by_line(rendered.words)) <= 5
+    )
 
 
-def _save(picture: Image.Image, path: str) -> None:
-    picture.info = {}  # No EXIF, and so no location, is passed on.
-    picture.save(Path(path).name, "JPEG", quality=85)
+def _save(image: Image.Image, path: str) -> None:
+    image.info = {}  # No EXIF, and so no location, is passed on.
+    image.save(Path(path).name, "JPEG", quality=85)

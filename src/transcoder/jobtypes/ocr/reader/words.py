@@ -10,7 +10,7 @@ from typing import NamedTuple
 UNKNOWN = "\ufffd"
 
 
-_MOST_CELLS = 300  # Every pair is compared.
+_MAX_CELLS = 300  # Every pair is compared.
 
 
 class Box(NamedTuple):
@@ -39,25 +39,25 @@ class Box(NamedTuple):
     def y(self) -> float:
         return (self.top + self.bottom) / 2
 
-    def grown(self, x: float, y: float) -> "Box":
+    def padded(self, x: float, y: float) -> "Box":
         return Box(self.left - x, self.top - y, self.right + x, self.bottom + y)
 
     def scaled(self, factor: float) -> "Box":
         return Box(*(edge * factor for edge in self))
 
-    def moved(self, x: float, y: float) -> "Box":
+    def shifted(self, x: float, y: float) -> "Box":
         return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
 
-    def holds(self, other: "Box") -> bool:
+    def contains(self, other: "Box") -> bool:
         """Whether the other's centre is inside."""
         return self.left <= other.x <= self.right and self.top <= other.y <= self.bottom
 
-    def meets(self, other: "Box") -> bool:
+    def intersects(self, other: "Box") -> bool:
         across = self.left < other.right and other.left < self.right
         return across and self.top < other.bottom and other.top < self.bottom
 
     def pixels(self, size: tuple[int, int]) -> tuple[int, int, int, int]:
-        """Inside a picture of this size, and never empty."""
+        """Integer edges, clipped to an image of this size and never empty."""
         width, height = size
         left = min(max(int(self.left), 0), width - 1)
         top = min(max(int(self.top), 0), height - 1)
@@ -65,32 +65,43 @@ class Box(NamedTuple):
         return left, top, right, min(max(int(self.bottom + 0.999), top + 1), height)
 
 
-def around(boxes: Iterable[tuple[float, float, float, float]]) -> Box:
+def union(boxes: Iterable[tuple[float, float, float, float]]) -> Box:
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
+
+
+def merge_overlapping(boxes: Iterable[Box]) -> list[Box]:
+    """Replaces boxes that overlap with their union."""
+    disjoint: list[Box] = []
+    for box in boxes:
+        while overlapping := [other for other in disjoint if other.intersects(box)]:
+            disjoint = [other for other in disjoint if other not in overlapping]
+            box = union([box, *overlapping])
+        disjoint.append(box)
+    return disjoint
 
 
 @dataclass(slots=True, eq=False)
 class Word:
     text: str
-    box: Box  # Its ink.
-    place: Box  # For the layout: as high as its line's capitals, with the page's skew taken out.
+    box: Box  # The tight bounding box of its glyphs.
+    zone: Box  # The box that layout uses: the height of its line's capitals, and deskewed.
     size: float  # Of its font, in pixels. This is the "em" of the layout's distances.
     line: int  # Shared by the words that the source puts on one line.
     confidence: float = 100
-    is_turned: bool = False  # It does not run across the page, so it stays out of the layout.
-    order: int = 0  # In the source, which knows the order of right-to-left text.
+    is_rotated: bool = False  # Not horizontal, so it is left out of the column layout.
+    order: int = 0  # Its index in the source, which gives the order of right-to-left text.
 
 
 def box_of(words: Iterable[Word]) -> Box:
-    return around(word.box for word in words)
+    return union(word.box for word in words)
 
 
-def place_on(baseline: float, left: float, right: float, size: float) -> Box:
+def zone_at_baseline(baseline: float, left: float, right: float, size: float) -> Box:
     return Box(left, baseline - 0.7 * size, right, baseline + 0.1 * size)
 
 
-def usual_size(words: Iterable[Word]) -> float:
+def median_size(words: Iterable[Word]) -> float:
     """The median over characters, or 0 if there are none."""
     return median_high([word.size for word in words for _ in word.text] or [0])
 
@@ -109,8 +120,8 @@ def alnum_count(words: Iterable[Word]) -> int:
 
 
 def strip_of(line: Sequence[Word]) -> Box:
-    """With the margin that Tesseract needs to read it again."""
-    return box_of(line).grown(line[0].size, line[0].size / 5)
+    """The line's box, with the margin that Tesseract needs to read it again."""
+    return box_of(line).padded(line[0].size, line[0].size / 5)
 
 
 def by_line(words: Iterable[Word]) -> list[list[Word]]:
@@ -126,22 +137,22 @@ def phrases(words: Iterable[Word]) -> list[list[Word]]:
     for line in by_line(words):
         found.append(line[:1])
         for word, next in pairwise(line):
-            if not word.box.grown(word.size, word.size).meets(next.box):
+            if not word.box.padded(word.size, word.size).intersects(next.box):
                 found.append([])
             found[-1].append(next)
     return found
 
 
-def are_level(one: Word, other: Word) -> bool:
+def are_aligned(one: Word, other: Word) -> bool:
     return abs(one.box.y - other.box.y) < 0.3 * one.size
 
 
 def is_grid(words: Iterable[Word]) -> bool:
-    """Most of their phrases stand in both a row and a column, as a table's cells do."""
-    cells = [phrase[0] for phrase in phrases(words)][:_MOST_CELLS]
+    """Whether most phrases align in both a row and a column, as a table's cells do."""
+    cells = [phrase[0] for phrase in phrases(words)][:_MAX_CELLS]
     in_rows, in_columns = set(), set()
     for one, other in combinations(cells, 2):
-        if are_level(one, other):
+        if are_aligned(one, other):
             in_rows |= {one, other}
         elif one.box.left < other.box.right and other.box.left < one.box.right:
             in_columns |= {one, other}

@@ -1,4 +1,4 @@
-"""Which of Tesseract's languages a page needs, when nobody has named them.
+"""Which of Tesseract's languages a page needs, when the request names none.
 
 Language identification proposes candidates, and Tesseract reads a few lines in each to decide.
 """
@@ -8,20 +8,20 @@ from collections.abc import Mapping, Sequence
 from PIL.Image import Image
 
 from transcoder.jobtypes.ocr.languages import LATIN, SCRIPTS, VERTICAL
-from transcoder.jobtypes.ocr.reader.langid import probabilities, script_of
-from transcoder.jobtypes.ocr.reader.recognition import Recogniser, stacked
-from transcoder.jobtypes.ocr.reader.tilt import turned
+from transcoder.jobtypes.ocr.reader.imaging.skew import rotated
+from transcoder.jobtypes.ocr.reader.recognition.langid import probabilities, script_of
+from transcoder.jobtypes.ocr.reader.recognition.recogniser import Recogniser, stack_lines
 from transcoder.jobtypes.ocr.reader.words import Word, by_line, confidence, letter_count, strip_of
 
-# Tesseract's confidence. English has 30 to 60 on other scripts, and the most on those that share
+# Tesseract's confidence. The English model scores 30 to 60 on other scripts, most on those sharing
 # letters with Latin.
-_FOREIGN = 62
+_FOREIGN_BELOW = 62
 _READABLE = 70
 _CERTAIN = 84
 _LIKE_LATIN = ("Cyrillic", "Greek")
 
 _SAMPLE_LINES = 4
-_MOST_LANGUAGES = 3  # Of one script on one page.
+_MAX_LANGUAGES = 3  # Of one script on one page.
 # Tried on a text that is too short or too badly misread to identify. They cover most accents.
 _COMMON = {
     LATIN: ("deu", "fra", "spa", "pol", "por", "ces", "tur", "vie", "swe", "hun", "ron", "lit"),
@@ -32,43 +32,43 @@ _COMMON = {
 def find_script(
     samples: Mapping[int, Image], recogniser: Recogniser
 ) -> tuple[str, str, int] | None:
-    """A script that reads these lines better than Latin, its language, and the turn that it needs.
+    """The script that reads these lines better than Latin, its language, and the rotation.
 
-    `samples` has the same lines under each turn that may make them upright.
+    `samples` has the same lines at each candidate rotation.
     """
 
     english = recogniser.read_samples(list(samples.values()))
     latin, letters = max(map(confidence, english)), max(map(letter_count, english))
 
     def score(words: Sequence[Word], script: str) -> float:
-        """A wrong model may be sure of a few marks or digits, and pass over the rest."""
+        """Penalises a model that is confident of a few characters and skips the rest."""
         own = letter_count(word for word in words if script_of([word]) == script)
         expected = max(4, 0.3 * letters, 0.5 * sum(len(word.text) for word in words))
         return confidence(words) * min(1, own / expected)
 
     def trial(script: str, language: str) -> tuple[float, str, str, int]:
         # A vertical line is upright as it stands on the page.
-        ways = {0: turned(samples[90], 270)} if language in VERTICAL else samples
-        readings = recogniser.read_samples(list(ways.values()), (language,))
+        rotations = {0: rotated(samples[90], 270)} if language in VERTICAL else samples
+        readings = recogniser.read_samples(list(rotations.values()), (language,))
         return max(
-            (score(words, script), script, language, turn)
-            for turn, words in zip(ways, readings, strict=True)
+            (score(words, script), script, language, angle)
+            for angle, words in zip(rotations, readings, strict=True)
         )
 
     if latin > _CERTAIN or letters < 3:
         return None
     # A few words with many accents can score as low as a whole line of another script.
-    is_foreign = latin < (_FOREIGN if letters >= 25 else _FOREIGN - 10)
+    is_foreign = latin < (_FOREIGN_BELOW if letters >= 25 else _FOREIGN_BELOW - 10)
     scripts = [script for script in SCRIPTS if script != LATIN] if is_foreign else _LIKE_LATIN
     wanted = [SCRIPTS[script][0][0] for script in scripts]
     available = recogniser.available(wanted if is_foreign else ())
     trials = []
     for script, first in zip(scripts, wanted, strict=True):
         languages = [first]
-        if script == "Han":  # These have too few characters in common for one to stand for all.
+        if script == "Han":  # Its languages share too few characters, so each one is tried.
             languages = [name for name, _ in SCRIPTS[script]] + [*VERTICAL] * (90 in samples)
         trials += [trial(script, language) for language in languages if language in available]
-        # Tesseract is less sure of Greek than of the others, and no later script is like it.
+        # Greek gets lower confidence than other scripts, and resembles none tried after it.
         if trials and max(trials)[0] > (_READABLE if script == "Greek" else _CERTAIN):
             break
     if trials and max(trials)[0] > max(_READABLE, latin + 10):
@@ -84,19 +84,19 @@ def find_languages(
     """The languages of words that were read as `read_as`, the main one first."""
     if script == "Han":  # `find_script` has tried them all.
         return [read_as]
-    lines = [line for line in by_line(words) if letter_count(line) and not line[0].is_turned]
+    lines = [line for line in by_line(words) if letter_count(line) and not line[0].is_rotated]
     likeliest = next(iter(probabilities(words, script)), None)
     groups: dict[str | None, list[list[Word]]] = {}
     for line in lines:
-        language, chance = next(iter(probabilities(line, script).items()), (None, 0.0))
-        is_clear = chance > 0.7 and letter_count(line) >= 20
+        language, score = next(iter(probabilities(line, script).items()), (None, 0.0))
+        is_clear = score > 0.7 and letter_count(line) >= 20
         groups.setdefault(language if is_clear else likeliest, []).append(line)
     found: list[str] = []
     for group in sorted(groups.values(), key=lambda g: -sum(map(letter_count, g))):
         language = _best_language(grey, group, script, found[0] if found else read_as, recogniser)
         if language not in found:
             found.append(language)
-        if len(found) == _MOST_LANGUAGES:
+        if len(found) == _MAX_LANGUAGES:
             break
     return found or [read_as]
 
@@ -104,11 +104,11 @@ def find_languages(
 def languages_of_layer(words: Sequence[Word]) -> tuple[str, ...]:
     """The language of a text layer, if it is clear."""
     found = probabilities(words, script_of(words) or LATIN)
-    return tuple(language for language, chance in found.items() if chance > 0.6)[:1]
+    return tuple(language for language, score in found.items() if score > 0.6)[:1]
 
 
 def is_clearly_latin(words: Sequence[Word]) -> bool:
-    """What English makes of another script is like no language."""
+    """Another script read with the English model is not identified as any language."""
     return letter_count(words) >= 25 and max(probabilities(words, LATIN).values(), default=0) > 0.8
 
 
@@ -116,27 +116,27 @@ def _best_language(
     grey: Image, lines: Sequence[Sequence[Word]], script: str, default: str, recogniser: Recogniser
 ) -> str:
     words = [word for line in lines for word in line]
-    chances = probabilities(words, script)
-    likeliest, chance = next(iter(chances.items()), (default, 0.0))
-    has_doubts = any(word.confidence < 80 and letter_count([word]) > 2 for word in words)
-    is_identified = chance > 0.5 and letter_count(words) >= 20
-    if (likeliest == default and chance > 0.6) or len(SCRIPTS[script]) == 1:
+    candidates = probabilities(words, script)
+    likeliest, score = next(iter(candidates.items()), (default, 0.0))
+    has_weak_words = any(word.confidence < 80 and letter_count([word]) > 2 for word in words)
+    is_identified = score > 0.5 and letter_count(words) >= 20
+    if (likeliest == default and score > 0.6) or len(SCRIPTS[script]) == 1:
         return default
-    if not has_doubts and (likeliest == default or letter_count(words) < 8):
+    if not has_weak_words and (likeliest == default or letter_count(words) < 8):
         return default
     is_needed = likeliest != default and (is_identified or letter_count(words) >= 60)
     available = recogniser.available([likeliest] if is_needed else ())
     if is_needed and likeliest not in available:
         recogniser.missing.add(likeliest)
         return default
-    proposed = [language for language in chances if chances[language] > 0.03][:3]
-    is_unclear = has_doubts and chance < (0.3 if likeliest == default else 0.6)
+    proposed = [language for language in candidates if candidates[language] > 0.03][:3]
+    is_unclear = has_weak_words and score < (0.3 if likeliest == default else 0.6)
     common = _COMMON.get(script, ()) if is_unclear else ()
     queue = [each for each in (*proposed, *common) if each in available and each != default]
     if not queue:
         return default
     worst = sorted(lines, key=lambda line: -sum((100 - w.confidence) * len(w.text) for w in line))
-    sample = stacked(grey, [strip_of(line) for line in worst[:_SAMPLE_LINES]])
+    sample = stack_lines(grey, [strip_of(line) for line in worst[:_SAMPLE_LINES]])
 
     scores: dict[str, float] = {}
     texts: dict[str, str] = {}
@@ -147,10 +147,10 @@ def _best_language(
         (read,) = recogniser.read_samples([sample], (language,))
         texts[language] = " ".join(word.text for word in read)
         if language != default and texts[language] == texts[default] and not is_identified:
-            continue  # A name or two are no reason to call the page foreign.
-        # With some of its accents back, the text is identified more surely.
+            continue  # The same text as the default gave, so no evidence for this language.
+        # Identify again: this reading has more of the accents, so the result is more accurate.
         again = probabilities(read, script)
-        support = again.get(language, 0) + chances.get(language, 0)
+        support = again.get(language, 0) + candidates.get(language, 0)
         scores[language] = confidence(read) + 6 * support + 3 * (language == default)
         if language != default and confidence(read) > 90 and again.get(language, 0) > 0.8:
             break

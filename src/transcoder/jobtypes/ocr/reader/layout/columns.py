@@ -1,24 +1,24 @@
-"""Reading order: cutting a page along its white space into runs of text, tables and figures."""
+"""Reading order by recursive XY-cut: splits a page at white space into text, tables and figures."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from statistics import median
 
-from transcoder.jobtypes.ocr.reader.lines import Line, lines_of
-from transcoder.jobtypes.ocr.reader.words import Box, Word, around, usual_size
+from transcoder.jobtypes.ocr.reader.layout.lines import Line, lines_of
+from transcoder.jobtypes.ocr.reader.words import Box, Word, median_size, union
 
 Span = tuple[float, float]
 
 # In ems. A narrow gap is a gutter only if it runs past many lines; else it is between words.
 _GUTTER = 0.8
 _SHORT_GUTTER = 1.3
-_LONE_GUTTER = 2.5
+_ONE_LINE_GUTTER = 2.5
 
 
 @dataclass(eq=False)
 class Figure:
-    place: Box
+    zone: Box
     words: list[Word]
 
 
@@ -28,28 +28,28 @@ class Table:
 
 
 Item = Word | Figure
-Piece = list[Line] | Table | Figure
+Region = list[Line] | Table | Figure
 
 
 class Band:
-    """Items that no horizontal gap parts."""
+    """A horizontal strip of the page: items that overlap vertically."""
 
     def __init__(self, items: list[Item], gutter: float) -> None:
         self.items = items
-        self.box = around(item.place for item in items)
-        self.size = usual_size(_words(items))
+        self.box = union(item.zone for item in items)
+        self.size = median_size(_words(items))
         own = max(gutter, _GUTTER * self.size)
-        self.spans = _joined(((item.place.left, item.place.right) for item in items), own)
+        self.spans = _merge_spans(((item.zone.left, item.zone.right) for item in items), own)
 
 
 def bands_of(items: Iterable[Item], em: float) -> list[Band]:
     groups: list[list[Item]] = []
     bottom = float("-inf")
-    for item in sorted(items, key=lambda item: item.place.top):
-        if item.place.top >= bottom:
+    for item in sorted(items, key=lambda item: item.zone.top):
+        if item.zone.top >= bottom:
             groups.append([])
         groups[-1].append(item)
-        bottom = max(bottom, item.place.bottom)
+        bottom = max(bottom, item.zone.bottom)
     return [Band(group, _GUTTER * em) for group in groups]
 
 
@@ -59,32 +59,32 @@ class Columns:
         self._rules = rules
         self._is_right_to_left = is_right_to_left
 
-    def arrange(self, items: Iterable[Item]) -> list[Piece]:
+    def arrange(self, items: Iterable[Item]) -> list[Region]:
         return self._arrange(bands_of(items, self._em))
 
-    def _arrange(self, bands: list[Band]) -> list[Piece]:
-        for start, end in self._runs(bands):
-            start, end = self._trimmed(bands, start, end)
+    def _arrange(self, bands: list[Band]) -> list[Region]:
+        for start, end in self._multi_column_runs(bands):
+            start, end = self._trim_run(bands, start, end)
             if gutters := self._gutters(bands[start:end]):
-                inner = self._divide(bands[start:end], gutters)
+                inner = self._split(bands[start:end], gutters)
                 return [*self._arrange(bands[:start]), *inner, *self._arrange(bands[end:])]
-        pieces: list[Piece] = []
+        regions: list[Region] = []
         items = (i for b in bands for i in sorted(b.items, key=lambda i: isinstance(i, Word)))
         for is_text, group in groupby(items, lambda item: isinstance(item, Word)):
             if is_text:
-                pieces.append(lines_of(_words(group)))
+                regions.append(lines_of(_words(group)))
             else:
-                pieces += [item for item in group if isinstance(item, Figure)]
-        return pieces
+                regions += [item for item in group if isinstance(item, Figure)]
+        return regions
 
-    def _runs(self, bands: list[Band]) -> list[tuple[int, int]]:
-        """Stretches of bands with a gap that runs down through them all, the tallest first."""
+    def _multi_column_runs(self, bands: list[Band]) -> list[tuple[int, int]]:
+        """Ranges of bands that share a vertical gap, the tallest first."""
         runs: list[tuple[int, int]] = []
         for start in range(len(bands)):
             spans: list[Span] = []
             end = start
             for band in bands[start:]:
-                spans = _joined([*spans, *band.spans], _GUTTER * self._em)
+                spans = _merge_spans([*spans, *band.spans], _GUTTER * self._em)
                 if len(spans) == 1 and end > start:
                     break
                 end += 1
@@ -92,9 +92,9 @@ class Columns:
                 runs.append((start, end))
         return sorted(runs, key=lambda run: bands[run[0]].box.top - bands[run[1] - 1].box.bottom)
 
-    def _trimmed(self, bands: list[Band], start: int, end: int) -> tuple[int, int]:
-        """Without the titles and stray lines above and below that happen to leave the gap free."""
-        em, whole = self._em, around(band.box for band in bands[start:end])
+    def _trim_run(self, bands: list[Band], start: int, end: int) -> tuple[int, int]:
+        """Drops titles and short lines at either end that merely do not cross the gutter."""
+        em, whole = self._em, union(band.box for band in bands[start:end])
         while start < end - 1 and len(bands[start].spans) == 1:
             first, next = bands[start].box, bands[start + 1].box
             indent = (
@@ -107,7 +107,7 @@ class Columns:
                 break
             start += 1
         last = max((at for at in range(start, end) if len(bands[at].spans) > 1), default=end - 1)
-        # After columns that end level, a line or two that stand apart begin something new.
+        # After columns of equal height, one or two lines below a gap start a new section.
         for at in range(last + 1, min(end, last + 4)):
             gap = bands[at].box.top - bands[at - 1].box.bottom
             if gap > 3 * em or (gap > 1.2 * em and end - at <= 2 and end < len(bands)):
@@ -115,24 +115,25 @@ class Columns:
         return start, end
 
     def _gutters(self, bands: Sequence[Band]) -> list[Span]:
-        spans = _joined((span for band in bands for span in band.spans), _GUTTER * self._em)
+        spans = _merge_spans((span for band in bands for span in band.spans), _GUTTER * self._em)
         items = _items(bands)
         gutters = []
         for (_, left), (right, _) in pairwise(spans):
-            sides = _cut(items, [(left, right)])
-            one, other = (around(item.place for item in side) for side in sides)
+            sides = _split_at(items, [(left, right)])
+            one, other = (union(item.zone for item in side) for side in sides)
             lines = min(len(bands_of(side, self._em)) for side in sides)
-            least = _LONE_GUTTER if lines < 2 else _SHORT_GUTTER if lines < 5 else _GUTTER
+            minimum = _ONE_LINE_GUTTER if lines < 2 else _SHORT_GUTTER if lines < 5 else _GUTTER
             if any(isinstance(item, Figure) for item in items):
-                least = _GUTTER
-            if right - left >= least * self._em and one.top < other.bottom > other.top < one.bottom:
+                minimum = _GUTTER
+            are_side_by_side = one.top < other.bottom > other.top < one.bottom
+            if are_side_by_side and right - left >= minimum * self._em:
                 gutters.append((left, right))
         return gutters
 
-    def _divide(self, bands: list[Band], gutters: list[Span]) -> list[Piece]:
-        if (at := self._break_in(bands)) is not None:
+    def _split(self, bands: list[Band], gutters: list[Span]) -> list[Region]:
+        if (at := self._section_break(bands)) is not None:
             return [*self._arrange(bands[:at]), *self._arrange(bands[at:])]
-        strips = _cut(_items(bands), gutters)
+        strips = _split_at(_items(bands), gutters)
         if self._is_table(bands, strips, gutters):
             return self._tables(bands, gutters)
         # One cut at a time: the other gutters may be those of a table within a column.
@@ -141,10 +142,10 @@ class Columns:
             range(len(gutters)),
             key=lambda at: (prose[at] + prose[at + 1], gutters[at][1] - gutters[at][0]),
         )
-        sides = _cut(_items(bands), [gutters[best]])
-        return [piece for side in self._in_order(sides) for piece in self.arrange(side)]
+        sides = _split_at(_items(bands), [gutters[best]])
+        return [region for side in self._in_order(sides) for region in self.arrange(side)]
 
-    def _break_in(self, bands: list[Band]) -> int | None:
+    def _section_break(self, bands: list[Band]) -> int | None:
         """Where one section ends and another begins, although a gutter runs through both."""
         em = self._em
         gaps = [next.box.top - band.box.bottom for band, next in pairwise(bands)]
@@ -152,13 +153,13 @@ class Columns:
             band, above, below = bands[at], bands[:at], bands[at:]
             is_title = len(band.spans) == 1 and band.size > 1.15 * em and at < len(gaps)
             if is_title and gap > em and gap + band.box.height + gaps[at] > 3.2 * em:
-                ends_level = any(len(each.spans) > 1 for each in above[-3:])
-                if ends_level and len(bands[at + 1].spans) > 1:
+                ends_aligned = any(len(each.spans) > 1 for each in above[-3:])
+                if ends_aligned and len(bands[at + 1].spans) > 1:
                     return at
             if gap > max(2 * em, 2 * median(gaps)):
                 counts = len(self._gutters(above)), len(self._gutters(below))
-                is_stray = min(_height(above), _height(below)) < 1.5 * em and gap > 3 * em
-                if is_stray or (all(counts) and counts[0] != counts[1]):
+                is_isolated = min(_height(above), _height(below)) < 1.5 * em and gap > 3 * em
+                if is_isolated or (all(counts) and counts[0] != counts[1]):
                     return at
         return None
 
@@ -169,18 +170,18 @@ class Columns:
         if self._row_rules(bands, gutters):
             return True
         if sum(row.box.height < 1.5 * row.size for row in rows) < 0.7 * len(rows):
-            return False  # Its lines are not level with each other.
-        is_wordy = all(median(len(k.text) for k in lines_of(_words(s))) >= 14 for s in strips)
-        return not is_wordy and sum(map(self._is_prose, strips)) < 2
+            return False  # Its lines do not align across the columns.
+        has_long_lines = all(median(len(k.text) for k in lines_of(_words(s))) >= 14 for s in strips)
+        return not has_long_lines and sum(map(self._is_prose, strips)) < 2
 
     def _is_prose(self, strip: list[Item]) -> bool:
         lines = lines_of(_words(strip))
-        width = around(item.place for item in strip).width
-        full = sum(line.place.width > 0.8 * width and len(line.text) >= 20 for line in lines)
+        width = union(item.zone for item in strip).width
+        full = sum(line.zone.width > 0.8 * width and len(line.text) >= 20 for line in lines)
         return full >= max(4, 0.6 * len(lines))
 
     def _row_rules(self, bands: list[Band], gutters: list[Span]) -> list[float]:
-        """The heights of the rules that cross a gutter, if they are as close as a table's."""
+        """The y of each rule that crosses a gutter, if they are as dense as a table's."""
         top, bottom = bands[0].box.top - 2 * self._em, bands[-1].box.bottom + 2 * self._em
         heights = [
             rule.y
@@ -189,7 +190,7 @@ class Columns:
         ]
         return heights if len(heights) >= max(3, (bottom - top) / (8 * self._em)) else []
 
-    def _tables(self, bands: list[Band], gutters: list[Span]) -> list[Piece]:
+    def _tables(self, bands: list[Band], gutters: list[Span]) -> list[Region]:
         em = self._em
         gutters = self._gutters([band for band in bands if len(band.spans) > 1]) or gutters
         rules = self._row_rules(bands, gutters)
@@ -205,27 +206,26 @@ class Columns:
         has_row_rules = len(rules) > 3 and len(rules) > len(bands) / 4
         rows = [list(bands[0].items)]
         for above, band in pairwise(bands):
-            cells = _cut(band.items, gutters)
+            cells = _split_at(band.items, gutters)
             if has_row_rules:
                 is_new = any(above.box.y < y < band.box.y for y in rules)
-                is_new |= (
-                    all(cells) and sum(y < band.box.y for y in rules) > 1 and _are_short(cells)
-                )
+                is_below_header = sum(y < band.box.y for y in rules) > 1
+                is_new |= all(cells) and is_below_header and _has_numeric_cell(cells)
             else:  # A cell's second line leaves the first cell, or all the others, empty.
                 is_close = band.box.top - above.box.bottom < 0.7 * em
                 is_new = not is_close or sum(map(bool, cells)) > 1 or bool(self._in_order(cells)[0])
             if is_new:
                 rows.append([])
             rows[-1] += band.items
-        table = [[_words(c) for c in self._in_order(_cut(row, gutters))] for row in rows]
-        return [Table(_under_their_heads(table))]
+        table = [[_words(c) for c in self._in_order(_split_at(row, gutters))] for row in rows]
+        return [Table(_merge_header_columns(table))]
 
     def _in_order(self, strips: list[list[Item]]) -> list[list[Item]]:
         return strips[::-1] if self._is_right_to_left else strips
 
 
-def _under_their_heads(rows: list[list[list[Word]]]) -> list[list[list[Word]]]:
-    """A centred head may not overlap the cells under it, and then seems a column of its own."""
+def _merge_header_columns(rows: list[list[list[Word]]]) -> list[list[list[Word]]]:
+    """Merges a centred header that was taken for a column with the column under it."""
     columns: list[list[list[Word]]] = []
     for column in map(list, zip(*rows, strict=True)):
         last = columns[-1] if columns else []
@@ -239,8 +239,8 @@ def _under_their_heads(rows: list[list[list[Word]]]) -> list[list[list[Word]]]:
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _are_short(cells: list[list[Item]]) -> bool:
-    """Figures in a row are a row of their own, with or without a rule above them."""
+def _has_numeric_cell(cells: list[list[Item]]) -> bool:
+    """A line with a numeric cell starts a new row, even with no rule above it."""
     return any(all(not any(map(str.isalpha, w.text)) for w in _words(cell)) for cell in cells)
 
 
@@ -256,14 +256,14 @@ def _words(items: Iterable[Item]) -> list[Word]:
     return [item for item in items if isinstance(item, Word)]
 
 
-def _cut(items: Iterable[Item], gutters: Sequence[Span]) -> list[list[Item]]:
+def _split_at(items: Iterable[Item], gutters: Sequence[Span]) -> list[list[Item]]:
     strips: list[list[Item]] = [[] for _ in range(len(gutters) + 1)]
     for item in items:
-        strips[sum(item.place.x > (left + right) / 2 for left, right in gutters)].append(item)
+        strips[sum(item.zone.x > (left + right) / 2 for left, right in gutters)].append(item)
     return strips
 
 
-def _joined(spans: Iterable[Span], gap: float) -> list[Span]:
+def _merge_spans(spans: Iterable[Span], gap: float) -> list[Span]:
     joined: list[Span] = []
     for left, right in sorted(spans):
         if joined and left - joined[-1][1] < gap:

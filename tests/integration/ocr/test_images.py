@@ -1,11 +1,19 @@
-"""Pages that are only pictures, in every form that scanners, faxes and phones give them."""
+"""Pages that are only images, in every form that scanners, faxes and phones give them."""
 
 import random
 
 import pytest
 from PIL import ExifTags, Image, ImageChops, ImageDraw, ImageFilter, ImageFont, ImageOps
 
-from tests.integration.ocr.documents import CARD, Writer, as_tiff, drawn, error_rate, prose, scanned
+from tests.integration.ocr.documents import (
+    CARD,
+    Writer,
+    as_tiff,
+    error_rate,
+    prose,
+    render_pages,
+    scanned,
+)
 
 TEXT = prose(1, 2)
 STRIP = (420, 130)
@@ -14,13 +22,13 @@ STRIP = (420, 130)
 @pytest.fixture(scope="module")
 def card(tmp_path_factory):
     path = tmp_path_factory.mktemp("card") / "card.pdf"
-    return drawn(Writer(path, STRIP).text(TEXT).save().path, dpi=200)[0]
+    return render_pages(Writer(path, STRIP).text(TEXT).save().path, dpi=200)[0]
 
 
-def ink_on_nothing(card, colour):
-    picture = Image.new("RGBA", card.size, colour)
-    picture.putalpha(ImageOps.invert(card))
-    return picture
+def text_on_transparency(card, colour):
+    image = Image.new("RGBA", card.size, colour)
+    image.putalpha(ImageOps.invert(card))
+    return image
 
 
 def sixteen_bit(card, brightest):
@@ -35,39 +43,39 @@ def sixteen_bit(card, brightest):
         ("palette.png", lambda card: card.convert("RGB").quantize(8)),
         ("deep.png", lambda card: sixteen_bit(card, 65535)),
         ("twelve_bits.tif", lambda card: sixteen_bit(card, 4095)),
-        ("black_on_nothing.png", lambda card: ink_on_nothing(card, "black")),
-        ("white_on_nothing.png", lambda card: ink_on_nothing(card, "white")),
+        ("black_on_nothing.png", lambda card: text_on_transparency(card, "black")),
+        ("white_on_nothing.png", lambda card: text_on_transparency(card, "white")),
         ("dark_mode.png", ImageOps.invert),
         ("screenshot.png", lambda card: card.resize((560, 173), Image.Resampling.LANCZOS)),
         ("faint.png", lambda card: card.point(lambda value: 150 + value // 3)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-async def test_a_picture_is_read_whatever_its_colours(read, card, tmp_path, name, make):
+async def test_an_image_is_read_whatever_its_colours(read, card, tmp_path, name, make):
     make(card).save(tmp_path / name)
     run = await read(tmp_path / name)
     assert error_rate(TEXT, run.text) < 0.02
     assert [block["label"] for block in run.blocks] == ["paragraph"]
 
 
-async def test_turned_and_skewed_pages_are_put_right(read, card, tmp_path):
+async def test_rotated_and_skewed_pages_are_corrected(read, card, tmp_path):
     angles = [90, 180, 270, 6, -2.5, 184]
     pages = [card.rotate(a, Image.Resampling.BICUBIC, True, fillcolor=255) for a in angles]
     run = await read(as_tiff(tmp_path / "turned.tif", pages))
     for angle, page, text in zip(angles, run.pages, run.texts, strict=True):
         assert error_rate(TEXT, text) < 0.02, angle
         assert page["rotation"] + page["skew"] == pytest.approx(angle, abs=0.5)
-        picture = run.image(f"pages/page_{page['page']:04}.jpg")
-        assert picture.size == (page["width"], page["height"])
-        assert picture.width > picture.height
+        image = run.image(f"pages/page_{page['page']:04}.jpg")
+        assert image.size == (page["width"], page["height"])
+        assert image.width > image.height
         (block,) = page["blocks"]
-        ink = picture.point(lambda value: 255 * (value < 100)).getbbox()
+        ink = image.point(lambda value: 255 * (value < 100)).getbbox()
         assert block["coordinate"] == pytest.approx(ink, abs=6)
 
 
 async def test_exif_rotation_is_applied_and_no_exif_is_passed_on(read, card, tmp_path):
     exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 5  # Mirrored, which no turning would mend.
+    exif[ExifTags.Base.Orientation] = 5  # Mirrored, which no rotation would correct.
     exif[ExifTags.Base.Make] = "A phone"
     card.transpose(Image.Transpose.TRANSPOSE).save(tmp_path / "photo.jpg", exif=exif)
     run = await read(tmp_path / "photo.jpg")
@@ -102,7 +110,7 @@ async def test_a_sheet_photographed_on_a_desk_is_put_upright(read, tmp_path, ang
     writer = Writer(tmp_path / "sheet.pdf", (420, 520)).heading("Field Notes", 20).text(TEXT)
     writer.text("1. Which bank is steeper?", after=0).text("2. Return the map by 9 June.")
     desk = Image.new("L", (1100, 1340), 80)
-    desk.paste(drawn(writer.save().path, dpi=170)[0], (55, 55))
+    desk.paste(render_pages(writer.save().path, dpi=170)[0], (55, 55))
     corners = (-70, 0, 20, 1340, 1090, 1370, 1180, -40)
     photo = desk.transform(
         desk.size, Image.Transform.QUAD, corners, Image.Resampling.BICUBIC, 1, 80
@@ -117,9 +125,9 @@ async def test_a_sheet_photographed_on_a_desk_is_put_upright(read, tmp_path, ang
 
 
 async def test_a_speckled_scan_is_read(read, card, tmp_path):
-    page, dice = Image.new("L", (1700, 1700), 255), random.Random(1)
+    page, rng = Image.new("L", (1700, 1700), 255), random.Random(1)
     page.paste(card, (200, 200))
-    specks = [(dice.randrange(1700), dice.randrange(1700)) for _ in range(20000)]
+    specks = [(rng.randrange(1700), rng.randrange(1700)) for _ in range(20000)]
     ImageDraw.Draw(page).point(specks, 0)
     page.convert("1", dither=Image.Dither.NONE).save(tmp_path / "specks.png")
     assert error_rate(TEXT, (await read(tmp_path / "specks.png")).text) < 0.02
@@ -132,18 +140,18 @@ async def test_blank_pages_are_empty_pages(read_without_tesseract, tmp_path):
     assert run.files["result.md"].read_text() == ""
 
 
-async def test_the_smallest_and_the_thinnest_pictures_are_empty_pages(read, tmp_path):
+async def test_the_smallest_and_the_thinnest_images_are_empty_pages(read, tmp_path):
     pages = [Image.new("L", size, 255) for size in ((1, 1), (70_000, 2), (3, 900))]
     run = await read(as_tiff(tmp_path / "odd.tif", pages))
     assert [page["total_blocks"] for page in run.pages] == [0, 0, 0]
 
 
-async def test_a_lone_word_is_found_at_any_size_and_any_way_up(read, tmp_path):
+async def test_a_lone_word_is_found_at_any_size_and_any_rotation(read, tmp_path):
     pages = []
     for size, page, angle in ((40, (1700, 2200), 0), (300, (1400, 500), 0), (90, (700, 300), 180)):
-        picture = Image.new("L", page, 255)
-        ImageDraw.Draw(picture).text((80, 60), "Invoice", 0, ImageFont.load_default(size))
-        pages.append(picture.rotate(angle))
+        image = Image.new("L", page, 255)
+        ImageDraw.Draw(image).text((80, 60), "Invoice", 0, ImageFont.load_default(size))
+        pages.append(image.rotate(angle))
     assert (await read(as_tiff(tmp_path / "words.tif", pages))).texts == ["Invoice"] * 3
 
 
@@ -152,7 +160,7 @@ async def test_light_text_on_a_dark_banner_is_found(read, tmp_path):
     writer.canvas.rect(20, 230, 380, 45, fill=1)
     writer.canvas.setFillGray(1)
     writer.heading("Harbour Events", 18).text("", after=10).canvas.setFillGray(0)
-    drawn(writer.text(TEXT).save().path, dpi=200)[0].save(tmp_path / "banner.png")
+    render_pages(writer.text(TEXT).save().path, dpi=200)[0].save(tmp_path / "banner.png")
     run = await read(tmp_path / "banner.png")
     assert error_rate(f"Harbour Events {TEXT}", run.text) < 0.02
 

@@ -7,16 +7,16 @@ from itertools import pairwise
 
 from PIL import Image, ImageChops, ImageDraw
 
-from transcoder.jobtypes.ocr.reader import masks
-from transcoder.jobtypes.ocr.reader.ink import merged
+from transcoder.jobtypes.ocr.reader.imaging import masks
 from transcoder.jobtypes.ocr.reader.words import (
     Box,
     Word,
-    are_level,
-    around,
+    are_aligned,
     box_of,
     is_grid,
+    merge_overlapping,
     phrases,
+    union,
 )
 
 # A tick mark is often read as a dash after its label.
@@ -24,71 +24,74 @@ _NUMBER = re.compile(r"[$€£]?([-\u2212]?[0-9]+(?:[.,][0-9]+)*)[%kKM]?\W{0,2}"
 
 
 def find_plots(
-    grey: Image.Image, words: Sequence[Word], sure: Sequence[Word], em: float
+    grey: Image.Image, words: Sequence[Word], trusted: Sequence[Word], em: float
 ) -> list[Box]:
-    """Only the `sure` words are not part of a drawing: Tesseract also reads bars and curves."""
-    page = _Page(grey, words, sure, em)
-    found = [*page.bars(), *page.pies(), *page.axes(), *page.scales()]
-    return merged(box for box in found if not _holds_text(box, sure))
+    """Only `trusted` words count as text, since Tesseract also reads bars and curves as words."""
+    finder = _PlotFinder(grey, words, trusted, em)
+    found = [*finder.bars(), *finder.pies(), *finder.axes(), *finder.scales()]
+    return merge_overlapping(box for box in found if not _contains_text(box, trusted))
 
 
-class _Page:
-    """Its masks are small pictures, and its boxes are in the page's pixels."""
+class _PlotFinder:
+    """Its masks are downscaled, and its boxes are in full-size pixels."""
 
     def __init__(
-        self, grey: Image.Image, words: Sequence[Word], sure: Sequence[Word], em: float
+        self, grey: Image.Image, words: Sequence[Word], trusted: Sequence[Word], em: float
     ) -> None:
-        self._words, self._sure, self._em = words, sure, em
-        self._small, self._factor = masks.reduced(grey)
-        marked = masks.below(self._small, masks.quantile(self._small, 0.9) - 18)
-        art = marked.copy()
-        for word in sure:
-            ImageDraw.Draw(art).rectangle(word.box.scaled(1 / self._factor).grown(1, 1), 0)
-        self._drawing = art
-        self._art = self._components(masks.spread(art, 1, 1))
-        reach = min(max(2, round(0.2 * em / self._factor)), 7)
-        has_room = any(max(box.width, box.height) > 3 * em for box in self._art)
-        self._solid = masks.opened(marked, reach, reach) if has_room else Image.new("L", art.size)
+        self._words, self._trusted, self._em = words, trusted, em
+        self._small, self._factor = masks.downscale(grey)
+        foreground = masks.below(self._small, masks.quantile(self._small, 0.9) - 18)
+        graphics = foreground.copy()
+        for word in trusted:
+            ImageDraw.Draw(graphics).rectangle(word.box.scaled(1 / self._factor).padded(1, 1), 0)
+        self._drawing = graphics
+        self._shapes = self._components(masks.dilate(graphics, 1, 1))
+        radius = min(max(2, round(0.2 * em / self._factor)), 7)
+        has_large_shape = any(max(box.width, box.height) > 3 * em for box in self._shapes)
+        blank = Image.new("L", graphics.size)
+        self._solid = masks.opening(foreground, radius, radius) if has_large_shape else blank
         self._solids = [
             box
             for box in self._components(self._solid)
-            if sum(_overlap(box, word.box) for word in sure) < 0.25 * box.area
+            if sum(_overlap(box, word.box) for word in trusted) < 0.25 * box.area
         ]
 
     def bars(self) -> Iterator[Box]:
         """Plain shapes of several lengths, side by side on one baseline."""
-        words = [word for word in self._sure if word.text.isalpha()]
-        plain = [
+        words = [word for word in self._trusted if word.text.isalpha()]
+        flat_shapes = [
             box
             for box in self._solids
-            if self._is_plain(box) and sum(box.holds(word.box) for word in words) < 4
+            if self._is_flat(box) and sum(box.contains(word.box) for word in words) < 4
         ]
         for is_upright in (True, False):
-            # Horizontal bars are turned, so that all stand on their bottom edge.
+            # Horizontal bars are rotated, so that all stand on their bottom edge.
             boxes = {
                 box if is_upright else Box(box.top, -box.right, box.bottom, -box.left): box
-                for box in plain
+                for box in flat_shapes
             }
             for row in _rows(list(boxes), self._em):
                 lengths = [n for box in row for n in self._lengths(boxes[box], is_upright)]
                 steps = sum(b - a > 0.5 * self._em for a, b in pairwise(sorted(lengths)))
                 if steps >= (1 if len(row) > 2 else 2) and max(lengths) > 3 * self._em:
                     bars = [boxes[box] for box in row]
-                    if is_upright or not all(map(self._ends_a_row, bars)):
-                        yield around(bars)
+                    if is_upright or not all(map(self._is_data_bar, bars)):
+                        yield union(bars)
 
     def pies(self) -> Iterator[Box]:
         """A disc or a ring of several plain shades."""
-        for box in self._components(masks.spread(self._solid, 3, 3)):
+        for box in self._components(masks.dilate(self._solid, 3, 3)):
             if min(box.width, box.height) < 5 * self._em or not 0.7 < box.width / box.height < 2.2:
                 continue
-            rim = _circle(self._small, self._edges(box), 0.8)
+            rim = _sample_ellipse(self._small, self._to_reduced(box), 0.8)
             is_round = (
-                sum(map(bool, _circle(self._solid, self._edges(box), 0.8))) > 0.75 * len(rim)
-                and sum(map(bool, _circle(self._solid, self._edges(box), 1.15))) < 0.1 * len(rim)
-                and masks.share(self._solid, self._edges(box)) < 0.85
+                sum(map(bool, _sample_ellipse(self._solid, self._to_reduced(box), 0.8)))
+                > 0.75 * len(rim)
+                and sum(map(bool, _sample_ellipse(self._solid, self._to_reduced(box), 1.15)))
+                < 0.1 * len(rim)
+                and masks.coverage(self._solid, self._to_reduced(box)) < 0.85
             )
-            if is_round and max(rim) - min(rim) > 10 and self._is_plain(box):
+            if is_round and max(rim) - min(rim) > 10 and self._is_flat(box):
                 yield box
 
     def axes(self) -> Iterator[Box]:
@@ -96,16 +99,16 @@ class _Page:
         em = self._em
         labels = {each[-1] for each in phrases(self._words) if len(each) <= 3}
         labels |= {word for word in self._words if _value(word) is not None}
-        # Tesseract often passes over numbers that touch their tick marks.
-        unread = [box for box in self._art if 0.5 * em < box.height < 1.5 * em > box.width / 3]
-        for box in self._art:
+        # Tesseract often skips numbers that touch their tick marks.
+        unread = [box for box in self._shapes if 0.5 * em < box.height < 1.5 * em > box.width / 3]
+        for box in self._shapes:
             if box.width > 7 * em and box.height > 4 * em:
                 beside = Box(box.left - 2 * em, box.top - em, box.left + em, box.bottom)
                 under = Box(box.left - em, box.bottom - em, box.right + em, box.bottom + 1.5 * em)
-                left = [word for word in labels if beside.meets(word.box)]
-                below = [word for word in labels if under.holds(word.box)]
+                left = [word for word in labels if beside.intersects(word.box)]
+                below = [word for word in labels if under.contains(word.box)]
                 numbers = sum(_value(word) is not None for word in (*below, *left))
-                rows = len(left) + sum(map(beside.meets, unread))
+                rows = len(left) + sum(map(beside.intersects, unread))
                 if min(rows, len(below)) >= (2 if numbers > 2 else 3) or (
                     len(below) >= 3 and self._has_curve(box)
                 ):
@@ -125,7 +128,7 @@ class _Page:
                 scale = box_of(ticks)
                 drawn = [
                     box
-                    for box in self._art
+                    for box in self._shapes
                     if scale.top - em < box.y < scale.bottom + em
                     and box.left > scale.left
                     and box.height < 1.5 * scale.height
@@ -136,18 +139,18 @@ class _Page:
                         right = max(right, box.right)
                         plot.append(box)
                 area = Box(scale.right + 1, scale.top, right, scale.bottom)
-                inside = [word for word in self._sure if area.holds(word.box)]
-                in_rows = sum(any(are_level(t, word) for word in inside) for t in ticks)
+                inside = [word for word in self._trusted if area.contains(word.box)]
+                in_rows = sum(any(are_aligned(t, word) for word in inside) for t in ticks)
                 is_drawn = any(box.height > 1.5 * em for box in plot) or len(plot) > 8
                 if is_drawn and area.width > 5 * em and in_rows < 0.7 * len(ticks):
-                    yield around([area, *plot])
+                    yield union([area, *plot])
 
     def _lengths(self, box: Box, is_upright: bool) -> list[float]:
-        """Of each bar in a shape, which may be several that touch."""
-        shape = self._solid.crop(self._edges(box).pixels(self._solid.size))
+        """The length of each bar in a shape, which may be several touching bars."""
+        shape = self._solid.crop(self._to_reduced(box).pixels(self._solid.size))
         if not is_upright:
             shape = shape.transpose(Image.Transpose.ROTATE_90)
-        if masks.share(shape, Box(0, shape.height - 3, shape.width, shape.height - 2)) < 0.85:
+        if masks.coverage(shape, Box(0, shape.height - 3, shape.width, shape.height - 2)) < 0.85:
             return []
         # To the far end of each column, so that text on a banner does not shorten it.
         pixels = shape.tobytes()
@@ -157,31 +160,31 @@ class _Page:
             return []
         return [length * self._factor for length in set(flat)]
 
-    def _ends_a_row(self, bar: Box) -> bool:
+    def _is_data_bar(self, bar: Box) -> bool:
         """A data bar in a table has more before it than a label and a value."""
         before = bar._replace(left=0, right=bar.left)
-        return len(phrases(word for word in self._sure if before.holds(word.box))) > 2
+        return len(phrases(word for word in self._trusted if before.contains(word.box))) > 2
 
     def _has_curve(self, box: Box) -> bool:
-        """A long line that is neither level nor plumb, on paper that is mostly empty."""
-        drawing = self._drawing.crop(self._edges(box).pixels(self._drawing.size))
+        """Whether a mostly empty area has a long line that is neither horizontal nor vertical."""
+        drawing = self._drawing.crop(self._to_reduced(box).pixels(self._drawing.size))
         if drawing.histogram()[255] > 0.2 * drawing.width * drawing.height:
             return False
-        straight = ImageChops.lighter(masks.opened(drawing, 15, 0), masks.opened(drawing, 0, 15))
-        parts = self._components(masks.spread(ImageChops.subtract(drawing, straight), 2, 2))
+        straight = ImageChops.lighter(masks.opening(drawing, 15, 0), masks.opening(drawing, 0, 15))
+        parts = self._components(masks.dilate(ImageChops.subtract(drawing, straight), 2, 2))
         return any(part.width > 4 * self._em and part.height > 2 * self._em for part in parts)
 
-    def _is_plain(self, box: Box) -> bool:
-        """Unlike a photograph."""
-        edges = self._edges(box).pixels(self._small.size)
+    def _is_flat(self, box: Box) -> bool:
+        """Whether the area has flat colours, unlike a photograph."""
+        edges = self._to_reduced(box).pixels(self._small.size)
         patch = self._small.crop(edges)
-        counts = ImageChops.difference(patch, masks.blurred(patch, 1, 1)).histogram()
+        counts = ImageChops.difference(patch, masks.blur(patch, 1, 1)).histogram()
         return sum(counts[:3]) > 0.5 * sum(counts)
 
     def _components(self, mask: Image.Image) -> list[Box]:
         return [box.scaled(self._factor) for box in masks.components(mask)]
 
-    def _edges(self, box: Box) -> Box:
+    def _to_reduced(self, box: Box) -> Box:
         return box.scaled(1 / self._factor)
 
 
@@ -201,7 +204,7 @@ def _rows(boxes: Sequence[Box], em: float) -> list[list[Box]]:
 
 
 def _ticks(column: Sequence[Word], values: dict[Word, float], em: float) -> list[Word]:
-    """The most of these numbers that lie on one scale, which rises up the page."""
+    """The largest subset of these numbers that fits one linear axis, increasing upwards."""
     best: list[Word] = []
     ordered = sorted(column, key=lambda word: word.box.y)
     for at, upper in enumerate(ordered):
@@ -218,9 +221,9 @@ def _ticks(column: Sequence[Word], values: dict[Word, float], em: float) -> list
     return best if len(best) >= 3 else []
 
 
-def _holds_text(box: Box, words: Sequence[Word]) -> bool:
-    """A table, or prose on a panel."""
-    inside = [word for word in words if box.holds(word.box)]
+def _contains_text(box: Box, words: Sequence[Word]) -> bool:
+    """Whether the box holds a table or prose, and so is not a plot."""
+    inside = [word for word in words if box.contains(word.box)]
     is_prose = sum(len(phrase) > 6 for phrase in phrases(inside)) > 1
     return is_prose or sum(word.box.area for word in inside) > 0.15 * box.area or is_grid(inside)
 
@@ -237,10 +240,10 @@ def _overlap(one: Box, other: Box) -> float:
     return max(0, width) * max(0, min(one.bottom, other.bottom) - max(one.top, other.top))
 
 
-def _circle(picture: Image.Image, box: Box, radius: float) -> list[int]:
-    """The picture's values around an ellipse, which touches the box at a radius of 1."""
+def _sample_ellipse(image: Image.Image, box: Box, radius: float) -> list[int]:
+    """The image's values around an ellipse, which touches the box at a radius of 1."""
     x, y = radius * box.width / 2, radius * box.height / 2
     angles = map(math.radians, range(0, 360, 5))
     points = ((int(box.x + x * math.cos(a)), int(box.y + y * math.sin(a))) for a in angles)
     # Unlike `getpixel`, `crop` gives 0 outside the image.
-    return [picture.crop((left, top, left + 1, top + 1)).tobytes()[0] for left, top in points]
+    return [image.crop((left, top, left + 1, top + 1)).tobytes()[0] for left, top in points]

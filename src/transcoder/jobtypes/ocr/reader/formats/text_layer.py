@@ -1,4 +1,4 @@
-"""The words that a PDF page already has."""
+"""Extracts the words of a PDF page's text layer."""
 
 import math
 import unicodedata
@@ -10,12 +10,12 @@ from typing import NamedTuple
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from transcoder.jobtypes.ocr.reader.words import UNKNOWN, Box, Word, around, place_on
+from transcoder.jobtypes.ocr.reader.words import UNKNOWN, Box, Word, union, zone_at_baseline
 
 _LINE_END_HYPHENS = (0x2, 0xAD, 0xFFFE)  # PDFium's own marks, and the soft hyphen.
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _SAMPLES = 200
-_FAR = 1 << 24
+_DEVICE_SIZE = 1 << 24
 
 
 class _Glyph(NamedTuple):
@@ -26,7 +26,7 @@ class _Glyph(NamedTuple):
     direction: float  # Degrees anticlockwise on the upright page.
 
     @property
-    def is_level(self) -> bool:
+    def is_horizontal(self) -> bool:
         return abs((self.direction + 180) % 360 - 180) <= 10
 
 
@@ -37,18 +37,18 @@ class TextLayer:
         self._count = max(0, self._text.count_chars())
         step = max(1, self._count // _SAMPLES)
         drawn = [i for i in range(0, self._count, step) if self._character(i).strip()]
-        turns = Counter(round(self._style(index)[1] / 90) % 4 for index in drawn)
-        self._turn = 90 * turns.most_common(1)[0][0] if turns else page.get_rotation()
+        angles = Counter(round(self._style(index)[1] / 90) % 4 for index in drawn)
+        self._text_rotation = 90 * angles.most_common(1)[0][0] if angles else page.get_rotation()
         # What to add to the page's own /Rotate to have most of its text upright.
-        self.rotation: int = (self._turn - page.get_rotation()) % 360
+        self.rotation: int = (self._text_rotation - page.get_rotation()) % 360
         self.is_hidden = sum(map(self._is_invisible, drawn)) > len(drawn) / 2
 
     def words(self, size: tuple[int, int]) -> list[Word]:
         words: list[Word] = []
-        line, sheet = 0, Box(0, 0, *size)
+        line, page = 0, Box(0, 0, *size)
         for glyphs in self._runs(size):
             word = _word(glyphs)
-            if not sheet.holds(word.box):
+            if not page.contains(word.box):
                 continue  # Cropped away.
             if words and not _shares_a_line(words[-1], word):
                 line += 1
@@ -72,9 +72,9 @@ class TextLayer:
                 box = Box(*to_pixels.on_rect(*self._text.get_charbox(index)))
                 em, direction = self._style(index)
                 baseline = to_pixels.on_point(x.value, y.value)[1]
-                # A Type 3 font may have any unit, so that its stated size says nothing.
+                # A Type 3 font may have any unit, so its stated size is unreliable.
                 em = em * scale if em * scale > box.height / 4 else 1.4 * box.height
-                glyph = _Glyph(text, box, baseline, max(em, 1), direction - self._turn)
+                glyph = _Glyph(text, box, baseline, max(em, 1), direction - self._text_rotation)
                 if run and _is_apart(run[-1], glyph):
                     yield run
                     run = []
@@ -101,8 +101,8 @@ class TextLayer:
         return bool(raw.FPDFTextObj_GetTextRenderMode(text) == raw.FPDF_TEXTRENDERMODE_INVISIBLE)
 
     def _matrix(self, size: tuple[int, int]) -> pdfium.PdfMatrix:
-        """From the page's space to the picture's. PDFium answers in integers, so ask in large."""
-        zoom = _FAR // max(size)
+        """From page space to image space. PDFium returns integers, so a large view is measured."""
+        zoom = _DEVICE_SIZE // max(size)
         x, y = c_int(), c_int()
         view = (0, 0, size[0] * zoom, size[1] * zoom, self.rotation // 90)
         points = []
@@ -114,24 +114,24 @@ class TextLayer:
 
 
 def _word(glyphs: list[_Glyph]) -> Word:
-    middle, box = glyphs[len(glyphs) // 2], around(glyph.box for glyph in glyphs)
+    middle, box = glyphs[len(glyphs) // 2], union(glyph.box for glyph in glyphs)
     # PDFium gives a character past U+FFFF as two surrogates.
     units = "".join(glyph.text for glyph in glyphs).encode("utf-16", "surrogatepass")
     text = unicodedata.normalize("NFC", units.decode("utf-16", "replace").translate(_LIGATURES))
-    place = place_on(middle.baseline, box.left, box.right, middle.size)
-    return Word(text, box, place, middle.size, 0, is_turned=not middle.is_level)
+    zone = zone_at_baseline(middle.baseline, box.left, box.right, middle.size)
+    return Word(text, box, zone, middle.size, 0, is_rotated=not middle.is_horizontal)
 
 
 def _is_apart(one: _Glyph, next: _Glyph) -> bool:
     """PDFium puts no space after a hyphen that ends a line, nor between some table cells."""
     em = max(one.size, next.size)
-    if next.is_level and abs(one.baseline - next.baseline) > 0.7 * em:
+    if next.is_horizontal and abs(one.baseline - next.baseline) > 0.7 * em:
         return True
-    return not one.box.grown(1.2 * em, 1.2 * em).meets(next.box)
+    return not one.box.padded(1.2 * em, 1.2 * em).intersects(next.box)
 
 
 def _shares_a_line(one: Word, next: Word) -> bool:
-    if one.is_turned or next.is_turned:
-        reach = 2 * one.size
-        return one.is_turned == next.is_turned and one.box.grown(reach, reach).meets(next.box)
-    return abs(one.place.bottom - next.place.bottom) < 0.5 * max(one.size, next.size)
+    if one.is_rotated or next.is_rotated:
+        near = one.box.padded(2 * one.size, 2 * one.size)
+        return one.is_rotated == next.is_rotated and near.intersects(next.box)
+    return abs(one.zone.bottom - next.zone.bottom) < 0.5 * max(one.size, next.size)

@@ -1,4 +1,4 @@
-"""Operations on small black-and-white pictures, in mode L, where 255 is ink."""
+"""Thresholding, morphology and connected components. A mask is mode L, with 255 as foreground."""
 
 import math
 import re
@@ -7,20 +7,20 @@ from itertools import accumulate
 
 from PIL import Image, ImageChops, ImageFilter
 
-from transcoder.jobtypes.ocr.reader.words import Box, around
+from transcoder.jobtypes.ocr.reader.words import Box, union
 
 _RUN = re.compile(rb"\xff\xff*")  # With a literal first, the search skips ahead quickly.
-_WORKING_SIDE = 750  # About 75 dpi for a page, where a line of text is a solid band.
+_REDUCED_SIDE = 750  # About 75 dpi for a page, where a line of text is a solid band.
 
 
-def reduced(grey: Image.Image) -> tuple[Image.Image, int]:
-    factor = max(1, round(math.sqrt(grey.width * grey.height) / _WORKING_SIDE))
+def downscale(grey: Image.Image) -> tuple[Image.Image, int]:
+    factor = max(1, round(math.sqrt(grey.width * grey.height) / _REDUCED_SIDE))
     return grey.reduce(factor), factor
 
 
-def sampled(picture: Image.Image) -> Image.Image:
-    """Enough of its pixels for a histogram."""
-    return picture.resize((128, 128), Image.Resampling.NEAREST)
+def subsample(image: Image.Image) -> Image.Image:
+    """A small sample of the pixels, enough for a histogram."""
+    return image.resize((128, 128), Image.Resampling.NEAREST)
 
 
 def above(grey: Image.Image, level: float) -> Image.Image:
@@ -31,34 +31,34 @@ def below(grey: Image.Image, level: float) -> Image.Image:
     return grey.point(_step(math.ceil(level), 255, 0))
 
 
-def inked(grey: Image.Image, dark: float, paper: float) -> Image.Image:
-    """What is nearer to the level at the quantile `dark` than to that at `paper`."""
-    return below(grey, (quantile(grey, dark) + quantile(grey, paper)) / 2)
+def binarise(grey: Image.Image, dark: float, light: float) -> Image.Image:
+    """Thresholds halfway between the grey levels at the quantiles `dark` and `light`."""
+    return below(grey, (quantile(grey, dark) + quantile(grey, light)) / 2)
 
 
-def blurred(grey: Image.Image, x: int, y: int) -> Image.Image:
+def blur(grey: Image.Image, x: int, y: int) -> Image.Image:
     return grey.filter(ImageFilter.BoxBlur((x, y)))
 
 
 def strokes(small: Image.Image) -> Image.Image:
-    """What is darker than its surroundings: text and edges, on paper of any shade."""
-    return above(ImageChops.subtract(blurred(small, 6, 6), small), 12)
+    """Adaptive threshold: the pixels darker than their surroundings, on any background."""
+    return above(ImageChops.subtract(blur(small, 6, 6), small), 12)
 
 
-def spread(mask: Image.Image, x: int, y: int) -> Image.Image:
+def dilate(mask: Image.Image, x: int, y: int) -> Image.Image:
     if mask.getbbox() is None:  # Most masks are empty on most pages, and this is quick to see.
         return mask
     if x and y:
-        return spread(spread(mask, x, 0), 0, y)
-    return above(blurred(mask, x, y), 0)
+        return dilate(dilate(mask, x, 0), 0, y)
+    return above(blur(mask, x, y), 0)
 
 
-def opened(mask: Image.Image, x: int, y: int) -> Image.Image:
-    """Only what can hold a rectangle that reaches this far from its centre."""
-    return spread(above(blurred(mask, x, y), 254), x, y) if mask.getbbox() else mask
+def opening(mask: Image.Image, x: int, y: int) -> Image.Image:
+    """Morphological opening with a rectangle of radii `x` and `y`."""
+    return dilate(above(blur(mask, x, y), 254), x, y) if mask.getbbox() else mask
 
 
-def share(mask: Image.Image, box: Box) -> float:
+def coverage(mask: Image.Image, box: Box) -> float:
     counts = mask.crop(box.pixels(mask.size)).histogram()
     return 1 - counts[0] / sum(counts)
 
@@ -73,7 +73,7 @@ def run_count(mask: Image.Image) -> int:
 
 
 def components(mask: Image.Image) -> list[Box]:
-    """The box of each connected patch of ink."""
+    """The bounding box of each 8-connected component."""
     data, width = mask.tobytes(), mask.width
     parents: list[int] = []
     runs: list[tuple[int, int, int, int]] = []
@@ -99,10 +99,10 @@ def components(mask: Image.Image) -> list[Box]:
                     break
                 parents[root(len(runs) - 1)] = root(other)
         first_above = first
-    patches: dict[int, list[tuple[int, int, int, int]]] = {}
+    groups: dict[int, list[tuple[int, int, int, int]]] = {}
     for index, run in enumerate(runs):
-        patches.setdefault(root(index), []).append(run)
-    return [around(patch) for patch in patches.values()]
+        groups.setdefault(root(index), []).append(run)
+    return [union(group) for group in groups.values()]
 
 
 def _step(at: int, before: int, after: int) -> list[int]:

@@ -13,14 +13,14 @@ if TYPE_CHECKING:  # Probing a PDF does not load Pillow.
 
 
 @dataclass
-class Sheet:
+class RenderedPage:
     """A page's image, in mode L or RGB, with the words of its text layer."""
 
-    picture: "Image"
+    image: "Image"
     words: Sequence[Word] = ()
     rotation: int = 0  # Degrees clockwise by which it was rotated to make the text layer upright.
     has_hidden_text: bool = False  # The layer is drawn invisibly, as after an earlier OCR.
-    is_a_picture: bool = False  # One image covers the page.
+    is_full_page_image: bool = False  # One image covers the page.
 
 
 class Document(Protocol):
@@ -28,7 +28,7 @@ class Document(Protocol):
 
     def page_count(self) -> int: ...
     def check(self, number: int) -> None: ...
-    def draw(self, number: int, *, with_text: bool) -> Sheet: ...
+    def render(self, number: int, *, with_text: bool) -> RenderedPage: ...
     def close(self) -> None: ...
 
 

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from transcoder.domain.errors import JobFailed
-from transcoder.jobtypes.ocr.reader.documents import Document
+from transcoder.jobtypes.ocr.reader.formats.document import Document
 from transcoder.jobtypes.ocr.settings import Settings
 
-_PICTURES = {
+_IMAGE_SIGNATURES = {
     "png": rb"\x89PNG\r\n\x1a\n",
     "jpeg": rb"\xff\xd8\xff",
     "webp": rb"RIFF....WEBP",
@@ -16,16 +16,16 @@ _PICTURES = {
 
 
 def open_document(path: Path, settings: Settings) -> Document:
-    """Each kind imports only its own library, which is a large part of a short job."""
+    """Imports only the library that the format needs: imports are much of a short job's time."""
     with path.open("rb") as file:
         start = file.read(1024)
-    for format, signature in _PICTURES.items():
+    for format, signature in _IMAGE_SIGNATURES.items():
         if re.match(signature, start, re.DOTALL):
-            from transcoder.jobtypes.ocr.reader.pictures import Pictures
+            from transcoder.jobtypes.ocr.reader.formats.images import ImageDocument
 
-            return Pictures(path, format, settings)
+            return ImageDocument(path, format, settings)
     if b"%PDF-" in start:
-        from transcoder.jobtypes.ocr.reader.pdf import Pdf
+        from transcoder.jobtypes.ocr.reader.formats.pdf import Pdf
 
         return Pdf(path, settings)
     raise JobFailed("unsupported_media", "The file is not a PDF, PNG, JPEG, WebP or TIFF.")

@@ -10,34 +10,34 @@ from pathlib import Path
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from transcoder.domain.errors import JobFailed
-from transcoder.jobtypes.ocr.reader.documents import Sheet, check_size
+from transcoder.jobtypes.ocr.reader.formats.document import RenderedPage, check_size
 from transcoder.jobtypes.ocr.settings import Settings
 
 _THUMBNAIL_OR_MASK = 0b101  # In a TIFF's NewSubfileType.
 _BAD_DATA = (OSError, ValueError, SyntaxError, TypeError, LookupError, EOFError, struct.error)
 
 
-class Pictures:
+class ImageDocument:
     def __init__(self, path: Path, format: str, settings: Settings) -> None:
         self.format = format
         self._settings = settings
         self._bytes = path.stat().st_size
         self._frames: list[int] = []
-        self._unseen = self._page_frames()
+        self._remaining_frames = self._page_frames()
         if format == "webp":
-            from PIL import WebPImagePlugin  # noqa: F401  # Or Pillow imports all that it has.
+            from PIL import WebPImagePlugin  # noqa: F401  # Otherwise Pillow loads every plug-in.
         with self._decoding():
             self._image = Image.open(path, formats=[format.upper()])
 
     def page_count(self) -> int:
         with self._decoding():
-            self._frames += self._unseen
+            self._frames += self._remaining_frames
         return len(self._frames)
 
     def check(self, number: int) -> None:
         with self._decoding():
             while len(self._frames) < number:
-                self._frames.append(next(self._unseen))
+                self._frames.append(next(self._remaining_frames))
             self._image.seek(self._frames[number - 1])
             check_size(number, *self._square_size(), self._settings)
             if isinstance(self._image, TiffImagePlugin.TiffImageFile):
@@ -47,19 +47,19 @@ class Pictures:
                 if any(a + b > self._bytes for a, b in zip(starts, lengths, strict=False)):
                     raise EOFError(f"it ends within page {number}")
 
-    def draw(self, number: int, *, with_text: bool) -> Sheet:
+    def render(self, number: int, *, with_text: bool) -> RenderedPage:
         self.check(number)
-        image = self._image
+        image: Image.Image = self._image
         with self._decoding():
             size = self._square_size()
-            is_stretched, was = size != image.size, image.size
+            is_stretched, original = size != image.size, image.size
             image.load()
-        with suppress(*_BAD_DATA):  # With broken EXIF, the text shows which way is up.
+        with suppress(*_BAD_DATA):  # With broken EXIF, orientation detection takes over.
             ImageOps.exif_transpose(image, in_place=True)
-        picture = _plain(image)
+        image = _to_l_or_rgb(image)
         if is_stretched:
-            picture = picture.resize(size if picture.size == was else size[::-1])
-        return Sheet(picture)
+            image = image.resize(size if image.size == original else size[::-1])
+        return RenderedPage(image)
 
     def close(self) -> None:
         self._image.close()
@@ -77,7 +77,7 @@ class Pictures:
                     yield frame
 
     def _square_size(self) -> tuple[int, int]:
-        """A fax has twice as many pixels to the inch across as down."""
+        """The size with square pixels. A fax has twice the dpi horizontally as vertically."""
         width, height = self._image.size
         across, down = (float(value) for value in self._image.info.get("dpi", (1, 1)))
         if across > 0 and down > 0 and 1.2 < max(across / down, down / across) < 5:
@@ -90,7 +90,9 @@ class Pictures:
         Image.MAX_IMAGE_PIXELS = None  # `check` applies the operator's limit.
         try:
             with warnings.catch_warnings():
-                if self.format == "tiff":  # Pillow only warns, and takes it for the last page.
+                if (
+                    self.format == "tiff"
+                ):  # On truncation Pillow only warns, and drops the later pages.
                     warnings.filterwarnings("error", "Corrupt EXIF data|Truncated File Read")
                 yield
         except (*_BAD_DATA, UserWarning) as error:
@@ -102,8 +104,8 @@ class Pictures:
             ) from error
 
 
-def _plain(image: Image.Image) -> Image.Image:
-    """In mode L or RGB."""
+def _to_l_or_rgb(image: Image.Image) -> Image.Image:
+    """Converts any mode to 8-bit L or RGB."""
     if image.mode.startswith(("I", "F")):
         # `convert` would clip at 255, and a scanner may use 10, 12 or 16 of the bits.
         wide = image.convert("F")
@@ -113,16 +115,16 @@ def _plain(image: Image.Image) -> Image.Image:
     if image.mode == "LAB":
         return image.getchannel("L")
     if image.has_transparency_data:
-        return _on_a_background(image.convert("RGBA"))
+        return _flatten_alpha(image.convert("RGBA"))
     mode = "L" if image.mode in ("1", "L") else "RGB"
     return image if image.mode == mode else image.convert(mode)
 
 
-def _on_a_background(image: Image.Image) -> Image.Image:
-    """White, unless all that shows is itself nearly white."""
+def _flatten_alpha(image: Image.Image) -> Image.Image:
+    """Composites on white, or on black if all the opaque pixels are nearly white."""
     alpha = image.getchannel("A")
-    shown = image.convert("L").histogram(alpha.point(lambda value: 255 * (value > 127)))
-    is_pale = any(shown) and not any(shown[:200]) and sum(shown) < image.width * image.height / 2
-    background = Image.new("RGB", image.size, "black" if is_pale else "white")
+    visible = image.convert("L").histogram(alpha.point(lambda value: 255 * (value > 127)))
+    is_light = not any(visible[:200]) and 0 < sum(visible) < image.width * image.height / 2
+    background = Image.new("RGB", image.size, "black" if is_light else "white")
     background.paste(image, mask=alpha)
     return background

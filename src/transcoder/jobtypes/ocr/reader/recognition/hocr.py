@@ -7,12 +7,12 @@ from itertools import accumulate, count
 from statistics import median
 from xml.etree import ElementTree
 
-from transcoder.jobtypes.ocr.reader.words import Box, Word, around, confidence, place_on
+from transcoder.jobtypes.ocr.reader.words import Box, Word, confidence, union, zone_at_baseline
 
 _LINE_CLASSES = ("ocr_line", "ocr_header", "ocr_caption", "ocr_textfloat")
 _TALL = re.compile(r"[A-Z0-9bdfhkl\u0410-\u042f\u0391-\u03a9]")
 _GREEK = re.compile("[\u0386-\u03ce]")
-# No spelling has one after a consonant and a vowel.
+# A smooth breathing mark never follows a consonant and a vowel, so there it is a misread accent.
 _BREATHING = re.compile("(?<=[βγδζθκλμνξπρστφχψ][αεηιουω])\u0313")
 _SPLIT_SCRIPTS = re.compile("[\u0e00-\u0eff\uac00-\ud7a3]")  # Thai, Lao and Hangul.
 _CAPITAL_HEIGHT = 0.72
@@ -27,13 +27,13 @@ def parse(hocr: bytes, text: str, line_ids: "count[int]") -> list[list[Word]]:
         [
             word
             for line in _of_class(page, *_LINE_CLASSES)
-            for word in _rejoined(list(_words(line, next(line_ids))), spaced)
+            for word in _rejoin_words(list(_words(line, next(line_ids))), spaced)
         ]
         for page in _of_class(root, "ocr_page")
     ]
 
 
-def _rejoined(words: list[Word], spaced: Mapping[str, str]) -> list[Word]:
+def _rejoin_words(words: list[Word], spaced: Mapping[str, str]) -> list[Word]:
     """In some scripts hOCR makes a word of each letter, and only the plain text has the spaces."""
     letters = "".join(word.text for word in words)
     if not _SPLIT_SCRIPTS.search(letters) or letters not in spaced:
@@ -48,37 +48,38 @@ def _rejoined(words: list[Word], spaced: Mapping[str, str]) -> list[Word]:
             last = joined[-1]
             last.confidence = confidence([last, word])
             last.text += word.text
-            last.box, last.place = around([last.box, word.box]), around([last.place, word.place])
+            last.box, last.zone = union([last.box, word.box]), union([last.zone, word.zone])
         at += len(word.text)
     return joined
 
 
 def _words(line: ElementTree.Element, line_id: int) -> Iterator[Word]:
-    facts = _facts(line)
-    frame = Box(*facts["bbox"])
-    slope, offset = facts.get("baseline", (0, 0))
+    properties = _properties(line)
+    line_box = Box(*properties["bbox"])
+    slope, offset = properties.get("baseline", (0, 0))
     found = [
-        (text, Box(*(own := _facts(word))["bbox"]), own["x_wconf"][0])
+        (text, Box(*(own := _properties(word))["bbox"]), own["x_wconf"][0])
         for word in _of_class(line, "ocrx_word")
         if (text := "".join(word.itertext()).strip())
     ]
 
     def baseline(box: Box) -> float:
-        return frame.bottom + offset + slope * (box.x - frame.left)
+        return line_box.bottom + offset + slope * (box.x - line_box.left)
 
-    # It also reads a line that runs down the page, and may then give it a baseline and no angle.
+    # Tesseract may report a vertical line with a baseline and no `textangle`.
     letters = sum(len(text) for text, _, _ in found)
-    is_turned = "textangle" in facts or (frame.height > 1.5 * frame.width and letters > 2)
+    is_tall = line_box.height > 1.5 * line_box.width and letters > 2
+    is_rotated = is_tall or "textangle" in properties
     # Tesseract's own size is far off for a line of capitals, or one with no descender.
-    rises = [baseline(box) - box.top for text, box, _ in found if _TALL.search(text)]
-    size = facts.get("x_size", (frame.height,))[0]
-    if rises and not is_turned:
-        size = median(rises) / _CAPITAL_HEIGHT
+    ascents = [baseline(box) - box.top for text, box, _ in found if _TALL.search(text)]
+    size = properties.get("x_size", (line_box.height,))[0]
+    if ascents and not is_rotated:
+        size = median(ascents) / _CAPITAL_HEIGHT
     size = max(size, 4)
     for text, box, score in found:
-        place = place_on(baseline(box), box.left, box.right, size)
+        zone = zone_at_baseline(baseline(box), box.left, box.right, size)
         text = _modern_greek(text) if _GREEK.search(text) else text
-        yield Word(text, box, place, size, line_id, score, is_turned)
+        yield Word(text, box, zone, size, line_id, score, is_rotated)
 
 
 def _modern_greek(text: str) -> str:
@@ -91,6 +92,6 @@ def _of_class(parent: ElementTree.Element, *names: str) -> Iterator[ElementTree.
     return (element for element in parent.iter() if element.get("class") in names)
 
 
-def _facts(element: ElementTree.Element) -> dict[str, tuple[float, ...]]:
+def _properties(element: ElementTree.Element) -> dict[str, tuple[float, ...]]:
     entries = (entry.split() for entry in element.get("title", "").split(";"))
     return {name: tuple(map(float, values)) for name, *values in entries}

@@ -1,0 +1,1 @@
+"""Deskewing, illumination and morphology on Pillow images. `Raster` analyses one page."""
