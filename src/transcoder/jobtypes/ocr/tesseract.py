@@ -47,9 +47,7 @@ class Tesseract:
         available = await self.available(languages)
         for language in languages:
             if language not in available:
-                raise JobFailed(
-                    "language_not_installed", _not_installed_message(language, available)
-                )
+                raise JobFailed("language_not_installed", _not_installed(language, available))
         return await self._program()
 
     async def available(self, wanted: Sequence[str]) -> set[str]:
@@ -118,7 +116,7 @@ class Tesseract:
             return await process.wait(), output.decode(errors="replace")
 
 
-def _not_installed_message(language: str, available: set[str]) -> str:
+def _not_installed(language: str, available: set[str]) -> str:
     names = sorted(available)
     near = difflib.get_close_matches(language.lower(), names, n=5, cutoff=0.7)
     hint = f"The nearest are: {', '.join(near)}." if near else f"It has: {', '.join(names)}."

@@ -2,5 +2,5 @@
 
 `__main__` takes commands from the worker. `page.read_page` renders a page (`formats`), gets its
 words from the text layer or from Tesseract (`recognition`), and groups them into blocks (`layout`).
-`imaging` has the pixel operations that those share, and `words` the types that they exchange.
+`imaging` has the pixel operations that those share, and `boxes` and `words` their common types.
 """

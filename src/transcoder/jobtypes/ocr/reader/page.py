@@ -8,15 +8,10 @@ from pathlib import Path
 import msgspec
 from PIL import Image
 
+from transcoder.jobtypes.ocr import pages
 from transcoder.jobtypes.ocr.messages import PageResult, ReadPage, Request
-from transcoder.jobtypes.ocr.pages import (
-    Block,
-    Method,
-    Page,
-    figure_path,
-    metadata_path,
-    page_image_path,
-)
+from transcoder.jobtypes.ocr.pages import Block, Method, Page
+from transcoder.jobtypes.ocr.reader.boxes import Box
 from transcoder.jobtypes.ocr.reader.formats.document import Document, RenderedPage
 from transcoder.jobtypes.ocr.reader.imaging import illumination
 from transcoder.jobtypes.ocr.reader.imaging.raster import Raster
@@ -26,7 +21,7 @@ from transcoder.jobtypes.ocr.reader.recognition.detection import languages_of_la
 from transcoder.jobtypes.ocr.reader.recognition.langid import script_of
 from transcoder.jobtypes.ocr.reader.recognition.recogniser import Recogniser, legibility
 from transcoder.jobtypes.ocr.reader.recognition.scan import LONG_LINE, LOW_CONFIDENCE, PageText
-from transcoder.jobtypes.ocr.reader.words import Box, by_line, confidence, median_size
+from transcoder.jobtypes.ocr.reader.words import by_line, confidence, median_size
 
 _MAX_JPEG_SIDE = 65_500
 
@@ -36,23 +31,21 @@ def read_page(document: Document, command: ReadPage, ask: Callable[[Request], by
     rendered = document.render(command.number, with_text=not command.force_ocr)
     if rendered.image.mode == "RGB" and illumination.is_grey(rendered.image):
         rendered.image = rendered.image.getchannel("G")
-    stored, rendered.words = (
-        rendered.words,
-        layer_checks.visible_words(rendered.words, rendered.image),
-    )
+    stored = rendered.words
+    rendered.words = layer_checks.visible_words(stored, rendered.image)
     method, text, recogniser = _read(rendered, lambda: Recogniser(ask, command.languages))
     layout = analyse_layout(text.words, text.raster)
 
     image, shrink = text.image, min(1, _MAX_JPEG_SIDE / max(text.image.size))
     if shrink < 1:
         image = image.resize([max(1, int(side * shrink)) for side in image.size])
-    _save(image, page_image_path(command.number))
+    _save(image, pages.page_image_path(command.number))
     seconds = time.monotonic() - started
     area = sum(each.box.area for each in layout) or 1
     blocks = []
     for index, each in enumerate(layout):
         edges = each.box.scaled(shrink).pixels(image.size)
-        path = figure_path(command.number, index) if each.label == "image" else None
+        path = pages.figure_path(command.number, index) if each.label == "image" else None
         if path:
             _save(image.crop(edges), path)
         blocks.append(
@@ -97,7 +90,7 @@ def read_page(document: Document, command: ReadPage, ask: Callable[[Request], by
         blocks=blocks,
     )
     encoded = msgspec.json.format(msgspec.json.encode(page))
-    Path(Path(metadata_path(command.number)).name).write_bytes(encoded + b"\n")
+    Path(Path(pages.metadata_path(command.number)).name).write_bytes(encoded + b"\n")
     is_low_confidence = method == "ocr" and _is_low_confidence(
         text, [each.box for each in layout if each.labels is not None]
     )
@@ -158,11 +151,8 @@ def _is_low_confidence(text: PageText, charts: Sequence[Box]) -> bool:
 
 def _may_be_stamped_scan(rendered: RenderedPage) -> bool:
     """A line or two of text added to a scan, which may lie sideways or askew under it."""
-    return (
-        rendered.is_full_page_image
-        and not rendered.has_hidden_text
-        and len(by_line(rendered.words)) <= 5
-    )
+    has_few_lines = len(by_line(rendered.words)) <= 5
+    return has_few_lines and rendered.is_full_page_image and not rendered.has_hidden_text
 
 
 def _save(image: Image.Image, path: str) -> None:

@@ -90,9 +90,7 @@ class ImageDocument:
         Image.MAX_IMAGE_PIXELS = None  # `check` applies the operator's limit.
         try:
             with warnings.catch_warnings():
-                if (
-                    self.format == "tiff"
-                ):  # On truncation Pillow only warns, and drops the later pages.
+                if self.format == "tiff":  # If truncated, Pillow only warns and drops pages.
                     warnings.filterwarnings("error", "Corrupt EXIF data|Truncated File Read")
                 yield
         except (*_BAD_DATA, UserWarning) as error:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from transcoder.jobtypes.ocr.reader.words import UNKNOWN, Box, Word, union, zone_at_baseline
+from transcoder.jobtypes.ocr.reader.boxes import Box, union
+from transcoder.jobtypes.ocr.reader.words import UNKNOWN, Word, zone_at_baseline
 
 _LINE_END_HYPHENS = (0x2, 0xAD, 0xFFFE)  # PDFium's own marks, and the soft hyphen.
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
@@ -46,7 +47,7 @@ class TextLayer:
     def words(self, size: tuple[int, int]) -> list[Word]:
         words: list[Word] = []
         line, page = 0, Box(0, 0, *size)
-        for glyphs in self._runs(size):
+        for glyphs in filter(None, self._runs(size)):
             word = _word(glyphs)
             if not page.contains(word.box):
                 continue  # Cropped away.
@@ -64,8 +65,7 @@ class TextLayer:
         for index in range(self._count):
             text = self._character(index)
             if text.isspace():
-                if run:
-                    yield run
+                yield run
                 run = []
             elif text:
                 raw.FPDFText_GetCharOrigin(self._text, index, x, y)
@@ -79,8 +79,7 @@ class TextLayer:
                     yield run
                     run = []
                 run.append(glyph)
-        if run:
-            yield run
+        yield run
 
     def _character(self, index: int) -> str:
         code = raw.FPDFText_GetUnicode(self._text, index)

@@ -9,15 +9,33 @@ _CELLS = 90
 
 
 def dark_on_light(grey: Image.Image) -> Image.Image:
-    return ImageOps.invert(grey) if _is_light_on_dark(grey) else grey
+    """Inverts a page of light text on a dark background."""
+    if masks.quantile(masks.subsample(grey), 0.5) >= 128:
+        return grey
+    # A dark median may be just the desk around a receipt, so the skewness of contrast decides.
+    small, _ = masks.downscale(grey)
+    counts = ImageChops.subtract(small, masks.blur(small, 8, 8), offset=128).histogram()
+    skewness = sum(count * (value - 128) ** 3 for value, count in enumerate(counts))
+    return ImageOps.invert(grey) if skewness > 0 else grey
 
 
-def is_uneven(grey: Image.Image) -> bool:
-    return _uneven_background(grey) is not None
+def uneven_background(grey: Image.Image) -> Image.Image | None:
+    """A small map of the background's brightness, or None if the page is evenly lit."""
+    small, _ = masks.downscale(grey)
+    cell = max(1, max(small.size) // _CELLS)
+    if min(small.size) < 10 * cell:
+        return None
+    background = small.reduce(cell).filter(ImageFilter.MaxFilter(5))
+    # Only the borders are judged: shadows reach them, and figures seldom do.
+    borders = Image.new("L", background.size, 255)
+    borders.paste(0, (3, 3, background.width - 3, background.height - 3))
+    counts = background.histogram(borders)
+    is_even = max(sum(counts[level : level + 20]) for level in range(256)) > 0.9 * sum(counts)
+    return None if is_even else background
 
 
 def normalise_background(grey: Image.Image) -> Image.Image:
-    background = _uneven_background(grey)
+    background = uneven_background(grey)
     return grey if background is None else flat_field(grey, masks.blur(background, 1, 1))
 
 
@@ -37,32 +55,6 @@ def is_grey(image: Image.Image) -> bool:
     return not any(
         any(ImageChops.difference(green, other).histogram()[6:]) for other in (red, blue)
     )
-
-
-def _is_light_on_dark(grey: Image.Image) -> bool:
-    """Uses the skewness of local contrast: a dark median may be just the desk around a receipt."""
-    if masks.quantile(masks.subsample(grey), 0.5) >= 128:
-        return False
-    small, _ = masks.downscale(grey)
-    counts = ImageChops.subtract(small, masks.blur(small, 8, 8), offset=128).histogram()
-    return sum(count * (value - 128) ** 3 for value, count in enumerate(counts)) > 0
-
-
-def _uneven_background(grey: Image.Image) -> Image.Image | None:
-    small, _ = masks.downscale(grey)
-    cell = max(1, max(small.size) // _CELLS)
-    if min(small.size) < 10 * cell:
-        return None
-    background = small.reduce(cell).filter(ImageFilter.MaxFilter(5))
-    return None if _is_even(background) else background
-
-
-def _is_even(background: Image.Image) -> bool:
-    """Looks only at the page's borders, which shadows reach and figures seldom do."""
-    edges = Image.new("L", background.size, 255)
-    edges.paste(0, (3, 3, background.width - 3, background.height - 3))
-    counts = background.histogram(edges)
-    return max(sum(counts[level : level + 20]) for level in range(256)) > 0.9 * sum(counts)
 
 
 def flat_field(grey: Image.Image, background: Image.Image) -> Image.Image:
@@ -85,6 +77,4 @@ def dark_on_white(patch: Image.Image) -> Image.Image:
     darkest, background, lightest = (masks.quantile(patch, at) for at in (0.01, 0.5, 0.99))
     foreground = darkest if background - darkest >= lightest - background else lightest
     contrast = foreground - background if abs(foreground - background) > 24 else -255
-    return patch.point(
-        [255 - 255 * min(max((v - background) / contrast, 0), 1) for v in range(256)]
-    )
+    return patch.point(lambda value: 255 - 255 * min(max((value - background) / contrast, 0), 1))

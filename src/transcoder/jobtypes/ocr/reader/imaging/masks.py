@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from PIL import Image, ImageChops, ImageFilter
 
-from transcoder.jobtypes.ocr.reader.words import Box, union
+from transcoder.jobtypes.ocr.reader.boxes import Box, union
 
 _RUN = re.compile(rb"\xff\xff*")  # With a literal first, the search skips ahead quickly.
 _REDUCED_SIDE = 750  # About 75 dpi for a page, where a line of text is a solid band.
@@ -24,11 +24,11 @@ def subsample(image: Image.Image) -> Image.Image:
 
 
 def above(grey: Image.Image, level: float) -> Image.Image:
-    return grey.point(_step(math.floor(level) + 1, 0, 255))
+    return grey.point([255 * (value > level) for value in range(256)])
 
 
 def below(grey: Image.Image, level: float) -> Image.Image:
-    return grey.point(_step(math.ceil(level), 255, 0))
+    return grey.point([255 * (value < level) for value in range(256)])
 
 
 def binarise(grey: Image.Image, dark: float, light: float) -> Image.Image:
@@ -103,8 +103,3 @@ def components(mask: Image.Image) -> list[Box]:
     for index, run in enumerate(runs):
         groups.setdefault(root(index), []).append(run)
     return [union(group) for group in groups.values()]
-
-
-def _step(at: int, before: int, after: int) -> list[int]:
-    at = min(max(at, 0), 256)
-    return [before] * at + [after] * (256 - at)

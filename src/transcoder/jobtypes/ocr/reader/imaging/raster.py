@@ -5,8 +5,9 @@ from functools import cached_property
 
 from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
 
+from transcoder.jobtypes.ocr.reader.boxes import Box, merge_overlapping
 from transcoder.jobtypes.ocr.reader.imaging import illumination, masks
-from transcoder.jobtypes.ocr.reader.words import Box, Word, box_of, is_grid, merge_overlapping
+from transcoder.jobtypes.ocr.reader.words import Word, box_of, is_grid
 
 _RULE_RADIUS = 12  # In downscaled pixels. A rule is at least twice this long, about 8 mm.
 _CONFIDENT = 60

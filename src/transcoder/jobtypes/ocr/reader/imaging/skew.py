@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from PIL import Image
 
+from transcoder.jobtypes.ocr.reader.boxes import Box
 from transcoder.jobtypes.ocr.reader.imaging import masks
-from transcoder.jobtypes.ocr.reader.words import Box
 
 _MAX_DEGREES = 20
 

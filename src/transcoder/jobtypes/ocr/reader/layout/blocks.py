@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from transcoder.jobtypes.ocr.pages import Label
+from transcoder.jobtypes.ocr.reader.boxes import Box, merge_overlapping, union
 from transcoder.jobtypes.ocr.reader.imaging.raster import Raster
 from transcoder.jobtypes.ocr.reader.layout.bullets import normalise_bullets
 from transcoder.jobtypes.ocr.reader.layout.charts import Chart, find_charts
@@ -18,7 +19,6 @@ from transcoder.jobtypes.ocr.reader.layout.columns import (
 from transcoder.jobtypes.ocr.reader.layout.lines import Line, lines_of, text_of
 from transcoder.jobtypes.ocr.reader.layout.paragraphs import Typography
 from transcoder.jobtypes.ocr.reader.words import (
-    Box,
     Word,
     alnum_count,
     box_of,
@@ -26,9 +26,7 @@ from transcoder.jobtypes.ocr.reader.words import (
     confidence,
     is_right_to_left,
     median_size,
-    merge_overlapping,
     phrases,
-    union,
 )
 
 _MIN_PROSE_WORDS = 15  # Fewer words than this inside a figure are treated as its labels.

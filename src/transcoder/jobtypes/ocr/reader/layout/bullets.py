@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
 from transcoder.jobtypes.ocr.pages import BULLET
+from transcoder.jobtypes.ocr.reader.boxes import Box
 from transcoder.jobtypes.ocr.reader.imaging.raster import Raster
 from transcoder.jobtypes.ocr.reader.layout.paragraphs import MARKER
-from transcoder.jobtypes.ocr.reader.words import Box, Word, by_line
+from transcoder.jobtypes.ocr.reader.words import Word, by_line
 
 # Dots, geometric shapes, stars, dingbats and arrows.
 _BULLETS = re.compile("[•‣\u2043∙·⁌⁍⦁⦾⦿→⇒⇨\u25a0-\u25ff\u2605-\u27bf\u2b00-\u2bff]")

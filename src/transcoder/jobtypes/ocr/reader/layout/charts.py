@@ -4,19 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from transcoder.jobtypes.ocr.reader.boxes import Box, union
 from transcoder.jobtypes.ocr.reader.imaging.raster import Raster
 from transcoder.jobtypes.ocr.reader.layout.columns import Figure, bands_of
 from transcoder.jobtypes.ocr.reader.layout.paragraphs import MARKER
 from transcoder.jobtypes.ocr.reader.layout.plots import find_plots
-from transcoder.jobtypes.ocr.reader.words import (
-    Box,
-    Word,
-    box_of,
-    confidence,
-    median_size,
-    phrases,
-    union,
-)
+from transcoder.jobtypes.ocr.reader.words import Word, box_of, confidence, median_size, phrases
 
 _CONFIDENT = 70  # Tesseract's confidence.
 _CAPTION = re.compile(r"[^\W\d]{3,}\.? [0-9]{1,2}(?:\.[0-9]+)?[.:] |(?i:fig|source)")

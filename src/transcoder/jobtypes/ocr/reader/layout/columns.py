@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from statistics import median
 
+from transcoder.jobtypes.ocr.reader.boxes import Box, union
 from transcoder.jobtypes.ocr.reader.layout.lines import Line, lines_of
-from transcoder.jobtypes.ocr.reader.words import Box, Word, median_size, union
+from transcoder.jobtypes.ocr.reader.words import Word, median_size
 
 Span = tuple[float, float]
 

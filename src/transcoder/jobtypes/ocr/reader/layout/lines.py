@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from statistics import median_high
 
-from transcoder.jobtypes.ocr.reader.words import Word, by_line, is_right_to_left, median_size, union
+from transcoder.jobtypes.ocr.reader.boxes import union
+from transcoder.jobtypes.ocr.reader.words import Word, by_line, is_right_to_left, median_size
 
 # Chinese and Japanese, which put no space between words, nor where a line breaks.
 _CJK = "\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef"

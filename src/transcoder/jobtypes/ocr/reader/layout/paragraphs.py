@@ -8,9 +8,9 @@ from itertools import pairwise
 from statistics import median
 
 from transcoder.jobtypes.ocr.pages import BULLET, BULLET_MARKERS, Label
+from transcoder.jobtypes.ocr.reader.boxes import Box, union
 from transcoder.jobtypes.ocr.reader.imaging.raster import Raster
 from transcoder.jobtypes.ocr.reader.layout.lines import Line
-from transcoder.jobtypes.ocr.reader.words import Box, union
 
 MARKER = re.compile(rf"(?:[{BULLET_MARKERS}]|\(?(?:[0-9]{{1,3}}|[a-z]|[ivx]{{2,4}})[.)]) ")
 

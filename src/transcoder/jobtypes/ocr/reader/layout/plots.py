@@ -7,17 +7,9 @@ from itertools import pairwise
 
 from PIL import Image, ImageChops, ImageDraw
 
+from transcoder.jobtypes.ocr.reader.boxes import Box, merge_overlapping, union
 from transcoder.jobtypes.ocr.reader.imaging import masks
-from transcoder.jobtypes.ocr.reader.words import (
-    Box,
-    Word,
-    are_aligned,
-    box_of,
-    is_grid,
-    merge_overlapping,
-    phrases,
-    union,
-)
+from transcoder.jobtypes.ocr.reader.words import Word, are_aligned, box_of, is_grid, phrases
 
 # A tick mark is often read as a dash after its label.
 _NUMBER = re.compile(r"[$€£]?([-\u2212]?[0-9]+(?:[.,][0-9]+)*)[%kKM]?\W{0,2}")

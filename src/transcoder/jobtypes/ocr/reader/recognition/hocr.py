@@ -7,7 +7,8 @@ from itertools import accumulate, count
 from statistics import median
 from xml.etree import ElementTree
 
-from transcoder.jobtypes.ocr.reader.words import Box, Word, confidence, union, zone_at_baseline
+from transcoder.jobtypes.ocr.reader.boxes import Box, union
+from transcoder.jobtypes.ocr.reader.words import Word, confidence, zone_at_baseline
 
 _LINE_CLASSES = ("ocr_line", "ocr_header", "ocr_caption", "ocr_textfloat")
 _TALL = re.compile(r"[A-Z0-9bdfhkl\u0410-\u042f\u0391-\u03a9]")

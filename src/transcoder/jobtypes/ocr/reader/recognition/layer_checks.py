@@ -67,7 +67,8 @@ def visible_words(words: Sequence[Word], image: Image) -> list[Word]:
         # The box of a lone stroke, such as a dash, has no background to contrast with.
         margin = -0.08 * word.size if sum(map(str.isalnum, word.text)) > 1 else 0.1 * word.size
         patch = image.crop(word.box.padded(margin, margin).pixels(image.size))
-        if any(_contrast(band) > _MIN_CONTRAST for band in patch.split()):
+        extrema = (cast("tuple[int, int]", band.getextrema()) for band in patch.split())
+        if any(high - low > _MIN_CONTRAST for low, high in extrema):
             return True
         # PDFium has only Latin fonts of its own, and draws nothing for a font that it lacks.
         is_background = abs(masks.quantile(patch.convert("L"), 0.5) - background) <= _MIN_CONTRAST
@@ -81,11 +82,6 @@ def remove_unmapped(words: Sequence[Word]) -> list[Word]:
     for word in words:
         word.text = "".join(each for each in word.text if not _is_unmapped(each))
     return [word for word in words if word.text]
-
-
-def _contrast(band: Image) -> int:
-    low, high = cast("tuple[int, int]", band.getextrema())
-    return high - low
 
 
 def _is_unmapped(character: str) -> bool:

@@ -16,10 +16,11 @@ from transcoder.jobtypes.ocr.messages import (
     Recognise,
     Request,
 )
+from transcoder.jobtypes.ocr.reader.boxes import Box, union
 from transcoder.jobtypes.ocr.reader.imaging import illumination, masks
 from transcoder.jobtypes.ocr.reader.imaging.skew import rotated
 from transcoder.jobtypes.ocr.reader.recognition import hocr
-from transcoder.jobtypes.ocr.reader.words import Box, Word, union
+from transcoder.jobtypes.ocr.reader.words import Word
 
 # Tesseract's page segmentation modes.
 PAGE = 3
@@ -91,9 +92,7 @@ class Recogniser:
         """The TIFF is uncompressed and has no dpi, so Tesseract estimates one from the text."""
         for image in images:
             image.info = {}
-        format = (
-            TiffImagePlugin.TiffImageFile.format
-        )  # The import stops Pillow loading every plug-in.
+        format = TiffImagePlugin.TiffImageFile.format  # Importing it avoids loading all plug-ins.
         images[0].save(INPUT_IMAGE, format, save_all=len(images) > 1, append_images=images[1:])
         self._ask(Recognise(segmentation, languages or self.languages))
         return hocr.parse(Path(HOCR).read_bytes(), Path(TEXT).read_text("utf-8"), self._line_ids)

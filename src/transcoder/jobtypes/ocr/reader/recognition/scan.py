@@ -8,6 +8,7 @@ from statistics import median
 from PIL.Image import Image
 
 from transcoder.jobtypes.ocr.languages import ENGLISH, LATIN
+from transcoder.jobtypes.ocr.reader.boxes import Box, union
 from transcoder.jobtypes.ocr.reader.imaging import illumination
 from transcoder.jobtypes.ocr.reader.imaging.raster import Raster
 from transcoder.jobtypes.ocr.reader.imaging.skew import (
@@ -28,7 +29,6 @@ from transcoder.jobtypes.ocr.reader.recognition.recogniser import (
     stack_lines,
 )
 from transcoder.jobtypes.ocr.reader.words import (
-    Box,
     Word,
     alnum_count,
     box_of,
@@ -37,12 +37,9 @@ from transcoder.jobtypes.ocr.reader.words import (
     letter_count,
     median_size,
     strip_of,
-    union,
 )
 
-LOW_CONFIDENCE = (
-    65  # Tesseract's mean confidence. A clean page has over 90, and an inverted one 40.
-)
+LOW_CONFIDENCE = 65  # Tesseract's mean is over 90 on a clean page, and about 40 on an inverted one.
 LONG_LINE = 4  # Ems. A photograph has shorter patches that look like text.
 
 _MIN_SKEW = 1.0  # Degrees. Tesseract copes with less, and resampling blurs.
@@ -65,7 +62,7 @@ def read_scan(image: Image, recogniser: Recogniser) -> PageText:
     is_vertical = recogniser.is_vertical
     grey = image if image.mode == "L" else image.convert("L")
     grey = illumination.dark_on_light(grey)
-    if illumination.is_uneven(grey):
+    if illumination.uneven_background(grey) is not None:
         # A banner that reaches the edge would be removed as a shadow, along with its text.
         grey = illumination.normalise_background(Raster(grey).with_banners_inverted())
     grey = illumination.despeckle(grey)
@@ -77,18 +74,16 @@ def read_scan(image: Image, recogniser: Recogniser) -> PageText:
     else:
         skew = 0
     # Orientation detection costs a Tesseract run, so it is done only if the page looks rotated.
-    checks_orientation = not is_vertical and (
+    may_be_rotated = not is_vertical and (
         is_sideways or looks_upside_down(grey, raster.text_lines[:20])
     )
-    rotation = _detect_orientation(raster, recogniser, is_sideways) if checks_orientation else 0
+    rotation = _detect_orientation(raster, recogniser, is_sideways) if may_be_rotated else 0
     raster, words = _read_rotated(raster, rotation, recogniser)
     if not is_vertical and raster.bounds and not _is_confident(words):
         for angle in _other_rotations(raster, words, recogniser):
             other_ink, other = _read_rotated(raster, angle, recogniser)
-            if (
-                confidence(other) > LOW_CONFIDENCE
-                and legibility(other) > 1.3 * legibility(words) + 1
-            ):
+            is_more_legible = legibility(other) > 1.3 * legibility(words) + 1
+            if is_more_legible and confidence(other) > LOW_CONFIDENCE:
                 raster, words, rotation = other_ink, other, (rotation + angle) % 360
                 break
     words = _refine(raster, words, recogniser)
@@ -225,11 +220,8 @@ def _more_confident_words(words: Sequence[Word], others: Sequence[Word]) -> list
         if confidence(line) > 88 and letter_count(line) > 10 and advantage(line) > 5:
             found += line
         else:
-            found += [
-                w
-                for w in line
-                if w.confidence > 85 and letter_count([w]) > 3 and advantage([w]) > 25
-            ]
+            good = [word for word in line if word.confidence > 85 and letter_count([word]) > 3]
+            found += [word for word in good if advantage([word]) > 25]
     return found
 
 
@@ -238,19 +230,15 @@ def _read_rotated(raster: Raster, angle: int, recogniser: Recogniser) -> tuple[R
         raster = Raster(rotated(raster.grey, angle))
     if raster.bounds is None:
         return raster, []
-    words = recogniser.read_area(
-        raster.ocr_input, raster.bounds, PAGE, _zoom(raster, raster.text_lines)
-    )
+    zoom = _zoom(raster, raster.text_lines)
+    words = recogniser.read_area(raster.ocr_input, raster.bounds, PAGE, zoom)
     if not words and (lines := raster.long_lines()):
         # On a grainy page that is mostly blank, Tesseract's global threshold picks up noise.
         area = union(line.padded(4 * line.height, 2 * line.height) for line in lines)
         words = recogniser.read_area(raster.ocr_input, area, PAGE, _zoom(raster, lines))
-    if (em := median_size(words)) > 4 * _TARGET_EM and len(
-        words
-    ) < 20:  # Huge type gets wrong case.
-        words = (
-            recogniser.read_area(raster.grey, raster.bounds, PAGE, 1.5 * _TARGET_EM / em) or words
-        )
+    if (em := median_size(words)) > 4 * _TARGET_EM and len(words) < 20:
+        zoom = 1.5 * _TARGET_EM / em  # In very large type, Tesseract confuses upper and lower case.
+        words = recogniser.read_area(raster.grey, raster.bounds, PAGE, zoom) or words
     if not words and not raster.text_lines:  # A word or two, perhaps very large.
         zoom = min(1, 600 / max(raster.bounds.width, raster.bounds.height))
         words = recogniser.read_area(raster.grey, raster.bounds, BLOCK, zoom)
