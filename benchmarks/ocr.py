@@ -1,7 +1,7 @@
 """The figures of docs/ocr.md: `python -m benchmarks.ocr [speed] [memory]`.
 
 speed: character errors on a ten-page document, and the service against one Tesseract.
-memory: the peak of the service and its children, at 20 pages and at 200.
+memory: the peak of the service and its subprocesses, at 20 pages and at 200.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def read_alone(listing):
     return time.monotonic() - started, done.stdout.decode()
 
 
-def speed(folder, rounds):
+def speed(folder, options):
     report = documents.report(folder / "report.pdf")
     images = documents.render_pages(report.path)
     scan = documents.scanned(images, folder / "scan.pdf")
@@ -63,36 +63,32 @@ def speed(folder, rounds):
     listing = folder / "pages.txt"
     listing.write_text("".join(f"{name}\n" for name in names))
 
-    def show(name, seconds, text):
-        errors = documents.error_rate(report.all_text, text)
-        print(f"{name:<26}{seconds:6.2f} s  {errors:6.2%} character errors")
-        return seconds
-
-    ratios = []
+    alone, scans = [], []
     with running_service(folder / "speed") as service:
-        show("service, text layer", *read(service, report.path))
-        for _ in range(rounds):
-            alone = show("one Tesseract, scans", *read_alone(listing))
-            ratios.append(alone / show("service, scans", *read(service, scan)))
-    print(f"speed-up: median {median(ratios):.2f}x, from {min(ratios):.2f} to {max(ratios):.2f}")
+        layer = [read(service, report.path)]
+        for _ in range(options.rounds):
+            alone.append(read_alone(listing))
+            scans.append(read(service, scan))
+    rows = {"one Tesseract, scans": alone, "service, scans": scans, "service, text layer": layer}
+    for name, results in rows.items():
+        seconds = median(seconds for seconds, _ in results)
+        errors = max(documents.error_rate(report.all_text, text) for _, text in results)
+        print(f"{name:<22}{seconds:6.1f} s  {errors:6.2%} character errors")
 
 
-def memory(folder, rounds):
+def memory(folder, options):
     card = (
         documents.Writer(folder / "card.pdf", (300, 90)).text("The harbour opens at nine.").save()
     )
     (image,) = documents.render_pages(card.path)
-    peaks = {}
-    for pages in (20, 200):
+    for pages in options.pages:
         scan = folder / f"{pages}.pdf"
         image.save(scan, save_all=True, append_images=[image] * (pages - 1), resolution=300)
         with running_service(folder / f"memory-{pages}") as service:
-            own, whole = peaks[pages] = peak_memory(service, scan)
+            own, whole = peak_memory(service, scan)
         print(
-            f"{pages:3} pages: {own >> 20} MiB in the service, {whole >> 20} MiB with its children"
+            f"{pages:3} pages: {own >> 20} MiB in the service, {whole >> 20} MiB with subprocesses"
         )
-    own, whole = (large / small for small, large in zip(peaks[20], peaks[200], strict=True))
-    print(f"memory at 200 pages: {own:.2f}x in the service, {whole:.2f}x with its children")
 
 
 def peak_memory(service, path):
@@ -117,10 +113,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="speed, memory, or by default both")
     parser.add_argument("--rounds", type=int, default=3, help="of the speed comparison")
+    parser.add_argument("--pages", type=int, nargs="+", default=[20, 200], help="for memory")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.parts or parts:
-            parts[name](Path(folder), arguments.rounds)
+            parts[name](Path(folder), arguments)
 
 
 if __name__ == "__main__":
