@@ -11,6 +11,7 @@ from transcoder.domain.jobs import Job, JobContent, Priority, Status
 from transcoder.domain.tasks import Attempt, AttemptOutcome
 from transcoder.domain.urls import masked
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
+from transcoder.domain.work import StoredFile
 
 T = TypeVar("T")
 
@@ -115,6 +116,19 @@ class DeliveryDocument(Struct, frozen=True, kw_only=True, rename="camel"):
     attempts: list[DeliveryAttempt]
     next_attempt_at: datetime | None
     created_at: datetime
+
+
+class Space(Struct, rename="camel"):
+    free_bytes: int | None
+
+
+class Listing(Struct):
+    items: list[StoredFile]
+    next: str | None
+
+
+class Located(Struct):
+    url: str
 
 
 def file_url(job_id: UUID, path: str) -> str:

@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager, suppress
 from uuid import UUID
 
 import anyio
+import msgspec
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from transcoder.broker import counts
 from transcoder.broker.client import CircuitBreaker, open_client
 from transcoder.broker.heartbeats import RedisHeartbeats
 from transcoder.broker.progress import RedisProgress
@@ -18,6 +18,7 @@ from transcoder.domain.events import Events
 from transcoder.domain.metrics import Series
 
 _CHANGES = "transcode:changes"
+_COUNTS = "transcode:counts"
 _STOPS = "transcode:stops"
 _PING_SECONDS = 20
 
@@ -40,7 +41,8 @@ class Broker:
             push(pipeline, entry, position)
         for job_id in events.changed:
             pipeline.publish(_CHANGES, str(job_id))
-        counts.add(pipeline, events.counts)
+        for increment in events.counts:
+            pipeline.hincrbyfloat(_COUNTS, msgspec.json.encode(increment.series), increment.amount)
         if events.cancels_attempts:
             pipeline.publish(_STOPS, "")
         if len(pipeline):
@@ -81,8 +83,10 @@ class Broker:
         return count, left / 1000
 
     async def counts(self) -> dict[Series, float]:
+        """The metrics' counters. If Redis loses them, Prometheus sees a counter reset."""
         with self._breaker():
-            return await counts.read(self._client)
+            counts = await self._client.hgetall(_COUNTS)
+        return {msgspec.json.decode(name, type=Series): float(n) for name, n in counts.items()}
 
     async def ping(self) -> None:
         with self._breaker():

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from transcoder.cli import flags
 from transcoder.cli.printing import printable
 
 if TYPE_CHECKING:
@@ -29,6 +31,17 @@ def connected(url: str | None) -> Iterator["Client"]:
         raise
     except OSError as error:
         raise click.ClickException(printable(_describe(error))) from None
+
+
+def with_client(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--url` to a command, and passes it a connected client."""
+
+    @wraps(command)
+    def run(url: str | None, **arguments: Any) -> None:
+        with connected(url) as client:
+            command(client, **arguments)
+
+    return flags.url(run)
 
 
 @contextmanager

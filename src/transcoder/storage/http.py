@@ -9,6 +9,7 @@ import anyio
 import httpx
 import msgspec
 
+from transcoder.documents import Listing, Located, Space
 from transcoder.domain.errors import (
     FileMissing,
     SetupError,
@@ -27,19 +28,6 @@ _KEYS_PER_REQUEST = 1000
 class _Envelope(msgspec.Struct):
     data: Any = None
     code: str = ""
-
-
-class _Page(msgspec.Struct):
-    items: Sequence[StoredFile]
-    next: str | None = None
-
-
-class _Link(msgspec.Struct):
-    url: str
-
-
-class _Space(msgspec.Struct, rename="camel"):
-    free_bytes: int | None = None
 
 
 class _CallersError(Exception):
@@ -103,14 +91,16 @@ class HttpStorage:
         raise self._not_the_api()
 
     async def locate(self, key: str) -> str:
-        link = await self._call(_Link, "POST", "storage/links", key, json={"key": checked_key(key)})
+        link = await self._call(
+            Located, "POST", "storage/links", key, json={"key": checked_key(key)}
+        )
         return self._address + link.url
 
     async def list(self, prefix: str, after: str = "") -> AsyncGenerator[StoredFile]:
         params = {"prefix": prefix and checked_prefix(prefix)}
         while True:
             query = params | ({"after": after} if after else {})
-            page = await self._call(_Page, "GET", "storage/files", params=query)
+            page = await self._call(Listing, "GET", "storage/files", params=query)
             for file in page.items:
                 yield file
             if page.next is None:
@@ -130,7 +120,7 @@ class HttpStorage:
         """Left to `serve`, which made them."""
 
     async def free_bytes(self) -> int | None:
-        return (await self._call(_Space, "GET", "storage")).free_bytes
+        return (await self._call(Space, "GET", "storage")).free_bytes
 
     async def aclose(self) -> None:
         await self._client.aclose()

@@ -16,6 +16,7 @@ from transcoder.api.http.errors import errors
 from transcoder.api.http.ranges import serve
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.uploads.receive import batched
+from transcoder.documents import Listing, Located, Space
 from transcoder.domain.errors import Refused
 from transcoder.domain.storage_keys import PROBES, attempt_of, is_key
 from transcoder.domain.work import StoredFile
@@ -25,15 +26,6 @@ _LINK_SECONDS = 7 * 24 * 3600  # Longer than any one task reads.
 _PURPOSE = "storage"
 
 
-class Space(Struct, rename="camel"):
-    free_bytes: int | None
-
-
-class Listing(Struct):
-    items: list[StoredFile]
-    next: str | None
-
-
 class Deletion(Struct, forbid_unknown_fields=True):
     keys: list[str] = []
     prefix: str | None = None
@@ -41,10 +33,6 @@ class Deletion(Struct, forbid_unknown_fields=True):
 
 class Locate(Struct, forbid_unknown_fields=True):
     key: str
-
-
-class Located(Struct):
-    url: str
 
 
 @get("/api/storage", opt=WORKER, responses=errors())

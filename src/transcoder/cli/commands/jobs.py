@@ -10,10 +10,10 @@ import click
 from transcoder.cli import flags
 from transcoder.cli.flags import flag
 from transcoder.cli.printing import hardware_text, print_json, print_table, printable, size_text
-from transcoder.cli.remote import catching_item_errors, connected, default_target, save
+from transcoder.cli.remote import catching_item_errors, default_target, save, with_client
 
 if TYPE_CHECKING:
-    from transcoder.client import Job
+    from transcoder.client import Client, Job
 
 T = TypeVar("T")
 
@@ -38,11 +38,10 @@ def jobs() -> None:
 @flag("--page", type=click.IntRange(0), default=0, help="Counted from 0.")
 @flag("--size", type=click.IntRange(1, 500), default=20, show_default=True, help="Jobs a page.")
 @flags.as_json
-@flags.url
-def list_jobs(as_json: bool, url: str | None, page: int, size: int, **filters: str | None) -> None:
+@with_client
+def list_jobs(client: "Client", as_json: bool, page: int, size: int, **filters: str | None) -> None:
     """List jobs, newest first."""
-    with connected(url) as client:
-        found = client.jobs(page=page, size=size, **filters)
+    found = client.jobs(page=page, size=size, **filters)
     if as_json:
         return print_json(found)
     print_table(
@@ -72,11 +71,10 @@ def dlq(context: click.Context, /, **options: object) -> None:
 @jobs.command()
 @one_job
 @flags.as_json
-@flags.url
-def show(job_id: UUID, as_json: bool, url: str | None) -> None:
+@with_client
+def show(client: "Client", job_id: UUID, as_json: bool) -> None:
     """Show one job."""
-    with connected(url) as client:
-        job = client.job(job_id)
+    job = client.job(job_id)
     if as_json:
         return print_json(job)
     fields = {
@@ -103,13 +101,12 @@ def show(job_id: UUID, as_json: bool, url: str | None) -> None:
 @flag("--limit", type=click.IntRange(1), help="How many to list.  [default: all]")
 @flag("--after", metavar="ID", type=click.UUID, help="Start after this attempt.")
 @flags.as_json
-@flags.url
+@with_client
 def attempts(
-    job_id: UUID, limit: int | None, after: UUID | None, as_json: bool, url: str | None
+    client: "Client", job_id: UUID, limit: int | None, after: UUID | None, as_json: bool
 ) -> None:
     """List each run of a job's tasks, and the command and log of the last that failed."""
-    with connected(url) as client:
-        found = client.attempts(job_id, limit=limit, after=after)
+    found = client.attempts(job_id, limit=limit, after=after)
     if as_json:
         return print_json(found)
     print_table(
@@ -134,12 +131,12 @@ def attempts(
 @one_job
 @flag("--out", metavar="PATH", help="A file for the first output, or a directory or .zip for all.")
 @flags.as_json
-@flags.url
-def download(job_id: UUID, out: str | None, as_json: bool, url: str | None) -> None:
+@with_client
+def download(client: "Client", job_id: UUID, out: str | None, as_json: bool) -> None:
     """Save a completed job's result."""
     from transcoder.cli.progress_bars import Bar, bars
 
-    with connected(url) as client, bars() as progress:
+    with bars() as progress:
         job = client.job(job_id)
         out = out or default_target(job)
         save(client, job, out, Bar(progress, out).transfer("downloading"))
@@ -150,22 +147,20 @@ def download(job_id: UUID, out: str | None, as_json: bool, url: str | None) -> N
 @one_job
 @flag("--link-seconds", type=click.IntRange(1), help="How long it works.  [default: 3600]")
 @flags.as_json
-@flags.url
-def link(job_id: UUID, link_seconds: int | None, as_json: bool, url: str | None) -> None:
+@with_client
+def link(client: "Client", job_id: UUID, link_seconds: int | None, as_json: bool) -> None:
     """Print a signed base URL under which the job's files need no key."""
-    with connected(url) as client:
-        made = client.link(job_id, ttl_seconds=link_seconds)
+    made = client.link(job_id, ttl_seconds=link_seconds)
     return print_json(made) if as_json else click.echo(made.base_url)
 
 
 @jobs.command()
 @some_jobs
 @flags.as_json
-@flags.url
-def cancel(job_ids: tuple[UUID, ...], as_json: bool, url: str | None) -> None:
+@with_client
+def cancel(client: "Client", job_ids: tuple[UUID, ...], as_json: bool) -> None:
     """Stop jobs. Their sources stay, so they can be retried."""
-    with connected(url) as client:
-        _for_each(job_ids, client.cancel, partial(_show_changed, as_json))
+    _for_each(job_ids, client.cancel, partial(_show_changed, as_json))
 
 
 @jobs.command()
@@ -173,41 +168,38 @@ def cancel(job_ids: tuple[UUID, ...], as_json: bool, url: str | None) -> None:
 @flag("--dead-letters", is_flag=True, help="Retry every dead letter.")
 @failure_code
 @flags.as_json
-@flags.url
+@with_client
 def retry(
+    client: "Client",
     job_ids: tuple[UUID, ...],
     dead_letters: bool,
     failure_code: str | None,
     as_json: bool,
-    url: str | None,
 ) -> None:
     """Queue dead-lettered, failed or cancelled jobs again."""
     if bool(job_ids) == bool(dead_letters or failure_code):
         raise click.UsageError("Give either ids, or --dead-letters or --failure-code.")
-    with connected(url) as client:
-        if job_ids:
-            return _for_each(job_ids, client.retry, partial(_show_changed, as_json))
-        count = client.retry_dead_letters(failure_code)
+    if job_ids:
+        return _for_each(job_ids, client.retry, partial(_show_changed, as_json))
+    count = client.retry_dead_letters(failure_code)
     return print_json({"retried": count}) if as_json else click.echo(f"Retried {count}.")
 
 
 @jobs.command()
 @some_jobs
 @flags.as_json
-@flags.url
-def delete(job_ids: tuple[UUID, ...], as_json: bool, url: str | None) -> None:
+@with_client
+def delete(client: "Client", job_ids: tuple[UUID, ...], as_json: bool) -> None:
     """Stop jobs and remove their files."""
-    with connected(url) as client:
-        _for_each(job_ids, client.delete, partial(_show_deleted, as_json))
+    _for_each(job_ids, client.delete, partial(_show_deleted, as_json))
 
 
 @click.command()
 @flags.as_json
-@flags.url
-def workers(as_json: bool, url: str | None) -> None:
+@with_client
+def workers(client: "Client", as_json: bool) -> None:
     """List the live workers."""
-    with connected(url) as client:
-        found = client.workers()
+    found = client.workers()
     if as_json:
         return print_json(found)
     return print_table(
