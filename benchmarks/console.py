@@ -19,8 +19,7 @@ from benchmarks.queue_job import Nothing
 from tests.acceptance.console.browser_user import BrowserUser, chromium
 from tests.support.internals import sql
 from tests.support.service import Cluster, register_plugins, until
-from transcoder.app.jobtype import JobType
-from transcoder.domain.work import Result
+from transcoder.plugin import job_type
 
 STORED, RUNNING, SECONDS = 10_000, 50, 10
 
@@ -51,10 +50,9 @@ async def _report_slowly(context):
     for step in range(1000):
         context.progress(step / 1000)
         await anyio.sleep(0.2)
-    return Result()
 
 
-CREEPING = JobType(name="creeping", payload=Nothing, takes_input=False, start=_report_slowly)
+CREEPING = job_type("creeping", Nothing, takes_input=False)(_report_slowly)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from transcoder.domain.jobs import JobFilter, Priority, Status
 from transcoder.domain.policy import Policy
 from transcoder.domain.submissions import Submission
 from transcoder.domain.tasks import Claimant, Trace
-from transcoder.domain.work import Result
+from transcoder.domain.work import TaskOutput
 from transcoder.postgres import database
 
 _ROUNDS, _WARM_UP = 200, 20
@@ -96,6 +96,6 @@ async def _one_round(db, broker, taken):
         await timed("claim by id", claim_from_job(db, Policy(), _CLAIMANT, job.id)),
         await timed("claim without Redis", claim_oldest(db, Policy(), _CLAIMANT, list(Priority))),
     ):
-        await finish_task(db, NOTHING, claim, Result(), Trace())
+        await finish_task(db, NOTHING, claim, TaskOutput(), Trace())
     for name, wanted in _LISTS.items():
         await timed(name, list_jobs(db, broker, wanted, 0, 20, None))

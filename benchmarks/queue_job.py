@@ -4,8 +4,7 @@ import time
 
 from msgspec import Struct
 
-from transcoder.app.jobtype import JobType
-from transcoder.domain.work import Result
+from transcoder.plugin import job_type
 
 
 class Nothing(Struct):
@@ -13,7 +12,7 @@ class Nothing(Struct):
 
 
 async def start(context):
-    return Result(details={"startedAt": time.time()})
+    return {"startedAt": time.time()}
 
 
-NOTHING = JobType(name="nothing", payload=Nothing, takes_input=False, start=start)
+NOTHING = job_type("nothing", Nothing, takes_input=False)(start)

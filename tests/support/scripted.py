@@ -7,9 +7,11 @@ from pathlib import Path
 import anyio
 from msgspec import Struct
 
-from transcoder.app.jobtype import JobType
 from transcoder.domain.errors import AttemptFailed, JobFailed
-from transcoder.domain.work import Output, Part, Plan, Preview, Publication, Result, Step
+from transcoder.plugin import Output, Plan, Result, Segment, Step, Track, job_type
+
+# Each part is also a segment of this track, so the job is playable once its first part is done.
+TRACK = Track(stream="hls", name="parts", kind="audio", position=0, target_duration=1)
 
 
 class Script(Struct, forbid_unknown_fields=True):
@@ -39,7 +41,7 @@ async def follow(context, name):
         raise AttemptFailed("scripted", "The script said to fail.")
     context.progress(0.5)
     await _file(script.wait_for, name)
-    return Publication(name, "text/plain", file)
+    return file
 
 
 async def _file(pattern, name):
@@ -47,50 +49,45 @@ async def _file(pattern, name):
         await anyio.sleep(0.02)
 
 
-async def start(context):
-    script = context.payload
-    if script.parts:
-        steps = [Step(kind="part", params=n, needs=script.part_needs) for n in range(script.parts)]
-        return Plan([*steps, Step(kind="join", stage=2, weight=0)], shared=script.parts)
-    file = await follow(context, "out.txt")
-    output = Output(name="text", kind="text", path=file.path, bytes=file.content.bytes)
-    return Result(outputs=[output], files=[file], details={"attempt": context.attempt_id})
-
-
-async def part(context):
-    number = context.params(int)
-    return Part(number, [await follow(context, f"part{number}.txt")])
-
-
-async def join(context):
-    listing = ",".join(map(str, context.records.parts("part", int)))
-    output = Output(name="index", kind="text", path="index.txt", bytes=len(listing))
-    return Result(outputs=[output], files=[Publication("index.txt", "text/plain", listing)])
-
-
-def preview(records):
-    done = records.parts("part", int)
-    return Preview(
-        files=[Publication("index.txt", "text/plain", ",".join(map(str, done)))],
-        playback_path="index.txt" if 0 in done else None,
-        counters={"partsDone": len(done), "parts": records.plan(int)},
-    )
-
-
 async def capabilities():
     return os.environ.get("SCRIPTED_CAPABILITIES", "").split()
 
 
-SCRIPTED = JobType(
-    name="scripted",
-    payload=Script,
+async def part(context):
+    number = context.params(int)
+    file = await follow(context, f"part{number}.txt")
+    await context.publish(f"part{number}.txt", file, "text/plain", early=True)
+    await context.add_segment(TRACK, Segment(number, 1, file.bytes, ""), file)
+    context.count(partsDone=1)
+    return number
+
+
+async def join(context):
+    listing = ",".join(map(str, context.results("part", int)))
+    await context.publish("index.txt", listing)
+    return Result(outputs=[Output(name="index", kind="text", path="index.txt", bytes=len(listing))])
+
+
+async def start(context):
+    script = context.payload
+    if script.parts:
+        context.add_track(TRACK)
+        context.count(partsDone=0, parts=script.parts)
+        steps = [Step(kind="part", params=n, needs=script.part_needs) for n in range(script.parts)]
+        return Plan([*steps, Step(kind="join", stage=2, weight=0)])
+    file = await context.publish("out.txt", await follow(context, "out.txt"), "text/plain")
+    output = Output(name="text", kind="text", path="out.txt", bytes=file.bytes)
+    return Result(outputs=[output], details={"attempt": context.attempt_id})
+
+
+SCRIPTED = job_type(
+    "scripted",
+    Script,
     takes_input=False,
-    start=start,
     steps={"part": part, "join": join},
-    preview=preview,
     needs=lambda script: script.needs,
     capabilities=capabilities,
-)
+)(start)
 
 
 class Nothing(Struct, forbid_unknown_fields=True):
@@ -98,9 +95,9 @@ class Nothing(Struct, forbid_unknown_fields=True):
 
 
 async def echo(context):
-    copy = await context.save(await context.fetch(context.input), "copy.bin")
-    output = Output(name="copy", kind="file", path="copy.bin", bytes=copy.bytes)
-    return Result(outputs=[output], files=[Publication("copy.bin", "application/x-copy", copy)])
+    copy = await context.save(await context.input(), "copy.bin")
+    await context.publish("copy.bin", copy, "application/x-copy")
+    return Result(outputs=[Output(name="copy", kind="file", path="copy.bin", bytes=copy.bytes)])
 
 
-ECHO = JobType(name="echo", payload=Nothing, start=echo)
+ECHO = job_type("echo", Nothing)(echo)

@@ -1,10 +1,11 @@
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 
-from transcoder.app.jobtype import JobTypes
 from transcoder.broker.broker import Broker
 from transcoder.domain.addresses import AddressPolicy
 from transcoder.domain.policy import Policy
+from transcoder.plugin import Host
+from transcoder.plugin.definition import JobTypes
 from transcoder.postgres.database import Database
 from transcoder.storage.base import Storage
 
@@ -17,6 +18,7 @@ class Services:
     broker: Broker
     storage: Storage
     types: JobTypes
+    host: Host
     policy: Policy
     address_policy: AddressPolicy
     download: Callable[[str], AsyncGenerator[bytes]]

@@ -41,7 +41,7 @@ class RedisProgress:
 
     async def report(self, claim: Claim, fraction: float, elapsed: float) -> None:
         job, task = claim.job, claim.task
-        shares = (task.id, job.replans, 100 * task.weight * fraction, 100 * claim.done)
+        shares = (task.id, job.replans, 100 * claim.share * fraction, 100 * claim.done)
         with self._breaker():
             await self._report(
                 [_key(job)], [*shares, elapsed, _TTL_SECONDS, self._channel, str(job.id)]

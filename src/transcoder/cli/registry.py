@@ -5,10 +5,11 @@ from typing import Any
 
 import msgspec
 
-from transcoder.app.jobtype import Host, JobType, JobTypes
 from transcoder.cli.environment import load
 from transcoder.domain.errors import SetupError
 from transcoder.jobtypes import ocr, transcode
+from transcoder.plugin import Host, JobType
+from transcoder.plugin.definition import JobTypes
 
 _GROUP = "transcoder.job_types"
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import anyio
 
-from transcoder.app.jobtype import Host
 from transcoder.broker.broker import Broker
 from transcoder.broker.broker import connect as connect_to_redis
 from transcoder.cli.cores import usable_cores
@@ -19,6 +18,7 @@ from transcoder.embedded.directories import default_cache_dir, default_data_dir
 from transcoder.embedded.postgres import private_postgres
 from transcoder.embedded.programs import Programs
 from transcoder.embedded.redis import private_redis
+from transcoder.plugin import Host
 from transcoder.postgres.database import Database
 from transcoder.postgres.database import connect as connect_to_postgres
 

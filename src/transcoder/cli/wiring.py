@@ -9,7 +9,6 @@ import anyio
 from anyio.abc import TaskGroup
 
 from transcoder.api.settings import ApiSettings
-from transcoder.app.jobtype import JobTypes
 from transcoder.app.services import Services
 from transcoder.cli.environment import load
 from transcoder.cli.logs import set_up_logs
@@ -19,6 +18,7 @@ from transcoder.domain.addresses import AddressPolicy
 from transcoder.domain.policy import Policy
 from transcoder.outbound.download import download
 from transcoder.outbound.settings import OutboundSettings
+from transcoder.plugin.definition import JobTypes
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import schema_problem
 from transcoder.storage.backends import bucket_folder, is_api_storage, open_storage
@@ -67,6 +67,7 @@ class Process:
             broker=broker,
             storage=storage,
             types=self._types,
+            host=self.runtime.host,
             policy=self._policy,
             address_policy=self._address_policy,
             min_free_bytes=self.api_settings.min_free_bytes,

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 _JITTER = 0.1
 _MAX_DELAY = 3600.0
-MAX_REPLANS = 20  # Stops a job type that replans for ever.
+MAX_REPLANS = 200  # Stops a job type that replaces its steps for ever.
 
 
 class Policy(Struct, frozen=True, kw_only=True):

@@ -26,7 +26,8 @@ class Task(Struct, frozen=True, kw_only=True):
     kind: str
     phase: str
     params: str  # JSON.
-    weight: float  # Its part of the whole job, from 0 to 1.
+    after: list[str]
+    weight: float
     failures: int
     crashes: int
 
@@ -88,18 +89,19 @@ class Claim(Struct, frozen=True, kw_only=True):
     source: Source | None
     request: bytes
     plan: bytes
-    parts: list[tuple[str, bytes]]
-    done: float  # The weight of the job's finished tasks.
+    results: list[tuple[str, bytes]]  # The kind and the value of each step that it waited for.
+    done: float  # The share of the job that is finished, from 0 to 1.
+    share: float  # This task's share of the job.
     others_ready: int  # How many more of the job's tasks this worker could start.
 
 
 class Due(Struct, frozen=True):
-    """A task that could start now."""
+    """The tasks of a job that could start now."""
 
-    task_id: int
-    is_capable: bool  # The worker that asks has all that it needs.
-    crashes: int
-    capable_count: int  # Of all the job's tasks that could start now.
+    task_id: int | None  # The first that the worker which asks is capable of.
+    crashes: int | None
+    capable_count: int
+    has_others: bool  # There is more than one, for any worker.
 
 
 class NoClaim(Enum):

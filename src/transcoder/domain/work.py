@@ -1,10 +1,14 @@
 """What a job type hands to the queue. Values typed `Any` are whatever msgspec encodes as JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
+
+from transcoder.domain.segments import Segment, Track
 
 
 class StoredFile(Struct, frozen=True):
@@ -13,11 +17,12 @@ class StoredFile(Struct, frozen=True):
 
 
 class Publication(Struct, frozen=True):
-    """A file served at `/api/jobs/{id}/files/{path}`. Short text is kept in the database."""
+    """A stored file that is served at `/api/jobs/{id}/files/{path}`."""
 
     path: str
     content_type: str
-    content: StoredFile | str
+    content: StoredFile
+    is_early: bool = False  # It is served before the job completes.
 
 
 class Output(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -34,10 +39,16 @@ class Output(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Step(Struct, frozen=True, kw_only=True):
-    """One task of a plan. Steps start in the order given, each once all earlier stages are done."""
+    """One task of a plan. It waits for all earlier stages, and for the steps named in `after`.
+
+    A key is a path, and names that step and all below it: `video` also names `video/3`.
+    """
 
     kind: str
+    key: str | None = None  # By default its kind, a slash and its number in the job.
+    after: tuple[str, ...] = ()
     stage: int = 1
+    rank: int = 0  # Of the steps that are ready, the lowest rank starts first, then plan order.
     params: Any = None
     needs: tuple[str, ...] = ()  # Only a worker with all of these capabilities takes it.
     weight: float = 1.0  # Its share of the job's progress.
@@ -45,41 +56,31 @@ class Step(Struct, frozen=True, kw_only=True):
 
 
 class Plan(Struct, frozen=True):
-    """Splits the job into steps, the last of which returns a `Result`. All can read `shared`."""
+    """Adds steps to the job. The one that finishes last returns the job's result.
+
+    The steps named in `replaces` are removed first, with all that they made. So is one that has
+    the key of a new step. The empty key names every step.
+    """
 
     steps: Sequence[Step]
-    shared: Any = None
-
-
-class Part(Struct, frozen=True):
-    """What one step made. Its `files` join the result, and are served early under a `Preview`."""
-
-    value: Any = None
-    files: Sequence[Publication] = ()
-
-
-class Replan(Struct, frozen=True):
-    """Throws the plan and its parts away and starts the job again, with `hint` as the params."""
-
-    hint: Any = None
+    shared: Any = None  # For every step to read. None leaves it as it is.
+    replaces: tuple[str, ...] = ()
 
 
 class Result(Struct, frozen=True, kw_only=True):
     """Completes the job. The fields of `details` appear in `result`, beside `outputs`."""
 
-    outputs: Sequence[Output] = ()
-    files: Sequence[Publication] = ()
+    outputs: Sequence[Any] | None = None  # By default, one for each published file.
     details: Any = None
-    playback_path: str | None = None
     media_seconds: float | None = None  # The length of what was encoded, for the speed metric.
 
 
-class Preview(Struct, frozen=True, kw_only=True):
-    """What a job shows before it ends. Each preview replaces the one before."""
+@dataclass
+class TaskOutput:
+    """All that a task made. It is recorded in one transaction, and only if the task succeeds."""
 
-    files: Sequence[Publication] = ()
-    playback_path: str | None = None  # Setting it makes the job `playable`.
-    counters: Mapping[str, int] = {}  # Shown as the job's `counters`.
-
-
-Outcome = Plan | Part | Replan | Result
+    value: Any = None
+    files: dict[str, Publication] = field(default_factory=dict)
+    tracks: list[Track] = field(default_factory=list)
+    segments: list[tuple[Track, Segment]] = field(default_factory=list)
+    counters: Counter[str] = field(default_factory=Counter)

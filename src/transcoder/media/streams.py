@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 Hdr = Literal["pq", "hlg"]
+FieldOrder = Literal["tff", "bff"]
 
 
 class Ratio(Struct, frozen=True, array_like=True):
@@ -189,6 +190,14 @@ class FrameTiming(Struct, frozen=True, kw_only=True):
     keyframe_gap: float = 0
     timed: bool = True  # Every packet has a presentation time.
     hidden_frames: bool = False  # An edit list leaves some out, or no keyframe comes first.
+
+
+class FramePair(Struct, frozen=True):
+    """What a frame and its successor show."""
+
+    kind: FieldOrder | Literal["progressive"] | None
+    repeated: Literal["top", "bottom"] | None
+    moves: bool
 
 
 class Bunch(Struct, frozen=True):

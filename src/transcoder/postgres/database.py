@@ -18,8 +18,10 @@ from transcoder.postgres.jobs import JobRepository
 from transcoder.postgres.keys import KeyRepository
 from transcoder.postgres.metadata import MetadataRepository
 from transcoder.postgres.retention import RetentionRepository
+from transcoder.postgres.segments import SegmentRepository
 from transcoder.postgres.sources import SourceRepository
 from transcoder.postgres.stats import StatsRepository
+from transcoder.postgres.steps import StepRepository
 from transcoder.postgres.tasks import TaskRepository
 from transcoder.postgres.uploads import UploadRepository
 
@@ -35,6 +37,8 @@ class UnitOfWork:
         self.events = Events()
         self.jobs = JobRepository(self.events)
         self.tasks = TaskRepository()
+        self.steps = StepRepository()
+        self.segments = SegmentRepository()
         self.attempts = AttemptRepository()
         self.files = FileRepository()
         self.sources = SourceRepository()

@@ -1,42 +1,45 @@
-from collections.abc import Sequence
-from typing import Any
+"""The files that jobs have published."""
+
+from collections.abc import Collection
 from uuid import UUID
 
+from transcoder.domain.tasks import Task
 from transcoder.domain.work import Publication, StoredFile
-from transcoder.postgres.engine import fetch, fetch_column, storable
+from transcoder.postgres.engine import fetch, fetch_column
 
 
 class FileRepository:
-    async def publish(
-        self, job_id: UUID, files: Sequence[Publication], *, is_preview: bool = False
-    ) -> None:
-        rows = [_row(file) for file in {file.path: file for file in files}.values()]
-        if rows:
-            await fetch(
-                """INSERT INTO files (job_id, is_preview, path, content_type, key, bytes, text)
-                SELECT $1, $2, * FROM unnest($3::text[], $4::text[], $5::text[], $6::int8[],
-                    $7::text[])
-                ON CONFLICT (job_id, path) DO UPDATE
-                SET (is_preview, content_type, key, bytes, text)
-                    = ($2, excluded.content_type, excluded.key, excluded.bytes, excluded.text)""",
-                job_id,
-                is_preview,
-                *zip(*rows, strict=True),
-            )
+    async def publish(self, task: Task, files: Collection[Publication]) -> set[str]:
+        """Replaces files of earlier stages. Returns the paths that another step has taken."""
+        rows = [(f.path, f.content_type, f.content.key, f.content.bytes, f.is_early) for f in files]
+        if not rows:
+            return set()
+        published = await fetch_column(
+            """INSERT INTO files (job_id, task_id, path, content_type, key, bytes, is_early)
+            SELECT $1, $2, * FROM unnest($4::text[], $5::text[], $6::text[], $7::int8[], $8::bool[])
+            ON CONFLICT (job_id, path) DO UPDATE SET (task_id, content_type, key, bytes, is_early)
+                = ($2, excluded.content_type, excluded.key, excluded.bytes, excluded.is_early)
+            WHERE (SELECT stage FROM tasks WHERE id = files.task_id) < $3 RETURNING path""",
+            *(task.job_id, task.id, task.stage, *zip(*rows, strict=True)),
+        )
+        return {file.path for file in files}.difference(published)
 
     async def withdraw(self, job_id: UUID) -> None:
         await fetch("DELETE FROM files WHERE job_id = $1", job_id)
 
-    async def withdraw_preview(self, job_id: UUID) -> None:
-        await fetch("DELETE FROM files WHERE job_id = $1 AND is_preview", job_id)
-
     async def get(self, job_id: UUID, path: str) -> Publication | None:
-        rows = await fetch("SELECT * FROM files WHERE job_id = $1 AND path = $2", job_id, path)
-        return _publication(rows[0]) if rows else None
+        return next(iter(await _select("WHERE job_id = $1 AND path = $2", job_id, path)), None)
 
     async def of_job(self, job_id: UUID) -> list[Publication]:
-        rows = await fetch("SELECT * FROM files WHERE job_id = $1 ORDER BY path", job_id)
-        return [_publication(row) for row in rows]
+        return await _select("WHERE job_id = $1", job_id)
+
+    async def in_plan_order(self, last: Task) -> list[Publication]:
+        """All of the job's files, with those of its `last` task first."""
+        return await _select(
+            """JOIN tasks ON tasks.id = task_id WHERE files.job_id = $1
+            ORDER BY task_id = $2 DESC, stage, seq, files.id""",
+            *(last.job_id, last.id),
+        )
 
     async def keys_under(self, prefix: str) -> set[str]:
         # A range, so that the index serves it. No key has a character past the tilde.
@@ -44,12 +47,8 @@ class FileRepository:
         return set(await fetch_column(under, prefix))
 
 
-def _row(file: Publication) -> tuple[str, str, str | None, int | None, str | None]:
-    if isinstance(file.content, str):
-        return file.path, file.content_type, None, None, storable(file.content)
-    return file.path, file.content_type, file.content.key, file.content.bytes, None
-
-
-def _publication(row: Any) -> Publication:
-    content = row["text"] if row["key"] is None else StoredFile(row["key"], row["bytes"])
-    return Publication(row["path"], row["content_type"], content)
+async def _select(which: str, *arguments: object) -> list[Publication]:
+    rows = await fetch(
+        f"SELECT path, content_type, files.key, bytes, is_early FROM files {which}", *arguments
+    )
+    return [Publication(row[0], row[1], StoredFile(row[2], row[3]), row[4]) for row in rows]

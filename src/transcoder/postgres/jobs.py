@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -8,7 +8,6 @@ from transcoder.domain.events import Events
 from transcoder.domain.jobs import Failure, Job, JobContent, JobFilter, NewJob, Status, Total
 from transcoder.domain.sources import Source
 from transcoder.domain.tasks import JobSnapshot, Waiting
-from transcoder.domain.work import Preview
 from transcoder.postgres.engine import (
     columns_of,
     fetch,
@@ -19,6 +18,7 @@ from transcoder.postgres.engine import (
     storable,
     to_json,
 )
+from transcoder.postgres.segments import PLAYBACK_PATH
 from transcoder.postgres.tasks import WAITING
 
 _JOB = columns_of(Job)
@@ -85,11 +85,14 @@ class JobRepository:
     async def snapshots(self, job_ids: Sequence[UUID]) -> list[JobSnapshot]:
         return await _snapshots(f"WHERE id = ANY($1) AND {_NOT_DELETED}", job_ids)
 
-    async def request_and_plan(self, job_id: UUID) -> tuple[bytes, bytes]:
+    async def request_and_plan(self, job_id: UUID) -> tuple[bytes, bytes, float, float]:
+        """With the weight of the plan's finished steps, and that of all of them."""
         (row,) = await fetch(
-            "SELECT request::text, coalesce(plan::text, 'null') FROM jobs WHERE id = $1", job_id
+            """SELECT request::text, coalesce(plan::text, 'null'), done_weight, total_weight
+            FROM jobs WHERE id = $1""",
+            job_id,
         )
-        return row[0].encode(), row[1].encode()
+        return row[0].encode(), row[1].encode(), row[2], row[3]
 
     async def newest(
         self, filter: JobFilter, limit: int, offset: int = 0, before: int | None = None
@@ -136,23 +139,34 @@ class JobRepository:
             """retry_count = greatest(retry_count, $2), (status, phase) = (
                 SELECT CASE WHEN busy THEN status ELSE 'QUEUED' END,
                        CASE WHEN busy THEN phase ELSE 'queued' END
-                FROM (SELECT EXISTS (SELECT FROM tasks WHERE job_id = $1 AND state = 'running'))
-                    AS tasks (busy)
+                FROM (SELECT EXISTS (
+                    SELECT FROM tasks WHERE job_id = $1 AND attempt_id IS NOT NULL
+                )) AS tasks (busy)
             )""",
             failures,
         )
 
-    async def plan(self, job_id: UUID, shared: Any) -> None:
-        await fetch("UPDATE jobs SET plan = $2 WHERE id = $1", job_id, to_json(shared))
+    async def plan(self, job_id: UUID, shared: Any, *, replaced: bool) -> None:
+        """Call it when the job's steps have changed."""
+        await fetch(
+            """UPDATE jobs SET plan = coalesce($2, plan), replans = replans + $3,
+            (done_weight, total_weight) = (
+                SELECT coalesce(sum(weight) FILTER (WHERE state = 'done'), 0),
+                    coalesce(sum(weight), 0)
+                FROM tasks WHERE job_id = $1 AND stage > 0
+            ) WHERE id = $1""",
+            *(job_id, None if shared is None else to_json(shared), int(replaced)),
+        )
 
-    async def advance(self, job_id: UUID, done: float, preview: Preview) -> Job:
+    async def advance(self, job_id: UUID, weight: float, counters: Mapping[str, int]) -> Job:
+        """Records that a step of this weight has finished."""
         return await self._change(
             job_id,
-            "progress = greatest(progress, least(100 * $2::float8, 99)),"
-            " playback_path = $3, counters = $4",
-            done,
-            preview.playback_path,
-            to_json(preview.counters),
+            f"""done_weight = done_weight + $2, counters = $3, playback_path = {PLAYBACK_PATH},
+            progress = greatest(progress, least(
+                coalesce(100 * (done_weight + $2) / nullif(total_weight, 0), 0), 99
+            ))""",
+            *(weight, to_json(counters)),
         )
 
     async def replan(self, job_id: UUID) -> None:
@@ -160,13 +174,12 @@ class JobRepository:
             job_id, "plan = NULL, playback_path = NULL, counters = '{}', replans = replans + 1"
         )
 
-    async def complete(self, job_id: UUID, result: Any, playback_path: str | None) -> Job:
+    async def complete(self, job_id: UUID, result: Any, counters: Mapping[str, int]) -> Job:
         return await self._change(
             job_id,
             f"status = 'COMPLETED', phase = 'completed', {_FINISHED},"
-            " progress = 100, result = $2, playback_path = $3",
-            to_json(result),
-            playback_path,
+            f" progress = 100, result = $2, counters = $3, playback_path = {PLAYBACK_PATH}",
+            *(to_json(result), to_json(counters)),
         )
 
     async def stop(self, job_id: UUID, status: Status, failure: Failure | None) -> Job:

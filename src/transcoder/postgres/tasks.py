@@ -1,76 +1,48 @@
+"""Claims, leases and retries. `steps.py` has the queries that treat tasks as a graph."""
+
 from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
 from transcoder.domain.jobs import Priority
 from transcoder.domain.tasks import START_STAGE, Due, Task
-from transcoder.domain.work import Step
 from transcoder.postgres.engine import columns_of, fetch, fetch_column, fetch_one, to_json
 
 _TASK = columns_of(Task)
 _DUE = "state = 'ready' AND run_at <= clock_timestamp()"
 _LET_GO = "attempt_id = NULL, lease_until = NULL"
-# The fields of `Waiting`, for one row of `jobs`.
-WAITING = f"""SELECT bool_or(state = 'running') AS is_running, bool_or({_DUE}) AS is_due,
-        min(run_at) FILTER (WHERE run_at > clock_timestamp() AND failures > 0) AS next_retry_at,
-        coalesce(min(needs) FILTER (WHERE {_DUE}), '{{}}') AS needs
-    FROM tasks WHERE job_id = jobs.id AND jobs.finished_at IS NULL GROUP BY job_id"""
+# Only ready tasks have a `run_at`. Naming their state would tempt the planner to scan all of
+# `tasks_ready`, which its statistics often take to be empty.
+_OWN_DUE = "FROM tasks WHERE job_id = $1 AND run_at <= clock_timestamp()"
+_NEXT_NEEDS = f"SELECT needs {_OWN_DUE} ORDER BY rank, seq LIMIT 1".replace("$1", "jobs.id")
+# The fields of `Waiting`, for one row of `jobs`. Each reads an index, and not all of its tasks.
+WAITING = f"""SELECT EXISTS (
+        SELECT FROM tasks WHERE job_id = jobs.id AND attempt_id IS NOT NULL
+    ) AS is_running, due.needs IS NOT NULL AS is_due, coalesce(due.needs, '{{}}') AS needs, (
+        SELECT min(run_at) FROM tasks
+        WHERE job_id = jobs.id AND failures > 0 AND run_at > clock_timestamp()
+    ) AS next_retry_at
+    FROM (SELECT ({_NEXT_NEEDS}) OFFSET 0) AS due (needs) WHERE jobs.finished_at IS NULL"""
 
 
 class TaskRepository:
-    async def add(self, job_id: UUID, steps: Sequence[Step]) -> None:
-        rows = [
-            {
-                "stage": step.stage,
-                "seq": seq,
-                "kind": step.kind,
-                "phase": step.phase,
-                "params": to_json(step.params),
-                "needs": step.needs,
-                "weight": step.weight,
-            }
-            for seq, step in enumerate(steps)
-        ]
-        await fetch(
-            """INSERT INTO tasks
-                (job_id, priority, queued_at, stage, seq, kind, phase, params, needs, weight)
-            SELECT id, priority, queued_at, step.* FROM jobs, json_to_recordset($2) AS step (
-                stage int, seq int, kind text, phase text, params text, needs text[], weight float8
-            ) WHERE id = $1""",
-            job_id,
-            to_json(rows),
-        )
-
-    async def release_stage(self, job_id: UUID) -> bool:
-        """Make the lowest unfinished stage ready, and say whether it was not yet."""
-        return bool(
-            await fetch(
-                """UPDATE tasks SET state = 'ready', run_at = clock_timestamp()
-                WHERE job_id = $1 AND state = 'blocked' AND stage = (
-                    SELECT min(stage) FROM tasks WHERE job_id = $1 AND state <> 'done'
-                ) RETURNING 1""",
-                job_id,
-            )
-        )
-
-    async def due(self, job_id: UUID, capabilities: Sequence[str]) -> list[Due]:
-        """The job's next two tasks, those within reach first."""
-        rows = await fetch(
-            # Only ready tasks have a `run_at`. Saying so would tempt the planner to scan all of
-            # `tasks_ready`, which its statistics often take to be empty.
-            """SELECT id, needs <@ $2 AS capable, crashes,
-                count(*) FILTER (WHERE needs <@ $2) OVER ()
-            FROM tasks WHERE job_id = $1 AND run_at <= clock_timestamp()
-            ORDER BY capable DESC, stage, seq LIMIT 2""",
+    async def due(self, job_id: UUID, capabilities: Sequence[str]) -> Due | None:
+        """The job's next task that a worker with these capabilities can run, if it has any due."""
+        (row,) = await fetch(
+            f"""SELECT (array_agg(id))[1], (array_agg(crashes))[1], count(*),
+                (SELECT count(*) FROM (SELECT {_OWN_DUE} ORDER BY rank, seq LIMIT 2) AS first)
+            FROM (
+                SELECT id, crashes {_OWN_DUE} AND needs <@ $2 ORDER BY rank, seq LIMIT 64
+            ) AS capable""",
             job_id,
             capabilities,
         )
-        return [Due(*row) for row in rows]
+        return Due(row[0], row[1], row[2], has_others=row[3] > 1) if row[3] else None
 
     async def lock_next_job(
         self, order: Sequence[Priority], capabilities: Sequence[str]
     ) -> UUID | None:
-        """The job that has waited longest with a task within reach, and that nobody has locked."""
+        """The unlocked job that has waited longest with a task that the worker can run."""
         oldest = (
             f"""(SELECT jobs.id FROM tasks JOIN jobs ON jobs.id = job_id
             WHERE tasks.priority = '{priority.value}' AND {_DUE} AND needs <@ $1
@@ -144,17 +116,6 @@ class TaskRepository:
             job_id,
         )
 
-    async def forget_plan(self, job_id: UUID, hint: Any) -> None:
-        await fetch("DELETE FROM tasks WHERE job_id = $1 AND stage > $2", job_id, START_STAGE)
-        await fetch(
-            f"""UPDATE tasks SET state = 'blocked', params = $3, result = NULL, run_at = NULL,
-                {_LET_GO}
-            WHERE job_id = $1 AND stage = $2""",
-            job_id,
-            START_STAGE,
-            to_json(hint),
-        )
-
     async def reopen(self, job_id: UUID) -> None:
         await fetch(
             """UPDATE tasks SET state = 'blocked', failures = 0, crashes = 0,
@@ -162,28 +123,6 @@ class TaskRepository:
             WHERE job_id = $1 AND state <> 'done'""",
             job_id,
         )
-
-    async def tally(self, job_id: UUID) -> tuple[float, int]:
-        """The weight of the plan's finished steps, and the number of unfinished tasks."""
-        (row,) = await fetch(
-            """SELECT coalesce(sum(weight) FILTER (WHERE state = 'done' AND stage > $2), 0),
-                count(*) FILTER (WHERE state <> 'done')
-            FROM tasks WHERE job_id = $1""",
-            job_id,
-            START_STAGE,
-        )
-        return row[0], row[1]
-
-    async def parts(self, job_id: UUID, below: int | None = None) -> list[tuple[str, bytes]]:
-        rows = await fetch(
-            """SELECT kind, result FROM tasks
-            WHERE job_id = $1 AND state = 'done' AND stage > $2 AND (stage < $3) IS NOT FALSE
-            ORDER BY seq""",
-            job_id,
-            START_STAGE,
-            below,
-        )
-        return [(kind, value.encode()) for kind, value in rows]
 
     async def expired(self) -> list[tuple[UUID, UUID]]:
         """Job and attempt of each lease that has run out."""

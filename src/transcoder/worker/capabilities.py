@@ -8,8 +8,9 @@ from uuid import UUID
 import anyio
 from loguru import logger
 
-from transcoder.app.jobtype import JobType, JobTypes
 from transcoder.domain.tasks import Claim, type_capability
+from transcoder.plugin import JobType
+from transcoder.plugin.definition import JobTypes
 
 _FAILED_JOBS_IN_A_ROW = 10
 

@@ -10,7 +10,6 @@ import anyio
 import msgspec
 from loguru import logger
 
-from transcoder.app.context import Context, Records
 from transcoder.app.services import Services
 from transcoder.app.tasks.fail import fail_task, hand_back
 from transcoder.app.tasks.fetch import fetch_source
@@ -29,7 +28,8 @@ from transcoder.domain.errors import (
 from transcoder.domain.jobs import Failure
 from transcoder.domain.sources import Received
 from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, Claim
-from transcoder.domain.work import Outcome, Part
+from transcoder.domain.work import Plan, Publication, Result, TaskOutput
+from transcoder.plugin import Context
 from transcoder.worker.capabilities import Capabilities
 from transcoder.worker.health import DISK_FULL, STORAGE_FULL, WorkerHealth
 from transcoder.worker.leases import STOPPED, Lease
@@ -56,7 +56,7 @@ class Runner:
         reporter = Reporter(self._services, claim)
         logger.info("Started {}", claim.task.label)
         # What the task made, a fault to charge it with, or a reason to hand it back.
-        ending: Outcome | Received | Fault | Failure | None = None
+        ending: TaskOutput | Received | Fault | Failure | None = None
         started = anyio.current_time()
         async with AsyncExitStack() as stack:
             with lease.scope:
@@ -75,13 +75,17 @@ class Runner:
 
     async def _perform(
         self, claim: Claim, reporter: Reporter, scratch: Path, threads: Callable[[], int]
-    ) -> Outcome | Received:
+    ) -> TaskOutput | Received:
         if claim.task.stage == FETCH_STAGE:
             reporter.trace.saved_files = True
             return await fetch_source(self._services, claim)
         job_type = self._services.types[claim.job.job_type]
-        is_start = claim.task.stage == START_STAGE
-        function = job_type.start if is_start else job_type.steps[claim.task.kind]
+        kind = None if claim.task.stage == START_STAGE else claim.task.kind
+
+        async def find_published(path: str) -> Publication | None:
+            async with self._services.db.autocommit() as work:
+                return await work.files.get(claim.job.id, path)
+
         context = Context(
             job_id=claim.job.id,
             attempt_id=claim.attempt_id,
@@ -90,7 +94,10 @@ class Runner:
             scratch=scratch,
             source=claim.source.file if claim.source else None,
             filename=claim.job.filename,
-            records=Records(claim.plan, claim.parts),
+            host=self._services.host,
+            raw_shared=claim.plan,
+            raw_results=claim.results,
+            find_published=find_published,
             raw_params=claim.task.params.encode(),
             threads=threads,
             progress=reporter.progress,
@@ -102,7 +109,7 @@ class Runner:
             async with anyio.create_task_group() as reports:
                 reports.start_soon(reporter.send_progress)
                 reports.start_soon(reporter.send_commands)
-                outcome = await function(context)
+                outcome = await job_type.run(kind, context)
                 reports.cancel_scope.cancel()
         finally:
             reporter.trace.saved_files = context.has_saved
@@ -130,7 +137,7 @@ class Runner:
         return Failure("worker_unfit", outage)
 
     async def _record(
-        self, claim: Claim, reporter: Reporter, ending: Outcome | Received | Fault | Failure
+        self, claim: Claim, reporter: Reporter, ending: TaskOutput | Received | Fault | Failure
     ) -> None:
         services, trace, task = self._services, reporter.trace, claim.task
         if isinstance(ending, Failure):
@@ -142,7 +149,11 @@ class Runner:
             if not isinstance(ending, JobFailed) and task.stage != FETCH_STAGE:
                 self._capabilities.record_failure(claim)
         else:
-            if isinstance(ending, Part):
+            if (
+                isinstance(ending, TaskOutput)
+                and task.stage > START_STAGE
+                and not isinstance(ending.value, Plan | Result)
+            ):
                 reporter.progress(1)
                 await reporter.flush()
             job_type = services.types[claim.job.job_type]

@@ -107,7 +107,8 @@ def test_files_are_409_until_the_job_is_playable_or_completed(service, tmp_path)
     (tmp_path / "part0.txt").touch()
     early = service.http.get(service.wait(job, lambda job: job["playable"])["playbackUrl"])
 
-    assert (early.text, early.headers["Cache-Control"]) == ("0", "private, no-cache")
+    assert (early.text[:7], early.headers["Cache-Control"]) == ("#EXTM3U", "private, no-cache")
+    assert service.http.get(f"{base}/files/part0.txt").text == "done"
     assert service.http.get(f"{base}/files/part1.txt").status_code == 404
     assert service.http.get(f"{base}/download").status_code == 409
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import anyio
 from msgspec import Struct
 
 from transcoder.plugin import Context, JobFailed, Plan, Step, job_type
@@ -75,3 +76,27 @@ async def end(context: Context[Stages]):
 async def notes(context: Context[Stages]):
     steps = [Step(kind="note", stage=stage, params=stage) for stage in context.payload.stages]
     return Plan([*steps, Step(kind="end", stage=9)])
+
+
+class Tone(Struct):
+    wait_for: str
+
+
+async def tone(context: Context[Tone]):
+    await context.ffmpeg("-f", "lavfi", "-i", "sine=d=1", "tone.wav", seconds=1)
+    await context.publish("tone.wav", context.scratch / "tone.wav", early=True)
+    await context.publish("notes.txt", "not yet")
+    context.count(tones=1)
+    return (context.scratch / "tone.wav").stat().st_size
+
+
+async def measure(context: Context[Tone]):
+    while not await anyio.Path(context.payload.wait_for).exists():
+        await anyio.sleep(0.02)
+    context.count(tones=1)
+    return {"sizes": context.results("tone", int)}
+
+
+@job_type("tones", Tone, takes_input=False, steps={"tone": tone, "measure": measure})
+async def tones(context: Context[Tone]):
+    return Plan([Step(kind="measure", after=("tone",)), Step(kind="tone")])

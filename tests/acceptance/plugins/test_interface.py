@@ -13,7 +13,7 @@ from transcoder.plugin import job_type
 
 SAMPLES = {
     name: f"tests.acceptance.plugins.samples:{name}"
-    for name in ("shout", "squares", "answer", "notes")
+    for name in ("shout", "squares", "answer", "notes", "tones")
 }
 
 
@@ -50,6 +50,17 @@ def test_a_plan_runs_its_steps_and_joins_their_results_and_files(api, tmp_path):
     assert api.download(job, tmp_path / "first").read_text() == "9"
     assert api.download(job, tmp_path / "part", "squares/2.txt").read_text() == "4"
     assert api.download(job, tmp_path / "plan", "plan.bin").read_bytes() == b"\0"
+
+
+def test_a_step_runs_ffmpeg_counts_and_publishes_early(api, tmp_path):
+    job = api.submit(jobType="tones", payload={"wait_for": str(tmp_path / "go")})
+    api.wait(job, lambda state: state["counters"] == {"tones": 1})
+    early = api.download(job, tmp_path / "early.wav", "tone.wav")
+    assert api.http.get(f"/api/jobs/{job['id']}/files/notes.txt").status_code == 409
+    (tmp_path / "go").touch()
+    done = api.complete(job)
+    assert (done["counters"], done["result"]["sizes"]) == ({"tones": 2}, [early.stat().st_size])
+    assert any("sine=d=1" in (attempt["command"] or "") for attempt in api.attempts(job))
 
 
 def test_only_a_later_stage_may_replace_a_published_file(api, tmp_path):

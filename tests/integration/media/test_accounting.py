@@ -52,7 +52,7 @@ async def test_audio_past_the_planned_end_is_planned_again(transcode, tmp_path, 
 async def test_a_right_plan_decodes_the_video_once(transcode, tmp_path, monkeypatch):
     monkeypatch.setattr("transcoder.media.probe.decode.Decoded", None)
     run = await transcode(numbered(tmp_path / "in.mkv", options=MPEG4))
-    assert (run.tasks, run.result["corrections"]) == (["start", "encode"], ())
+    assert (run.plans, run.result["corrections"]) == (1, ())
 
 
 async def test_dropped_and_repeated_frames_are_counted_alike_whole_or_cut(whole_or_cut, tmp_path):

@@ -55,8 +55,9 @@ async def test_a_slow_run_that_advances_is_left_alone(driver, tmp_path, clip):
     slow = driver(program=wrapper(tmp_path / "ffmpeg", body), stall_seconds=3)
     run = await slow.run(clip)
     assert count_frames(run.file()) == 100
-    assert run.progress == sorted(run.progress)
-    assert len(set(run.progress)) > 10
+    reported = run.progress[run.tasks.index("chunk")]
+    assert reported == sorted(reported)
+    assert len(set(reported)) > 10
 
 
 async def test_ffmpeg_sees_none_of_our_secrets(driver, tmp_path, clip, monkeypatch):

@@ -21,7 +21,7 @@ def sample_broadcasts(monkeypatch):
 
 
 def assert_cut_once_and_in_sync(run, rate, beeps, start=0):
-    assert run.tasks.count("start") == 1
+    assert run.plans == 1
     assert run.tasks.count("chunk") >= 4
     errors = sync_errors(run.file(), rate, start)
     assert len(errors) == beeps
@@ -110,10 +110,10 @@ async def test_a_clock_reset_that_sampling_missed_loses_nothing(driver, tmp_path
 
 
 @pytest.mark.parametrize("name", ["in.h264", "in.mp4"], ids=["no timestamps", "one keyframe"])
-async def test_an_input_that_cannot_be_entered_midway_takes_one_task(driver, tmp_path, name):
+async def test_an_input_that_cannot_be_entered_midway_takes_one_chunk(driver, tmp_path, name):
     clip = numbered(tmp_path / name, 45, audio=None, options=f"{H264} -g 9999")
     run = await driver(chunk_seconds=10).run(clip, outputs=SMALL)
-    assert (run.tasks, run.result["warnings"]) == (["start", "encode"], ())
+    assert (run.plans, run.tasks.count("chunk"), run.result["warnings"]) == (1, 1, ())
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ async def test_a_steady_tone_has_no_click_at_a_join(driver, tmp_path, name, code
     wishes = [{"kind": "hls", "segmentSeconds": 1}]
     cut = await driver(chunk_seconds=5).run(clip, outputs=wishes)
     whole = await driver(chunk_seconds=0).run(clip, outputs=wishes)
-    assert cut.tasks.count("segments") == 3
+    assert cut.tasks.count("audio") == 3
     clicks = [
         worst_click(hls.joined(run.folder / "hls/audio-1/index.m3u8")) for run in (cut, whole)
     ]
@@ -145,7 +145,7 @@ async def test_tracks_that_already_fit_are_copied_without_their_tags(transcode, 
     assert all(packets(run.file(), kind)[:20] == packets(clip, kind)[:20] for kind in "va")
     assert b"48.85" not in run.file().read_bytes()
     assert stream(run.file(), "video")["color_space"] == "smpte170m"
-    assert run.tasks == ["start", "encode"]
+    assert run.tasks == ["start", "package", "result"]
 
 
 @pytest.mark.parametrize(
@@ -170,10 +170,10 @@ async def test_a_few_skipped_frames_do_not_stop_a_copy(transcode, tmp_path):
     assert (run.output()["video"]["encoder"], run.output()["video"]["frames"]) == ("copy", 124)
 
 
-async def test_a_chunk_that_decodes_badly_after_its_seek_gives_way_to_one_task(driver, tmp_path):
+async def test_a_chunk_that_decodes_badly_after_its_seek_gives_way_to_one_chunk(driver, tmp_path):
     complain = (
         "if '-ss' in args: print('[h264] [error] error while decoding MB 1 1', file=sys.stderr)"
     )
     quirky = driver(chunk_seconds=2, program=wrapper(tmp_path / "ffmpeg", complain))
     run = await quirky.run(numbered(tmp_path / "in.mp4"), outputs=SMALL)
-    assert (run.tasks[-2:], run.result["warnings"]) == (["start", "encode"], ())
+    assert (run.tasks[run.tasks.index("plan") :].count("chunk"), run.result["warnings"]) == (1, ())

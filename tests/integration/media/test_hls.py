@@ -25,7 +25,7 @@ async def test_the_playlists_keep_to_the_rfc(driver, tmp_path, chunk_seconds):
     rungs = hls.assert_conforms(run.file())
     assert [rung.track["height"] for rung in rungs] == [72, 144, 270]
     assert rungs[0].average < rungs[1].average < rungs[2].average
-    assert run.tasks.count("chunk") == (4 if chunk_seconds else 0)
+    assert run.tasks.count("chunk") == (4 if chunk_seconds else 1)
     assert run.result["playbackPath"] == "hls/master.m3u8"
     assert run.types["hls/master.m3u8"] == "application/vnd.apple.mpegurl"
     assert run.types["hls/480x270/00001.m4s"] == "video/mp4"
@@ -55,7 +55,7 @@ async def test_a_ladder_can_use_a_modern_codec(driver, tmp_path, codec, name):
     run = await driver(chunk_seconds=1).run(clip, outputs=ladder(codec=codec, segmentSeconds=1))
     hls.assert_conforms(run.file())
     assert hls.variants(run.file().read_text())[0]["CODECS"].startswith(name)
-    assert (frame_numbers(run.file()), run.tasks.count("start")) == (list(range(75)), 1)
+    assert (frame_numbers(run.file()), run.plans) == (list(range(75)), 1)
 
 
 async def test_languages_and_subtitles_become_renditions(transcode, tmp_path):
@@ -87,11 +87,10 @@ async def test_languages_and_subtitles_become_renditions(transcode, tmp_path):
 async def test_the_stream_grows_in_order_once_picture_and_sound_have_begun(driver, tmp_path):
     clip = numbered(tmp_path / "in.mp4", 12)
     run = await driver(chunk_seconds=3).run(clip, outputs=ladder(segmentSeconds=1))
-    assert run.tasks[:3] == ["start", "segments", "chunk"]
-    assert [bool(preview.playback_path) for preview in run.previews[:2]] == [False, True]
+    assert run.tasks[:3] == ["start", "audio", "chunk"]
+    assert [bool(files) for files in run.early_playlists[:2]] == [False, True]
     before = ""
-    for preview in run.previews[1:]:
-        files = {file.path: file.content for file in preview.files}
+    for files in run.early_playlists[1:]:
         picture, sound = files["hls/128x72/index.m3u8"], files["hls/audio-1/index.m3u8"]
         assert picture.startswith(before)  # An EVENT playlist may only be appended to.
         assert "#EXT-X-PLAYLIST-TYPE:EVENT" in picture

@@ -43,7 +43,7 @@ async def test_each_video_codec_keeps_every_frame(
     assert (video["codec_name"], video["height"], audio["codec_name"]) == (codec, 72, sound)
     assert video["codec_tag_string"] == (tag or "[0][0][0][0]")
     assert run.output()["contentType"] == ("video/mp4" if tag else "video/webm")
-    assert (frame_numbers(run.file()), run.tasks.count("start")) == (list(range(125)), 1)
+    assert (frame_numbers(run.file()), run.plans) == (list(range(125)), 1)
     assert sync_errors(run.file(), 25) == pytest.approx([0, 0], abs=0.01)
 
 

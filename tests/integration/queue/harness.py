@@ -16,7 +16,7 @@ from transcoder.domain.policy import Policy
 from transcoder.domain.storage_keys import attempt_prefix
 from transcoder.domain.submissions import Submission
 from transcoder.domain.tasks import Claimant, Trace
-from transcoder.domain.work import Part, Plan, Publication, Result, Step, StoredFile
+from transcoder.domain.work import Plan, Publication, Result, Step, StoredFile, TaskOutput
 from transcoder.postgres import database
 from transcoder.postgres.engine import fetch
 from transcoder.storage.local import LocalStorage
@@ -39,6 +39,7 @@ async def open_harness(data, folder):
                 broker=broker,
                 storage=LocalStorage(folder),
                 types={"scripted": SCRIPTED},
+                host=None,  # No job here runs a program.
                 policy=Policy(),
                 address_policy=None,  # No job here names a URL.
                 download=None,
@@ -83,14 +84,20 @@ class QueueHarness:
             f"{claim.task.kind}{claim.task.seq}", "text/plain", StoredFile(key, size)
         )
 
-    async def finish(self, claim, files=()):
-        if claim.task.kind == "part":
-            outcome = Part(claim.task.seq, files)
-        elif claim.task.kind == "start" and (parts := json.loads(claim.request)["parts"]):
-            outcome = Plan([*[Step(kind="part")] * parts, Step(kind="join", stage=2)], parts)
-        else:
-            outcome = Result(files=files, details={"attempt": claim.attempt_id})
-        await finish_task(self.db, SCRIPTED, claim, outcome, SAVED)
+    async def finish(self, claim, files=(), value=None):
+        """By default, with what the scripted job type would return."""
+        if value is None and claim.task.kind == "part":
+            value = claim.task.seq
+        elif (
+            value is None
+            and claim.task.kind == "start"
+            and (parts := json.loads(claim.request)["parts"])
+        ):
+            value = Plan([*[Step(kind="part")] * parts, Step(kind="join", stage=2)], parts)
+        elif value is None:
+            value = Result(outputs=(), details={"attempt": claim.attempt_id})
+        made = TaskOutput(value, {file.path: file for file in files})
+        await finish_task(self.db, SCRIPTED, claim, made, SAVED)
 
     async def fail(self, claim, fault=MISHAP):
         await fail_task(self.db, self.policy, claim, fault, SAVED)

@@ -52,7 +52,7 @@ _IMPOSSIBLE = {
         WHERE early.stage < late.stage AND early.state <> 'done'
             AND late.state IN ('ready', 'running', 'done')""",
     "a file of an attempt that did not succeed is published": """
-        SELECT files.job_id FROM files JOIN attempts ON strpos(key, attempts.id::text) > 0
+        SELECT files.job_id FROM files JOIN attempts ON strpos(files.key, attempts.id::text) > 0
         WHERE outcome IS DISTINCT FROM 'succeeded'""",
     "a failed or cancelled job has files": """
         SELECT job_id FROM files JOIN jobs ON jobs.id = job_id
@@ -179,7 +179,7 @@ class Queue(RuleBasedStateMachine):
     async def replan(self, n):
         if (job_id := pick(self.jobs, n).id) not in self.endings:
             async with self.db.unit_of_work() as work:
-                await replan_job(work, await work.jobs.lock(job_id), None)
+                await replan_job(work, await work.jobs.lock(job_id))
             self.halt(job_id)
 
     @rule(n=which)
@@ -283,7 +283,7 @@ class Queue(RuleBasedStateMachine):
         assert claim.task.id not in {other.task.id for other in self.holders.values()}
         assert claim.task.failures == self.failures[claim.task.id]
         if claim.task.kind == "join":
-            assert len(claim.parts) == json.loads(claim.request)["parts"]
+            assert len(claim.results) == json.loads(claim.request)["parts"]
         self.claims.append(claim)
         self.holders[claim.attempt_id] = claim
         return True
@@ -325,7 +325,7 @@ class Queue(RuleBasedStateMachine):
 
     async def published(self):
         query = """SELECT key FROM files JOIN jobs ON jobs.id = job_id
-            WHERE key IS NOT NULL AND deleted_at IS NULL"""
+            WHERE deleted_at IS NULL"""
         return {row["key"] for row in await self.harness.sql(query)}
 
     def stored(self):

@@ -48,7 +48,7 @@ async def test_the_last_parts_finishing_together_release_the_next_stage(harness)
         assert await race(*map(harness.finish, parts)) == [None] * 3
 
         join = await harness.claim(job.id)
-        assert (join.task.kind, len(join.parts)) == ("join", 3)
+        assert (join.task.kind, len(join.results)) == ("join", 3)
 
 
 @pytest.mark.parametrize("change", ["claim", "cancel", "delete"])

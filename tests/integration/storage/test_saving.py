@@ -4,8 +4,8 @@ from uuid import uuid4
 
 import pytest
 
-from transcoder.app.context import Context
 from transcoder.domain.errors import AttemptFailed
+from transcoder.plugin import Context
 from transcoder.storage.local import LocalStorage
 
 
@@ -17,6 +17,8 @@ async def save(tmp_path, root, **options):
         payload=None,
         storage=LocalStorage(root),
         scratch=tmp_path,
+        host=None,
+        find_published=None,
         save_seconds=0,
         **options,
     )

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from transcoder.api.http import ranges
 from transcoder.api.playback.archive import archive
-from transcoder.domain.work import Publication, StoredFile
+from transcoder.app.jobs.files import ServedFile
+from transcoder.domain.work import StoredFile
 from transcoder.storage.local import LocalStorage
 
 
@@ -17,7 +18,7 @@ async def test_a_zip_goes_past_4_gb_in_small_chunks(tmp_path):
     size = (4 << 30) + 5
     with (tmp_path / "big").open("wb") as sparse:
         sparse.truncate(size)
-    files = [Publication("big.mp4", "", StoredFile("big", size)), Publication("after.txt", "", "é")]
+    files = [ServedFile("big.mp4", "", StoredFile("big", size)), ServedFile("after.txt", "", "é")]
     body = archive(LocalStorage(tmp_path), files, datetime.now(UTC))
     largest = 0
 
@@ -47,7 +48,7 @@ def test_text_is_read_by_bytes_whatever_its_chunks(text, start, end):
 
 @given(st.lists(st.integers(0, 400), max_size=6), st.integers(0, 3000), st.integers(1, 3000))
 def test_the_length_is_known_beforehand_and_any_range_is_a_slice(sizes, start, count):
-    files = [Publication(f"{n}/{size}.txt", "", "x" * size) for n, size in enumerate(sizes)]
+    files = [ServedFile(f"{n}/{size}.txt", "", "x" * size) for n, size in enumerate(sizes)]
 
     async def read(start, end):
         return b"".join([chunk async for chunk in body.read(start, end)])

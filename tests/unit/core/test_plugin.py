@@ -11,7 +11,7 @@ from transcoder.plugin import job_type
 
 
 async def start(function):
-    return await job_type("sample", Struct, takes_input=False)(function).start(None)
+    return await job_type("sample", Struct, takes_input=False)(function).run(None, None)
 
 
 async def test_awaiting_something_cancelled_is_an_ordinary_error():

@@ -4,9 +4,8 @@ from fractions import Fraction
 
 import msgspec
 
-from transcoder.jobtypes.transcode.payload import TranscodePayload
-from transcoder.jobtypes.transcode.planner import plan
-from transcoder.jobtypes.transcode.rules import settle
+from transcoder.jobtypes.transcode.plan.planner import plan_job
+from transcoder.jobtypes.transcode.request import TranscodePayload, validate_outputs
 from transcoder.media.streams import (
     AudioStream,
     AudioTrack,
@@ -37,8 +36,10 @@ def source(size=(1920, 1080), pixel=1, rate=30, frames=300, lead=0, tail=0, **tr
     )
 
 
-def planned(source, *outputs, **fields):
+def planned(source, *outputs, chunk_seconds=30, **fields):
+    """The job's plan, and each output's by its name."""
     payload = msgspec.convert(
         {"outputs": outputs or [{"kind": "video"}], **fields}, TranscodePayload
     )
-    return plan(source, msgspec.structs.replace(payload, outputs=settle(payload.outputs, 32, "")))
+    payload = msgspec.structs.replace(payload, outputs=validate_outputs(payload.outputs, 32, ""))
+    return plan_job(source, payload, chunk_seconds=chunk_seconds)

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.unit.media.sources import planned, source
-from transcoder.jobtypes.transcode import schedule
-from transcoder.jobtypes.transcode.recipe import Recipe
+from transcoder.jobtypes.transcode.outputs.sprites import Sprites
+from transcoder.jobtypes.transcode.plan.graph import job_steps
+from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.media.streams import Size
 
 sides = st.integers(16, 8192)
@@ -26,7 +27,7 @@ rates = st.fractions(1, 240, max_denominator=1001)
 )
 def test_a_plan_is_even_fits_and_never_enlarges(size, pixel, rotation, rate, resolution):
     described = source(size, pixel, rate, rotation=rotation)
-    (rendition,) = planned(described, {"kind": "video", "resolution": resolution}).renditions
+    (rendition,) = planned(described, {"kind": "video", "resolution": resolution})[1]["video"].video
     width, height = rendition.size.width, rendition.size.height
     shown = (size[0] * pixel, size[1])[:: -1 if rotation % 180 else 1]
     long = {360: 640, 480: 854, 720: 1280, 1080: 1920, 2160: 3840}[resolution]
@@ -41,14 +42,14 @@ def test_a_plan_is_even_fits_and_never_enlarges(size, pixel, rotation, rate, res
 
 @given(rate=st.fractions(1, 60, max_denominator=1001), frames=st.integers(1, 10**6))
 def test_a_constant_rate_up_to_60_keeps_its_frames(rate, frames):
-    grid = planned(source(rate=rate, frames=frames, lead=0.02, tail=0.03)).timeline.grid
+    grid = planned(source(rate=rate, frames=frames, lead=0.02, tail=0.03))[0].timeline.grid
     assert (grid.rate.exact, grid.frames) == (rate, frames)
 
 
 @given(rate=rates, lead=st.floats(0, 5), tail=st.floats(0, 5))
 def test_the_output_covers_both_tracks(rate, lead, tail):
     described = source(rate=rate, lead=lead, tail=tail)
-    timeline = planned(described).timeline
+    timeline = planned(described)[0].timeline
     assert timeline.origin == pytest.approx(described.span.start, abs=0.051)
     assert timeline.origin + timeline.seconds > described.span.end - 0.001
     assert timeline.seconds - timeline.grid.seconds < 0.6
@@ -61,28 +62,29 @@ def test_the_output_covers_both_tracks(rate, lead, tail):
     kind=st.sampled_from(["video", "hls"]),
 )
 def test_chunks_own_each_frame_exactly_once(rate, frames, chunk_seconds, kind):
-    recipe = planned(source(rate=rate, frames=frames), {"kind": kind}, {"kind": "sprites"})
-    steps = schedule.cut(recipe, chunk_seconds) or schedule.whole(recipe)
-    stretches = [step.params for step in steps if step.kind == "chunk"]
-    grid = recipe.timeline.grid
-    assert (stretches[0].start.exact, stretches[-1].end) == (0, None)
-    assert all(a.end == b.start and a.start.exact < b.start.exact for a, b in pairwise(stretches))
-    starts = [stretch.start.exact * grid.rate.exact for stretch in stretches]
+    described = source(rate=rate, frames=frames)
+    job, outputs = planned(
+        described, {"kind": kind}, {"kind": "sprites"}, chunk_seconds=chunk_seconds
+    )
+    steps = job_steps(job, outputs)
+    chunks, grid = [step.params for step in steps if step.kind == "chunk"], job.timeline.grid
+    assert (chunks[0].start.exact, chunks[-1].end) == (0, None)
+    assert all(a.end == b.start and a.start.exact < b.start.exact for a, b in pairwise(chunks))
+    starts = [chunk.start.exact * grid.rate.exact for chunk in chunks]
     assert all(start.denominator == 1 and start < grid.frames for start in starts)
-    if recipe.ladder:
-        assert all(start % recipe.ladder.segment_frames == 0 for start in starts)
-        runs = [step.params for step in steps if step.kind == "segments"]
-        assert [n for run in runs for n in range(run.first, run.stop)] == [
-            *range(recipe.ladder.segments)
-        ]
-    assert msgspec.json.decode(msgspec.json.encode(recipe), type=Recipe) == recipe
+    if segmenting := outputs[kind].video[0].segmenting:
+        assert all(start % segmenting.segment_frames == 0 for start in starts)
+        runs = [range(*step.params.segments) for step in steps if step.kind == "audio"]
+        assert [n for run in runs for n in run] == [*range(segmenting.count)]
+    assert len({step.key for step in steps}) == len(steps)
+    assert msgspec.json.decode(msgspec.json.encode(job), type=JobPlan) == job
 
 
 def test_a_stream_starts_with_short_tasks():
-    first, second, *rest = schedule.cut(planned(source(frames=18_000), {"kind": "hls"}), 30)
-    assert (first.kind, first.params.stop, second.kind, float(second.params.end)) == (
-        "segments", 2, "chunk", 4,
-    )  # fmt: skip
+    steps = job_steps(*planned(source(frames=18_000), {"kind": "hls"}, {"kind": "subtitles"}))
+    first, second, third, *rest = sorted(steps[:-1], key=lambda step: step.rank)
+    assert (first.kind, first.params.segments) == ("audio", (0, 2))
+    assert (second.kind, float(second.params.end), third.key) == ("chunk", 4, "output/subtitles")
     assert len(rest) < 40
 
 
@@ -98,19 +100,26 @@ def test_a_stream_starts_with_short_tasks():
     ],
 )
 def test_a_ladder_leaves_out_rungs_above_the_source(size, rungs):
-    renditions = planned(source(size), {"kind": "hls"}).renditions
+    renditions = planned(source(size), {"kind": "hls"})[1]["hls"].video
     assert [each.size for each in renditions] == [Size(*rung) for rung in rungs]
     caps = [each.encoding.max_bit_rate for each in renditions]
     assert caps == sorted(set(caps))
 
 
 def test_a_sheet_stays_small_enough_to_decode():
-    wish = {"kind": "sprites", "width": 640, "columns": 20, "rows": 20}
-    (board,) = planned(source((1080, 1920)), wish).storyboards
-    assert 0 < board.size.area * board.columns * board.rows <= 32_000_000
+    request = {"width": 640, "columns": 20, "rows": 20}
+    _, outputs = planned(source((1080, 1920)), {"kind": "sprites", **request})
+    size = outputs["sprites"].thumbnails[0].size
+    columns, rows = Sprites(**request).layout(size, 10_000)
+    assert 0 < size.area * columns * rows <= 32_000_000
 
 
 def test_outputs_that_need_the_same_encode_share_it():
-    wishes = ({"kind": "video", "codec": "av1", "container": each} for each in ("mp4", "webm"))
-    recipe = planned(source(), *wishes, {"kind": "audio"})
-    assert (len(recipe.renditions), [mix.codec for mix in recipe.mixes]) == (1, ["aac", "opus"])
+    requests = ({"kind": "video", "codec": "av1", "container": each} for each in ("mp4", "webm"))
+    audio, chunk, *packages, _ = job_steps(*planned(source(), *requests, {"kind": "audio"}))
+    assert len(chunk.params.video) == 1
+    assert [each.encoding.codec for each in audio.params.renditions] == ["aac", "opus"]
+    assert [step.after for step in packages] == [
+        *[("audio/shared/file", "video/shared")] * 2,
+        ("audio/shared/file",),
+    ]

@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from transcoder.app.jobtype import Host
 from transcoder.domain.errors import SetupError
 from transcoder.jobtypes.transcode import Settings, job_type
+from transcoder.plugin import Host
 
 
 def load(tmp_path, text):

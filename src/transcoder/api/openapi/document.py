@@ -15,7 +15,7 @@ from litestar.routes import HTTPRoute
 from transcoder.api.access.guard import OPEN
 from transcoder.api.openapi.operations import complete_operation, webhook_operation
 from transcoder.api.openapi.schemas import Json, Schemas
-from transcoder.app.jobtype import JobTypes
+from transcoder.plugin.definition import JobTypes
 
 _ABOUT = """\
 A self-hosted video service: any file in, a checked, playable result out.

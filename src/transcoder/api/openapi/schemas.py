@@ -6,8 +6,8 @@ import msgspec
 
 from transcoder.api.jobs.forms import JSON_FIELDS
 from transcoder.api.operations.catalogue import payload_schema
-from transcoder.app.jobtype import JobTypes
 from transcoder.domain.submissions import Submission
+from transcoder.plugin.definition import JobTypes
 
 Json = dict[str, Any]
 

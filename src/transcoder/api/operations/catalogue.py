@@ -10,9 +10,9 @@ from transcoder.api.access.guard import READ
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.state import Request, services_of
-from transcoder.app.jobtype import JobType
 from transcoder.domain.inputs import Input
 from transcoder.domain.workers import Worker
+from transcoder.plugin import JobType
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _DEFINITIONS = "#/$defs/"

@@ -11,11 +11,11 @@ from anyio.to_thread import run_sync
 from zipstream import ZipStream
 
 from transcoder.api.http.ranges import Body, digest, identity_of, read, size_of
-from transcoder.app.jobs.files import published_files
+from transcoder.app.jobs.files import ServedFile, published_files
 from transcoder.app.services import Services
 from transcoder.concurrency.single_flight import WeakCache
 from transcoder.domain.jobs import Job
-from transcoder.domain.work import Publication, StoredFile
+from transcoder.domain.work import StoredFile
 from transcoder.storage.base import Storage
 
 
@@ -57,7 +57,7 @@ async def archive_of(services: Services, job: Job) -> Body:
     return body
 
 
-def archive(storage: Storage, files: Sequence[Publication], dated: datetime) -> Body:
+def archive(storage: Storage, files: Sequence[ServedFile], dated: datetime) -> Body:
     """The same files give the same bytes, so a range is served by writing and dropping the rest."""
 
     async def between(start: int, end: int) -> AsyncGenerator[bytes]:
@@ -75,7 +75,7 @@ def archive(storage: Storage, files: Sequence[Publication], dated: datetime) -> 
     return Body(_length(files), digest(identity), between, next(keys, None))
 
 
-def _length(files: Sequence[Publication]) -> int:
+def _length(files: Sequence[ServedFile]) -> int:
     """zipstream-ng has `zipfile`'s layout. It cannot write the ZIP too: it reads synchronously,
     and stamps entries with the current time, so two ranges would not match."""
     layout = ZipStream(sized=True)  # type: ignore[no-untyped-call]
@@ -85,7 +85,7 @@ def _length(files: Sequence[Publication]) -> int:
 
 
 async def _zipped(
-    storage: Storage, files: Sequence[Publication], dated: datetime
+    storage: Storage, files: Sequence[ServedFile], dated: datetime
 ) -> AsyncGenerator[bytes]:
     pipe = _Pipe()
     writer = zipfile.ZipFile(pipe, "w")  # Stored: media does not compress.

@@ -94,10 +94,10 @@ async def _reopen(work: UnitOfWork, job: Job) -> Job:
     keep_plan = job.status is Status.DEAD_LETTER and job.failure_code not in _INVALIDATES_PARTS
     if not keep_plan:
         await discard_work(work, job)
-        await work.tasks.forget_plan(job.id, None)
+        await work.steps.restart(job.id)
     job = await work.jobs.reopen(job.id, keep_plan=keep_plan)
     await work.tasks.reopen(job.id)
-    await work.tasks.release_stage(job.id)
+    await work.steps.release(job.id)
     work.events.enqueue(job, QueuePosition.BACK)
     return job
 

@@ -3,6 +3,7 @@
 from uuid import UUID
 
 import msgspec
+from anyio.to_thread import run_sync
 from msgspec import Struct
 
 from transcoder.app.jobs.actions import find_job, job_not_found
@@ -11,7 +12,8 @@ from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import Job, Status
 from transcoder.domain.storage_keys import is_key
-from transcoder.domain.work import Publication
+from transcoder.domain.work import StoredFile
+from transcoder.playback import hls
 from transcoder.postgres.database import Database
 
 _JOB_FILE = "metadata.json"
@@ -25,20 +27,32 @@ class _Result(Struct):
     outputs: list[_Output] = []
 
 
+class ServedFile(Struct, frozen=True):
+    path: str
+    content_type: str
+    content: StoredFile | str  # Text is rendered for the request.
+
+
 async def published_file(
     db: Database, caller: Caller, job_id: UUID, path: str | None
-) -> tuple[Job, Publication]:
+) -> tuple[Job, ServedFile]:
     """With no path, the first output."""
     async with db.autocommit() as work:
         job = await find_job(work, caller, job_id)
-        if path is None or job.playback_path is None:
+        is_running = path is not None and not job.status.is_final
+        if not is_running:
             _require_results(job)
         if path is None:
             path = _first_output(await work.jobs.result(job_id))
         file = await work.files.get(job_id, path) if is_key(path) else None
-    if file is None:
-        raise Refused("file_not_found", f"The job has published no file at {path!r}.")
-    return job, file
+        if file and (file.is_early or not is_running):
+            return job, ServedFile(path, file.content_type, file.content)
+        index = await work.segments.index(job_id) if path.endswith(".m3u8") else []
+    if render := hls.playlists(index, complete=not is_running).get(path):
+        return job, ServedFile(path, hls.CONTENT_TYPE, await run_sync(render))
+    if job.playback_path is None:
+        _require_results(job)
+    raise Refused("file_not_found", f"The job has published no file at {path!r}.")
 
 
 async def completed_job(db: Database, caller: Caller, job_id: UUID) -> Job:
@@ -48,19 +62,23 @@ async def completed_job(db: Database, caller: Caller, job_id: UUID) -> Job:
     return job
 
 
-async def published_files(db: Database, job: Job) -> list[Publication]:
-    """With the job itself, unless it has published a file of that name."""
+async def published_files(db: Database, job: Job) -> list[ServedFile]:
+    """With its playlists, and with the job itself, unless it has published a file of that name."""
     async with db.autocommit() as work:
-        files = await work.files.of_job(job.id)
-        if any(file.path == _JOB_FILE for file in files):
-            return files
+        stored, index = await work.files.of_job(job.id), await work.segments.index(job.id)
         if (content := await work.jobs.content(job.id)) is None:
             raise job_not_found(job.id)
+    files = [ServedFile(file.path, file.content_type, file.content) for file in stored]
+    for path, render in hls.playlists(index, complete=True).items():
+        files.append(ServedFile(path, hls.CONTENT_TYPE, await run_sync(render)))
+    files.sort(key=lambda file: file.path)
+    if any(file.path == _JOB_FILE for file in files):
+        return files
     document = msgspec.json.encode(job_document(job, content))
     # One field a line. Indenting nested values could make them sixty times as long.
     fields = msgspec.json.decode(document, type=dict[str, msgspec.Raw])
     lines = ",\n".join(f'  "{name}": {bytes(value).decode()}' for name, value in fields.items())
-    return [*files, Publication(_JOB_FILE, "application/json", f"{{\n{lines}\n}}")]
+    return [*files, ServedFile(_JOB_FILE, "application/json", f"{{\n{lines}\n}}")]
 
 
 def _require_results(job: Job) -> None:

@@ -1,24 +1,38 @@
 """The only two ways in which a job reaches a final state. The caller holds its lock."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import msgspec
 
 from transcoder.app.jobs.webhooks import notify_ended, notify_if_now_playable
 from transcoder.domain import metrics
 from transcoder.domain.jobs import Failure, Job, Status
-from transcoder.domain.tasks import START_STAGE, AttemptOutcome
-from transcoder.domain.work import Result
+from transcoder.domain.tasks import START_STAGE, AttemptOutcome, Task
+from transcoder.domain.work import Output, Result
 from transcoder.postgres.database import UnitOfWork
 
 
-async def complete_job(work: UnitOfWork, job: Job, result: Result) -> Job:
-    await work.files.withdraw_preview(job.id)
-    await work.files.publish(job.id, result.files)
+async def complete_job(
+    work: UnitOfWork, job: Job, last: Task, value: Any, counters: Mapping[str, int]
+) -> Job:
+    """`value` is what the `last` task returned."""
+    result = value if isinstance(value, Result) else Result(details=value)
+    details = msgspec.to_builtins(result.details)
+    if not isinstance(details, dict):
+        details = {} if details is None else {"value": details}
+    if "outputs" in details:
+        raise ValueError("A result cannot have a field `outputs`: it lists the published files.")
+    outputs = result.outputs
+    if outputs is None:  # The first output is what `/download` gives.
+        outputs = [
+            Output(name=file.path, kind="file", path=file.path, bytes=file.content.bytes)
+            for file in await work.files.in_plan_order(last)
+        ]
     await work.attempts.release_files(job.id, START_STAGE)
-    details = msgspec.to_builtins(result.details) or {}
-    summary = {**details, "outputs": result.outputs}
-    completed = await work.jobs.complete(job.id, summary, result.playback_path)
+    completed = await work.jobs.complete(job.id, details | {"outputs": outputs}, counters)
     await notify_if_now_playable(work, job, completed)
-    _time(work, completed, result.media_seconds)
+    _observe_times(work, completed, result.media_seconds)
     return await _ended(work, completed)
 
 
@@ -26,19 +40,24 @@ async def stop_job(
     work: UnitOfWork, job: Job, status: Status, failure: Failure | None = None
 ) -> Job:
     await halt_tasks(work, job)
-    if status is not Status.DEAD_LETTER:  # A dead letter keeps its finished parts for a retry.
+    if status is not Status.DEAD_LETTER:  # A dead letter keeps its finished steps for a retry.
         await discard_work(work, job)
     return await _ended(work, await work.jobs.stop(job.id, status, failure))
 
 
 async def halt_tasks(work: UnitOfWork, job: Job) -> None:
-    for _ in range(await work.attempts.cancel_running(job.id)):
-        work.events.cancels_attempts = True
-        work.events.counts += metrics.ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.CANCELLED)
+    count_cancelled(work, job, await work.attempts.cancel_running(job.id))
     await work.tasks.stop_unfinished(job.id)
 
 
+def count_cancelled(work: UnitOfWork, job: Job, attempts: int) -> None:
+    for _ in range(attempts):
+        work.events.cancels_attempts = True
+        work.events.counts += metrics.ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.CANCELLED)
+
+
 async def discard_work(work: UnitOfWork, job: Job) -> None:
+    await work.segments.remove_tracks(job.id)
     await work.files.withdraw(job.id)
     await work.attempts.release_files(job.id, START_STAGE)
 
@@ -49,7 +68,7 @@ async def _ended(work: UnitOfWork, job: Job) -> Job:
     return job
 
 
-def _time(work: UnitOfWork, job: Job, media_seconds: float | None) -> None:
+def _observe_times(work: UnitOfWork, job: Job, media_seconds: float | None) -> None:
     if job.run or not (job.started_at and job.finished_at):
         return  # A job that a person retried has spent most of its time waiting for them.
     waited = (job.started_at - job.created_at).total_seconds()

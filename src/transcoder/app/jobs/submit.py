@@ -8,7 +8,6 @@ from uuid import UUID
 import msgspec
 
 from transcoder.app.jobs.actions import find_job, require_queue_capacity
-from transcoder.app.jobtype import JobType, JobTypes
 from transcoder.app.services import Services
 from transcoder.app.uploads.disk_space import require_disk_space
 from transcoder.app.uploads.receive import Upload
@@ -26,6 +25,8 @@ from transcoder.domain.submissions import Submission
 from transcoder.domain.tasks import FETCH, FETCH_STAGE, START, START_STAGE, type_capability
 from transcoder.domain.urls import masked
 from transcoder.domain.work import Step
+from transcoder.plugin import JobType
+from transcoder.plugin.definition import JobTypes
 from transcoder.postgres.database import UnitOfWork
 from transcoder.storage.base import Storage
 
@@ -66,8 +67,8 @@ async def submit_job(
         if source is not None and upload is None:
             await _require_stored(work, services.storage, source)
         job = await work.jobs.add(new, source)
-        await work.tasks.add(job.id, _first_steps(new, source))
-        await work.tasks.release_stage(job.id)
+        await work.steps.add(job.id, _first_steps(new, source))
+        await work.steps.release(job.id)
         work.events.enqueue(job, QueuePosition.BACK)
         return Accepted(job, await work.jobs.content(job.id))
 

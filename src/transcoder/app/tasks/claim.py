@@ -57,22 +57,21 @@ async def _claim(
     work: UnitOfWork, policy: Policy, claimant: Claimant, job_id: UUID
 ) -> Claim | NoClaim:
     job = await work.jobs.lock(job_id)
-    due = await work.tasks.due(job_id, claimant.capabilities) if job else []
-    if job is None or not due:
+    due = await work.tasks.due(job_id, claimant.capabilities) if job else None
+    if job is None or due is None:
         return NoClaim.NOTHING_READY
-    first, *others = due
-    needs_isolation = first.crashes >= policy.crashes_before_isolation
-    if not first.is_capable or (needs_isolation and not claimant.is_idle):
+    needs_isolation = (due.crashes or 0) >= policy.crashes_before_isolation
+    if due.task_id is None or (needs_isolation and not claimant.is_idle):
         work.events.enqueue(job, QueuePosition.NEAR_FRONT)
-        return NoClaim.NEEDS_ISOLATION if first.is_capable else NoClaim.NOT_CAPABLE
-    if others:
+        return NoClaim.NOT_CAPABLE if due.task_id is None else NoClaim.NEEDS_ISOLATION
+    if due.has_others:
         work.events.enqueue(job, QueuePosition.NEAR_FRONT)
 
     attempt_id = uuid4()
-    task = await work.tasks.claim(first.task_id, attempt_id, policy.lease_seconds)
+    task = await work.tasks.claim(due.task_id, attempt_id, policy.lease_seconds)
     await work.attempts.start(attempt_id, task, claimant.worker_id)
-    request, plan = await work.jobs.request_and_plan(job_id)
-    is_step = task.stage > START_STAGE
+    request, plan, done, total = await work.jobs.request_and_plan(job_id)
+    scale = 1 / total if total and task.stage > START_STAGE else 0
     return Claim(
         attempt_id=attempt_id,
         job=await work.jobs.start(job_id, task.phase),
@@ -80,7 +79,8 @@ async def _claim(
         source=await work.sources.get(job.source_id) if job.source_id else None,
         request=request,
         plan=plan,
-        parts=await work.tasks.parts(job_id, below=task.stage) if is_step else [],
-        done=(await work.tasks.tally(job_id))[0] if is_step else 0,
-        others_ready=first.capable_count - 1,
+        results=await work.steps.results(task),
+        done=done * scale,
+        share=task.weight * (scale if task.stage > START_STAGE else 1),
+        others_ready=due.capable_count - 1,
     )

@@ -1,21 +1,19 @@
 """Recording what a task made. The same transaction publishes it and releases what comes next."""
 
+from collections import Counter
 from typing import Any
 from uuid import UUID
 
 import msgspec
 
-from transcoder.app.context import Records
-from transcoder.app.jobs.final_states import complete_job, discard_work, halt_tasks
+from transcoder.app.jobs.final_states import complete_job, count_cancelled, discard_work, halt_tasks
 from transcoder.app.jobs.webhooks import notify_if_now_playable
-from transcoder.app.jobtype import JobType
-from transcoder.domain.errors import AttemptFailed, Superseded
+from transcoder.domain.errors import AttemptFailed, JobFailed, Superseded
 from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Job
 from transcoder.domain.metrics import ATTEMPTS_ENDED
 from transcoder.domain.policy import MAX_REPLANS
 from transcoder.domain.sources import Received, SourceState
-from transcoder.domain.storage_keys import is_key
 from transcoder.domain.tasks import (
     FETCH_STAGE,
     START_STAGE,
@@ -25,7 +23,8 @@ from transcoder.domain.tasks import (
     Trace,
     type_capability,
 )
-from transcoder.domain.work import Outcome, Part, Plan, Preview, Replan, Result, Step
+from transcoder.domain.work import Plan, Result, TaskOutput
+from transcoder.plugin import JobType
 from transcoder.postgres.database import Database, UnitOfWork
 
 
@@ -41,87 +40,96 @@ async def fence(
 
 
 async def finish_task(
-    db: Database, job_type: JobType[Any], claim: Claim, outcome: Outcome | Received, trace: Trace
+    db: Database, job_type: JobType[Any], claim: Claim, made: TaskOutput | Received, trace: Trace
 ) -> None:
     async with db.unit_of_work() as work:
         job, task = await fence(work, claim.job.id, claim.attempt_id)
         await work.attempts.end(claim.attempt_id, AttemptOutcome.SUCCEEDED, trace)
-        await work.tasks.finish(task.id, outcome.value if isinstance(outcome, Part) else None)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.SUCCEEDED)
-        match outcome:
-            case Received() if task.stage == FETCH_STAGE:
-                await _take_in(work, job, outcome)
-            case Result():
-                _check_paths(outcome)
-                if task.stage > START_STAGE:
-                    await halt_tasks(work, job)
-                await complete_job(work, job, outcome)
-            case Plan() if task.stage == START_STAGE:
-                await work.jobs.plan(job.id, outcome.shared)
-                await work.tasks.add(job.id, _steps(job_type, outcome))
-                await _move_on(work, job_type, job, msgspec.json.encode(outcome.shared))
-            case Part() if task.stage > START_STAGE:
-                _check_paths(outcome)
-                await work.files.publish(job.id, outcome.files)
-                await _move_on(work, job_type, job, claim.plan)
-            case Replan() if job.replans < MAX_REPLANS:
-                await replan_job(work, job, outcome.hint)
-            case Replan():
-                raise _misbehaved(f"asked for more than {MAX_REPLANS} new plans")
-            case _:
-                raise _misbehaved(f"returned a {type(outcome).__name__} from {task.kind!r}")
+        if isinstance(made, Received):
+            await _finish_fetch(work, job, task, made)
+        else:
+            await _finish_step(work, job_type, job, task, made)
 
 
-async def replan_job(work: UnitOfWork, job: Job, hint: Any) -> None:
+async def replan_job(work: UnitOfWork, job: Job) -> None:
     await halt_tasks(work, job)
     await discard_work(work, job)
-    await work.tasks.forget_plan(job.id, hint)
+    await work.steps.restart(job.id)
     await work.jobs.replan(job.id)
-    await work.tasks.release_stage(job.id)
-    work.events.enqueue(job, QueuePosition.FRONT)
+    await _release(work, job)
 
 
-async def _take_in(work: UnitOfWork, job: Job, received: Received) -> None:
+async def _finish_fetch(work: UnitOfWork, job: Job, task: Task, received: Received) -> None:
+    await work.tasks.finish(task.id, None)
     source = await work.sources.lock(job.source_id) if job.source_id else None
     if source is not None and source.state is SourceState.PENDING:
         await work.sources.make_ready(source.id, received)
     await work.attempts.release_files(job.id, FETCH_STAGE)
-    await work.tasks.release_stage(job.id)
-    work.events.enqueue(job, QueuePosition.FRONT)
+    await _release(work, job)
 
 
-async def _move_on(work: UnitOfWork, job_type: JobType[Any], job: Job, plan: bytes) -> None:
-    done, unfinished = await work.tasks.tally(job.id)
-    if not unfinished:
-        raise _misbehaved("finished its last step without a result")
-    preview = Preview()
-    if job_type.preview is not None:
-        preview = job_type.preview(Records(plan, await work.tasks.parts(job.id)))
-        await work.files.withdraw_preview(job.id)
-        await work.files.publish(job.id, preview.files, is_preview=True)
-    await notify_if_now_playable(work, job, await work.jobs.advance(job.id, done, preview))
-    if await work.tasks.release_stage(job.id):
-        work.events.enqueue(job, QueuePosition.FRONT)  # It has had its wait.
+async def _finish_step(
+    work: UnitOfWork, job_type: JobType[Any], job: Job, task: Task, made: TaskOutput
+) -> None:
+    value, weight, counters = made.value, task.weight, Counter(job.counters)
+    is_stored = task.stage > START_STAGE and not isinstance(value, Plan | Result)
+    await work.tasks.finish(task.id, value if is_stored else None)
+    if taken := await work.files.publish(task, made.files.values()):
+        reason = f"Two steps of stage {task.stage} both published {min(taken)!r}."
+        raise JobFailed("duplicate_output", reason)
+    await work.segments.put_tracks(job.id, made.tracks)
+    await work.segments.add(job.id, made.segments)
+    counters.update(made.counters)
+
+    if isinstance(value, Plan):
+        await _apply_plan(work, job_type, job, task, value)
+        weight = 0  # The job's weights have been summed again, with this task's among them.
+        if "" in value.replaces:
+            counters.clear()
+            await work.segments.remove_tracks(job.id)
+    elif isinstance(value, Result) or task.stage == START_STAGE:
+        if task.stage > START_STAGE:
+            await halt_tasks(work, job)
+        await complete_job(work, job, task, value, counters)
+        return
+    if not await _release(work, job):
+        is_active, is_blocked = await work.steps.unfinished(job.id)
+        if not is_active and (is_blocked or isinstance(value, Plan)):
+            raise _invalid("left no step that can start")
+        if not is_active:
+            await complete_job(work, job, task, value, counters)
+            return
+    await notify_if_now_playable(work, job, await work.jobs.advance(job.id, weight, counters))
 
 
-def _steps(job_type: JobType[Any], plan: Plan) -> list[Step]:
+async def _apply_plan(
+    work: UnitOfWork, job_type: JobType[Any], job: Job, task: Task, plan: Plan
+) -> None:
     for step in plan.steps:
         if step.kind not in job_type.steps or step.stage <= START_STAGE or not step.weight >= 0:
-            raise _misbehaved(f"planned an impossible step, {step.kind!r}")
-    total = sum(step.weight for step in plan.steps) or 1
-    return [
-        msgspec.structs.replace(
-            step, weight=step.weight / total, needs=(type_capability(job_type.name), *step.needs)
-        )
-        for step in plan.steps
-    ]
+            raise _invalid(f"planned an impossible step, {step.kind!r}")
+    keys = [step.key for step in plan.steps if step.key]
+    if len(set(keys)) < len(keys):
+        raise _invalid("gave two steps the same key")
+    first_seq = removed = 0
+    if task.stage > START_STAGE:
+        first_seq = await work.steps.next_seq(job.id)
+        removed, running = await work.steps.remove(job.id, plan.replaces, keys)
+        count_cancelled(work, job, running)
+    if removed and job.replans >= MAX_REPLANS:
+        raise _invalid(f"replaced steps more than {MAX_REPLANS} times")
+    own = type_capability(job_type.name)
+    steps = [msgspec.structs.replace(step, needs=(own, *step.needs)) for step in plan.steps]
+    await work.steps.add(job.id, steps, first_seq)
+    await work.jobs.plan(job.id, plan.shared, replaced=removed > 0)
 
 
-def _check_paths(outcome: Part | Result) -> None:
-    for file in outcome.files:
-        if not is_key(file.path):
-            raise _misbehaved(f"published a file under an unusable path, {file.path!r}")
+async def _release(work: UnitOfWork, job: Job) -> bool:
+    if released := await work.steps.release(job.id):
+        work.events.enqueue(job, QueuePosition.FRONT)  # It has already waited for its turn.
+    return released
 
 
-def _misbehaved(how: str) -> AttemptFailed:
-    return AttemptFailed("invalid_outcome", f"The job type {how}.")
+def _invalid(fault: str) -> AttemptFailed:
+    return AttemptFailed("invalid_outcome", f"The job type {fault}.")

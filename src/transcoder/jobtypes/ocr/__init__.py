@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from transcoder.jobtypes.ocr.settings import Settings
 
 if TYPE_CHECKING:
-    from transcoder.app.jobtype import Host, JobType
     from transcoder.jobtypes.ocr.payload import OcrPayload
+    from transcoder.plugin import Host, JobType
 
 __all__ = ["Settings", "job_type"]
 
@@ -19,17 +19,10 @@ __all__ = ["Settings", "job_type"]
 def job_type(settings: Settings, host: "Host") -> "JobType[OcrPayload]":
     """Starts no process, and looks for Tesseract only when a page needs it."""
     # Imported here: every reader subprocess imports this file, and must start quickly.
-    from transcoder.app.jobtype import JobType
+    from transcoder import plugin
     from transcoder.jobtypes.ocr.payload import OcrPayload
-    from transcoder.jobtypes.ocr.pipeline import Pipeline, preview
+    from transcoder.jobtypes.ocr.pipeline import Pipeline
 
     pipeline = Pipeline(settings, host)
-    return JobType(
-        name="ocr",
-        description="Reads a PDF or a picture into Markdown, HTML and a JSON file for each page.",
-        payload=OcrPayload,
-        start=pipeline.start,
-        start_phase="planning",
-        steps=pipeline.steps,
-        preview=preview,
-    )
+    define = plugin.job_type("ocr", OcrPayload, steps=pipeline.steps, start_phase="planning")
+    return define(pipeline.start)

@@ -9,19 +9,6 @@ import msgspec
 from anyio.to_thread import run_sync
 from msgspec import Struct
 
-from transcoder.app.context import Context, Records
-from transcoder.app.jobtype import Host
-from transcoder.domain.work import (
-    Outcome,
-    Output,
-    Part,
-    Plan,
-    Preview,
-    Publication,
-    Result,
-    Step,
-    StoredFile,
-)
 from transcoder.jobtypes.ocr import markup
 from transcoder.jobtypes.ocr.messages import DocumentInfo, PageResult, ProbeDocument, ReadPage
 from transcoder.jobtypes.ocr.pages import Method, Page, figure_path, metadata_path, page_image_path
@@ -30,6 +17,7 @@ from transcoder.jobtypes.ocr.reader_pool import ReaderPool
 from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.jobtypes.ocr.source_cache import SourceCache
 from transcoder.jobtypes.ocr.tesseract import Tesseract
+from transcoder.plugin import Context, Host, Output, Plan, Result, Step, StoredFile
 
 _DEFAULT_FILENAME = "document"
 _MAX_PAGES_PER_WARNING = 20
@@ -38,13 +26,10 @@ _MAX_PAGES_PER_WARNING = 20
 class DocumentPlan(Struct, frozen=True):
     format: str
     page_count: int
-    pages_to_read: int
     languages: tuple[str, ...]  # Empty to detect them.
 
 
 class PageSummary(Struct, frozen=True, array_like=True):
-    """Kept small, because all the summaries are loaded whenever a page finishes."""
-
     number: int
     blocks: int
     method: Method
@@ -62,12 +47,13 @@ class Pipeline:
         self._tesseract = Tesseract(settings, host)
         self._readers = ReaderPool(settings, self._tesseract)
         self._sources = SourceCache()
-        self.steps: Mapping[str, Callable[[Context[OcrPayload]], Awaitable[Outcome]]] = {
+        self.steps: Mapping[str, Callable[[Context[OcrPayload]], Awaitable[object]]] = {
             "page": self._read_page,
             "assemble": _assemble,
         }
 
     async def start(self, context: Context[OcrPayload]) -> Plan:
+        """Reads a PDF or a picture into Markdown, HTML and a JSON file for each page."""
         payload = context.payload
         languages = payload.languages or self._settings.ocr_languages
         async with self._sources.local_path(context) as source:
@@ -80,12 +66,11 @@ class Pipeline:
             Step(kind="page", params=number, phase="reading") for number in info.selected_pages
         ]
         steps.append(Step(kind="assemble", stage=2, weight=len(steps) / 100, phase="assembling"))
-        return Plan(
-            steps, DocumentPlan(info.format, info.page_count, len(info.selected_pages), languages)
-        )
+        context.count(currentPage=0, totalPages=len(info.selected_pages), totalBlocks=0)
+        return Plan(steps, DocumentPlan(info.format, info.page_count, languages))
 
-    async def _read_page(self, context: Context[OcrPayload]) -> Part:
-        number, languages = context.params(int), context.records.plan(DocumentPlan).languages
+    async def _read_page(self, context: Context[OcrPayload]) -> PageSummary:
+        number, languages = context.params(int), context.shared(DocumentPlan).languages
         async with self._sources.local_path(context) as source:
             command = ReadPage(
                 str(source),
@@ -97,14 +82,11 @@ class Pipeline:
                 languages,
             )
             result = await self._readers.run(context, command, PageResult)
-        metadata = await _save(context, metadata_path(number))
-        files = [Publication(metadata_path(number), "application/json", metadata)]
-        for path in (
-            page_image_path(number),
-            *(figure_path(number, index) for index in result.figures),
-        ):
-            files.append(Publication(path, "image/jpeg", await _save(context, path)))
-        done = PageSummary(
+        metadata = await _publish(context, metadata_path(number), "application/json")
+        for path in (page_image_path(number), *(figure_path(number, n) for n in result.figures)):
+            await _publish(context, path, "image/jpeg")
+        context.count(currentPage=1, totalBlocks=result.blocks)
+        return PageSummary(
             number,
             result.blocks,
             result.method,
@@ -115,22 +97,10 @@ class Pipeline:
             result.lacks_scripts,
             result.has_hidden_words,
         )
-        return Part(done, files)
-
-
-def preview(records: Records) -> Preview:
-    done = records.parts("page", PageSummary)
-    return Preview(
-        counters={
-            "currentPage": len(done),
-            "totalPages": records.plan(DocumentPlan).pages_to_read,
-            "totalBlocks": sum(page.blocks for page in done),
-        }
-    )
 
 
 async def _assemble(context: Context[OcrPayload]) -> Result:
-    plan, done = context.records.plan(DocumentPlan), context.records.parts("page", PageSummary)
+    plan, done = context.shared(DocumentPlan), context.results("page", PageSummary)
     async with (
         await anyio.open_file(context.scratch / "result.md", "wb") as markdown,
         await anyio.open_file(context.scratch / "result.html", "wb") as html,
@@ -142,11 +112,10 @@ async def _assemble(context: Context[OcrPayload]) -> Result:
             await html.write(as_html)
             context.progress(count / len(done))
         await html.write(markup.HTML_END.encode())
-    outputs, files = [], []
+    outputs = []
     for kind, path in (("markdown", "result.md"), ("html", "result.html")):
-        stored = await _save(context, path)
+        stored = await _publish(context, path, f"text/{kind}")
         outputs.append(Output(name=kind, kind=kind, path=path, bytes=stored.bytes))
-        files.append(Publication(path, f"text/{kind}", stored))
     methods = Counter(page.method for page in done)
     detected = Counter(language for page in done for language in page.languages)
     details = {
@@ -159,7 +128,7 @@ async def _assemble(context: Context[OcrPayload]) -> Result:
         "ocrPages": methods["ocr"] + methods["mixed"],
         "warnings": list(_warnings(done)),
     }
-    return Result(outputs=outputs, files=files, details=details)
+    return Result(outputs=outputs, details=details)
 
 
 def _render_page(metadata: Path) -> tuple[bytes, bytes]:
@@ -199,6 +168,8 @@ def _format_pages(pages: Sequence[int]) -> str:
     return f"page{'s' * (len(pages) > 1)} {listed}"
 
 
-async def _save(context: Context[OcrPayload], path: str) -> StoredFile:
+async def _publish(context: Context[OcrPayload], path: str, content_type: str) -> StoredFile:
     name = Path(path).name
-    return await context.save(context.scratch / name, name)
+    return await context.publish(
+        path, await context.save(context.scratch / name, name), content_type
+    )

@@ -16,7 +16,6 @@ import anyio
 import msgspec
 from anyio.to_thread import run_sync
 
-from transcoder.app.context import Context
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
 from transcoder.jobtypes.ocr.messages import (
@@ -31,6 +30,7 @@ from transcoder.jobtypes.ocr.messages import (
 )
 from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.jobtypes.ocr.tesseract import Tesseract, clean_environment
+from transcoder.plugin import Context
 
 T = TypeVar("T")
 

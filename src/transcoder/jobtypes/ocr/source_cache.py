@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import anyio
 
-from transcoder.app.context import Context
+from transcoder.plugin import Context
 
 _IDLE_SECONDS = 30
 
@@ -30,7 +30,7 @@ class SourceCache:
 
     @asynccontextmanager
     async def local_path(self, context: Context[Any]) -> AsyncIterator[Path]:
-        location, key = await context.locate(context.input), context.input.key
+        location, key = await context.locate(context.input_file), context.input_file.key
         if location.startswith("/"):
             yield Path(location)
             return
@@ -42,7 +42,7 @@ class SourceCache:
         try:
             async with entry.lock:
                 if not await anyio.Path(entry.path).exists():
-                    await anyio.Path(await context.fetch(context.input)).rename(entry.path)
+                    await anyio.Path(await context.fetch(context.input_file)).rename(entry.path)
             yield entry.path
         finally:
             entry.references -= 1

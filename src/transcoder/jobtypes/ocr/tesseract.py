@@ -11,13 +11,12 @@ from typing import Any
 import anyio
 from loguru import logger
 
-from transcoder.app.context import Context
-from transcoder.app.jobtype import Host
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, JobFailed, SetupError
 from transcoder.jobtypes.ocr.languages import DETECTABLE
 from transcoder.jobtypes.ocr.messages import HOCR, INPUT_IMAGE
 from transcoder.jobtypes.ocr.settings import Settings
+from transcoder.plugin import Context, Host
 
 _INHERITED_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TESSDATA_PREFIX")
 _NOT_LANGUAGES = {"osd", "equ"}

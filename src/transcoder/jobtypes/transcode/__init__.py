@@ -1,66 +1,66 @@
-"""The `transcode` job type: video and audio in, checked renditions out."""
+"""The `transcode` job type: video and audio in, checked renditions out.
 
+`request` and `presets` validate the payload at submit. `steps` holds the functions that the queue
+runs. The first probes the input, and `plan` turns that into a graph of the others: `chunk` and
+`audio` steps encode with the help of `encode`, a `package` step for each output calls that kind's
+module in `outputs`, and the last step writes the `result`. `docs/architecture.md` has the diagram.
+"""
+
+from collections.abc import Awaitable, Callable
 from functools import partial
 
-from msgspec.structs import replace
+from loguru import logger
 
-from transcoder.app.jobtype import Host, JobType
-from transcoder.domain.errors import Refused
-from transcoder.jobtypes.transcode import ladder, presets, rules
-from transcoder.jobtypes.transcode.payload import TranscodePayload
-from transcoder.jobtypes.transcode.pipeline import Pipeline
-from transcoder.jobtypes.transcode.presets import Preset
+from transcoder import plugin
+from transcoder.jobtypes.transcode import presets
+from transcoder.jobtypes.transcode.plan.job import Fallback, JobPlan, Replan
+from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
 from transcoder.jobtypes.transcode.settings import Settings
-from transcoder.jobtypes.transcode.studio import Studio, encoder_capability
+from transcoder.jobtypes.transcode.steps.audio import encode_audio
+from transcoder.jobtypes.transcode.steps.chunk import encode_chunk
+from transcoder.jobtypes.transcode.steps.package import package_output
+from transcoder.jobtypes.transcode.steps.plan import plan_steps, replan
+from transcoder.jobtypes.transcode.steps.result import make_result
+from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.toolchain import Toolchain
+from transcoder.plugin import Context, Host, JobType, Plan
 
 __all__ = ["Settings", "job_type"]
-
-DEFAULT_PRESET = "720p"
 
 
 def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
     """Starts no process. Raises `SetupError` for a presets file that is not right."""
-    offered, studio = presets.load(settings), Studio(settings, host)
-    pipeline = Pipeline(settings, studio)
-    return JobType(
-        name="transcode",
-        description="Turns video or audio into checked MP4, WebM, HLS, images and subtitles.",
-        payload=TranscodePayload,
-        start=pipeline.start,
+    offered, toolchain = presets.load(settings), Toolchain(settings, host)
+
+    async def start(context: Context[TranscodePayload]) -> Plan:
+        """Turns video or audio into checked MP4, WebM, HLS, images and subtitles."""
+        return await plan_steps(toolchain, context, Fallback())
+
+    async def plan_again(context: Context[TranscodePayload]) -> Plan:
+        return await plan_steps(toolchain, context, context.params(Fallback))
+
+    async def run(
+        step: Callable[[Task], Awaitable[object]], context: Context[TranscodePayload]
+    ) -> object:
+        try:
+            return await step(await Task.open(toolchain, context, context.shared(JobPlan)))
+        except Replan as error:
+            logger.info("Planning the job again, with: {}", error)
+            return replan(context.payload, error.fallback)
+
+    return plugin.job_type(
+        "transcode",
+        TranscodePayload,
+        steps={
+            "plan": plan_again,
+            "chunk": partial(run, encode_chunk),
+            "audio": partial(run, encode_audio),
+            "package": partial(run, package_output),
+            "result": make_result,
+        },
         start_phase="planning",
-        steps=pipeline.steps,
-        accept=partial(_accept, offered, settings.max_outputs),
-        needs=_needs,
-        capabilities=studio.capabilities,
-        preview=ladder.preview,
+        accept=partial(presets.accept, offered, settings.max_outputs),
+        needs=needed_encoders,
+        capabilities=toolchain.capabilities,
         presets=tuple(offered.values()),
-    )
-
-
-def _accept(offered: dict[str, Preset], most: int, payload: TranscodePayload) -> TranscodePayload:
-    """Spell a preset out, since a worker may not have the file that defines it."""
-    if payload.outputs is not None:
-        if payload.preset is not None:
-            raise rules.invalid("payload.outputs", "cannot be given together with `payload.preset`")
-        payload = replace(payload, outputs=rules.settle(payload.outputs, most, "payload.outputs"))
-    else:
-        name = DEFAULT_PRESET if payload.preset is None else payload.preset
-        if name not in offered:
-            raise Refused(
-                "unknown_preset",
-                f"`preset` must be one of {', '.join(offered)}, and is {name!r}.",
-            )
-        preset = offered[name]
-        payload = replace(
-            payload,
-            preset=name,
-            outputs=preset.outputs,
-            speed=payload.speed or preset.speed,
-            loudness=preset.loudness if payload.loudness is None else payload.loudness,
-        )
-    rules.check_times(payload)
-    return payload
-
-
-def _needs(payload: TranscodePayload) -> list[str]:
-    return sorted({encoder_capability(name) for name in rules.encoders_for(payload.outputs or ())})
+    )(start)

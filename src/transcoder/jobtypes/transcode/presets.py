@@ -7,16 +7,24 @@ from pathlib import Path
 import msgspec
 
 from transcoder.domain.errors import Refused, SetupError
-from transcoder.jobtypes.transcode.payload import AnyWish, Loudness, Name, Request
-from transcoder.jobtypes.transcode.rules import settle
+from transcoder.jobtypes.transcode.outputs import AnyOutput
+from transcoder.jobtypes.transcode.outputs.base import Name, Request, invalid
+from transcoder.jobtypes.transcode.request import (
+    Loudness,
+    TranscodePayload,
+    trim_seconds,
+    validate_outputs,
+)
 from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.media.codecs.video import Speed
+
+_DEFAULT_PRESET = "720p"
 
 
 class Preset(Request, frozen=True, kw_only=True):
     name: Name
     description: str = ""
-    outputs: tuple[AnyWish, ...]
+    outputs: tuple[AnyOutput, ...]
     speed: Speed | None = None
     loudness: Loudness | None = None
 
@@ -38,6 +46,33 @@ def load(settings: Settings) -> dict[str, Preset]:
     return presets
 
 
+def accept(offered: dict[str, Preset], most: int, payload: TranscodePayload) -> TranscodePayload:
+    """Expands a preset at submit, since a worker may not have the file that defines it."""
+    seconds = trim_seconds(payload.trim)
+    if payload.outputs is not None:
+        if payload.preset is not None:
+            raise invalid("payload.outputs", "cannot be given together with `payload.preset`")
+        payload = msgspec.structs.replace(
+            payload, outputs=validate_outputs(payload.outputs, most, "payload.outputs", seconds)
+        )
+    else:
+        name = _DEFAULT_PRESET if payload.preset is None else payload.preset
+        if name not in offered:
+            raise Refused(
+                "unknown_preset",
+                f"`preset` must be one of {', '.join(offered)}, and is {name!r}.",
+            )
+        preset = offered[name]
+        payload = msgspec.structs.replace(
+            payload,
+            preset=name,
+            outputs=preset.outputs,
+            speed=payload.speed or preset.speed,
+            loudness=preset.loudness if payload.loudness is None else payload.loudness,
+        )
+    return payload
+
+
 def _parse(text: str, max_outputs: int) -> dict[str, Preset]:
     presets = {}
     for name, table in tomllib.loads(text).items():
@@ -45,7 +80,7 @@ def _parse(text: str, max_outputs: int) -> dict[str, Preset]:
             raise ValueError(f"`{name}` must be a table that is named by its heading, `[{name}]`.")
         try:
             preset = msgspec.convert({"name": name, **table}, Preset)
-            outputs = settle(preset.outputs, max_outputs, f"{name}.outputs")
+            outputs = validate_outputs(preset.outputs, max_outputs, f"{name}.outputs")
         except msgspec.ValidationError as error:
             message = str(error)
             where = "" if "`$" in message else f" - at `{name}`"

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from transcoder.media.ffmpeg.run import Exit, Runner
 from transcoder.media.probe.header import Json
+from transcoder.media.streams import Source
 
 # Containers that hold their own media. Playlists, concat lists and image sequences are absent.
 FORMATS = ",".join(
@@ -46,6 +47,10 @@ class MediaInput:
             *(*access, "-format_whitelist", self.formats, "-max_streams", str(self.max_tracks)),
             *(*(_DEEP if self.deep else ()), *self.demuxer_options, *options, "-i", self.location),
         ]
+
+    def as_probed(self, source: Source) -> "MediaInput":
+        """With the options that the probe found the file to need."""
+        return replace(self, deep=source.late_tracks, demuxer_options=source.demuxer_options)
 
     @property
     def pixel_guard(self) -> tuple[str, str]:

@@ -16,6 +16,8 @@ from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, StorageUnavailable
 from transcoder.media.ffmpeg.log import Log, LogFlag, Progress, redact
 
+UNTAGGED = ("-map_metadata", "-1", "-map_chapters", "-1")  # For an output: copy no tags.
+
 # What a program needs to load, to reach a GPU and to trust a certificate. No secrets, no proxies.
 _INHERITED = (
     *("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
@@ -58,7 +60,6 @@ class Runner:
     memory_limit: int | None = None
     niceness: int = 0
     record: Callable[[str, str], None] = lambda command, log: None
-    minor: bool = False  # Its runs are recorded only if they fail.
     variables: Mapping[str, str] = field(default_factory=dict)
 
     async def ffmpeg(
@@ -96,7 +97,7 @@ class Runner:
                 watch(progress)
             return advanced
 
-        main = watch is not None and not self.minor
+        main = watch is not None
         if main:
             self.record(shown, "")
         try:

@@ -18,6 +18,8 @@ from transcoder.media.verify import accounting
 
 TONE_TABLE = "tones.cube"  # Expected in the working directory when HDR is mapped.
 SCALER = "flags=lanczos"  # Keeps more detail than the default for the same time: see the sweep.
+# JPEG has no colour tags: every viewer takes it for full-range BT.601.
+TO_JPEG = "scale=out_color_matrix=bt601:out_range=pc,format=yuvj420p"
 
 _RICH_BITS_PER_PIXEL = 0.1
 _SAME_SHAPE = 0.03  # Aspect ratios that differ by less are stretched to match, and get no bars.
@@ -59,7 +61,12 @@ class Chunk:
     end: Fraction
     seek: float | None = None
     has_outliers: bool = False
+    is_last: bool = False
     reads_to_end: bool = False  # Whatever follows `end` in the source is decoded too, and counted.
+
+    @property
+    def is_whole(self) -> bool:
+        return self.start == 0 and self.is_last
 
     @property
     def kept(self) -> TimeRange:

@@ -43,5 +43,5 @@ class Replanner:
             job = await work.jobs.lock(job_id)
             if job is None or job.status.is_final:
                 return
-            await replan_job(work, job, None)
+            await replan_job(work, job)
         logger.bind(job=str(job_id)).warning("No live worker matches the plan; planning again")

@@ -1,0 +1,170 @@
+"""Decodes the audio through its filter graph, and finds the cause of a failure."""
+
+import dataclasses
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
+
+from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.task import Task
+from transcoder.media.codecs.audio import FORMATS, AudioEncoding
+from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
+from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
+from transcoder.media.filters import audio as audio_filters
+from transcoder.media.filters.video import clock_options
+from transcoder.media.probe.decode import Decoded, decode
+from transcoder.media.probe.seek import may_have_outliers
+from transcoder.media.streams import AudioStream, TimeRange
+from transcoder.media.timeline import FORGIVEN_SECONDS
+from transcoder.media.verify import accounting
+from transcoder.media.verify.accounting import AudioAccount
+from transcoder.media.verify.checks import ExpectedAudio, OutputInvalid
+
+_SEEK_MARGIN = 10
+# Where the audio starts in its normalized copy. FFmpeg 5.1 scales a frame's time by the rate in a
+# damaged header beside it, which this far out takes it clear of any input's length.
+_NORMALIZED_START = 2_000_000
+
+
+class AudioFormatChanged(Exception):
+    """The layout or the sample rate changes in mid-stream, so the audio must be normalized."""
+
+
+async def run_audio_graph(
+    task: Task,
+    outputs: Sequence[tuple[AudioEncoding, range, Sequence[str]]],
+    watch: Callable[[Progress], None] | None,
+    then: str = "anull",
+    counted: bool = False,
+    normalize: bool = False,
+) -> tuple[Log, dict[int, AudioAccount]]:
+    """Each output is an encoding, its range of samples and its arguments.
+
+    Every run enters the source at the same place, so that all count the same samples.
+    """
+    source, origin = task.job.source, task.job.timeline.origin
+    used = {encoding.audio: source.audios[encoding.audio] for encoding, _, _ in outputs}
+    reader, seek, lost_packets = task.input, None, 0
+    if normalize:
+        end = origin + max(samples.stop / encoding.sample_rate for encoding, samples, _ in outputs)
+        path, shift, lost_packets = await _normalized_copy(task, list(used), end)
+        reader, origin = dataclasses.replace(reader, location=str(path)), origin + shift
+        for at, (number, audio) in enumerate(used.items()):
+            track = replace(
+                audio.track,
+                index=at,
+                channels=min(audio.track.channels, 2),
+                layout="",
+                codec=audio_filters.NORMALIZED_CODEC,
+                partner=None,
+            )
+            span = TimeRange(audio.span.start + shift, audio.span.end + shift)
+            used[number] = AudioStream(track, span)
+    elif source.container in ("mov", "matroska", "mpegts") and not (
+        task.job.fallback.unchunked or source.jumps or source.retimed
+    ):
+        seek = origin - _SEEK_MARGIN if origin - _SEEK_MARGIN > source.span.start else None
+    # Filters that were rebuilt for a new layout or rate would lose count, so a change is an error.
+    options = ("-vn", "-sn", "-reinit_filter", "0", *reader.pixel_guard)
+    arguments = reader.input(*clock_options(origin, seek), *options)
+    chains = []
+    for at, (encoding, samples, output) in enumerate(outputs):
+        is_first = all(earlier.audio != encoding.audio for earlier, _, _ in outputs[:at])
+        filters = audio_filters.filters(
+            used[encoding.audio],
+            encoding.sample_rate,
+            samples,
+            origin=origin,
+            layouts=task.capabilities.layouts,
+            gain=task.job.gains.get(encoding.audio),
+            has_outliers=may_have_outliers(source),
+            counted_as=encoding.audio if counted and is_first else None,
+        )
+        chains.append(
+            f"{audio_filters.feed(used[encoding.audio].track)}{','.join([*filters, then])}[a{at}]"
+        )
+        arguments += ["-map", f"[a{at}]", *UNTAGGED, *output]
+    # One graph, and so one thread: the log lines of several would be mixed up.
+    arguments[:0] = ["-filter_complex", ";".join(chains)]
+    skipped = max(samples.start / encoding.sample_rate for encoding, samples, _ in outputs)
+    skipped += 0 if seek else max(0, task.job.timeline.origin - source.span.start)
+    report = task.path(".log") if counted else None
+    log = await task.runner.ffmpeg(
+        arguments, watch=watch, timeout_factor=max(1, skipped / 120), report=report
+    )
+    if LogFlag.REMIXED in log.flags:
+        raise RunFailed(log)
+    log.lost_packets += lost_packets
+    accounts = {}
+    if report:
+        for number, audio in used.items():
+            kept = audio_filters.kept_span(audio, origin, may_have_outliers(source))
+            accounts[number] = await run_sync(
+                accounting.read_audio, report, number, kept, task.job.timeline.seconds
+            )
+    return log, accounts
+
+
+async def _normalized_copy(
+    task: Task, numbers: Sequence[int], end: float
+) -> tuple[Path, float, int]:
+    """A copy in one layout and rate, how much later its clock is, and the packets that it lost."""
+    path, shift = task.path(".nut"), _NORMALIZED_START - task.job.source.span.start
+    arguments = task.input.input(*clock_options(-shift), "-vn", "-sn")
+    for at, number in enumerate(numbers):
+        track, last = task.job.source.audios[number].track, task.job.source.audios[number].span.end
+        limit = f"aselect='between(t,{_NORMALIZED_START - 1},{last + shift + 1:.3f})'"
+        limit += f",atrim=end={end + shift + 1:.3f}"
+        arguments += [
+            "-map",
+            f"0:{track.index}",
+            f"-filter:a:{at}",
+            f"{audio_filters.normalize(track)},{limit}",
+        ]
+    log = await task.runner.ffmpeg(
+        [*arguments, "-c:a", audio_filters.NORMALIZED_CODEC, *UNTAGGED, str(path)]
+    )
+    return path, shift, log.lost_packets
+
+
+async def refuse_if_damaged(task: Task, numbers: Sequence[int]) -> list[Decoded]:
+    found = []
+    for audio in (task.job.source.audios[number] for number in numbers):
+        decoded = await decode(task.input, audio.track.index, None, None)
+        heard = (
+            decoded.samples / audio.track.sample_rate / max(audio.span.end - audio.span.start, 0.1)
+        )
+        short = decoded.first <= decoded.last < audio.span.end - FORGIVEN_SECONDS - 0.2
+        lost = decoded.mostly_lost and heard < 0.45
+        if decoded.crashed or lost or (short and decoded.complained):
+            raise JobFailed("input_damaged", "The sound is too badly damaged to be decoded.")
+        found.append(decoded)
+    return found
+
+
+@asynccontextmanager
+async def diagnosing_audio(
+    task: Task, numbers: Sequence[int], normalized: bool
+) -> AsyncIterator[None]:
+    """If the block fails, decodes those audio streams alone to see whether they are the cause."""
+    try:
+        yield
+    except (RunFailed, OutputInvalid) as error:
+        found = await refuse_if_damaged(task, numbers)
+        remixed = isinstance(error, RunFailed) and LogFlag.REMIXED in error.log.flags
+        changes = remixed or any(len(each.layouts) > 1 or each.complained for each in found)
+        if changes and not normalized:
+            raise AudioFormatChanged from None
+        raise
+
+
+def expected_audio(encoding: AudioEncoding, seconds: float) -> ExpectedAudio:
+    return ExpectedAudio(
+        codec=FORMATS[encoding.codec].probed,
+        channels=encoding.channels,
+        sample_rate=encoding.sample_rate,
+        seconds=seconds,
+    )

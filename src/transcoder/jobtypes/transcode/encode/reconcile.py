@@ -1,0 +1,133 @@
+"""Holds the plan to what the decoder really read.
+
+Content that neither the output nor a stated correction accounts for is never published. The job is
+planned again: first from every packet, then from the decoder's own findings.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.plan.job import Fallback, JobPlan, Replan
+from transcoder.jobtypes.transcode.task import Task
+from transcoder.media.filters.video import Chunk
+from transcoder.media.probe.decode import decode
+from transcoder.media.probe.frame_rate import evenly_spaced
+from transcoder.media.streams import Ratio, Retiming, Source, TimeRange
+from transcoder.media.timeline import HIGHEST_RATE
+from transcoder.media.verify.accounting import AudioAccount, VideoAccount
+
+# Losses under these shares are stated in the result. More means that the plan is wrong.
+_SAMPLING_ERROR, _JITTER = 0.01, 0.1
+_FEW_FRAMES = 2
+_PRIMING_SECONDS = 0.25  # The most audio that an encoder puts before the start.
+
+
+def reconcile_tags(job: JobPlan, account: VideoAccount) -> None:
+    """Plans again if the frames carry what the probe's few did not."""
+    assert job.source.video is not None
+    track, fallback = job.source.video.track, job.fallback
+    found: dict[str, Any] = {}
+    if account.captions and not track.captions:
+        found["captions"] = True
+    if account.frame_packing and not track.spatial.stereo:
+        found["frame_packing"] = account.frame_packing
+    is_turned = bool(track.rotation or track.mirrored)
+    turns = len(account.rotations) > 1 or (any(account.rotations) and not is_turned)
+    if turns and not (track.oriented_by_frames or fallback.scan_display):
+        found["scan_display"] = True
+    if account.rebuilt and not fallback.strip_orientation:
+        found |= {"strip_orientation": True, "unchunked": True}
+    if found:
+        raise Replan(fallback, **found)
+
+
+async def reconcile_video(task: Task, chunk: Chunk, account: VideoAccount) -> None:
+    source, fallback, origin = task.job.source, task.job.fallback, task.job.timeline.origin
+    video = source.video
+    assert video is not None
+
+    def is_many(frames: int, share: float) -> bool:
+        return frames > max(_FEW_FRAMES, share * account.read)
+
+    if not source.scanned and (account.outside or is_many(account.lost, _SAMPLING_ERROR)):
+        raise Replan(fallback, scan_all=True)
+    too_fast = (
+        is_many(account.too_close, _SAMPLING_ERROR if video.timing.constant else _JITTER)
+        and float(video.timing.rate) < HIGHEST_RATE - 1
+    )
+    disordered = is_many(account.out_of_order, _JITTER)
+    if not (account.outside or too_fast or disordered):
+        return
+    if too_fast:
+        raise Replan(fallback, rate_doublings=fallback.rate_doublings + 1)
+    if not chunk.is_whole:  # The repairs below need an account of the whole video.
+        raise Replan(fallback, unchunked=True)
+    assert account.first is not None
+    assert account.last is not None
+    step = float(1 / video.stored_rate)
+    span = TimeRange(
+        min(video.span.start, origin + account.first),
+        max(video.span.end, origin + account.last + step),
+    )
+    if disordered and not fallback.video_frames:
+        decoded = await decode(task.input, video.track.index, None, None)
+        raise Replan(fallback, video_span=span, video_frames=decoded.frames)
+    if account.outside and not fallback.video_span:
+        raise Replan(fallback, video_span=span)
+    raise JobFailed("input_damaged", "The video's timestamps do not account for its frames.")
+
+
+async def reconcile_audio(task: Task, number: int, account: AudioAccount) -> None:
+    source, fallback = task.job.source, task.job.fallback
+    audio = source.audios[number]
+
+    def is_much(seconds: float, share: float) -> bool:
+        return seconds > max(_PRIMING_SECONDS, share * account.read)
+
+    cut_off = task.job.keeps_end and account.after > 0
+    lost = account.overlapping + account.outliers
+    if not source.scanned and (cut_off or is_much(lost, _SAMPLING_ERROR)):
+        raise Replan(fallback, scan_all=True)
+    # With no video to keep in sync with, the timestamps matter less than the samples.
+    overlaps = is_much(account.overlapping, _JITTER if source.video else 0)
+    if not (cut_off or overlaps):
+        return
+    if number in fallback.audio_by_count:
+        raise JobFailed("input_damaged", "The audio's timestamps do not account for its samples.")
+    decoded = await decode(task.input, audio.track.index, None, None)
+    seconds = max(decoded.seconds, decoded.samples / audio.track.sample_rate)
+    counted_end = audio.span.start + seconds
+    if overlaps or number in fallback.audio_ends:
+        ends, by_count = {number: counted_end}, (*fallback.audio_by_count, number)
+    else:
+        ends, by_count = {number: max(decoded.end, counted_end)}, fallback.audio_by_count
+    raise Replan(fallback, audio_ends=fallback.audio_ends | ends, audio_by_count=by_count)
+
+
+def as_decoded(source: Source, fallback: Fallback) -> Source:
+    """The probe's description, corrected by what the decoder found under earlier plans."""
+    audios = list(source.audios)
+    for number, audio in enumerate(audios):
+        heard = TimeRange(audio.span.start, fallback.audio_ends.get(number, audio.span.end))
+        repairs = Retiming(by_count=True) if number in fallback.audio_by_count else audio.retiming
+        audios[number] = replace(audio, span=heard, retiming=repairs)
+    if video := source.video:
+        track = replace(video.track, captions=video.track.captions or fallback.captions)
+        if packing := fallback.frame_packing:
+            spatial = replace(track.spatial, stereo=packing.stereo, inverted=packing.inverted)
+            track = replace(track, spatial=spatial)
+        video, span = replace(video, track=track), fallback.video_span
+        if fallback.video_frames:
+            track = replace(track, telecined=False)
+            video = evenly_spaced(track, span or video.span, fallback.video_frames)
+        elif span:
+            last_frame = span.end - float(1 / video.stored_rate)
+            timing = replace(video.timing, last_frame=last_frame)
+            video = replace(video, span=span, timing=timing)
+        if fallback.rate_doublings:
+            rate = min(video.stored_rate * 2**fallback.rate_doublings, HIGHEST_RATE)
+            timing = replace(video.timing, rate=Ratio.of(rate), constant=False)
+            video = replace(video, track=replace(track, telecined=False), timing=timing)
+    return replace(source, video=video, audios=tuple(audios))

@@ -1,0 +1,184 @@
+"""Decodes a range of the video through the filter graph, and finds the cause of a failure."""
+
+import math
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+
+from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.encode.reconcile import reconcile_tags
+from transcoder.jobtypes.transcode.plan.job import JobPlan, Replan
+from transcoder.jobtypes.transcode.task import Task
+from transcoder.media.ffmpeg.hardware import Accelerator
+from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
+from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
+from transcoder.media.filters import video as video_filters
+from transcoder.media.filters.tonemap import table_for
+from transcoder.media.filters.video import Chunk, FilterOutput
+from transcoder.media.probe.decode import Decoded, decode
+from transcoder.media.probe.seek import may_have_outliers, seek_point
+from transcoder.media.streams import Shape, TimeRange
+from transcoder.media.timeline import FORGIVEN_SECONDS
+from transcoder.media.verify import accounting
+from transcoder.media.verify.accounting import VideoAccount
+from transcoder.media.verify.checks import OutputInvalid
+
+_SHORTFALL_SECONDS = FORGIVEN_SECONDS - 0.1
+
+
+async def open_chunk(task: Task, start: Fraction, end: Fraction, is_last: bool = False) -> Chunk:
+    source, origin = task.job.source, task.job.timeline.origin
+    assert source.video is not None
+    seek = (
+        None
+        if task.job.fallback.unchunked
+        else await seek_point(task.input, source, origin + start)
+    )
+    return Chunk(
+        video=source.video,
+        origin=origin,
+        start=start,
+        end=end,
+        seek=seek,
+        has_outliers=may_have_outliers(source),
+        is_last=is_last,
+        reads_to_end=is_last and task.job.keeps_end,
+    )
+
+
+async def run_graph(
+    task: Task,
+    chunk: Chunk,
+    outputs: Sequence[tuple[FilterOutput, Sequence[str]]],
+    *,
+    threads: int,
+    watch: Callable[[Progress], None] | None = None,
+    accelerator: Accelerator | None = None,
+    before: Sequence[str] = (),
+) -> tuple[Log, VideoAccount]:
+    """Run one FFmpeg that sends each filter output to the file that its arguments describe."""
+    track, targets = chunk.video.track, [target for target, _ in outputs]
+    if track.hdr and not all(target.keep_hdr for target in targets):
+        table = anyio.Path(task.context.scratch / video_filters.TONE_TABLE)
+        await table.write_text(await run_sync(table_for, track))
+    largest = max((target.size for target in targets), key=lambda size: size.area)
+    arguments = [
+        *(*before, "-filter_complex_threads", str(threads)),
+        *task.input.input(
+            *video_filters.clock_options(chunk.origin, chunk.seek),
+            *video_filters.decoder_options(track, task.capabilities.decoders),
+            *video_filters.shortcut_options(chunk.video, largest),
+            *(accelerator.decoder_options() if accelerator else ()),
+            *("-threads", str(min(threads, 16)), *task.input.pixel_guard),
+        ),
+        *("-filter_complex", video_filters.graph(chunk, targets, accelerator)),
+    ]
+    for target, output in outputs:
+        arguments += ["-map", f"[{target.label}]", "-fps_mode", "passthrough", *UNTAGGED, *output]
+    # Nothing is reported while the frames before the chunk, or between thumbnails, are decoded.
+    entered = chunk.video.span.start if chunk.seek is None else chunk.seek
+    unseen = (
+        chunk.origin + chunk.start - entered + min(float(t.grid.time(t.every)) for t in targets)
+    )
+    report = task.path(".log")
+    log = await task.runner.ffmpeg(
+        arguments, watch=watch, timeout_factor=max(1, unseen / 30), report=report
+    )
+    if chunk.seek is not None and LogFlag.CORRUPT in log.flags:
+        # Some streams decode rightly only from their start, which tells of their encoder's quirks.
+        raise Replan(task.job.fallback, unchunked=True)
+    account = await run_sync(_read_account, report, task.job, chunk)
+    reconcile_tags(task.job, account)
+    return log, account
+
+
+def _read_account(report: Path, job: JobPlan, chunk: Chunk) -> VideoAccount:
+    video, grid = chunk.video, job.timeline.grid
+    is_first = chunk.start == 0 and job.keeps_start
+    # The result states how a constant rate is thinned, so its frames are counted before that.
+    is_even = video.timing.constant or video.track.telecined
+    account = accounting.read_video(
+        report,
+        rate=video.stored_rate if is_even else grid.rate.exact,
+        phase=video.span.start - chunk.origin if is_even else 0,
+        kept=chunk.kept,
+        output=TimeRange(0, grid.seconds),
+        own=TimeRange(
+            -math.inf if is_first else float(chunk.start),
+            math.inf if chunk.reads_to_end else min(float(chunk.end), grid.seconds),
+        ),
+    )
+    report.unlink(missing_ok=True)
+    return account
+
+
+@asynccontextmanager
+async def diagnosing(task: Task, chunk: Chunk) -> AsyncIterator[None]:
+    """If the block fails and the source alone does too, the fault is not this attempt's."""
+    try:
+        yield
+    except (RunFailed, OutputInvalid):
+        decoded = await _decode(task, chunk)
+        _check_shapes(task.job, decoded)
+        frame = 1 / float(chunk.video.timing.rate)
+        wanted = min(chunk.origin + float(chunk.end), chunk.video.timing.last_frame)
+        late = (
+            chunk.seek is not None and decoded.first > chunk.origin + float(chunk.start) + frame / 2
+        )
+        # In a variable rate, the next frame may come long after this chunk.
+        is_steady = chunk.video.timing.constant or wanted == chunk.video.timing.last_frame
+        short = is_steady and decoded.last < wanted - _SHORTFALL_SECONDS
+        if late or decoded.mostly_lost or (short and decoded.first <= decoded.last):
+            raise _damage_error(task, chunk) from None
+        raise
+
+
+async def check_log(task: Task, chunk: Chunk, log: Log) -> bool:
+    """Act on what a good run has logged, and say whether it met damaged frames."""
+    if LogFlag.RESIZED in log.flags:
+        _check_shapes(task.job, await _decode(task, chunk, "-skip_frame", "nokey"))
+    many_errors = log.errors > max(2, len(chunk.frames(task.job.timeline.grid)) / 4)
+    if many_errors and (await _decode(task, chunk)).mostly_lost:
+        raise _damage_error(task, chunk)  # The grid has filled it with frozen frames.
+    # Entering an open group of pictures draws complaints about frames that are not used.
+    entered_midway = chunk.seek is not None or chunk.video.timing.hidden_frames
+    return LogFlag.CORRUPT in log.flags if entered_midway else log.shows_damage
+
+
+def _damage_error(task: Task, chunk: Chunk) -> JobFailed | Replan:
+    """Damage is judged on the whole file, read from its start, so that no seek is to blame."""
+    unsure = not chunk.is_whole or chunk.seek is not None or not task.job.source.scanned
+    if unsure and not task.job.fallback.unchunked:
+        return Replan(task.job.fallback, unchunked=True, scan_all=True)
+    return JobFailed("input_damaged", "The video is too badly damaged to be decoded.")
+
+
+def _check_shapes(job: JobPlan, decoded: Decoded) -> None:
+    assert job.source.video is not None
+    track = job.source.video.track
+    if track.display_formats:  # Every keyframe has been seen.
+        return
+    known = (track.shape, *track.other_shapes, *job.fallback.shapes)
+    new = [shape for shape in decoded.shapes if all(_outgrows(shape, other) for other in known)]
+    pixels_differ = any(shape.pixel != track.shape.pixel for shape in decoded.shapes)
+    if pixels_differ and not job.fallback.scan_display:
+        raise Replan(job.fallback, scan_display=True)
+    if new and len(job.fallback.shapes) < 8:
+        raise Replan(job.fallback, shapes=(*job.fallback.shapes, *new))
+
+
+def _outgrows(shape: Shape, other: Shape) -> bool:
+    """Whether a plan made for `other` would lose detail of `shape`, or stretch it."""
+    (width, height), known = (shape.size.width, shape.size.height), other.size
+    stretched = abs(width * known.height / (height * known.width) - 1) > 0.03
+    return stretched or shape.size.area > known.area
+
+
+async def _decode(task: Task, chunk: Chunk, *options: str) -> Decoded:
+    end = chunk.origin + float(chunk.end) + 1
+    until = None if end > chunk.video.timing.last_frame else end
+    return await decode(task.input, chunk.video.track.index, chunk.seek, until, *options)

@@ -1,0 +1,97 @@
+"""What every kind of output is built from."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, ClassVar, Self
+
+from msgspec import Meta, Struct
+
+from transcoder.domain.errors import JobFailed, Refused
+from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
+from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
+from transcoder.jobtypes.transcode.task import Task
+from transcoder.media.streams import VideoTrack
+from transcoder.plugin import Output, Track
+
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$(?!\n)")]
+Resolution = Annotated[int, Meta(ge=64, le=4320)]
+Time = Annotated[float, Meta(ge=0, le=1e7)]
+FrameRate = Annotated[float, Meta(ge=1, le=60)]
+
+
+def invalid(field: str, fault: str) -> Refused:
+    return Refused("invalid_payload", f"`{field}` {fault}.")
+
+
+class CannotMake(JobFailed):
+    """The source has nothing to make this output from. A preset then leaves the output out."""
+
+
+class Entry(Output, frozen=True, kw_only=True, omit_defaults=True):
+    """An entry of `result.outputs`. Each kind adds its own fields."""
+
+    content_type: str
+    checks: tuple[str, ...]
+
+
+class Packaged(Struct, frozen=True):
+    entries: Sequence[Any]  # Each is an `Entry`.
+    corrections: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    transparent: bool = False  # The frames that packaging decoded had transparency.
+    tracks: Sequence[Track] = ()  # Those that it added to the job's stream.
+
+
+class PackagedOutput(Struct, frozen=True):
+    """What a `package` step returns."""
+
+    name: str
+    plan: OutputPlan  # The one that worked.
+    packaged: Packaged
+
+
+class Request(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class OutputRequest(Request, frozen=True, kw_only=True, tag_field="kind"):
+    """An entry of the payload's `outputs`. A subclass's docstring is shown in the API's schema."""
+
+    name: Name | None = None
+
+    is_unique: ClassVar[bool] = False  # A job can have only one of this kind.
+    has_video: ClassVar[bool] = False  # It holds the whole of the video.
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def stem(self) -> str:
+        """Names its file or its folder."""
+        return self.name or self.kind
+
+    def validate(self, field: str, seconds: float | None) -> Self:
+        """Runs at submit. Raises `invalid`, or returns the request with its defaults filled in.
+
+        `field` is its place in the payload, and `seconds` the length of the trim if that is known.
+        """
+        return self
+
+    def encoders(self) -> Iterable[str]:
+        """Those that it needs and that an FFmpeg build may lack."""
+        return ()
+
+    def plan(self, job: JobPlan, fallback: OutputFallback) -> OutputPlan:
+        """Pure. Raises `CannotMake` or `JobFailed`."""
+        raise NotImplementedError
+
+    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+        """Builds, checks and publishes it from the encoded renditions. May raise `RedoOutput`."""
+        raise NotImplementedError
+
+    def video_track(self, job: JobPlan) -> VideoTrack:
+        if not job.source.video:
+            raise CannotMake(
+                "no_video", f"The output {self.stem} needs video, and the file has none."
+            )
+        return job.source.video.track

@@ -1,0 +1,82 @@
+"""The `poster` output: one frame as an image."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from transcoder.jobtypes.transcode.outputs.base import OutputRequest, Packaged, Resolution, Time
+from transcoder.jobtypes.transcode.outputs.frames import (
+    ImageEntry,
+    check_time,
+    decode_frames,
+    frame_at,
+)
+from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
+from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
+from transcoder.jobtypes.transcode.task import Task
+from transcoder.media.filters.video import TO_JPEG, FilterOutput
+from transcoder.media.geometry import box, fit
+from transcoder.media.verify.checks import check_image
+
+# The last filters, and the encoder's arguments.
+_FORMATS = {
+    "jpeg": (TO_JPEG, ("-c:v", "mjpeg", "-q:v", "3")),
+    "png": ("format=rgb24", ("-c:v", "png", "-pred", "mixed")),
+    # From RGB, since libwebp would take any YUV for BT.601.
+    "webp": ("format=bgra", ("-c:v", "libwebp", "-quality", "82")),
+}
+_TRIED_FIRST = (0.2, 0.5, 0.75, 0.05)  # Shares of the length. The first that is good is taken.
+_SEARCHED = 600  # Frames that are scored when all of those are black or blank.
+_GOOD_SCORE = 20
+
+
+class Poster(OutputRequest, frozen=True, kw_only=True, tag="poster"):
+    """One frame as an image."""
+
+    format: Literal["jpeg", "png", "webp"] = "jpeg"
+    at: Time | None = None
+    resolution: Resolution = 1080
+
+    def validate(self, field: str, seconds: float | None) -> Self:
+        check_time(self.at, field, seconds)
+        return self
+
+    def encoders(self) -> Iterable[str]:
+        return ["libwebp"] if self.format == "webp" else []
+
+    def plan(self, job: JobPlan, fallback: OutputFallback) -> OutputPlan:
+        self.video_track(job)
+        frame_at(job, self.stem, job.timeline.grid, self.at or 0)
+        return OutputPlan(decodes_video=True, cost=0.2)
+
+    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+        track, grid = self.video_track(task.job), task.job.timeline.grid
+        size, (then, arguments) = fit(track, box(track, self.resolution)), _FORMATS[self.format]
+        extension = "jpg" if self.format == "jpeg" else self.format
+        path, name = task.path(f".{extension}"), f"{self.stem}.{extension}"
+        output = FilterOutput(label="poster", grid=grid, size=size, then=then)
+        image = [(output, [*arguments, "-f", "image2", "-update", "1", str(path)])]
+        if self.at is None:
+            candidates = [*dict.fromkeys(int(share * grid.frames) for share in _TRIED_FIRST)]
+        else:
+            candidates = [frame_at(task.job, self.stem, grid, self.at)]
+        for frame in candidates:
+            (score,), transparent = await decode_frames(task, grid, range(frame, frame + 1), image)
+            if score >= _GOOD_SCORE or self.at is not None:
+                break
+        else:
+            searched = range(0, grid.frames, max(1, grid.frames // _SEARCHED))
+            scores, _ = await decode_frames(task, grid, searched)
+            frame = searched[scores.index(max(scores))]
+            _, transparent = await decode_frames(task, grid, range(frame, frame + 1), image)
+        entry = ImageEntry(
+            name=self.stem,
+            kind=self.kind,
+            path=name,
+            content_type=f"image/{self.format}",
+            checks=await check_image(task.runner, path, size),
+            bytes=await task.publish(path, name, f"image/{self.format}", early=True),
+            width=size.width,
+            height=size.height,
+            at=round(float(grid.time(frame)), 3),
+        )
+        return Packaged([entry], transparent=transparent)

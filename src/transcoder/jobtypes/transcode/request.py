@@ -1,0 +1,71 @@
+"""The `transcode` payload, and the checks that need no input."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from transcoder.jobtypes.transcode.outputs import AnyOutput
+from transcoder.jobtypes.transcode.outputs.base import Request, Time, invalid
+from transcoder.jobtypes.transcode.toolchain import encoder_capability
+from transcoder.media.codecs.video import Speed
+
+Loudness = Annotated[float, Meta(ge=-40, le=-5)]
+
+
+class Trim(Request, frozen=True, kw_only=True):
+    start: Time = 0
+    end: Time | None = None
+
+
+class TranscodePayload(Request, frozen=True, kw_only=True):
+    """Give `preset` or `outputs`. With neither, the preset is `720p`."""
+
+    preset: Annotated[str, Meta(max_length=64)] | None = None
+    outputs: tuple[AnyOutput, ...] | None = None
+    trim: Trim | None = None
+    loudness: Loudness | None = None
+    speed: Speed | None = None
+    allow_partial: bool = False
+
+
+def validate_outputs(
+    outputs: Sequence[AnyOutput], most: int, field: str, seconds: float | None = None
+) -> tuple[AnyOutput, ...]:
+    """Refuses what cannot work, and gives every output a name. `seconds` is the trim's length."""
+    if not 1 <= len(outputs) <= most:
+        raise invalid(field, f"must have from 1 to {most} entries, and has {len(outputs)}")
+    taken: set[str] = set()
+    for at, output in enumerate(outputs):
+        if output.is_unique and any(other.kind == output.kind for other in outputs[:at]):
+            raise invalid(
+                f"{field}[{at}].kind", f"is a second {output.kind} output, and a job can have one"
+            )
+        if output.name:
+            if output.name.lower() in taken:  # They would collide on some file systems.
+                raise invalid(f"{field}[{at}].name", f"repeats the name {output.name}")
+            taken.add(output.name.lower())
+    named = []
+    for at, output in enumerate(outputs):
+        defaults = (f"{output.kind}-{n}" if n > 1 else output.kind for n in count(1))
+        name = output.name or next(name for name in defaults if name not in taken)
+        taken.add(name)
+        named.append(replace(output, name=name).validate(f"{field}[{at}]", seconds))
+    return tuple(named)
+
+
+def trim_seconds(trim: Trim | None) -> float | None:
+    """Its length, if it has an end."""
+    if trim is None or trim.end is None:
+        return None
+    if trim.end <= trim.start:
+        raise invalid("payload.trim.end", "must be after `payload.trim.start`")
+    return trim.end - trim.start
+
+
+def needed_encoders(payload: TranscodePayload) -> list[str]:
+    """As the capabilities that a worker must have."""
+    encoders = {encoder for output in payload.outputs or () for encoder in output.encoders()}
+    return sorted(map(encoder_capability, encoders))

@@ -1,0 +1,125 @@
+"""The `audio` step: encodes whole files, or one run of segments, for its renditions."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+from loguru import logger
+from msgspec.structs import replace
+
+from transcoder.jobtypes.transcode.encode.audio_decoder import (
+    AudioFormatChanged,
+    diagnosing_audio,
+    expected_audio,
+    refuse_if_damaged,
+    run_audio_graph,
+)
+from transcoder.jobtypes.transcode.encode.reconcile import reconcile_audio
+from transcoder.jobtypes.transcode.encode.segments import EncodedSamples, index_segments
+from transcoder.jobtypes.transcode.plan.graph import AudioParams, audio_steps
+from transcoder.jobtypes.transcode.task import Encoded, Fragment, Task
+from transcoder.media.codecs.audio import AAC_FRAME, FORMATS, encoder_arguments
+from transcoder.media.ffmpeg.log import Log, Progress
+from transcoder.media.mp4 import boxes, fragments
+from transcoder.media.verify.accounting import AudioAccount
+from transcoder.media.verify.checks import OutputInvalid, check_media, require
+from transcoder.plugin import Plan
+
+# AAC frames that a run encodes past each end and discards. Its encoder is then in the same state
+# at the join as the next run's, so the join is seamless.
+_OVERLAP = 12
+_FEW_ERRORS = 10
+
+
+async def encode_audio(task: Task) -> Encoded | Plan:
+    params = task.context.params(AudioParams)
+    numbers = sorted({rendition.encoding.audio for rendition in params.renditions})
+    encode = _encode_segments if params.renditions[0].segmenting else _encode_files
+    try:
+        async with diagnosing_audio(task, numbers, params.normalize):
+            log, accounts, made = await encode(task, params)
+    except AudioFormatChanged:
+        logger.info("Encoding the audio again, from a normalized copy")
+        steps = audio_steps(task.job, replace(params, normalize=True))
+        return Plan(list(steps), replaces=(params.key,))
+    if (
+        log.lost_packets > _FEW_ERRORS
+    ):  # The gaps were filled with silence, which may be most of it.
+        await refuse_if_damaged(task, numbers)
+    for number, account in accounts.items():
+        await reconcile_audio(task, number, account)
+    return Encoded(
+        group=params.group,
+        fragments=dict(zip((rendition.id for rendition in params.renditions), made, strict=True)),
+        damaged=log.lost_packets > 0,
+        audio_accounts=accounts,
+    )
+
+
+async def _encode_files(
+    task: Task, params: AudioParams
+) -> tuple[Log, dict[int, AudioAccount], list[Fragment]]:
+    seconds, encodings = task.job.timeline.seconds, [each.encoding for each in params.renditions]
+    paths = [task.path(f".{FORMATS[each.codec].extension}") for each in encodings]
+    outputs = [
+        (
+            encoding,
+            range(round(seconds * encoding.sample_rate)),
+            [*encoder_arguments(encoding), *FORMATS[encoding.codec].options, str(path)],
+        )
+        for encoding, path in zip(encodings, paths, strict=True)
+    ]
+    log, accounts = await run_audio_graph(
+        task, outputs, _watch(task, seconds), counted=True, normalize=params.normalize
+    )
+    for encoding, path in zip(encodings, paths, strict=True):
+        await check_media(task.runner, path, None, expected_audio(encoding, seconds))
+    return log, accounts, [Fragment(file=await task.context.save(path)) for path in paths]
+
+
+async def _encode_segments(
+    task: Task, params: AudioParams
+) -> tuple[Log, dict[int, AudioAccount], list[Fragment]]:
+    (first, stop), seconds = params.segments, task.job.timeline.seconds
+    outputs, planned = [], []
+    for rendition in params.renditions:
+        encoding, segmenting, path = rendition.encoding, rendition.segmenting, task.path(".mp4")
+        assert segmenting is not None
+        cuts = [
+            segmenting.aac_frame(n, encoding.sample_rate, seconds) for n in range(first, stop + 1)
+        ]
+        frames = range(max(0, cuts[0] - _OVERLAP), cuts[-1] + _OVERLAP)
+        samples = range(frames.start * AAC_FRAME, frames.stop * AAC_FRAME)
+        outputs.append(
+            (encoding, samples, [*encoder_arguments(encoding), *fragments.MUXER, str(path)])
+        )
+        planned.append((segmenting, Fraction(encoding.sample_rate, AAC_FRAME), path, frames, cuts))
+    assert segmenting is not None
+    watch = _watch(task, float(segmenting.time(stop) - segmenting.time(first)))
+    # Every run decodes from the start, so the last one's account covers all of the audio.
+    log, accounts = await run_audio_graph(
+        task, outputs, watch, counted=stop == segmenting.count, normalize=params.normalize
+    )
+    made = []
+    for segmenting, rate, path, frames, cuts in planned:
+        encoded = await run_sync(_read_samples, path, frames, cuts)
+        segments = await index_segments(task, encoded, segmenting, first, cuts, rate)
+        made.append(encoded.fragment("aac", segments=segments))
+    return log, accounts, made
+
+
+def _read_samples(path: Path, encoded: range, cuts: Sequence[int]) -> EncodedSamples:
+    try:
+        read = fragments.read(path)
+        header = boxes.audio_init_segment(read.header)
+    except boxes.MalformedMp4:
+        raise OutputInvalid("the encoded sound is incomplete") from None
+    frames = read.samples[1:]  # The encoder's first frame only primes the decoder.
+    require(len(frames) == len(encoded), "its sound has the wrong length")
+    kept = frames[cuts[0] - encoded.start : cuts[-1] - encoded.start]
+    return EncodedSamples(path, header, kept, cuts[0], AAC_FRAME)
+
+
+def _watch(task: Task, seconds: float) -> Callable[[Progress], None]:
+    return lambda progress: task.context.progress(min(progress.seconds / seconds, 1) * 0.95)

@@ -1,0 +1,47 @@
+"""The job's first task, and the `plan` step after a fallback: probes, and returns the graph."""
+
+from transcoder.jobtypes.transcode.encode.loudness import with_gains
+from transcoder.jobtypes.transcode.plan.graph import job_steps
+from transcoder.jobtypes.transcode.plan.job import Fallback
+from transcoder.jobtypes.transcode.plan.planner import plan_job
+from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
+from transcoder.jobtypes.transcode.steps.probe import probe_input
+from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.toolchain import Toolchain
+from transcoder.plugin import Context, Plan, Step
+
+
+async def plan_steps(
+    toolchain: Toolchain, context: Context[TranscodePayload], fallback: Fallback
+) -> Plan:
+    source, remuxed = await probe_input(toolchain, context, fallback)
+    ffmpeg = await toolchain.ffmpeg()
+    job, outputs = plan_job(
+        source,
+        context.payload,
+        remuxed=remuxed and await context.save(remuxed),
+        fallback=fallback,
+        hardware=ffmpeg.accelerator.encoders if ffmpeg.accelerator else {},
+        chunk_seconds=toolchain.settings.chunk_seconds,
+        needs=(ffmpeg.build_capability, *needed_encoders(context.payload)),
+    )
+    audio = [rendition for plan in outputs.values() for rendition in plan.audio]
+    job = await with_gains(
+        await Task.open(toolchain, context, job), (each.encoding for each in audio)
+    )
+    for rendition in (each for plan in outputs.values() for each in plan.renditions):
+        if rendition.segmenting:
+            context.add_track(rendition.segmenting.track)
+    return Plan(job_steps(job, outputs), job)
+
+
+def replan(payload: TranscodePayload, fallback: Fallback) -> Plan:
+    """Replaces every step with one that probes and plans again."""
+    step = Step(
+        kind="plan",
+        params=fallback,
+        needs=tuple(needed_encoders(payload)),
+        weight=0,
+        phase="planning",
+    )
+    return Plan([step], replaces=("",))

@@ -1,0 +1,113 @@
+"""Probes the input, and remuxes one that FFmpeg cannot decode as it is."""
+
+import dataclasses
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.encode.reconcile import as_decoded
+from transcoder.jobtypes.transcode.plan.job import Fallback
+from transcoder.jobtypes.transcode.request import TranscodePayload
+from transcoder.jobtypes.transcode.toolchain import Toolchain
+from transcoder.media.ffmpeg.input import MediaInput
+from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
+from transcoder.media.filters import audio as audio_filters
+from transcoder.media.probe import display
+from transcoder.media.probe.decode import decode
+from transcoder.media.probe.duration import HEAD_BYTES
+from transcoder.media.probe.header import with_shapes
+from transcoder.media.probe.prober import Limits, Probe
+from transcoder.media.streams import Source
+from transcoder.plugin import Context
+
+_WITHOUT_ORIENTATION = {
+    "h264": "h264_metadata=display_orientation=remove",
+    "hevc": "filter_units=remove_types=39",  # All SEI that precedes a picture.
+}
+
+
+async def probe_input(
+    toolchain: Toolchain, context: Context[TranscodePayload], fallback: Fallback
+) -> tuple[Source, Path | None]:
+    """The stream info, and the remuxed copy that it describes if one was made."""
+    settings, payload, file = toolchain.settings, context.payload, context.input_file
+    input = await toolchain.open(context, file)
+    # While a file opens, its own time limit must come before the stall watchdog's.
+    stall_seconds = max(settings.stall_seconds, 2 * settings.probe_seconds)
+    runner = dataclasses.replace(input.runner, stall_seconds=stall_seconds)
+    probe = Probe(
+        reader=dataclasses.replace(input, runner=runner),
+        capabilities=(await toolchain.ffmpeg()).capabilities,
+        limits=Limits(
+            pixels=settings.max_pixels,
+            seconds=settings.max_duration_seconds,
+            tracks=settings.max_tracks,
+            probe_seconds=settings.probe_seconds,
+        ),
+        head=await context.read(file, 0, HEAD_BYTES),
+        read=partial(context.read, file),
+        scratch=context.scratch,
+        size=file.bytes,
+        allow_partial=payload.allow_partial,
+        scan_all=fallback.scan_all,
+        # Chunks check a transport stream's clock, but only if they cover all of it.
+        trust_clock=not payload.trim and any(each.has_video for each in payload.outputs or ()),
+    )
+    source = await probe.run()
+    input, stored, remuxed = input.as_probed(source), source.video, None
+    if source.jumps or fallback.strip_orientation:
+        remuxed, source = await _remux(probe, input, source, fallback)
+    source = as_decoded(source, fallback)
+    if not (stored and (video := source.video)):
+        return source, remuxed
+    if fallback.scan_display or display.may_change_display(source):
+        copy = dataclasses.replace(input, location=str(remuxed)) if remuxed else None
+        every_frame = fallback.scan_display or stored.track.oriented_by_frames
+        video = await display.with_display_formats(
+            input, stored.track.index, video, copy, every_frame
+        )
+    if fallback.shapes:
+        video = replace(video, track=with_shapes(video.track, fallback.shapes))
+    probe.limit_pixels(video.track)
+    return replace(source, video=video), remuxed
+
+
+async def _remux(
+    probe: Probe, input: MediaInput, source: Source, fallback: Fallback
+) -> tuple[Path, Source]:
+    """FFmpeg closes the jumps alike for every track, but only while it reads them all in order."""
+    path = probe.scratch / f"{uuid4().hex}.nut"
+    arguments = input.input("-fflags", "+genpts")
+    if source.video:
+        arguments += ["-map", f"0:{source.video.track.index}", "-c:v", "copy"]
+        if fallback.strip_orientation:
+            arguments += ["-bsf:v", _WITHOUT_ORIENTATION.get(source.video.track.codec, "null")]
+    for at, each in enumerate(source.audios):
+        arguments += [
+            "-map",
+            f"0:{each.track.index}",
+            f"-filter:a:{at}",
+            audio_filters.normalize(each.track),
+        ]
+        arguments += [f"-metadata:s:a:{at}", f"language={each.track.language or 'und'}"]
+    try:
+        await input.runner.ffmpeg(
+            [*arguments, "-c:a", audio_filters.NORMALIZED_CODEC, *UNTAGGED, str(path)]
+        )
+    except RunFailed:
+        for part in (source.video, *source.audios):
+            if part and (await decode(input, part.track.index, None, None)).complained:
+                raise JobFailed("input_damaged", "The file's timestamps are damaged.") from None
+        raise
+    reader = dataclasses.replace(input, location=str(path))
+    copy = await dataclasses.replace(probe, reader=reader, scan_all=True, allow_partial=True).run()
+    video = copy.video
+    if video and source.video:  # The copy's container keeps less of the track's description.
+        track = replace(source.video.track, index=video.track.index)
+        track = replace(track, telecined=video.track.telecined, captions=video.track.captions)
+        video = replace(video, track=track)
+    remuxed = replace(source, video=video, audios=copy.audios, has_outliers=copy.has_outliers)
+    return path, remuxed

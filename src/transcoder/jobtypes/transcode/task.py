@@ -1,0 +1,106 @@
+"""A running step: its context, the job's plan, and the opened input."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+from uuid import uuid4
+
+import anyio
+from anyio.to_thread import run_sync
+from msgspec import Struct, field
+
+from transcoder.jobtypes.transcode.plan.job import JobPlan, Replan
+from transcoder.jobtypes.transcode.plan.renditions import AudioRendition, Rendition
+from transcoder.jobtypes.transcode.toolchain import Toolchain
+from transcoder.media.ffmpeg.capabilities import Capabilities
+from transcoder.media.ffmpeg.hardware import Accelerator
+from transcoder.media.ffmpeg.input import MediaInput
+from transcoder.media.ffmpeg.run import Runner
+from transcoder.media.verify.accounting import AudioAccount, VideoAccount
+from transcoder.media.verify.checks import require
+from transcoder.plugin import Context, Segment, StoredFile
+
+
+class Fragment(Struct, frozen=True, kw_only=True):
+    """One step's part of a rendition: a stored file, or segments that are in the index."""
+
+    file: StoredFile | None = None
+    segments: tuple[Segment, ...] = ()
+    init: bytes = b""  # The MP4 initialisation segment. Only the first fragment has it.
+    init_digest: str = ""
+    encoder: str = ""
+
+
+class Encoded(Struct, frozen=True, kw_only=True):
+    """What a `chunk` or an `audio` step returns."""
+
+    group: str
+    fragments: dict[str, Fragment]  # By the rendition's id.
+    byte_range: tuple[int | None, int | None] = (None, None)  # Of a sampled transport stream.
+    damaged: bool = False
+    video_account: VideoAccount = field(default_factory=VideoAccount)
+    audio_accounts: dict[int, AudioAccount] = {}  # By the number of the audio stream.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    context: Context[Any]
+    job: JobPlan
+    input: MediaInput
+    capabilities: Capabilities
+    accelerator: Accelerator | None
+
+    @classmethod
+    async def open(cls, toolchain: Toolchain, context: Context[Any], job: JobPlan) -> Self:
+        ffmpeg = await toolchain.ffmpeg()
+        opened = await toolchain.open(context, job.remuxed or context.input_file)
+        return cls(
+            context=context,
+            job=job,
+            input=opened.as_probed(job.source),
+            capabilities=ffmpeg.capabilities,
+            accelerator=ffmpeg.accelerator,
+        )
+
+    @property
+    def runner(self) -> Runner:
+        return self.input.runner
+
+    def path(self, suffix: str) -> Path:
+        """A new name in the scratch directory."""
+        return self.context.scratch / f"{uuid4().hex[:12]}{suffix}"
+
+    async def publish(self, path: Path, name: str, content_type: str, early: bool = False) -> int:
+        """Publishes a finished file with no copy, and returns its size."""
+        file = await self.context.save(path, name)
+        return (await self.context.publish(name, file, content_type, early=early)).bytes
+
+    def fragments(self, rendition: Rendition) -> list[Fragment]:
+        """The parts of a rendition in order, once they are known to join."""
+        kind = "audio" if isinstance(rendition, AudioRendition) else "chunk"
+        steps = self.context.results(kind, Encoded)
+        found = [step.fragments[rendition.id] for step in steps if rendition.id in step.fragments]
+        require(found, "an encoded track is missing")
+        group = next(step.group for step in steps if rendition.id in step.fragments)
+        ranges = (step.byte_range for step in steps if step.group == group)
+        if any(before[1] != after[0] for before, after in pairwise(ranges)):
+            raise Replan(self.job.fallback, scan_all=True)  # The clock is reset between two chunks.
+        if len({fragment.init_digest for fragment in found}) > 1:
+            # FFmpeg would join fragments with different codec headers, and report nothing.
+            raise Replan(self.job.fallback, unchunked=True)
+        return found
+
+    async def join(self, parts: Sequence[Fragment], suffix: str) -> Path:
+        path = self.path(suffix)
+        await anyio.Path(path).write_bytes(parts[0].init)
+        for file in filter(None, (part.file for part in parts)):
+            await run_sync(_append, path, await self.context.fetch(file))
+        return path
+
+
+def _append(path: Path, more: Path) -> None:
+    with path.open("ab") as target, more.open("rb") as origin:
+        shutil.copyfileobj(origin, target, 1 << 20)

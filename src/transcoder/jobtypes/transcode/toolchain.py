@@ -1,0 +1,103 @@
+"""This machine's FFmpeg and video hardware, and the capabilities that they give a worker."""
+
+import dataclasses
+import socket
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from transcoder.domain.errors import AttemptFailed, SetupError
+from transcoder.jobtypes.transcode.settings import Settings
+from transcoder.media.codecs.video import SOFTWARE
+from transcoder.media.ffmpeg import hardware
+from transcoder.media.ffmpeg.capabilities import Capabilities, cached, inspect
+from transcoder.media.ffmpeg.hardware import Accelerator
+from transcoder.media.ffmpeg.input import MediaInput
+from transcoder.media.ffmpeg.run import Runner
+from transcoder.plugin import Context, Host, StoredFile
+
+# Raise it whenever a change makes a plan or its chunks unfit to join an earlier release's.
+_PLAN_VERSION = 3
+_OPTIONAL_ENCODERS = frozenset((*SOFTWARE.values(), "libmp3lame", "libopus", "libwebp"))
+
+
+def encoder_capability(encoder: str) -> str:
+    return f"encoder:{encoder}"
+
+
+@dataclass(frozen=True)
+class Ffmpeg:
+    runner: Runner
+    capabilities: Capabilities
+    accelerator: Accelerator | None
+
+    @property
+    def build_capability(self) -> str:
+        """Chunks join only if one version of the plan and one FFmpeg build made them all."""
+        return f"recipe:{_PLAN_VERSION}-{self.capabilities.build}"
+
+
+class Toolchain:
+    def __init__(self, settings: Settings, host: Host) -> None:
+        self.settings, self._host = settings, host
+        self._ffmpeg: Ffmpeg | None = None
+        self._lock = anyio.Lock()
+
+    async def ffmpeg(self) -> Ffmpeg:
+        """It is inspected on first use."""
+        async with self._lock:
+            if self._ffmpeg is None:
+                memory = self.settings.ffmpeg_memory_bytes or None
+                runner = dataclasses.replace(await self._host.runner(), memory_limit=memory)
+                capabilities = await inspect(runner, self._host.cache)
+                accelerator = await self._find_hardware(runner, capabilities)
+                self._ffmpeg = Ffmpeg(runner, capabilities, accelerator)
+            return self._ffmpeg
+
+    async def capabilities(self) -> list[str]:
+        try:
+            ffmpeg = await self.ffmpeg()
+        except AttemptFailed as error:
+            raise SetupError("FFmpeg does not run. Check TRANSCODER_FFMPEG.") from error
+        found = ffmpeg.accelerator
+        in_hardware = list(found.encoders.values()) if found else []
+        encoders = {*in_hardware, *(_OPTIONAL_ENCODERS & ffmpeg.capabilities.encoders)}
+        return [
+            ffmpeg.build_capability,
+            *map(encoder_capability, sorted(encoders)),
+            *(f"hardware:{encoder}" for encoder in in_hardware),
+            *([f"hardware:{found.family}-decoding"] if found and found.decodes else []),
+        ]
+
+    async def open(self, context: Context[Any], file: StoredFile) -> MediaInput:
+        runner = dataclasses.replace(
+            (await self.ffmpeg()).runner,
+            directory=context.scratch,
+            record=context.record,
+            stall_seconds=self.settings.stall_seconds,
+        )
+        location = await context.locate(file)
+        return MediaInput(runner, location, self.settings.max_pixels, self.settings.max_tracks)
+
+    async def _find_hardware(
+        self, runner: Runner, capabilities: Capabilities
+    ) -> Accelerator | None:
+        selection = self.settings.hardware
+        if selection == "off":
+            return None
+        families = hardware.FAMILIES if selection == "auto" else (selection,)
+
+        async def detect() -> Accelerator:
+            with tempfile.TemporaryDirectory() as scratch:
+                if found := await hardware.find(runner, capabilities, families, Path(scratch)):
+                    return found
+            raise LookupError  # Not cached: a driver may be installed before the next start.
+
+        topic = f"hardware-1 {selection} {socket.gethostname()}"
+        try:
+            return await cached(self._host.cache, runner.ffmpeg_path, topic, Accelerator, detect)
+        except LookupError:
+            return None

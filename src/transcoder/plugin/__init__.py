@@ -1,0 +1,26 @@
+"""The interface between the queue and a job type. `docs/plugins.md` is its manual.
+
+`transcode`, `ocr` and every plug-in are async functions that take a `Context`, made into a job type
+by `job_type`. The names in `__all__` keep working in every later release.
+"""
+
+from transcoder.domain.errors import JobFailed
+from transcoder.domain.segments import Segment, Track
+from transcoder.domain.work import Output, Plan, Result, Step, StoredFile
+from transcoder.plugin.context import Context, Host
+from transcoder.plugin.definition import JobType, job_type
+
+__all__ = [
+    "Context",
+    "Host",
+    "JobFailed",
+    "JobType",
+    "Output",
+    "Plan",
+    "Result",
+    "Segment",
+    "Step",
+    "StoredFile",
+    "Track",
+    "job_type",
+]

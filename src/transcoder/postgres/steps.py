@@ -1,0 +1,122 @@
+"""A job's tasks as a graph. Finishing one reads a few index entries, however many the job has.
+
+Keys are stored with a final slash, so that a prefix match is a match of whole parts.
+"""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+import msgspec
+
+from transcoder.domain.tasks import START_STAGE, Task
+from transcoder.domain.work import Step
+from transcoder.postgres.engine import fetch, fetch_column, to_json
+
+_UNFINISHED = "FROM tasks WHERE job_id = $1 AND state <> 'done'"
+
+
+def _stored(keys: Sequence[str]) -> list[str]:
+    return [key and f"{key}/" for key in keys]
+
+
+class StepRepository:
+    async def add(self, job_id: UUID, steps: Sequence[Step], first_seq: int = 0) -> None:
+        rows = [
+            msgspec.structs.asdict(step)
+            | {
+                "seq": seq,
+                "key": f"{step.key or f'{step.kind}/{seq}'}/",
+                "after": _stored(step.after),
+                "params": to_json(step.params),
+            }
+            for seq, step in enumerate(steps, first_seq)
+        ]
+        await fetch(
+            """INSERT INTO tasks (job_id, priority, queued_at, stage, seq, rank, key, after, kind,
+                phase, params, needs, weight)
+            SELECT id, priority, queued_at, step.* FROM jobs, json_to_recordset($2) AS step (
+                stage int, seq int, rank int8, key text, after text[], kind text,
+                phase text, params text, needs text[], weight float8
+            ) WHERE id = $1""",
+            job_id,
+            to_json(rows),
+        )
+
+    async def next_seq(self, job_id: UUID) -> int:
+        query = "SELECT coalesce(max(seq) + 1, 0) FROM tasks WHERE job_id = $1 AND stage > $2"
+        found: list[int] = await fetch_column(query, job_id, START_STAGE)
+        return found[0]
+
+    async def remove(
+        self, job_id: UUID, prefixes: Sequence[str], keys: Sequence[str] = ()
+    ) -> tuple[int, int]:
+        """Returns how many steps were removed, and how many of those were running.
+
+        Their published files go with them, and the sweeper then removes all that they saved.
+        """
+        (row,) = await fetch(
+            """WITH removed AS (
+                DELETE FROM tasks
+                WHERE job_id = $1 AND stage > $2 AND (key ^@ ANY($3) OR key = ANY($4))
+                RETURNING stage, seq, lease_until
+            ), released AS (
+                UPDATE attempts SET outcome = coalesce(outcome, 'cancelled'),
+                    finished_at = coalesce(finished_at, clock_timestamp()),
+                    quiet_at = CASE WHEN outcome IS NULL THEN lease_until ELSE quiet_at END,
+                    sweep_at = clock_timestamp()
+                FROM removed WHERE job_id = $1 AND has_files
+                    AND (attempts.stage, attempts.seq) = (removed.stage, removed.seq)
+            ) SELECT count(*), count(lease_until) FROM removed""",
+            *(job_id, START_STAGE, _stored(prefixes), _stored(keys)),
+        )
+        return row[0], row[1]
+
+    async def restart(self, job_id: UUID) -> None:
+        """Removes the plan's steps, so that the job's first task runs again."""
+        await self.remove(job_id, [""])
+        await fetch(
+            """UPDATE tasks SET state = 'blocked', result = NULL, run_at = NULL, attempt_id = NULL,
+                lease_until = NULL
+            WHERE job_id = $1 AND stage = $2""",
+            *(job_id, START_STAGE),
+        )
+
+    async def release(self, job_id: UUID) -> bool:
+        """Makes ready each task that has nothing left to wait for. True if there was one."""
+        return bool(
+            await fetch(
+                # `0` is the character after the slash, so the range is that of the prefix.
+                f"""UPDATE tasks AS waiting SET state = 'ready', run_at = clock_timestamp()
+                WHERE job_id = $1 AND state = 'blocked'
+                    AND stage = (SELECT stage {_UNFINISHED} ORDER BY stage LIMIT 1)
+                    AND NOT EXISTS (SELECT FROM unnest(after) AS prefix WHERE (
+                        SELECT true {_UNFINISHED} AND stage = waiting.stage
+                            AND key >= prefix AND key < left(prefix, -1) || '0' LIMIT 1
+                    ))
+                RETURNING 1""",
+                job_id,
+            )
+        )
+
+    async def unfinished(self, job_id: UUID) -> tuple[bool, bool]:
+        """Whether the job has a task that is ready or running, and whether it has a blocked one."""
+        (row,) = await fetch(
+            """SELECT (
+                SELECT true FROM tasks WHERE job_id = $1 AND run_at IS NOT NULL
+                ORDER BY rank, seq LIMIT 1
+            ) OR EXISTS (SELECT FROM tasks WHERE job_id = $1 AND attempt_id IS NOT NULL),
+            EXISTS (SELECT FROM tasks WHERE job_id = $1 AND state = 'blocked')""",
+            job_id,
+        )
+        return bool(row[0]), row[1]
+
+    async def results(self, task: Task) -> list[tuple[str, bytes]]:
+        """The kind and the value of each step that the task waited for, in plan order."""
+        if task.stage <= START_STAGE + 1 and not task.after:
+            return []
+        rows = await fetch(
+            """SELECT kind, result FROM tasks WHERE job_id = $1 AND state = 'done'
+                AND stage > $2 AND (stage < $3 OR key ^@ ANY($4)) ORDER BY seq""",
+            *(task.job_id, START_STAGE, task.stage, task.after),
+        )
+        return [(kind, value.encode()) for kind, value in rows]
