@@ -6,14 +6,12 @@ from html import escape
 from pathlib import Path
 
 DOCS = Path(__file__).parents[2] / "docs"
-ROW = re.compile(
-    r"^\| `\w+` \| ([^|]+?) \| \*\*([\d.]+)x as fast\*\*[^|]*\| ([\d.]+)x", re.MULTILINE
-)
+ROW = re.compile(r"^\| `\w+` \| ([^|]+?) \| \*\*([\d.]+)x as fast\*\*", re.MULTILINE)
 LEFT, WIDTH, STEP, TOP = 20, 560, 52, 64
 
 
 def draw(rows):
-    most = 1.3 * max(float(figure) for row in rows for figure in row[1:])
+    most = 1.3 * max(float(measured) for _, measured in rows)
 
     def x(ratio):
         return round(LEFT + WIDTH * math.log(float(ratio)) / math.log(most), 1)
@@ -22,14 +20,12 @@ def draw(rows):
     yield f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{height}" role="img"'
     yield '  font-family="system-ui, sans-serif" font-size="14" fill="#1f2328">'
     yield f'<title>Measured speed-ups</title><rect width="640" height="{height}" fill="#fff"/>'
-    yield f'<text x="{LEFT}" y="28" font-weight="600">Times as fast (log scale from 1x; '
-    yield "the tick is the target)</text>"
-    for at, (name, measured, target) in enumerate(rows):
+    yield f'<text x="{LEFT}" y="28" font-weight="600">Times as fast (log scale from 1x)</text>'
+    for at, (name, measured) in enumerate(rows):
         y = TOP + STEP * at
         yield f'<text x="{LEFT}" y="{y}">{escape(name.replace("`", ""))}</text>'
         yield f'<path d="M{LEFT} {y + 17}H{x(measured)}" stroke="#2f6fde" stroke-width="18"/>'
-        yield f'<path d="M{x(target)} {y + 5}v24" stroke="#1f2328" stroke-width="2"/>'
-        yield f'<text x="{max(x(measured), x(target)) + 8}" y="{y + 22}">{measured}x</text>'
+        yield f'<text x="{x(measured) + 8}" y="{y + 22}">{measured}x</text>'
     yield "</svg>\n"
 
 
