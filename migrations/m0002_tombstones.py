@@ -9,8 +9,6 @@ SQL = """
 ALTER TABLE sources ADD COLUMN is_stale boolean NOT NULL DEFAULT false;
 ALTER TABLE attempts ADD COLUMN is_stale boolean NOT NULL DEFAULT false;
 
--- Restoring a dump of the first schema over this one leaves the table behind.
-DROP TABLE IF EXISTS tombstones;
 -- The id of a deleted source or attempt, under whose prefix a write may still arrive.
 CREATE TABLE tombstones (
     id uuid PRIMARY KEY,

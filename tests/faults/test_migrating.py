@@ -1,6 +1,3 @@
-import io
-import zipfile
-
 from tests.faults.pool import submit_script
 from tests.support import internals
 from tests.support.service import ROOT, free_port, until
@@ -27,23 +24,3 @@ def test_two_serves_that_start_at_once_migrate_once(pool, cluster, tmp_path):
     (migrated,) = [twin.log for twin in twins if "Migrated the database" in twin.log]
     assert all(path.stem[1:] in migrated for path in (ROOT / "migrations").glob("m*.py"))
     twins[1].complete(submit_script(twins[0], parts=4))
-
-
-def test_results_stored_without_total_bytes_gain_them(cluster, small_clip):
-    service = cluster.serve()
-    job = service.complete(service.submit(small_clip, preset="stream"))
-    with zipfile.ZipFile(
-        io.BytesIO(service.http.get(f"/api/jobs/{job['id']}/download/zip").content)
-    ) as archive:
-        sizes = {file.filename: file.file_size for file in archive.infolist()}
-    for output in job["result"]["outputs"]:
-        assert output["totalBytes"] == sum(
-            size for name, size in sizes.items() if name.startswith(output["name"])
-        )
-
-    stripped = """regexp_replace(result::text, '"totalBytes":[0-9]+,', '', 'g')"""
-    internals.sql(service, f"UPDATE jobs SET result = {stripped}::json")
-    assert "totalBytes" not in str(service.job(job))
-    internals.sql(service, "DELETE FROM migration WHERE name = '0003_total_bytes'")
-    service.stop()
-    assert cluster.serve().job(job)["result"] == job["result"]

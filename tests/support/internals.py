@@ -58,7 +58,9 @@ def dump(cluster):
 
 
 def restore(cluster, path):
-    _postgres_tool(cluster, "pg_restore", "--clean", "--if-exists", "--single-transaction", path)
+    """By the steps in `docs/deployment.md`."""
+    _postgres_tool(cluster, "psql", "--command=DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    _postgres_tool(cluster, "pg_restore", "--no-owner", "--single-transaction", path)
 
 
 def _postgres_tool(cluster, name, *arguments):
