@@ -30,7 +30,7 @@ _LISTS = {
     "list the dead letters": JobFilter(status=Status.DEAD_LETTER),
 }
 
-_FILL = """
+FINISHED_JOBS = """
 WITH job AS (
     INSERT INTO jobs (id, job_type, payload, request, priority, max_retries, status, phase,
         progress, result, started_at, finished_at)
@@ -52,7 +52,7 @@ SELECT gen_random_uuid(), id, 0, 0, 'start', 'benchmark', now(), 'succeeded', fa
 def fill(cluster, count):
     """Finished jobs, each with its task and its attempt, in the state that autovacuum leaves."""
     for done in range(0, count, 100_000):
-        internals.sql(cluster, _FILL, min(100_000, count - done))
+        internals.sql(cluster, FINISHED_JOBS, min(100_000, count - done))
     internals.sql(cluster, "VACUUM ANALYZE")
     internals.sql(cluster, "CHECKPOINT")
 

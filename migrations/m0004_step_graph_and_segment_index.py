@@ -39,6 +39,9 @@ FROM unfinished WHERE jobs.id = unfinished.id AND NOT EXISTS (
 """
 
 SCHEMA = """
+-- A worker of the previous release reads this column when it claims. Under the new name its claims
+-- fail, so it cannot write a plan in the seconds before it notices the new schema.
+ALTER TABLE jobs RENAME plan TO shared;
 ALTER TABLE jobs
     ADD COLUMN done_weight double precision NOT NULL DEFAULT 0,
     ADD COLUMN total_weight double precision NOT NULL DEFAULT 0;
@@ -49,9 +52,11 @@ ALTER TABLE tasks
     ADD COLUMN rank bigint NOT NULL DEFAULT 0,
     DROP CONSTRAINT tasks_weight_check,
     ADD CONSTRAINT tasks_weight_check CHECK (weight >= 0);
+-- Most jobs have one task. A plan made for that average would read all the tasks of a long job.
+ALTER TABLE tasks ALTER job_id SET (n_distinct = -0.05);
 -- Each answers one question about a job without reading all of its tasks.
 CREATE INDEX tasks_next ON tasks (job_id, rank, seq) WHERE run_at IS NOT NULL;
-CREATE INDEX tasks_unfinished ON tasks (job_id, stage, key) WHERE state <> 'done';
+CREATE INDEX tasks_unfinished ON tasks (job_id, stage, key) WHERE result IS NULL;
 CREATE INDEX tasks_blocked ON tasks (job_id, stage) WHERE state = 'blocked';
 CREATE INDEX tasks_held ON tasks (job_id) WHERE attempt_id IS NOT NULL;
 CREATE INDEX tasks_retried ON tasks (job_id, run_at) WHERE failures > 0;
@@ -88,7 +93,7 @@ ALTER TABLE files DROP COLUMN text, ALTER key SET NOT NULL, ALTER bytes SET NOT 
 """
 
 NEXT_STREAMS = """
-SELECT id, plan::text, result::text FROM jobs
+SELECT id, shared::text, result::text FROM jobs
 WHERE id > $1 AND status = 'COMPLETED' AND playback_path IS NOT NULL ORDER BY id LIMIT 100
 """
 ADD_TRACK = """

@@ -126,9 +126,17 @@ def old(tmp_path_factory, small_clip):
         service.kill()
         (folder / "hold").unlink()
         yield SimpleNamespace(
-            **{"finished": finished, "files": files, "link": link, "key": key, "dump": dump},
-            **{"upload": upload, "content": content, "storage": folder / "backup"},
-            **{"dead": dead, "streaming": streaming, "queued": queued},
+            finished=finished,
+            files=files,
+            link=link,
+            key=key,
+            dump=dump,
+            upload=upload,
+            content=content,
+            storage=folder / "backup",
+            dead=dead,
+            streaming=streaming,
+            queued=queued,
             upgraded=cluster.serve(ffmpeg=ffmpeg()),
         )
 

@@ -124,6 +124,10 @@ async def connect(
             # A process that freezes in a transaction must not keep a job's row locked.
             "idle_in_transaction_session_timeout": str(round(idle_transaction_seconds * 1000)),
             "jit": "off",
+            # These two scans ignore an index's order, so they would read all of a job's tasks to
+            # find the first. Postgres still uses them where no index fits.
+            "enable_bitmapscan": "off",
+            "enable_seqscan": "off",
         },
     )
     try:

@@ -88,7 +88,7 @@ class JobRepository:
     async def request_and_plan(self, job_id: UUID) -> tuple[bytes, bytes, float, float]:
         """With the weight of the plan's finished steps, and that of all of them."""
         (row,) = await fetch(
-            """SELECT request::text, coalesce(plan::text, 'null'), done_weight, total_weight
+            """SELECT request::text, coalesce(shared::text, 'null'), done_weight, total_weight
             FROM jobs WHERE id = $1""",
             job_id,
         )
@@ -149,7 +149,7 @@ class JobRepository:
     async def plan(self, job_id: UUID, shared: Any, *, replaced: bool) -> None:
         """Call it when the job's steps have changed."""
         await fetch(
-            """UPDATE jobs SET plan = coalesce($2, plan), replans = replans + $3,
+            """UPDATE jobs SET shared = coalesce($2, shared), replans = replans + $3,
             (done_weight, total_weight) = (
                 SELECT coalesce(sum(weight) FILTER (WHERE state = 'done'), 0),
                     coalesce(sum(weight), 0)
@@ -171,7 +171,7 @@ class JobRepository:
 
     async def replan(self, job_id: UUID) -> None:
         await self._change(
-            job_id, "plan = NULL, playback_path = NULL, counters = '{}', replans = replans + 1"
+            job_id, "shared = NULL, playback_path = NULL, counters = '{}', replans = replans + 1"
         )
 
     async def complete(self, job_id: UUID, result: Any, counters: Mapping[str, int]) -> Job:
@@ -193,7 +193,7 @@ class JobRepository:
         )
 
     async def reopen(self, job_id: UUID, *, keep_plan: bool) -> Job:
-        forget = "" if keep_plan else ", plan = NULL, progress = 0, counters = '{}'"
+        forget = "" if keep_plan else ", shared = NULL, progress = 0, counters = '{}'"
         return await self._change(
             job_id,
             "status = 'QUEUED', phase = 'queued', run = run + 1, replans = 0, retry_count = 0,"

@@ -47,12 +47,13 @@ class SegmentRepository:
     async def index(self, job_id: UUID) -> list[IndexedTrack]:
         rows = await fetch(
             # A segment's number equals its row number only if none before it is missing.
+            # As a subquery, the digest is parsed once for a track and not once for each segment.
             """SELECT description::text, coalesce(seconds, '{}'), coalesce(sizes, '{}')
             FROM tracks, LATERAL (
                 SELECT array_agg(seconds) AS seconds, array_agg(bytes) AS sizes FROM (
                     SELECT *, row_number() OVER (ORDER BY number) - 1 AS expected FROM segments
                     WHERE track_id = tracks.id
-                        AND init_digest = coalesce(description ->> 'init_digest', '')
+                        AND init_digest = (SELECT coalesce(description ->> 'init_digest', ''))
                     ORDER BY number
                 ) AS ordered WHERE number = expected
             ) AS playable WHERE job_id = $1 ORDER BY position""",

@@ -12,7 +12,9 @@ from transcoder.domain.tasks import START_STAGE, Task
 from transcoder.domain.work import Step
 from transcoder.postgres.engine import fetch, fetch_column, to_json
 
-_UNFINISHED = "FROM tasks WHERE job_id = $1 AND state <> 'done'"
+# Only done tasks have a result. An index on `state <> 'done'` would also qualify for every query
+# about one state, and the planner would then read all of a job's unfinished tasks.
+_UNFINISHED = "FROM tasks WHERE job_id = $1 AND result IS NULL"
 
 
 def _stored(keys: Sequence[str]) -> list[str]:

@@ -56,11 +56,12 @@ class TaskRepository:
         return found[0]
 
     async def claim(self, task_id: int, attempt_id: UUID, lease: float) -> Task:
+        # Not `IS NOT NULL`: on old statistics, the planner would scan all of `tasks_next`.
         task = await fetch_one(
             Task,
             f"""UPDATE tasks SET state = 'running', run_at = NULL, attempt_id = $2,
                 lease_until = clock_timestamp() + make_interval(secs => $3)
-            WHERE id = $1 AND run_at IS NOT NULL RETURNING {_TASK}""",
+            WHERE id = $1 AND num_nulls(run_at) = 0 RETURNING {_TASK}""",
             task_id,
             attempt_id,
             lease,
@@ -133,13 +134,17 @@ class TaskRepository:
         return [(row[0], row[1]) for row in rows]
 
     async def oldest_due_jobs(self, limit: int) -> dict[Priority, list[UUID]]:
+        # A loose index scan, which reads one task of each job. DISTINCT would read them all.
         rows = await fetch(
-            f"""SELECT lists.priority, job_id FROM unnest($1::text[]) AS lists (priority), LATERAL (
-                SELECT DISTINCT queued_at, job_id FROM tasks
-                WHERE priority = lists.priority AND {_DUE} ORDER BY queued_at, job_id LIMIT $2
-            ) AS oldest ORDER BY queued_at""",
-            list(Priority),
-            limit,
+            f"""WITH RECURSIVE oldest (priority, position, queued_at, job_id) AS (
+                SELECT unnest($1::text[]), 0, '-infinity'::timestamptz, $3::uuid
+                UNION ALL SELECT priority, position + 1, next.* FROM oldest, LATERAL (
+                    SELECT queued_at, job_id FROM tasks WHERE priority = oldest.priority AND {_DUE}
+                        AND (queued_at, job_id) > (oldest.queued_at, oldest.job_id)
+                    ORDER BY queued_at, job_id LIMIT 1
+                ) AS next WHERE position < $2
+            ) SELECT priority, job_id FROM oldest WHERE position > 0 ORDER BY position""",
+            *(list(Priority), limit, UUID(int=0)),
         )
         due: dict[Priority, list[UUID]] = {}
         for priority, job_id in rows:
@@ -149,10 +154,10 @@ class TaskRepository:
     async def long_unclaimed(self, seconds: float) -> list[tuple[UUID, list[str], list[str]]]:
         """Job, the needs of a step that has waited that long, and the needs of planning anew."""
         rows = await fetch(
-            """SELECT DISTINCT step.job_id, step.needs, planner.needs
-            FROM tasks AS step JOIN tasks AS planner USING (job_id)
-            WHERE step.state = 'ready' AND step.stage > $2 AND planner.stage = $2
-                AND step.run_at < clock_timestamp() - make_interval(secs => $1)""",
+            """SELECT *, (SELECT needs FROM tasks WHERE job_id = step.job_id AND stage = $2) FROM (
+                SELECT DISTINCT job_id, needs FROM tasks WHERE state = 'ready' AND stage > $2
+                    AND run_at < clock_timestamp() - make_interval(secs => $1)
+            ) AS step""",
             seconds,
             START_STAGE,
         )
