@@ -163,7 +163,9 @@ def _tracks(
         pairs = re.findall(r'([A-Z-]+)=("[^"]*"|[^,]*)', line)
         attributes = {name: value.strip('"') for name, value in pairs}
         track = {"name": attributes["URI"].removesuffix(".m3u8"), "kind": "subtitles"}
-        track |= {"position": position, "label": attributes["NAME"]}
+        # A second track with a blank title was named " 2", as it is again from a blank label.
+        label = "" if attributes["NAME"].startswith(" ") else attributes["NAME"]
+        track |= {"position": position, "label": label}
         track |= {"language": attributes.get("LANGUAGE"), "forced": attributes["FORCED"] == "YES"}
         yield track, attributes["URI"], None
 

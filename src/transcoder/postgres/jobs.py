@@ -39,7 +39,7 @@ class JobRepository:
     def __init__(self, events: Events) -> None:
         self._events = events
 
-    async def add(self, new: NewJob, source: Source | None) -> Job:
+    async def add(self, new: NewJob, source: Source | None) -> tuple[Job, JobContent]:
         values = msgspec.structs.asdict(new) | {
             "id": uuid4(),
             "payload": to_json(new.payload),
@@ -50,10 +50,10 @@ class JobRepository:
         }
         del values["needs"], values["phase"]  # They belong to the job's first task.
         placeholders = ", ".join(f"${n}" for n, _ in enumerate(values, 1))
-        insert = f"INSERT INTO jobs ({', '.join(values)}) VALUES ({placeholders}) RETURNING {_JOB}"
-        (job,) = await fetch_all(Job, insert, *values.values())
-        self._events.changed.add(job.id)
-        return job
+        insert = f"INSERT INTO jobs ({', '.join(values)}) VALUES ({placeholders})"
+        (row,) = await fetch(f"{insert} RETURNING {_JOB}, {_CONTENT}", *values.values())
+        self._events.changed.add(row["id"])
+        return msgspec.convert(dict(row), Job), _content(row)
 
     async def lock(self, job_id: UUID) -> Job | None:
         return await fetch_one(

@@ -66,11 +66,11 @@ async def submit_job(
         source = await _source(work, caller, named, upload)
         if source is not None and upload is None:
             await _require_stored(work, services.storage, source)
-        job = await work.jobs.add(new, source)
+        job, content = await work.jobs.add(new, source)
         await work.steps.add(job.id, _first_steps(new, source))
         await work.steps.release(job.id)
         work.events.enqueue(job, QueuePosition.BACK)
-        return Accepted(job, await work.jobs.content(job.id))
+        return Accepted(job, content)
 
 
 def _job_type(types: JobTypes, name: str) -> JobType[Any]:
