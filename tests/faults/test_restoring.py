@@ -141,34 +141,6 @@ def test_a_source_that_the_restored_database_names_but_storage_lacks_makes_no_jo
     assert refusal(reuse) == (409, "source_removed")
 
 
-def test_the_first_schema_is_migrated_with_its_jobs_and_files(cluster, small_clip):
-    api = cluster.serve()
-    job = api.complete(api.submit(small_clip, jobType="echo"))
-    tus.patch(api, upload := tus.create(api, 4), 0, b"12")
-    api.stop()
-    with internals.database_alone(cluster):
-        for statement in (
-            "DROP TABLE tombstones",
-            "ALTER TABLE sources DROP is_stale",
-            "ALTER TABLE attempts DROP is_stale",
-            "DELETE FROM migration WHERE name <> '0001_initial'",
-            "DELETE FROM facts WHERE name IN ('store_generation', 'store_id_row_version')",
-        ):
-            internals.sql(cluster, statement)
-    marker = cluster.data.storage / "store-id"
-    marker.write_text(marker.read_text().split()[0])
-
-    api = cluster.serve()
-
-    assert api.download(job, cluster.folder / "copy").read_bytes() == small_clip.read_bytes()
-    tus.patch(api, upload, 2, b"34")
-    joined = api.complete(api.submit(jobType="echo", payload=tus.as_input(upload)))
-    assert api.download(joined, cluster.folder / "copy").read_bytes() == b"1234"
-    for each in (job, joined):
-        api.call("DELETE", f"/api/jobs/{each['id']}")
-    until(lambda: not cluster.stored(), "the files to go")
-
-
 @pytest.mark.parametrize("flags", [(), ("--remove",)])
 def test_another_databases_store_has_no_orphans_of_ours(pool, tmp_path, flags):
     theirs = tmp_path / f"theirs/jobs/{uuid4()}/{uuid4()}/result"

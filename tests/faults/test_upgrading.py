@@ -194,9 +194,13 @@ def test_a_dead_letter_waits_for_its_retry_and_then_completes(old, tmp_path):
 def test_a_half_sent_upload_resumes(old, tmp_path):
     service = old.upgraded
     assert service.http.head(old.upload, headers=tus.TUS).headers["Upload-Offset"] == "1000"
+    source = f"sources/{old.upload.rpartition('/')[2]}/"
+    assert service.stored(source)
     tus.patch(service, old.upload, 1000, old.content[1000:])
     job = service.complete(service.submit(jobType="echo", payload=tus.as_input(old.upload)))
     assert service.download(job, tmp_path / "copy").read_bytes() == old.content
+    service.call("DELETE", f"/api/jobs/{job['id']}")
+    until(lambda: not service.stored(source), "the upload's files to go")
 
 
 def test_the_releases_backup_is_restored_over_the_new_tables(old, cluster):
@@ -209,3 +213,7 @@ def test_the_releases_backup_is_restored_over_the_new_tables(old, cluster):
 
     assert served(service, old.finished["hls"]) == old.files["hls"]
     assert service.job(old.streaming)["status"] == "QUEUED"
+    job_id = old.finished["hls"]["id"]
+    assert service.stored(f"jobs/{job_id}/")
+    service.call("DELETE", f"/api/jobs/{job_id}")
+    until(lambda: not service.stored(f"jobs/{job_id}/"), "the job's files to go")
