@@ -67,7 +67,8 @@ async def test_what_works_is_used_and_the_rest_falls_back(
     run = await device(**faults).run(clip, outputs=[{"kind": "video", "resolution": 72}])
     assert frame_numbers(run.file()) == list(range(25))
     assert run.output()["video"]["encoder"] == encoder
-    assert ("scale_cuda" in run.commands[-1][0]) == decodes
+    encodes = [command for command, _ in run.commands if "-filter_complex" in command]
+    assert ("scale_cuda" in encodes[-1]) == decodes
 
 
 def test_doctor_and_the_workers_list_show_what_is_in_use(cluster, tmp_path):

@@ -26,7 +26,7 @@ async def test_the_playlists_keep_to_the_rfc(driver, tmp_path, chunk_seconds):
     assert [rung.track["height"] for rung in rungs] == [72, 144, 270]
     assert rungs[0].average < rungs[1].average < rungs[2].average
     assert run.tasks.count("chunk") == (4 if chunk_seconds else 1)
-    assert run.result["playbackPath"] == "hls/master.m3u8"
+    assert run.output()["path"] == "hls/master.m3u8"
     assert run.types["hls/master.m3u8"] == "application/vnd.apple.mpegurl"
     assert run.types["hls/480x270/00001.m4s"] == "video/mp4"
 

@@ -120,7 +120,7 @@ async def test_each_storyboard_cue_points_at_its_frame(driver, tmp_path, clip, c
     run = await driver(chunk_seconds=chunk_seconds).run(clip, outputs=[wish])
     cues = list(webvtt.read(run.file().read_text()))
     assert [cue.start for cue in cues] == [0, 1.2, 2.4, 3.6, 4.8]
-    assert run.output()["sheets"] == ("sprites/sheet-1.jpg", "sprites/sheet-2.jpg")
+    assert run.output()["sheets"] == ["sprites/sheet-1.jpg", "sprites/sheet-2.jpg"]
     for cue in cues:
         name, _, place = cue.text.partition("#xywh=")
         crop = "-vf crop={2}:{3}:{0}:{1}".format(*place.split(","))

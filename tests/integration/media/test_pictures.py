@@ -52,7 +52,7 @@ async def test_the_default_output_is_one_plain_h264_and_one_aac_track(transcode,
     assert not any("location" in tag for tag in report["format"]["tags"])
     assert "Removed location and device tags." in run.result["corrections"]
     assert run.result["source"]["video"]["codec"] == "mpeg4"
-    assert run.output()["checks"] == ("streams", "size", "frames", "duration", "decodes")
+    assert run.output()["checks"] == ["streams", "size", "frames", "duration", "decodes"]
 
 
 @pytest.mark.parametrize(

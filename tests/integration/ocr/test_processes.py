@@ -100,7 +100,9 @@ async def test_the_copy_of_a_document_is_deleted_when_idle(tmp_path, monkeypatch
         return tmp_path / "fetched"
 
     source = SimpleNamespace(key="key")
-    context = SimpleNamespace(input=source, scratch=tmp_path / "task", locate=locate, fetch=fetch)
+    context = SimpleNamespace(
+        input_file=source, scratch=tmp_path / "task", locate=locate, fetch=fetch
+    )
     async with SourceCache().local_path(context) as copy:
         assert copy.read_text() == "a document"
     while copy.exists():
