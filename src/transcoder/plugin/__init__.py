@@ -4,7 +4,7 @@
 by `job_type`. The names in `__all__` keep working in every later release.
 """
 
-from transcoder.domain.errors import JobFailed
+from transcoder.domain.errors import JobFailed, Refused
 from transcoder.domain.segments import Segment, Track
 from transcoder.domain.work import Output, Plan, Result, Step, StoredFile
 from transcoder.plugin.context import Context, Host
@@ -17,6 +17,7 @@ __all__ = [
     "JobType",
     "Output",
     "Plan",
+    "Refused",
     "Result",
     "Segment",
     "Step",
