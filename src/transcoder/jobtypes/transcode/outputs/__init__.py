@@ -21,6 +21,7 @@ _KINDS = (
     "sprites",
     "preview",
     "subtitles",
+    "chapters",
 )
 
 if TYPE_CHECKING:
