@@ -28,7 +28,7 @@ class AddressPolicy(Struct, frozen=True, kw_only=True):
         return self.allow_private_urls or is_public(ipaddress.ip_address(address))
 
     def check(self, url: str, field: str, schemes: tuple[str, ...] = ("http", "https")) -> None:
-        """What can be told without the network. A name is checked when it has been resolved."""
+        """The checks that need no DNS. A host name is checked after it is resolved."""
         try:
             parts = urlsplit(url)
             host, _ = parts.hostname, parts.port
@@ -39,7 +39,7 @@ class AddressPolicy(Struct, frozen=True, kw_only=True):
             raise Refused("invalid_url", f"`{field}` must be a whole URL that starts with {kinds}.")
         if parts.scheme == "s3":
             self._check_s3(url, field)
-        elif not self.allow_private_urls and _is_plainly_private(host):
+        elif not self.allow_private_urls and _is_private_literal(host):
             raise Refused("url_not_allowed", f"`{field}` {NAMES_A_PRIVATE_ADDRESS}")
 
     def _check_s3(self, url: str, field: str) -> None:
@@ -80,7 +80,7 @@ def name_in(url: str) -> str:
     return s3_location(url)[1] if url.lower().startswith("s3:") else unquote(urlsplit(url).path)
 
 
-def _is_plainly_private(host: str) -> bool:
+def _is_private_literal(host: str) -> bool:
     try:
         return not is_public(ipaddress.ip_address(host))
     except ValueError:

@@ -12,8 +12,7 @@ MAX_REPLANS = 200  # Stops a job type that replaces its steps for ever.
 
 class Policy(Struct, frozen=True, kw_only=True):
     retry_delay: Annotated[
-        float,
-        Meta(ge=0, description="Seconds before the first retry. It doubles, up to an hour."),
+        float, Meta(ge=0, description="Seconds before the first retry. It doubles, up to an hour.")
     ] = 10
     lease_seconds: Annotated[
         float,

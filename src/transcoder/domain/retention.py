@@ -27,6 +27,5 @@ class Retention(Struct, frozen=True, kw_only=True):
         _Seconds | None, Meta(description="How long an ended job stays, before it is deleted.")
     ] = None
     stray_sweep_seconds: Annotated[
-        float,
-        Meta(gt=0, description="How often storage is searched for files written too late."),
+        float, Meta(gt=0, description="How often storage is searched for files written too late.")
     ] = 6 * 3600

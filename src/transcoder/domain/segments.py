@@ -44,7 +44,7 @@ class Segment(Struct, frozen=True):
     number: int  # From 0.
     seconds: float
     bytes: int
-    init_digest: str  # Of the init segment that it needs. Only those that match the track's play.
+    init_digest: str  # Of its init segment. It is listed only if this matches the track's.
 
 
 class IndexedTrack(Struct, frozen=True):

@@ -39,7 +39,7 @@ class Task(Struct, frozen=True, kw_only=True):
 class AttemptOutcome(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
-    LOST = "lost"  # Its worker died or fell silent.
+    LOST = "lost"  # Its worker died or stopped renewing.
     HANDED_BACK = "handed_back"
     CANCELLED = "cancelled"
 
@@ -98,7 +98,7 @@ class Claim(Struct, frozen=True, kw_only=True):
 class Due(Struct, frozen=True):
     """The tasks of a job that could start now."""
 
-    task_id: int | None  # The first that the worker which asks is capable of.
+    task_id: int | None  # The first that the claiming worker can run.
     crashes: int | None
     capable_count: int
     has_others: bool  # There is more than one, for any worker.

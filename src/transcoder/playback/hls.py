@@ -24,9 +24,9 @@ def playlists(index: Sequence[IndexedTrack], complete: bool) -> dict[str, Callab
     media = [IndexedTrack(each.track, each.seconds[:ready], each.sizes[:ready]) for each in media]
     subtitles = [each.track for each in index if each.track.kind == "subtitles"]
     return {
-        f"{media[0].track.stream}/{MASTER}": partial(_master, media, subtitles, complete),
-        **{playlist_path(each.track): partial(_media, each, complete) for each in media},
-        **{playlist_path(track): partial(_subtitles, track) for track in subtitles},
+        f"{media[0].track.stream}/{MASTER}": partial(_master_playlist, media, subtitles, complete),
+        **{playlist_path(each.track): partial(_media_playlist, each, complete) for each in media},
+        **{playlist_path(track): partial(_subtitle_playlist, track) for track in subtitles},
     }
 
 
@@ -47,7 +47,7 @@ def _uri(track: Track) -> str:
     return f"{track.name}.m3u8" if track.kind == "subtitles" else f"{track.name}/index.m3u8"
 
 
-def _media(indexed: IndexedTrack, complete: bool) -> str:
+def _media_playlist(indexed: IndexedTrack, complete: bool) -> str:
     track = indexed.track
     lines = [*_header(track, complete), f'#EXT-X-MAP:URI="{basename(track.init_path)}"']
     for number, seconds in enumerate(indexed.seconds):
@@ -55,13 +55,15 @@ def _media(indexed: IndexedTrack, complete: bool) -> str:
     return _text([*lines, "#EXT-X-ENDLIST"] if complete else lines)
 
 
-def _subtitles(track: Track) -> str:
+def _subtitle_playlist(track: Track) -> str:
     """The whole file as one segment, which the RFC allows of subtitles in a VOD playlist."""
     segment = (f"#EXTINF:{track.seconds:.5f},", f"../{track.path}")
     return _text([*_header(track, complete=True), *segment, "#EXT-X-ENDLIST"])
 
 
-def _master(media: Sequence[IndexedTrack], subtitles: Sequence[Track], complete: bool) -> str:
+def _master_playlist(
+    media: Sequence[IndexedTrack], subtitles: Sequence[Track], complete: bool
+) -> str:
     videos = [each for each in media if each.track.kind == "video"]
     audios = [each for each in media if each.track.kind == "audio"]
     lines = ["#EXTM3U", "#EXT-X-VERSION:7", "#EXT-X-INDEPENDENT-SEGMENTS"]
@@ -70,24 +72,24 @@ def _master(media: Sequence[IndexedTrack], subtitles: Sequence[Track], complete:
     groups = ""
     if audios and (videos or len(audios) > 1):
         groups += ',AUDIO="audio"'
-        names = _distinct([each.track.language or "Audio" for each in audios])
+        names = _unique_names([each.track.language or "Audio" for each in audios])
         for at, (audio, name) in enumerate(zip(audios, names, strict=True)):
-            own = f'CHANNELS="{audio.track.channels}"'
-            lines.append(_rendition(audio.track, name, own, default=at == 0))
+            attribute = f'CHANNELS="{audio.track.channels}"'
+            lines.append(_media_tag(audio.track, name, attribute, default=at == 0))
     if subtitles:
         groups += ',SUBTITLES="subtitles"'
-        names = _distinct([track.label for track in subtitles])
+        names = _unique_names([track.label for track in subtitles])
         for track, name in zip(subtitles, names, strict=True):
-            own = f"FORCED={'YES' if track.forced else 'NO'}"
-            lines.append(_rendition(track, name, own, default=False))
+            attribute = f"FORCED={'YES' if track.forced else 'NO'}"
+            lines.append(_media_tag(track, name, attribute, default=False))
     for variant in videos or audios[:1]:
-        loaded = [group for group in (videos and [variant], audios) if group]
-        attributes = ",".join(_variant(variant.track, loaded, complete))
+        played = [group for group in (videos and [variant], audios) if group]
+        attributes = ",".join(_stream_inf(variant.track, played, complete))
         lines += (f"#EXT-X-STREAM-INF:{attributes}{groups}", _uri(variant.track))
     return _text(lines)
 
 
-def _variant(
+def _stream_inf(
     track: Track, groups: Sequence[Sequence[IndexedTrack]], complete: bool
 ) -> Iterator[str]:
     """A player loads one track of each group, so the largest of each counts."""
@@ -104,14 +106,14 @@ def _variant(
         yield "CLOSED-CAPTIONS=NONE"
 
 
-def _rendition(track: Track, name: str, attribute: str, default: bool) -> str:
+def _media_tag(track: Track, name: str, attribute: str, default: bool) -> str:
     line = f'#EXT-X-MEDIA:TYPE={track.kind.upper()},GROUP-ID="{track.kind}",NAME="{name}"'
     line += f',LANGUAGE="{track.language}"' if track.language else ""
     line += f",DEFAULT={'YES' if default else 'NO'},AUTOSELECT=YES"
     return f'{line},{attribute},URI="{_uri(track)}"'
 
 
-def _distinct(names: Sequence[str]) -> Iterator[str]:
+def _unique_names(names: Sequence[str]) -> Iterator[str]:
     """Names come from the upload: a quoted string can hold no quote and no line break."""
     taken: set[str] = set()
     for name in names:

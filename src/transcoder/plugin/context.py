@@ -64,7 +64,7 @@ class Context(Generic[P]):
     raw_results: Sequence[tuple[str, bytes]] = ()
     find_published: Callable[[str], Awaitable[Publication | None]]
     save_failed: Callable[[], None] = lambda: None  # Called before each wait for storage.
-    save_seconds: float = math.inf  # How long storage that takes other files may refuse one.
+    save_seconds: float = math.inf  # How long one file may fail while storage is writable.
     output: TaskOutput = field(default_factory=TaskOutput, init=False)
     has_saved: bool = field(default=False, init=False)
     _downloads: dict[str, Path] = field(default_factory=dict, init=False)
@@ -122,8 +122,8 @@ class Context(Generic[P]):
         return self._downloads[file.key]
 
     async def save(self, path: Path, name: str | None = None) -> StoredFile:
-        """Stores a file, which must not change afterwards. It goes with the job's last task,
-        unless it is published."""
+        """Stores a file, which must not change afterwards. It is removed when the job ends, unless
+        it is published."""
         key = attempt_prefix(self.job_id, self.attempt_id) + (name or uuid4().hex)
         self.has_saved = True
         deadline = math.inf
@@ -134,7 +134,7 @@ class Context(Generic[P]):
                 return await self.storage.put(key, path)
             except StorageUnavailable as error:
                 self.save_failed()
-                if not await self._can_write():  # An outage, which is waited out however long.
+                if not await self._can_write():  # An outage, so there is no deadline.
                     deadline = math.inf
                 elif anyio.current_time() < deadline:
                     deadline = min(deadline, anyio.current_time() + self.save_seconds)
@@ -153,7 +153,7 @@ class Context(Generic[P]):
         *,
         early: bool = False,
     ) -> StoredFile:
-        """Adds a file to the job's, once this task succeeds. A `str` is the text itself.
+        """Adds to the job's files, once this task succeeds. A `str` is the text itself.
 
         It is served when the job completes, or if `early`, at once.
         """

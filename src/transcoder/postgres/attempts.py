@@ -47,6 +47,7 @@ class AttemptRepository:
         )
 
     async def cancel_running(self, job_id: UUID) -> int:
+        """`quiet_at` is when the lease ends: the worker may write files until then."""
         return len(
             await fetch(
                 """UPDATE attempts SET outcome = 'cancelled', finished_at = clock_timestamp(),
@@ -57,13 +58,12 @@ class AttemptRepository:
             )
         )
 
-    async def release_files(self, job_id: UUID, from_stage: int) -> None:
+    async def schedule_sweep(self, job_id: UUID, from_stage: int) -> None:
         """Have the sweeper remove what the job's ended attempts saved and did not publish."""
         await fetch(
             """UPDATE attempts SET sweep_at = clock_timestamp()
             WHERE job_id = $1 AND stage >= $2 AND has_files AND outcome IS NOT NULL""",
-            job_id,
-            from_stage,
+            *(job_id, from_stage),
         )
 
     async def confirm_stopped(self, attempt_id: UUID) -> None:
@@ -93,7 +93,7 @@ class AttemptRepository:
         )
 
     async def take_for_sweeping(self, limit: int, lease: float) -> list[Attempt]:
-        """They come up again after `lease` seconds, unless they are reported `swept`."""
+        """They are due again after `lease` seconds, unless they are reported `swept`."""
         return await fetch_all(
             Attempt,
             f"""UPDATE attempts SET sweep_at = clock_timestamp() + make_interval(secs => $2),
@@ -102,8 +102,7 @@ class AttemptRepository:
                 SELECT id FROM attempts WHERE sweep_at <= statement_timestamp()
                 ORDER BY sweep_at LIMIT $1 FOR UPDATE SKIP LOCKED
             ) RETURNING {_ATTEMPT}""",
-            limit,
-            lease,
+            *(limit, lease),
         )
 
     async def swept(self, attempt_id: UUID, *, kept_files: bool) -> None:
@@ -111,6 +110,5 @@ class AttemptRepository:
         await fetch(
             """UPDATE attempts SET sweep_at = quiet_at, has_files = $2 OR quiet_at IS NOT NULL
             WHERE id = $1 AND sweep_at > clock_timestamp()""",
-            attempt_id,
-            kept_files,
+            *(attempt_id, kept_files),
         )

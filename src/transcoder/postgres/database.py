@@ -49,9 +49,9 @@ class UnitOfWork:
         self.deliveries = DeliveryRepository()
         self.retention = RetentionRepository()
 
-    async def advisory_lock(self, at: str) -> None:
-        """Other transactions that give the same name wait for our commit."""
-        await engine.fetch("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", at)
+    async def advisory_lock(self, name: str) -> None:
+        """Held until this transaction ends."""
+        await engine.fetch("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", name)
 
 
 class Database:

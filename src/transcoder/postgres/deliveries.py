@@ -3,13 +3,7 @@ from urllib.parse import urlsplit
 from uuid import UUID, uuid4
 
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
-from transcoder.postgres.engine import (
-    columns_of,
-    fetch,
-    fetch_all,
-    fetch_one,
-    to_json,
-)
+from transcoder.postgres.engine import columns_of, fetch, fetch_all, fetch_one, to_json
 
 _DELIVERY = columns_of(Delivery)
 _ATTEMPTS_KEPT = 100
@@ -34,8 +28,7 @@ class DeliveryRepository:
                 WHERE next_attempt_at <= statement_timestamp() AND receiver <> ALL($1)
                 ORDER BY next_attempt_at LIMIT 1 FOR UPDATE SKIP LOCKED
             ) RETURNING {_DELIVERY}""",
-            except_to,
-            lease,
+            *(except_to, lease),
         )
 
     async def record(
@@ -56,8 +49,7 @@ class DeliveryRepository:
             f"""UPDATE deliveries SET state = 'pending', tries = 0,
                 next_attempt_at = clock_timestamp()
             WHERE id = $2 AND job_id = $1 RETURNING {_DELIVERY}""",
-            job_id,
-            delivery_id,
+            *(job_id, delivery_id),
         )
 
     async def of_job(self, job_id: UUID) -> list[Delivery]:

@@ -65,8 +65,7 @@ class JobRepository:
             Job,
             f"SELECT {_JOB} FROM jobs WHERE idempotency_key = $1"
             " AND owner_id IS NOT DISTINCT FROM $2",
-            key,
-            owner_id,
+            *(key, owner_id),
         )
 
     async def get(self, job_id: UUID) -> Job | None:
@@ -132,7 +131,7 @@ class JobRepository:
             phase,
         )
 
-    async def wait(self, job_id: UUID, failures: int) -> None:
+    async def requeue(self, job_id: UUID, failures: int) -> None:
         """A task went back to the queue. So does the job, unless another of its tasks runs."""
         await self._change(
             job_id,
@@ -212,7 +211,7 @@ class JobRepository:
         )
 
     async def deleted(self, limit: int) -> list[tuple[UUID, bool]]:
-        """Each with whether all its workers have surely stopped writing."""
+        """Each id, and whether all of its cancelled attempts have stopped or lost their lease."""
         rows = await fetch(
             """SELECT id, NOT EXISTS (
                 SELECT FROM attempts WHERE job_id = jobs.id AND quiet_at > clock_timestamp()

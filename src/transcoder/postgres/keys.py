@@ -5,10 +5,7 @@ from uuid import UUID, uuid4
 import msgspec
 
 from transcoder.domain.access import Key, Scope, hash_secret
-from transcoder.postgres.engine import (
-    fetch,
-    fetch_column,
-)
+from transcoder.postgres.engine import fetch, fetch_column
 
 
 class KeyRepository:

@@ -2,11 +2,7 @@
 
 from datetime import datetime
 
-from transcoder.postgres.engine import (
-    fetch,
-    fetch_column,
-    fetch_value,
-)
+from transcoder.postgres.engine import fetch, fetch_column, fetch_value
 
 
 class MetadataRepository:

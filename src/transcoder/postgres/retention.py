@@ -7,11 +7,7 @@ from uuid import UUID
 from transcoder.domain.retention import FileState
 from transcoder.domain.storage_keys import attempt_of, owner_of
 from transcoder.domain.tasks import FETCH_STAGE
-from transcoder.postgres.engine import (
-    fetch,
-    fetch_column,
-    fetch_value,
-)
+from transcoder.postgres.engine import fetch, fetch_column, fetch_value
 
 _AGO = "statement_timestamp() - make_interval(secs => $1)"
 _PAST_TTL = "expires_at <= statement_timestamp()"
@@ -25,8 +21,7 @@ class RetentionRepository:
         return await fetch_column(
             f"""(SELECT id FROM jobs WHERE {_PAST_TTL} ORDER BY expires_at LIMIT $2)
             UNION (SELECT id FROM jobs WHERE {_PAST_RETENTION} ORDER BY finished_at LIMIT $2)""",
-            seconds,
-            limit,
+            *(seconds, limit),
         )
 
     async def is_old_job(self, seconds: float | None, job_id: UUID) -> bool:
@@ -37,8 +32,7 @@ class RetentionRepository:
         return await fetch_column(
             f"""SELECT id FROM jobs WHERE status = 'COMPLETED' AND results_removed_at IS NULL
                 AND finished_at <= {_AGO} AND deleted_at IS NULL ORDER BY finished_at LIMIT $2""",
-            seconds,
-            limit,
+            *(seconds, limit),
         )
 
     async def old_sources(self, seconds: float, limit: int, only: UUID | None = None) -> list[UUID]:
@@ -88,8 +82,7 @@ class RetentionRepository:
         await fetch(
             """INSERT INTO tombstones SELECT id FROM attempts
             WHERE job_id = $1 AND (outcome <> 'succeeded' OR stage = $2) ON CONFLICT DO NOTHING""",
-            job_id,
-            FETCH_STAGE,
+            *(job_id, FETCH_STAGE),
         )
 
     async def expire_tombstones(self, seconds: float) -> None:

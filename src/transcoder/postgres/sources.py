@@ -1,13 +1,7 @@
 from uuid import UUID, uuid4
 
 from transcoder.domain.sources import Received, Source, SourceState
-from transcoder.postgres.engine import (
-    columns_of,
-    fetch,
-    fetch_all,
-    fetch_column,
-    fetch_one,
-)
+from transcoder.postgres.engine import columns_of, fetch, fetch_all, fetch_column, fetch_one
 
 _SOURCE = columns_of(Source)
 _UNUSED = "NOT EXISTS (SELECT FROM jobs WHERE source_id = sources.id)"
@@ -56,7 +50,7 @@ class SourceRepository:
         await fetch(_EXPIRE, source_id, seconds)
 
     async def renew(self, source_id: UUID, seconds: float) -> None:
-        """`expire_in` for use outside a transaction. A crash of Postgres may lose the latest."""
+        """`expire_in` for use outside a transaction. A Postgres crash may lose the renewal."""
         # Uploads keep the disk busy, and each would hold a connection while its commit waited.
         unflushed = "RETURNING set_config('synchronous_commit', 'off', true)"
         await fetch(f"{_EXPIRE} {unflushed}", source_id, seconds)

@@ -5,10 +5,7 @@ from uuid import UUID
 
 from transcoder.domain.metrics import Backlog
 from transcoder.domain.stats import STEPS, Cause, History, history
-from transcoder.postgres.engine import (
-    fetch,
-    fetch_all,
-)
+from transcoder.postgres.engine import fetch, fetch_all
 
 _MAX_ROWS = 20_000
 _MIN_STEP = timedelta(milliseconds=1)
@@ -35,9 +32,7 @@ class StatsRepository:
                 (status, finished_at)
             ) AS events (event, at)
             WHERE at IS NOT NULL GROUP BY 1, 2""",
-            owner_id,
-            start,
-            step.total_seconds(),
+            *(owner_id, start, step.total_seconds()),
         )
         return history(start, step, {(row[0], row[1]): row[2] for row in rows})
 
@@ -85,8 +80,7 @@ class StatsRepository:
                 SELECT finished_at FROM jobs WHERE {_visible(owner_id)} AND finished_at > start
                 ORDER BY finished_at DESC OFFSET {_MAX_ROWS} LIMIT 1
             ) FROM date_bin($2, now() - $2::interval * {STEPS - 1}, 'epoch') AS start""",
-            owner_id,
-            step,
+            *(owner_id, step),
         )
         if horizon is None:
             return start, step
@@ -94,5 +88,5 @@ class StatsRepository:
 
 
 def _visible(owner_id: UUID | None) -> str:
-    """Two texts, and so two plans: only one of them can use the index of owners."""
+    """Two SQL strings, so that the one with an owner gets its own plan and uses that index."""
     return f"deleted_at IS NULL AND {'owner_id = $1' if owner_id else '$1::uuid IS NULL'}"

@@ -17,7 +17,7 @@ from transcoder.postgres.engine import fetch, fetch_column, to_json
 _UNFINISHED = "FROM tasks WHERE job_id = $1 AND result IS NULL"
 
 
-def _stored(keys: Sequence[str]) -> list[str]:
+def _as_prefixes(keys: Sequence[str]) -> list[str]:
     return [key and f"{key}/" for key in keys]
 
 
@@ -28,7 +28,7 @@ class StepRepository:
             | {
                 "seq": seq,
                 "key": f"{step.key or f'{step.kind}/{seq}'}/",
-                "after": _stored(step.after),
+                "after": _as_prefixes(step.after),
                 "params": to_json(step.params),
             }
             for seq, step in enumerate(steps, first_seq)
@@ -40,8 +40,7 @@ class StepRepository:
                 stage int, seq int, rank int8, key text, after text[], kind text,
                 phase text, params text, needs text[], weight float8
             ) WHERE id = $1""",
-            job_id,
-            to_json(rows),
+            *(job_id, to_json(rows)),
         )
 
     async def next_seq(self, job_id: UUID) -> int:
@@ -69,7 +68,7 @@ class StepRepository:
                 FROM removed WHERE job_id = $1 AND has_files
                     AND (attempts.stage, attempts.seq) = (removed.stage, removed.seq)
             ) SELECT count(*), count(lease_until) FROM removed""",
-            *(job_id, START_STAGE, _stored(prefixes), _stored(keys)),
+            *(job_id, START_STAGE, _as_prefixes(prefixes), _as_prefixes(keys)),
         )
         return row[0], row[1]
 
@@ -83,7 +82,7 @@ class StepRepository:
             *(job_id, START_STAGE),
         )
 
-    async def release(self, job_id: UUID) -> bool:
+    async def unblock(self, job_id: UUID) -> bool:
         """Makes ready each task that has nothing left to wait for. True if there was one."""
         return bool(
             await fetch(

@@ -10,8 +10,8 @@ from transcoder.postgres.engine import columns_of, fetch, fetch_column, fetch_on
 
 _TASK = columns_of(Task)
 _DUE = "state = 'ready' AND run_at <= clock_timestamp()"
-_LET_GO = "attempt_id = NULL, lease_until = NULL"
-# Only ready tasks have a `run_at`. Naming their state would tempt the planner to scan all of
+_CLEAR_LEASE = "attempt_id = NULL, lease_until = NULL"
+# Only ready tasks have a `run_at`. Naming their state would lead the planner to scan all of
 # `tasks_ready`, which its statistics often take to be empty.
 _OWN_DUE = "FROM tasks WHERE job_id = $1 AND run_at <= clock_timestamp()"
 _NEXT_NEEDS = f"SELECT needs {_OWN_DUE} ORDER BY rank, seq LIMIT 1".replace("$1", "jobs.id")
@@ -34,8 +34,7 @@ class TaskRepository:
             FROM (
                 SELECT id, crashes {_OWN_DUE} AND needs <@ $2 ORDER BY rank, seq LIMIT 64
             ) AS capable""",
-            job_id,
-            capabilities,
+            *(job_id, capabilities),
         )
         return Due(row[0], row[1], row[2], has_others=row[3] > 1) if row[3] else None
 
@@ -62,9 +61,7 @@ class TaskRepository:
             f"""UPDATE tasks SET state = 'running', run_at = NULL, attempt_id = $2,
                 lease_until = clock_timestamp() + make_interval(secs => $3)
             WHERE id = $1 AND num_nulls(run_at) = 0 RETURNING {_TASK}""",
-            task_id,
-            attempt_id,
-            lease,
+            *(task_id, attempt_id, lease),
         )
         assert task is not None, "its job is locked"
         return task
@@ -77,42 +74,36 @@ class TaskRepository:
                 UPDATE tasks SET lease_until = clock_timestamp() + make_interval(secs => $2)
                 WHERE id IN (SELECT id FROM tasks WHERE attempt_id = ANY($1) FOR UPDATE SKIP LOCKED)
             ) SELECT attempt_id FROM tasks WHERE attempt_id = ANY($1)""",
-            attempt_ids,
-            lease,
+            *(attempt_ids, lease),
         )
         return set(held)
 
-    async def hold(self, attempt_id: UUID, *, if_expired: bool = False) -> Task | None:
+    async def lock_by_attempt(self, attempt_id: UUID, *, if_expired: bool = False) -> Task | None:
         """The fence: the attempt's task, locked, or None if the task has moved on."""
         return await fetch_one(
             Task,
             f"""SELECT {_TASK} FROM tasks
             WHERE attempt_id = $1 AND (NOT $2 OR lease_until < clock_timestamp()) FOR UPDATE""",
-            attempt_id,
-            if_expired,
+            *(attempt_id, if_expired),
         )
 
     async def finish(self, task_id: int, value: Any) -> None:
         await fetch(
-            f"UPDATE tasks SET state = 'done', result = $2, {_LET_GO} WHERE id = $1",
-            task_id,
-            to_json(value),
+            f"UPDATE tasks SET state = 'done', result = $2, {_CLEAR_LEASE} WHERE id = $1",
+            *(task_id, to_json(value)),
         )
 
     async def requeue(self, task_id: int, *, delay: float, failures: int, crashes: int) -> None:
         await fetch(
-            f"""UPDATE tasks SET state = 'ready', failures = $3, crashes = $4, {_LET_GO},
+            f"""UPDATE tasks SET state = 'ready', failures = $3, crashes = $4, {_CLEAR_LEASE},
                 run_at = clock_timestamp() + make_interval(secs => $2)
             WHERE id = $1""",
-            task_id,
-            delay,
-            failures,
-            crashes,
+            *(task_id, delay, failures, crashes),
         )
 
     async def stop_unfinished(self, job_id: UUID) -> None:
         await fetch(
-            f"""UPDATE tasks SET state = 'stopped', run_at = NULL, {_LET_GO}
+            f"""UPDATE tasks SET state = 'stopped', run_at = NULL, {_CLEAR_LEASE}
             WHERE job_id = $1 AND state <> 'done'""",
             job_id,
         )
@@ -158,7 +149,6 @@ class TaskRepository:
                 SELECT DISTINCT job_id, needs FROM tasks WHERE state = 'ready' AND stage > $2
                     AND run_at < clock_timestamp() - make_interval(secs => $1)
             ) AS step""",
-            seconds,
-            START_STAGE,
+            *(seconds, START_STAGE),
         )
         return [(row[0], row[1], row[2]) for row in rows]

@@ -2,11 +2,7 @@ from uuid import UUID
 
 from transcoder.domain.sources import ResumableUpload
 from transcoder.domain.work import StoredFile
-from transcoder.postgres.engine import (
-    fetch,
-    fetch_all,
-    fetch_one,
-)
+from transcoder.postgres.engine import fetch, fetch_all, fetch_one
 
 
 class UploadRepository:

@@ -217,11 +217,7 @@ class S3Storage:
             try:
                 with self._errors():
                     await obstore.put_async(
-                        self._store,
-                        key,
-                        source,
-                        chunk_size=part_size,
-                        max_concurrency=1,
+                        self._store, key, source, chunk_size=part_size, max_concurrency=1
                     )
             except Exception as error:  # Returned, because the writer may have left.
                 return error

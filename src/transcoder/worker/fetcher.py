@@ -37,7 +37,6 @@ class Fetcher:
         self._woken = anyio.Event()
 
     def wake(self) -> None:
-        """Cut a pause short."""
         self._woken.set()
 
     async def fetch(self) -> Claim | NoClaim:

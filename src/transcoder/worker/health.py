@@ -42,9 +42,7 @@ class WorkerHealth:
         self._changed = changed
         self.problem: str | None = "The worker is starting."
         self._unhealthy_since = anyio.current_time()
-        self._last_problem: tuple[float, str] | None = (
-            None  # The last problem's end, and what it was.
-        )
+        self._last_problem: tuple[float, str] | None = None  # When it ended, and what it was.
         self._needs_write_test = False
 
     @property
@@ -69,7 +67,7 @@ class WorkerHealth:
             await self.test(with_writing=was_requested or self.problem is not None)
 
     async def test(self, *, with_writing: bool = True) -> bool:
-        """Says whether the test could be made, which takes Postgres."""
+        """False if Postgres is down, so that the test could not run."""
         problem: str | None = "The worker's self-test got no answer from its disk or its servers."
         try:
             with anyio.move_on_after(_TEST_SECONDS):

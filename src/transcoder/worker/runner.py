@@ -36,7 +36,7 @@ from transcoder.worker.leases import STOPPED, Lease
 from transcoder.worker.reporter import Reporter
 from transcoder.worker.scratch import Scratch
 
-# A task that makes a healthy worker sick this often is itself the cause, and pays from then on.
+# A task that fills the disk or meets an outage this often is the likely cause, and spends retries.
 _MAX_HAND_BACKS = 5
 _SAVE_LEASES = 20  # Five minutes by default: how long storage may refuse one file.
 
@@ -55,7 +55,7 @@ class Runner:
         claim = lease.claim
         reporter = Reporter(self._services, claim)
         logger.info("Started {}", claim.task.label)
-        # What the task made, a fault to charge it with, or a reason to hand it back.
+        # A `Fault` fails the attempt, and a `Failure` requeues it without spending a retry.
         ending: TaskOutput | Received | Fault | Failure | None = None
         started = anyio.current_time()
         async with AsyncExitStack() as stack:
@@ -121,7 +121,7 @@ class Runner:
         error = first_of(error)
         if isinstance(error, Superseded):
             return STOPPED
-        if not await self._health.test():  # Storage may have gone with it, as on one host.
+        if not await self._health.test():  # Postgres is down, and storage may be too.
             return Failure("worker_unfit", "Postgres was away when the task failed.")
         problem = self._health.problem_since(started)
         if problem not in (None, DISK_FULL, STORAGE_FULL):  # No task can have caused it.
@@ -169,7 +169,7 @@ class Runner:
                 self._hand_backs.pop(task.id, None)
 
     async def _confirm_stopped(self, claim: Claim) -> None:
-        """Only the sweeper removes files: our own commit may have gone through unheard."""
+        """Only the sweeper removes files: our commit may have succeeded with its reply lost."""
         async with self._services.db.autocommit() as work:
             await work.attempts.confirm_stopped(claim.attempt_id)
 

@@ -36,8 +36,8 @@ async def test_a_step_of_a_long_job_reads_few_tasks(harness, statistics, plans):
         assert await work.tasks.renew([attempt_id], 15) == {attempt_id}
         assert await work.tasks.expired() == []
         assert (await work.jobs.snapshots([job.id]))[0].waiting.is_running
-        assert await work.tasks.hold(attempt_id) == task
+        assert await work.tasks.lock_by_attempt(attempt_id) == task
         await work.tasks.finish(task.id, None)
-        assert not await work.steps.release(job.id)
+        assert not await work.steps.unblock(job.id)
         assert await work.steps.unfinished(job.id) == (True, True)
         assert await fetch_value(_ROWS_READ) - before < 150

@@ -131,7 +131,7 @@ async def test_a_locked_task_costs_no_other_its_lease(harness):
     attempts = {locked.attempt_id, other.attempt_id}
 
     async with harness.db.unit_of_work() as holder:
-        await holder.tasks.hold(locked.attempt_id)
+        await holder.tasks.lock_by_attempt(locked.attempt_id)
         async with harness.db.autocommit() as work:
             assert await work.tasks.renew(list(attempts), 15) == attempts
             assert await work.tasks.expired() == []

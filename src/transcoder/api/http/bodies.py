@@ -7,7 +7,7 @@ import anyio
 import msgspec
 
 from transcoder.api.state import Request, api_of, services_of
-from transcoder.app.uploads.disk_space import while_disk_space
+from transcoder.app.uploads.disk_space import checking_disk_space
 from transcoder.domain.errors import Refused
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ async def body_chunks(request: Request) -> AsyncIterator[bytes]:
 
 
 def upload_chunks(request: Request) -> AsyncIterator[bytes]:
-    return while_disk_space(services_of(request), body_chunks(request))
+    return checking_disk_space(services_of(request), body_chunks(request))
 
 
 async def json_body(request: Request, type: type[T]) -> T:

@@ -103,7 +103,7 @@ class Feed:
                     watcher.push(job_id, None)
 
     async def _revoked_among(self, caller_ids: set[UUID | None]) -> set[UUID | None]:
-        """None is the operator. If it came with no key, the first key ends its access."""
+        """None is the operator. Keyless access ends when the first key is created."""
         revoked: set[UUID | None] = set()
         if key_ids := list(filter(None, caller_ids)):
             revoked.update(await self._lookups.revoked_among(key_ids))

@@ -42,7 +42,7 @@ def health_route(
 ) -> HTTPRouteHandler:
     async def has_postgres() -> bool:
         if lookups is not None:
-            await lookups.any_key_exists()  # Its connections can be refused while the rest last.
+            await lookups.any_key_exists()  # It has its own pool, which can fail alone.
         async with services.db.autocommit() as work:
             return bool(await work.metadata.server_started_at())
 

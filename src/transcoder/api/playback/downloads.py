@@ -48,7 +48,7 @@ async def serve_published(
 
 
 def _cache_headers(status: Status, path: str, audience: str, max_age: int) -> dict[str, str]:
-    """Only a media segment is reused unchecked, since a player needs its playlist to find it."""
+    """Only a media segment is cached as immutable, since its playlist is revalidated."""
     if status is not Status.COMPLETED:  # Another file may yet be published under this path.
         return {"Cache-Control": "private, no-cache"}
     if not path.endswith(".m4s"):

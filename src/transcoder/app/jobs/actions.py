@@ -97,7 +97,7 @@ async def _reopen(work: UnitOfWork, job: Job) -> Job:
         await work.steps.restart(job.id)
     job = await work.jobs.reopen(job.id, keep_plan=keep_plan)
     await work.tasks.reopen(job.id)
-    await work.steps.release(job.id)
+    await work.steps.unblock(job.id)
     work.events.enqueue(job, QueuePosition.BACK)
     return job
 

@@ -63,7 +63,7 @@ async def completed_job(db: Database, caller: Caller, job_id: UUID) -> Job:
 
 
 async def published_files(db: Database, job: Job) -> list[ServedFile]:
-    """With its playlists, and with the job itself, unless it has published a file of that name."""
+    """The stored files, the playlists, and `metadata.json` unless the job published its own."""
     async with db.autocommit() as work:
         stored, index = await work.files.of_job(job.id), await work.segments.index(job.id)
         if (content := await work.jobs.content(job.id)) is None:

@@ -29,7 +29,7 @@ async def complete_job(
             Output(name=file.path, kind="file", path=file.path, bytes=file.content.bytes)
             for file in await work.files.in_plan_order(last)
         ]
-    await work.attempts.release_files(job.id, START_STAGE)
+    await work.attempts.schedule_sweep(job.id, START_STAGE)
     completed = await work.jobs.complete(job.id, details | {"outputs": outputs}, counters)
     await notify_if_now_playable(work, job, completed)
     _observe_times(work, completed, result.media_seconds)
@@ -59,7 +59,7 @@ def count_cancelled(work: UnitOfWork, job: Job, attempts: int) -> None:
 async def discard_work(work: UnitOfWork, job: Job) -> None:
     await work.segments.remove_tracks(job.id)
     await work.files.withdraw(job.id)
-    await work.attempts.release_files(job.id, START_STAGE)
+    await work.attempts.schedule_sweep(job.id, START_STAGE)
 
 
 async def _ended(work: UnitOfWork, job: Job) -> Job:
@@ -70,7 +70,7 @@ async def _ended(work: UnitOfWork, job: Job) -> Job:
 
 def _observe_times(work: UnitOfWork, job: Job, media_seconds: float | None) -> None:
     if job.run or not (job.started_at and job.finished_at):
-        return  # A job that a person retried has spent most of its time waiting for them.
+        return  # A manual retry's times would include the wait for the user.
     waited = (job.started_at - job.created_at).total_seconds()
     ran = (job.finished_at - job.started_at).total_seconds()
     work.events.counts += metrics.JOB_WAIT.observe(waited, job.job_type)

@@ -46,13 +46,13 @@ async def submit_job(
     idempotency_key: str | None = None,
 ) -> Accepted:
     job_type = _job_type(services.types, submission.job_type)
-    named = _named_input(job_type, submission.payload, has_file=upload is not None)
-    if named.url is not None:
-        services.address_policy.check(named.url, "payload.input.url", ("http", "https", "s3"))
-        _refuse_own_file(services.bucket_folder, named.url)
+    job_input = _parse_input(job_type, submission.payload, has_file=upload is not None)
+    if job_input.url is not None:
+        services.address_policy.check(job_input.url, "payload.input.url", ("http", "https", "s3"))
+        _refuse_own_file(services.bucket_folder, job_input.url)
     if submission.webhook_url is not None:
         services.address_policy.check(submission.webhook_url, "webhookUrl")
-    new = _new_job(job_type, caller, submission, named)
+    new = _new_job(job_type, caller, submission, job_input)
     if idempotency_key is not None:
         fingerprint = _fingerprint(submission, upload)
         new = msgspec.structs.replace(new, idempotency_key=idempotency_key, fingerprint=fingerprint)
@@ -60,15 +60,15 @@ async def submit_job(
     async with services.db.unit_of_work() as work:
         if earlier := await _find_replay(work, new):
             return Accepted(earlier, await work.jobs.content(earlier.id), is_replay=True)
-        if named.url is not None:
+        if job_input.url is not None:
             await require_disk_space(services, 0)
         await require_queue_capacity(work, caller)
-        source = await _source(work, caller, named, upload)
+        source = await _source(work, caller, job_input, upload)
         if source is not None and upload is None:
             await _require_stored(work, services.storage, source)
         job, content = await work.jobs.add(new, source)
         await work.steps.add(job.id, _first_steps(new, source))
-        await work.steps.release(job.id)
+        await work.steps.unblock(job.id)
         work.events.enqueue(job, QueuePosition.BACK)
         return Accepted(job, content)
 
@@ -80,19 +80,19 @@ def _job_type(types: JobTypes, name: str) -> JobType[Any]:
     return types[name]
 
 
-def _named_input(job_type: JobType[Any], payload: dict[str, Any], *, has_file: bool) -> Input:
+def _parse_input(job_type: JobType[Any], payload: dict[str, Any], *, has_file: bool) -> Input:
     if not job_type.takes_input:
         if has_file:
             raise Refused("invalid_request", f"A job of type {job_type.name!r} takes no `file`.")
         return Input()
-    named: Input = _convert(payload.get("input", {}), Input, "payload.input")
-    given = has_file + sum(value is not None for value in msgspec.structs.astuple(named))
+    job_input: Input = _convert(payload.get("input", {}), Input, "payload.input")
+    given = has_file + sum(value is not None for value in msgspec.structs.astuple(job_input))
     choices = "a multipart `file`, or `uploadId`, `url` or `jobId` in `payload.input`"
     if given == 0:
         raise Refused("missing_input", f"The job has no input. Give {choices}.")
     if given > 1:
         raise Refused("invalid_payload", f"The job has several inputs. Give one: {choices}.")
-    return named
+    return job_input
 
 
 def _refuse_own_file(bucket_folder: str | None, url: str) -> None:
@@ -106,14 +106,14 @@ def _refuse_own_file(bucket_folder: str | None, url: str) -> None:
 
 
 def _new_job(
-    job_type: JobType[Any], caller: Caller, submission: Submission, named: Input
+    job_type: JobType[Any], caller: Caller, submission: Submission, job_input: Input
 ) -> NewJob:
-    shown, own = dict(submission.payload), dict(submission.payload)
+    shown, type_fields = dict(submission.payload), dict(submission.payload)
     if job_type.takes_input:
-        own.pop("input", None)
-    if named.url is not None:
-        shown["input"] = {"url": masked(named.url)}
-    request = job_type.accept(_convert(own, job_type.payload, "payload"))
+        type_fields.pop("input", None)
+    if job_input.url is not None:
+        shown["input"] = {"url": masked(job_input.url)}
+    request = job_type.accept(_convert(type_fields, job_type.payload, "payload"))
     return NewJob(
         job_type=job_type.name,
         payload=shown,
@@ -164,20 +164,20 @@ async def _find_replay(work: UnitOfWork, new: NewJob) -> Job | None:
 
 
 async def _source(
-    work: UnitOfWork, caller: Caller, named: Input, upload: Upload | None
+    work: UnitOfWork, caller: Caller, job_input: Input, upload: Upload | None
 ) -> Source | None:
     if upload is not None:
         await _lock(work, upload.source_id)
         return await work.sources.make_ready(upload.source_id, upload.received)
-    if named.url is not None:
-        filename = display_name(name_in(named.url))
+    if job_input.url is not None:
+        filename = display_name(name_in(job_input.url))
         return await work.sources.add(
-            SourceState.PENDING, owner_id=caller.id, filename=filename, url=named.url
+            SourceState.PENDING, owner_id=caller.id, filename=filename, url=job_input.url
         )
-    if named.upload_id is not None:
-        return await _finished_upload(work, caller, named.upload_id)
-    if named.job_id is not None:
-        other = await find_job(work, caller, named.job_id)
+    if job_input.upload_id is not None:
+        return await _finished_upload(work, caller, job_input.upload_id)
+    if job_input.job_id is not None:
+        other = await find_job(work, caller, job_input.job_id)
         if other.source_id is None:
             raise Refused("invalid_payload", f"Job {other.id} has no input to use.")
         return await _lock(work, other.source_id)

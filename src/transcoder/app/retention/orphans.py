@@ -19,7 +19,7 @@ _TOMBSTONE_SECONDS = 30 * 24 * 3600
 
 
 async def find_orphans(db: Database, storage: Storage) -> AsyncGenerator[StoredFile]:
-    """Rows come before bytes, so a listed file that no row accounts for is no work in progress."""
+    """A row is written before its file, so a file with no row is not a write in progress."""
     async with aclosing(_classified(db, storage)) as batches:
         async for batch in batches:
             orphans = {file.key for file, state in batch if state is FileState.ORPHANED}

@@ -1,4 +1,4 @@
-"""Removing files whose rows say so. Every pass is safe to run twice, or to cut short."""
+"""Removes the files that rows mark for removal. A pass is idempotent and interruptible."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -24,7 +24,7 @@ _SWEEP_SECONDS = 20  # If a sweeper dies, another takes its attempts after this 
 
 
 async def sweep(db: Database, storage: Storage) -> bool:
-    """One pass. Says whether there may be more to do."""
+    """One pass. True if there may be more to remove."""
     async with db.autocommit() as work:
         attempts = await work.attempts.take_for_sweeping(_BATCH, _SWEEP_SECONDS)
         jobs = await work.jobs.deleted(_BATCH)

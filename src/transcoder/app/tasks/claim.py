@@ -41,8 +41,8 @@ async def _commit(
         async with db.unit_of_work() as work:
             found = await claim(work)
     except DatabaseUnavailable:
-        # The commit may have gone through unheard. Nobody would run the task, and it would be
-        # charged with a crash when its lease ran out.
+        # The commit may have succeeded with its reply lost. Nobody would run the task, and its
+        # expired lease would count as a crash.
         if not (isinstance(found, Claim) and await retry_outages(_is_held, db, policy, found)):
             raise
     return found

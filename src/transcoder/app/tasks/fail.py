@@ -55,6 +55,6 @@ async def _requeue(
     work: UnitOfWork, job: Job, task: Task, delay: float, failures: int, crashes: int
 ) -> None:
     await work.tasks.requeue(task.id, delay=delay, failures=failures, crashes=crashes)
-    await work.jobs.wait(job.id, failures)
+    await work.jobs.requeue(job.id, failures)
     if not delay:  # The refill pass queues a delayed task when it is due.
         work.events.enqueue(job, QueuePosition.FRONT)

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from transcoder.app.services import Services
-from transcoder.app.uploads.disk_space import while_disk_space
+from transcoder.app.uploads.disk_space import checking_disk_space
 from transcoder.app.uploads.receive import store
 from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.errors import AttemptFailed, FileMissing, JobFailed, Refused
@@ -23,7 +23,7 @@ async def fetch_source(services: Services, claim: Claim) -> Received:
     key = fetch_prefix(source.id, claim.attempt_id) + "original"
     try:
         async with aclosing(chunks):
-            received = await store(services.storage, key, while_disk_space(services, chunks))
+            received = await store(services.storage, key, checking_disk_space(services, chunks))
     except Refused as refusal:  # Space may be freed before the retries run out.
         raise AttemptFailed(refusal.code, refusal.reason) from None
     except FileMissing:  # The pieces go as soon as any job has joined them.

@@ -1,4 +1,4 @@
-"""Recording what a task made. The same transaction publishes it and releases what comes next."""
+"""Recording what a task made. The same transaction publishes it and unblocks later steps."""
 
 from collections import Counter
 from typing import Any
@@ -33,23 +33,23 @@ async def fence(
 ) -> tuple[Job, Task]:
     """Lock the job, then make sure that the attempt still holds its task."""
     job = await work.jobs.lock(job_id)
-    task = await work.tasks.hold(attempt_id, if_expired=if_expired) if job else None
+    task = await work.tasks.lock_by_attempt(attempt_id, if_expired=if_expired) if job else None
     if job is None or task is None:
         raise Superseded
     return job, task
 
 
 async def finish_task(
-    db: Database, job_type: JobType[Any], claim: Claim, made: TaskOutput | Received, trace: Trace
+    db: Database, job_type: JobType[Any], claim: Claim, output: TaskOutput | Received, trace: Trace
 ) -> None:
     async with db.unit_of_work() as work:
         job, task = await fence(work, claim.job.id, claim.attempt_id)
         await work.attempts.end(claim.attempt_id, AttemptOutcome.SUCCEEDED, trace)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.SUCCEEDED)
-        if isinstance(made, Received):
-            await _finish_fetch(work, job, task, made)
+        if isinstance(output, Received):
+            await _finish_fetch(work, job, task, output)
         else:
-            await _finish_step(work, job_type, job, task, made)
+            await _finish_step(work, job_type, job, task, output)
 
 
 async def replan_job(work: UnitOfWork, job: Job) -> None:
@@ -57,7 +57,7 @@ async def replan_job(work: UnitOfWork, job: Job) -> None:
     await discard_work(work, job)
     await work.steps.restart(job.id)
     await work.jobs.replan(job.id)
-    await _release(work, job)
+    await _unblock(work, job)
 
 
 async def _finish_fetch(work: UnitOfWork, job: Job, task: Task, received: Received) -> None:
@@ -65,22 +65,22 @@ async def _finish_fetch(work: UnitOfWork, job: Job, task: Task, received: Receiv
     source = await work.sources.lock(job.source_id) if job.source_id else None
     if source is not None and source.state is SourceState.PENDING:
         await work.sources.make_ready(source.id, received)
-    await work.attempts.release_files(job.id, FETCH_STAGE)
-    await _release(work, job)
+    await work.attempts.schedule_sweep(job.id, FETCH_STAGE)
+    await _unblock(work, job)
 
 
 async def _finish_step(
-    work: UnitOfWork, job_type: JobType[Any], job: Job, task: Task, made: TaskOutput
+    work: UnitOfWork, job_type: JobType[Any], job: Job, task: Task, output: TaskOutput
 ) -> None:
-    value, weight, counters = made.value, task.weight, Counter(job.counters)
+    value, weight, counters = output.value, task.weight, Counter(job.counters)
     is_stored = task.stage > START_STAGE and not isinstance(value, Plan | Result)
     await work.tasks.finish(task.id, value if is_stored else None)
-    if taken := await work.files.publish(task, made.files.values()):
+    if taken := await work.files.publish(task, output.files.values()):
         reason = f"Two steps of stage {task.stage} both published {min(taken)!r}."
         raise JobFailed("duplicate_output", reason)
-    await work.segments.put_tracks(job.id, made.tracks)
-    await work.segments.add(job.id, made.segments)
-    counters.update(made.counters)
+    await work.segments.put_tracks(job.id, output.tracks)
+    await work.segments.add(job.id, output.segments)
+    counters.update(output.counters)
 
     if isinstance(value, Plan):
         await _apply_plan(work, job_type, job, task, value)
@@ -93,7 +93,7 @@ async def _finish_step(
             await halt_tasks(work, job)
         await complete_job(work, job, task, value, counters)
         return
-    if not await _release(work, job):
+    if not await _unblock(work, job):
         is_active, is_blocked = await work.steps.unfinished(job.id)
         if not is_active and (is_blocked or isinstance(value, Plan)):
             raise _invalid("left no step that can start")
@@ -125,8 +125,8 @@ async def _apply_plan(
     await work.jobs.plan(job.id, plan.shared, replaced=removed > 0)
 
 
-async def _release(work: UnitOfWork, job: Job) -> bool:
-    if released := await work.steps.release(job.id):
+async def _unblock(work: UnitOfWork, job: Job) -> bool:
+    if released := await work.steps.unblock(job.id):
         work.events.enqueue(job, QueuePosition.FRONT)  # It has already waited for its turn.
     return released
 

@@ -14,7 +14,7 @@ async def require_disk_space(services: Services, size: int) -> None:
         raise Refused("storage_full", "There is too little free space for this input.")
 
 
-async def while_disk_space(
+async def checking_disk_space(
     services: Services, chunks: AsyncIterable[bytes]
 ) -> AsyncIterator[bytes]:
     """Checks the free space periodically, since other uploads use it too."""

@@ -78,7 +78,7 @@ class UploadReceiver:
         return Upload(source.id, await store(self._storage, key, chunks))
 
     async def keep_alive(self) -> None:
-        """Runs beside the request until cancelled, which must happen before the submit."""
+        """Runs during the request until cancelled, which must happen before the submit."""
         while True:
             await anyio.sleep(self._lease / 3)
             if self._source_id is not None:

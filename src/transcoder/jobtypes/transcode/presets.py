@@ -46,21 +46,20 @@ def load(settings: Settings) -> dict[str, Preset]:
     return presets
 
 
-def accept(offered: dict[str, Preset], most: int, payload: TranscodePayload) -> TranscodePayload:
+def accept(offered: dict[str, Preset], limit: int, payload: TranscodePayload) -> TranscodePayload:
     """Expands a preset at submit, since a worker may not have the file that defines it."""
     seconds = trim_seconds(payload.trim)
     if payload.outputs is not None:
         if payload.preset is not None:
             raise invalid("payload.outputs", "cannot be given together with `payload.preset`")
         payload = msgspec.structs.replace(
-            payload, outputs=validate_outputs(payload.outputs, most, "payload.outputs", seconds)
+            payload, outputs=validate_outputs(payload.outputs, limit, "payload.outputs", seconds)
         )
     else:
         name = _DEFAULT_PRESET if payload.preset is None else payload.preset
         if name not in offered:
             raise Refused(
-                "unknown_preset",
-                f"`preset` must be one of {', '.join(offered)}, and is {name!r}.",
+                "unknown_preset", f"`preset` must be one of {', '.join(offered)}, and is {name!r}."
             )
         preset = offered[name]
         payload = msgspec.structs.replace(

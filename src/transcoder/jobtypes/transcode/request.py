@@ -32,11 +32,11 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
 
 
 def validate_outputs(
-    outputs: Sequence[AnyOutput], most: int, field: str, seconds: float | None = None
+    outputs: Sequence[AnyOutput], max_outputs: int, field: str, seconds: float | None = None
 ) -> tuple[AnyOutput, ...]:
     """Refuses what cannot work, and gives every output a name. `seconds` is the trim's length."""
-    if not 1 <= len(outputs) <= most:
-        raise invalid(field, f"must have from 1 to {most} entries, and has {len(outputs)}")
+    if not 1 <= len(outputs) <= max_outputs:
+        raise invalid(field, f"must have from 1 to {max_outputs} entries, and has {len(outputs)}")
     taken: set[str] = set()
     for at, output in enumerate(outputs):
         if output.is_unique and any(other.kind == output.kind for other in outputs[:at]):
@@ -57,7 +57,6 @@ def validate_outputs(
 
 
 def trim_seconds(trim: Trim | None) -> float | None:
-    """Its length, if it has an end."""
     if trim is None or trim.end is None:
         return None
     if trim.end <= trim.start:
@@ -66,6 +65,5 @@ def trim_seconds(trim: Trim | None) -> float | None:
 
 
 def needed_encoders(payload: TranscodePayload) -> list[str]:
-    """As the capabilities that a worker must have."""
     encoders = {encoder for output in payload.outputs or () for encoder in output.encoders()}
     return sorted(map(encoder_capability, encoders))

@@ -79,7 +79,7 @@ class Task:
         return (await self.context.publish(name, file, content_type, early=early)).bytes
 
     def fragments(self, rendition: Rendition) -> list[Fragment]:
-        """The parts of a rendition in order, once they are known to join."""
+        """The parts of a rendition in order. Raises `Replan` if they cannot be concatenated."""
         kind = "audio" if isinstance(rendition, AudioRendition) else "chunk"
         steps = self.context.results(kind, Encoded)
         found = [step.fragments[rendition.id] for step in steps if rendition.id in step.fragments]
@@ -87,7 +87,7 @@ class Task:
         group = next(step.group for step in steps if rendition.id in step.fragments)
         ranges = (step.byte_range for step in steps if step.group == group)
         if any(before[1] != after[0] for before, after in pairwise(ranges)):
-            raise Replan(self.job.fallback, scan_all=True)  # The clock is reset between two chunks.
+            raise Replan(self.job.fallback, scan_all=True)  # A discontinuity between two chunks.
         if len({fragment.init_digest for fragment in found}) > 1:
             # FFmpeg would join fragments with different codec headers, and report nothing.
             raise Replan(self.job.fallback, unchunked=True)

@@ -19,7 +19,7 @@ from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.ffmpeg.run import Runner
 from transcoder.plugin import Context, Host, StoredFile
 
-# Raise it whenever a change makes a plan or its chunks unfit to join an earlier release's.
+# Raise it whenever a change makes plans or chunks incompatible with an earlier release's.
 _PLAN_VERSION = 3
 _OPTIONAL_ENCODERS = frozenset((*SOFTWARE.values(), "libmp3lame", "libopus", "libwebp"))
 
@@ -47,7 +47,6 @@ class Toolchain:
         self._lock = anyio.Lock()
 
     async def ffmpeg(self) -> Ffmpeg:
-        """It is inspected on first use."""
         async with self._lock:
             if self._ffmpeg is None:
                 memory = self.settings.ffmpeg_memory_bytes or None

@@ -1,4 +1,4 @@
-"""Removes what was written after its sweep, as by a worker that woke too late."""
+"""Removes what was written after its sweep, as by a worker that resumed after its lease."""
 
 from loguru import logger
 

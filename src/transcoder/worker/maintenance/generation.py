@@ -1,4 +1,4 @@
-"""Advances the store's generation while jobs come and go, so that a restored snapshot shows."""
+"""Advances the store's generation after job activity, so that a database restore is detected."""
 
 from datetime import datetime
 

@@ -14,7 +14,7 @@ _USUAL_GAP_SECONDS = 2  # Passes are a second apart.
 
 
 class Reaper:
-    """Waits out a whole lease of unbroken contact: after an outage all leases look expired."""
+    """Waits until Postgres has been up for one lease: after an outage all leases look expired."""
 
     def __init__(self, services: Services) -> None:
         self._services = services

@@ -23,9 +23,9 @@ from transcoder.media.verify import accounting
 from transcoder.media.verify.accounting import AudioAccount
 from transcoder.media.verify.checks import ExpectedAudio, OutputInvalid
 
-_SEEK_MARGIN = 10
-# Where the audio starts in its normalized copy. FFmpeg 5.1 scales a frame's time by the rate in a
-# damaged header beside it, which this far out takes it clear of any input's length.
+_PREROLL_SECONDS = 10
+# Where the audio starts in its normalized copy. FFmpeg 5.1 rescales a frame's timestamp by the
+# sample rate of a damaged header. With this offset, such a frame lands outside any input's range.
 _NORMALIZED_START = 2_000_000
 
 
@@ -37,13 +37,13 @@ async def run_audio_graph(
     task: Task,
     outputs: Sequence[tuple[AudioEncoding, range, Sequence[str]]],
     watch: Callable[[Progress], None] | None,
-    then: str = "anull",
-    counted: bool = False,
+    last_filter: str = "anull",
+    with_account: bool = False,
     normalize: bool = False,
 ) -> tuple[Log, dict[int, AudioAccount]]:
     """Each output is an encoding, its range of samples and its arguments.
 
-    Every run enters the source at the same place, so that all count the same samples.
+    Every run seeks to the same point, so sample numbers agree between runs.
     """
     source, origin = task.job.source, task.job.timeline.origin
     used = {encoding.audio: source.audios[encoding.audio] for encoding, _, _ in outputs}
@@ -66,8 +66,8 @@ async def run_audio_graph(
     elif source.container in ("mov", "matroska", "mpegts") and not (
         task.job.fallback.unchunked or source.jumps or source.retimed
     ):
-        seek = origin - _SEEK_MARGIN if origin - _SEEK_MARGIN > source.span.start else None
-    # Filters that were rebuilt for a new layout or rate would lose count, so a change is an error.
+        seek = origin - _PREROLL_SECONDS if origin - _PREROLL_SECONDS > source.span.start else None
+    # Reinitialising the filters would reset their sample count, so a format change is an error.
     options = ("-vn", "-sn", "-reinit_filter", "0", *reader.pixel_guard)
     arguments = reader.input(*clock_options(origin, seek), *options)
     chains = []
@@ -81,17 +81,16 @@ async def run_audio_graph(
             layouts=task.capabilities.layouts,
             gain=task.job.gains.get(encoding.audio),
             has_outliers=may_have_outliers(source),
-            counted_as=encoding.audio if counted and is_first else None,
+            counted_as=encoding.audio if with_account and is_first else None,
         )
-        chains.append(
-            f"{audio_filters.feed(used[encoding.audio].track)}{','.join([*filters, then])}[a{at}]"
-        )
+        feed = audio_filters.feed(used[encoding.audio].track)
+        chains.append(f"{feed}{','.join([*filters, last_filter])}[a{at}]")
         arguments += ["-map", f"[a{at}]", *UNTAGGED, *output]
-    # One graph, and so one thread: the log lines of several would be mixed up.
+    # One graph, and so one thread: the log lines of several would interleave.
     arguments[:0] = ["-filter_complex", ";".join(chains)]
     skipped = max(samples.start / encoding.sample_rate for encoding, samples, _ in outputs)
     skipped += 0 if seek else max(0, task.job.timeline.origin - source.span.start)
-    report = task.path(".log") if counted else None
+    report = task.path(".log") if with_account else None
     log = await task.runner.ffmpeg(
         arguments, watch=watch, timeout_factor=max(1, skipped / 120), report=report
     )
@@ -111,19 +110,15 @@ async def run_audio_graph(
 async def _normalized_copy(
     task: Task, numbers: Sequence[int], end: float
 ) -> tuple[Path, float, int]:
-    """A copy in one layout and rate, how much later its clock is, and the packets that it lost."""
+    """A copy in one layout and rate, its timestamp offset, and the number of lost packets."""
     path, shift = task.path(".nut"), _NORMALIZED_START - task.job.source.span.start
     arguments = task.input.input(*clock_options(-shift), "-vn", "-sn")
     for at, number in enumerate(numbers):
         track, last = task.job.source.audios[number].track, task.job.source.audios[number].span.end
         limit = f"aselect='between(t,{_NORMALIZED_START - 1},{last + shift + 1:.3f})'"
         limit += f",atrim=end={end + shift + 1:.3f}"
-        arguments += [
-            "-map",
-            f"0:{track.index}",
-            f"-filter:a:{at}",
-            f"{audio_filters.normalize(track)},{limit}",
-        ]
+        arguments += ["-map", f"0:{track.index}"]
+        arguments += [f"-filter:a:{at}", f"{audio_filters.normalize(track)},{limit}"]
     log = await task.runner.ffmpeg(
         [*arguments, "-c:a", audio_filters.NORMALIZED_CODEC, *UNTAGGED, str(path)]
     )
@@ -134,12 +129,11 @@ async def refuse_if_damaged(task: Task, numbers: Sequence[int]) -> list[Decoded]
     found = []
     for audio in (task.job.source.audios[number] for number in numbers):
         decoded = await decode(task.input, audio.track.index, None, None)
-        heard = (
-            decoded.samples / audio.track.sample_rate / max(audio.span.end - audio.span.start, 0.1)
-        )
-        short = decoded.first <= decoded.last < audio.span.end - FORGIVEN_SECONDS - 0.2
-        lost = decoded.mostly_lost and heard < 0.45
-        if decoded.crashed or lost or (short and decoded.complained):
+        seconds = decoded.samples / audio.track.sample_rate
+        coverage = seconds / max(audio.span.end - audio.span.start, 0.1)
+        ends_early = decoded.first <= decoded.last < audio.span.end - FORGIVEN_SECONDS - 0.2
+        lost = decoded.mostly_lost and coverage < 0.45
+        if decoded.crashed or lost or (ends_early and decoded.complained):
             raise JobFailed("input_damaged", "The sound is too badly damaged to be decoded.")
         found.append(decoded)
     return found

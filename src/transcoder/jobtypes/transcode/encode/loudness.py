@@ -18,7 +18,7 @@ from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.task import Task
 from transcoder.media.codecs.audio import AudioEncoding
 
-_SILENCE = -69  # LUFS.
+_SILENCE_LUFS = -69
 _LOUDNESS_PASSES = 4
 
 
@@ -29,11 +29,9 @@ async def with_gains(task: Task, encodings: Iterable[AudioEncoding]) -> JobPlan:
         return job
     for number, encoding in {encoding.audio: encoding for encoding in encodings}.items():
         try:
-            gain, reached = await _find_gain(
-                partial(_loudness, task, encoding, False), job.loudness
-            )
+            gain, reached = await _find_gain(partial(_measure, task, encoding, False), job.loudness)
         except AudioFormatChanged:
-            gain, reached = await _find_gain(partial(_loudness, task, encoding, True), job.loudness)
+            gain, reached = await _find_gain(partial(_measure, task, encoding, True), job.loudness)
         if gain is None:
             warnings.append("The sound is silent, so its loudness was left as it is.")
             continue
@@ -46,9 +44,9 @@ async def with_gains(task: Task, encodings: Iterable[AudioEncoding]) -> JobPlan:
 async def _find_gain(
     measure: Callable[[float], Awaitable[float]], target: float
 ) -> tuple[float | None, float]:
-    """The limiter takes some loudness back from high peaks, so each gain is measured again."""
+    """The limiter lowers the loudness of audio with high peaks, so each gain is measured again."""
     gain, level = 0.0, await measure(0)
-    if level <= _SILENCE:
+    if level <= _SILENCE_LUFS:
         return None, level
     slope = 1.0
     for _ in range(_LOUDNESS_PASSES):
@@ -61,15 +59,12 @@ async def _find_gain(
     return gain, level
 
 
-async def _loudness(task: Task, encoding: AudioEncoding, normalize: bool, gain: float) -> float:
+async def _measure(task: Task, encoding: AudioEncoding, normalize: bool, gain: float) -> float:
     report = task.path(".txt")
     meter = f"ebur128=metadata=1,ametadata=print:key=lavfi.r128.I:file={report.name}"
     trial = dataclasses.replace(task, job=replace(task.job, gains={encoding.audio: gain}))
-    output = (
-        encoding,
-        range(round(task.job.timeline.seconds * encoding.sample_rate)),
-        ["-f", "null", "-"],
-    )
+    samples = range(round(task.job.timeline.seconds * encoding.sample_rate))
+    output = (encoding, samples, ["-f", "null", "-"])
     async with diagnosing_audio(task, [encoding.audio], normalize):
         await run_audio_graph(trial, [output], None, meter, normalize=normalize)
     async with await anyio.open_file(report, "rb") as file:

@@ -1,7 +1,7 @@
-"""Holds the plan to what the decoder really read.
+"""Compares the plan with the frames and samples that the decoder read.
 
-Content that neither the output nor a stated correction accounts for is never published. The job is
-planned again: first from every packet, then from the decoder's own findings.
+If content would be lost without a reported correction, the job is planned again: first from a scan
+of every packet, then from the decoder's own timestamps.
 """
 
 from typing import Any
@@ -18,14 +18,14 @@ from transcoder.media.streams import Ratio, Retiming, Source, TimeRange
 from transcoder.media.timeline import HIGHEST_RATE
 from transcoder.media.verify.accounting import AudioAccount, VideoAccount
 
-# Losses under these shares are stated in the result. More means that the plan is wrong.
+# Losses under these fractions are reported in the result. More means that the plan is wrong.
 _SAMPLING_ERROR, _JITTER = 0.01, 0.1
-_FEW_FRAMES = 2
+_TOLERATED_FRAMES = 2
 _PRIMING_SECONDS = 0.25  # The most audio that an encoder puts before the start.
 
 
 def reconcile_tags(job: JobPlan, account: VideoAccount) -> None:
-    """Plans again if the frames carry what the probe's few did not."""
+    """Plans again if the frames carry side data that the probe's sampled frames did not."""
     assert job.source.video is not None
     track, fallback = job.source.video.track, job.fallback
     found: dict[str, Any] = {}
@@ -33,9 +33,9 @@ def reconcile_tags(job: JobPlan, account: VideoAccount) -> None:
         found["captions"] = True
     if account.frame_packing and not track.spatial.stereo:
         found["frame_packing"] = account.frame_packing
-    is_turned = bool(track.rotation or track.mirrored)
-    turns = len(account.rotations) > 1 or (any(account.rotations) and not is_turned)
-    if turns and not (track.oriented_by_frames or fallback.scan_display):
+    is_rotated = bool(track.rotation or track.mirrored)
+    rotates = len(account.rotations) > 1 or (any(account.rotations) and not is_rotated)
+    if rotates and not (track.oriented_by_frames or fallback.scan_display):
         found["scan_display"] = True
     if account.rebuilt and not fallback.strip_orientation:
         found |= {"strip_orientation": True, "unchunked": True}
@@ -48,16 +48,16 @@ async def reconcile_video(task: Task, chunk: Chunk, account: VideoAccount) -> No
     video = source.video
     assert video is not None
 
-    def is_many(frames: int, share: float) -> bool:
-        return frames > max(_FEW_FRAMES, share * account.read)
+    def exceeds(frames: int, share: float) -> bool:
+        return frames > max(_TOLERATED_FRAMES, share * account.read)
 
-    if not source.scanned and (account.outside or is_many(account.lost, _SAMPLING_ERROR)):
+    if not source.scanned and (account.outside or exceeds(account.lost, _SAMPLING_ERROR)):
         raise Replan(fallback, scan_all=True)
     too_fast = (
-        is_many(account.too_close, _SAMPLING_ERROR if video.timing.constant else _JITTER)
+        exceeds(account.too_close, _SAMPLING_ERROR if video.timing.constant else _JITTER)
         and float(video.timing.rate) < HIGHEST_RATE - 1
     )
-    disordered = is_many(account.out_of_order, _JITTER)
+    disordered = exceeds(account.out_of_order, _JITTER)
     if not (account.outside or too_fast or disordered):
         return
     if too_fast:
@@ -83,16 +83,16 @@ async def reconcile_audio(task: Task, number: int, account: AudioAccount) -> Non
     source, fallback = task.job.source, task.job.fallback
     audio = source.audios[number]
 
-    def is_much(seconds: float, share: float) -> bool:
+    def exceeds(seconds: float, share: float) -> bool:
         return seconds > max(_PRIMING_SECONDS, share * account.read)
 
-    cut_off = task.job.keeps_end and account.after > 0
+    truncated = task.job.keeps_end and account.after > 0
     lost = account.overlapping + account.outliers
-    if not source.scanned and (cut_off or is_much(lost, _SAMPLING_ERROR)):
+    if not source.scanned and (truncated or exceeds(lost, _SAMPLING_ERROR)):
         raise Replan(fallback, scan_all=True)
     # With no video to keep in sync with, the timestamps matter less than the samples.
-    overlaps = is_much(account.overlapping, _JITTER if source.video else 0)
-    if not (cut_off or overlaps):
+    overlaps = exceeds(account.overlapping, _JITTER if source.video else 0)
+    if not (truncated or overlaps):
         return
     if number in fallback.audio_by_count:
         raise JobFailed("input_damaged", "The audio's timestamps do not account for its samples.")
@@ -110,9 +110,9 @@ def as_decoded(source: Source, fallback: Fallback) -> Source:
     """The probe's description, corrected by what the decoder found under earlier plans."""
     audios = list(source.audios)
     for number, audio in enumerate(audios):
-        heard = TimeRange(audio.span.start, fallback.audio_ends.get(number, audio.span.end))
+        extent = TimeRange(audio.span.start, fallback.audio_ends.get(number, audio.span.end))
         repairs = Retiming(by_count=True) if number in fallback.audio_by_count else audio.retiming
-        audios[number] = replace(audio, span=heard, retiming=repairs)
+        audios[number] = replace(audio, span=extent, retiming=repairs)
     if video := source.video:
         track = replace(video.track, captions=video.track.captions or fallback.captions)
         if packing := fallback.frame_packing:

@@ -19,7 +19,7 @@ from transcoder.media.mp4.fragments import Sample
 from transcoder.media.verify.checks import check_decodes
 from transcoder.plugin import Segment, Track
 
-_OPENING_FRAMES = 3
+_CHECKED_START_FRAMES = 3
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,15 @@ class EncodedSamples:
     path: Path
     init: bytes
     samples: Sequence[Sample]
-    first: int
-    ticks: int  # The duration of each.
-    shift: int | None = None  # Added to each presentation time. None if that is its decode time.
+    first: int  # The first sample's number in the rendition.
+    ticks: int  # Each sample's duration, in the track's timescale.
+    shift: int | None = None  # Added to each PTS. None if PTS equals DTS.
 
-    def write(self, path: Path, cuts: Sequence[int], with_init: bool = False) -> None:
-        """One fragment between each two sample numbers."""
+    def write(self, path: Path, bounds: Sequence[int], with_init: bool = False) -> None:
+        """Writes one MP4 fragment for each pair of adjacent sample numbers in `bounds`."""
         with self.path.open("rb") as origin, path.open("wb") as target:
             target.write(self.init if with_init else b"")
-            for start, stop in pairwise(cuts):
+            for start, stop in pairwise(bounds):
                 samples = self.samples[start - self.first : stop - self.first]
                 fragments.write(
                     target, origin, samples, first=start, ticks=self.ticks, shift=self.shift
@@ -59,17 +59,17 @@ async def index_segments(
     encoded: EncodedSamples,
     segmenting: Segmenting,
     first: int,
-    cuts: Sequence[int],
+    bounds: Sequence[int],
     rate: Fraction,
 ) -> tuple[Segment, ...]:
-    """One segment between each two `cuts`, numbered from `first`. `rate` is samples a second."""
-    await _check_ends(task, encoded, cuts, is_last=first + len(cuts) - 1 == segmenting.count)
+    """Saves a segment for each pair of adjacent `bounds`. `rate` is MP4 samples a second."""
+    await _check_ends(task, encoded, bounds, is_last=first + len(bounds) - 1 == segmenting.count)
     context, track = task.context, with_init(segmenting.track, encoded.init)
     if first == 0:
         context.add_track(track)
         await context.publish(track.init_path, encoded.init, f"{track.kind}/mp4", early=True)
     segments = []
-    for number, (start, stop) in enumerate(pairwise(cuts), first):
+    for number, (start, stop) in enumerate(pairwise(bounds), first):
         path = task.path(".m4s")
         await run_sync(encoded.write, path, [start, stop])
         file = await context.save(path, track.segment_path(number))
@@ -82,12 +82,12 @@ async def index_segments(
 
 
 async def _check_ends(
-    task: Task, encoded: EncodedSamples, cuts: Sequence[int], is_last: bool
+    task: Task, encoded: EncodedSamples, bounds: Sequence[int], is_last: bool
 ) -> None:
     """Decodes the start and the end of the rendition, if these samples have them."""
-    ranges = [(cuts[-2], cuts[-1])] if is_last else []
-    if not encoded.first and not (is_last and len(cuts) == 2):
-        ranges.append((0, min(_OPENING_FRAMES, cuts[1])))
+    ranges = [(bounds[-2], bounds[-1])] if is_last else []
+    if not encoded.first and not (is_last and len(bounds) == 2):
+        ranges.append((0, min(_CHECKED_START_FRAMES, bounds[1])))
     for start, stop in ranges:
         path = task.path(".mp4")
         await run_sync(encoded.write, path, [start, stop], True)

@@ -33,11 +33,9 @@ _SHORTFALL_SECONDS = FORGIVEN_SECONDS - 0.1
 async def open_chunk(task: Task, start: Fraction, end: Fraction, is_last: bool = False) -> Chunk:
     source, origin = task.job.source, task.job.timeline.origin
     assert source.video is not None
-    seek = (
-        None
-        if task.job.fallback.unchunked
-        else await seek_point(task.input, source, origin + start)
-    )
+    seek = None
+    if not task.job.fallback.unchunked:
+        seek = await seek_point(task.input, source, origin + start)
     return Chunk(
         video=source.video,
         origin=origin,
@@ -50,7 +48,7 @@ async def open_chunk(task: Task, start: Fraction, end: Fraction, is_last: bool =
     )
 
 
-async def run_graph(
+async def run_video_graph(
     task: Task,
     chunk: Chunk,
     outputs: Sequence[tuple[FilterOutput, Sequence[str]]],
@@ -79,17 +77,16 @@ async def run_graph(
     ]
     for target, output in outputs:
         arguments += ["-map", f"[{target.label}]", "-fps_mode", "passthrough", *UNTAGGED, *output]
-    # Nothing is reported while the frames before the chunk, or between thumbnails, are decoded.
-    entered = chunk.video.span.start if chunk.seek is None else chunk.seek
-    unseen = (
-        chunk.origin + chunk.start - entered + min(float(t.grid.time(t.every)) for t in targets)
-    )
+    # FFmpeg reports no progress while it decodes frames before the chunk or between thumbnails.
+    decode_start = chunk.video.span.start if chunk.seek is None else chunk.seek
+    frame_gap = min(float(t.grid.time(t.every)) for t in targets)
+    unreported = chunk.origin + chunk.start - decode_start + frame_gap
     report = task.path(".log")
     log = await task.runner.ffmpeg(
-        arguments, watch=watch, timeout_factor=max(1, unseen / 30), report=report
+        arguments, watch=watch, timeout_factor=max(1, unreported / 30), report=report
     )
     if chunk.seek is not None and LogFlag.CORRUPT in log.flags:
-        # Some streams decode rightly only from their start, which tells of their encoder's quirks.
+        # Some streams decode correctly only from the start, where their encoder is identified.
         raise Replan(task.job.fallback, unchunked=True)
     account = await run_sync(_read_account, report, task.job, chunk)
     reconcile_tags(task.job, account)
@@ -99,12 +96,12 @@ async def run_graph(
 def _read_account(report: Path, job: JobPlan, chunk: Chunk) -> VideoAccount:
     video, grid = chunk.video, job.timeline.grid
     is_first = chunk.start == 0 and job.keeps_start
-    # The result states how a constant rate is thinned, so its frames are counted before that.
-    is_even = video.timing.constant or video.track.telecined
+    # A constant rate is counted at the source rate, since its conversion is reported separately.
+    is_constant = video.timing.constant or video.track.telecined
     account = accounting.read_video(
         report,
-        rate=video.stored_rate if is_even else grid.rate.exact,
-        phase=video.span.start - chunk.origin if is_even else 0,
+        rate=video.stored_rate if is_constant else grid.rate.exact,
+        phase=video.span.start - chunk.origin if is_constant else 0,
         kept=chunk.kept,
         output=TimeRange(0, grid.seconds),
         own=TimeRange(
@@ -117,8 +114,8 @@ def _read_account(report: Path, job: JobPlan, chunk: Chunk) -> VideoAccount:
 
 
 @asynccontextmanager
-async def diagnosing(task: Task, chunk: Chunk) -> AsyncIterator[None]:
-    """If the block fails and the source alone does too, the fault is not this attempt's."""
+async def diagnosing_video(task: Task, chunk: Chunk) -> AsyncIterator[None]:
+    """If the block fails, decodes the video alone to see whether the source is the cause."""
     try:
         yield
     except (RunFailed, OutputInvalid):
@@ -126,31 +123,30 @@ async def diagnosing(task: Task, chunk: Chunk) -> AsyncIterator[None]:
         _check_shapes(task.job, decoded)
         frame = 1 / float(chunk.video.timing.rate)
         wanted = min(chunk.origin + float(chunk.end), chunk.video.timing.last_frame)
-        late = (
-            chunk.seek is not None and decoded.first > chunk.origin + float(chunk.start) + frame / 2
-        )
+        start = chunk.origin + float(chunk.start)
+        late = chunk.seek is not None and decoded.first > start + frame / 2
         # In a variable rate, the next frame may come long after this chunk.
-        is_steady = chunk.video.timing.constant or wanted == chunk.video.timing.last_frame
-        short = is_steady and decoded.last < wanted - _SHORTFALL_SECONDS
-        if late or decoded.mostly_lost or (short and decoded.first <= decoded.last):
+        has_end_frame = chunk.video.timing.constant or wanted == chunk.video.timing.last_frame
+        ends_early = has_end_frame and decoded.last < wanted - _SHORTFALL_SECONDS
+        if late or decoded.mostly_lost or (ends_early and decoded.first <= decoded.last):
             raise _damage_error(task, chunk) from None
         raise
 
 
 async def check_log(task: Task, chunk: Chunk, log: Log) -> bool:
-    """Act on what a good run has logged, and say whether it met damaged frames."""
+    """Raises on a size change or heavy damage in the log. True if it shows damaged frames."""
     if LogFlag.RESIZED in log.flags:
         _check_shapes(task.job, await _decode(task, chunk, "-skip_frame", "nokey"))
     many_errors = log.errors > max(2, len(chunk.frames(task.job.timeline.grid)) / 4)
     if many_errors and (await _decode(task, chunk)).mostly_lost:
-        raise _damage_error(task, chunk)  # The grid has filled it with frozen frames.
-    # Entering an open group of pictures draws complaints about frames that are not used.
-    entered_midway = chunk.seek is not None or chunk.video.timing.hidden_frames
-    return LogFlag.CORRUPT in log.flags if entered_midway else log.shows_damage
+        raise _damage_error(task, chunk)  # The output is mostly duplicated frames.
+    # Seeking into an open GOP logs errors for leading frames, which are discarded anyway.
+    starts_mid_stream = chunk.seek is not None or chunk.video.timing.hidden_frames
+    return LogFlag.CORRUPT in log.flags if starts_mid_stream else log.shows_damage
 
 
 def _damage_error(task: Task, chunk: Chunk) -> JobFailed | Replan:
-    """Damage is judged on the whole file, read from its start, so that no seek is to blame."""
+    """A seek can cause decode errors, so only a decode of the whole file may fail the job."""
     unsure = not chunk.is_whole or chunk.seek is not None or not task.job.source.scanned
     if unsure and not task.job.fallback.unchunked:
         return Replan(task.job.fallback, unchunked=True, scan_all=True)
@@ -163,7 +159,7 @@ def _check_shapes(job: JobPlan, decoded: Decoded) -> None:
     if track.display_formats:  # Every keyframe has been seen.
         return
     known = (track.shape, *track.other_shapes, *job.fallback.shapes)
-    new = [shape for shape in decoded.shapes if all(_outgrows(shape, other) for other in known)]
+    new = [shape for shape in decoded.shapes if all(_is_unplanned(shape, other) for other in known)]
     pixels_differ = any(shape.pixel != track.shape.pixel for shape in decoded.shapes)
     if pixels_differ and not job.fallback.scan_display:
         raise Replan(job.fallback, scan_display=True)
@@ -171,7 +167,7 @@ def _check_shapes(job: JobPlan, decoded: Decoded) -> None:
         raise Replan(job.fallback, shapes=(*job.fallback.shapes, *new))
 
 
-def _outgrows(shape: Shape, other: Shape) -> bool:
+def _is_unplanned(shape: Shape, other: Shape) -> bool:
     """Whether a plan made for `other` would lose detail of `shape`, or stretch it."""
     (width, height), known = (shape.size.width, shape.size.height), other.size
     stretched = abs(width * known.height / (height * known.width) - 1) > 0.03

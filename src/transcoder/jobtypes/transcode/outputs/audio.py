@@ -17,7 +17,7 @@ from transcoder.media.text import chapters
 
 
 class Audio(OutputRequest, frozen=True, kw_only=True, tag="audio"):
-    """The sound alone."""
+    """The audio alone."""
 
     codec: AudioCodec = "aac"
     bitrate: Annotated[int, Meta(ge=32_000, le=320_000)] | None = None

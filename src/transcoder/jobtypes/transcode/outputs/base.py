@@ -1,4 +1,4 @@
-"""What every kind of output is built from."""
+"""The base classes and field types of the outputs."""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, ClassVar, Self
@@ -45,7 +45,7 @@ class PackagedOutput(Struct, frozen=True):
     """What a `package` step returns."""
 
     name: str
-    plan: OutputPlan  # The one that worked.
+    plan: OutputPlan  # After any fallbacks.
     packaged: Packaged
 
 
@@ -59,7 +59,7 @@ class OutputRequest(Request, frozen=True, kw_only=True, tag_field="kind"):
     name: Name | None = None
 
     is_unique: ClassVar[bool] = False  # A job can have only one of this kind.
-    has_video: ClassVar[bool] = False  # It holds the whole of the video.
+    has_video: ClassVar[bool] = False  # It covers every frame, unlike a poster or a preview.
 
     @property
     def kind(self) -> str:
@@ -78,7 +78,7 @@ class OutputRequest(Request, frozen=True, kw_only=True, tag_field="kind"):
         return self
 
     def encoders(self) -> Iterable[str]:
-        """Those that it needs and that an FFmpeg build may lack."""
+        """The encoders that it needs and that an FFmpeg build may lack."""
         return ()
 
     def plan(self, job: JobPlan, fallback: OutputFallback) -> OutputPlan:

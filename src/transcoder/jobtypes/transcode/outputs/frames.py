@@ -7,7 +7,11 @@ from fractions import Fraction
 
 import anyio
 
-from transcoder.jobtypes.transcode.encode.video_decoder import diagnosing, open_chunk, run_graph
+from transcoder.jobtypes.transcode.encode.video_decoder import (
+    diagnosing_video,
+    open_chunk,
+    run_video_graph,
+)
 from transcoder.jobtypes.transcode.outputs.base import CannotMake, Entry, invalid
 from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.task import Task
@@ -16,7 +20,7 @@ from transcoder.media.streams import Size
 from transcoder.media.timeline import FrameGrid
 from transcoder.media.verify.checks import require
 
-_SAMPLE = Size(32, 32)
+_SCORING_SIZE = Size(32, 32)
 
 
 class ImageEntry(Entry, frozen=True, kw_only=True):
@@ -51,16 +55,16 @@ async def decode_frames(
     chunk = await open_chunk(task, grid.time(frames.start), grid.time(frames.stop))
     path = anyio.Path(task.path(".gray"))
     sample = FilterOutput(
-        label="sample", grid=grid, size=_SAMPLE, every=frames.step, then="format=gray"
+        label="sample", grid=grid, size=_SCORING_SIZE, every=frames.step, then="format=gray"
     )
-    async with diagnosing(task, chunk):
+    async with diagnosing_video(task, chunk):
         outputs = [*outputs, (sample, ["-f", "rawvideo", str(path)])]
-        _, account = await run_graph(task, chunk, outputs, threads=task.context.threads())
+        _, account = await run_video_graph(task, chunk, outputs, threads=task.context.threads())
         pixels = await path.read_bytes() if await path.exists() else b""
-        found = len(pixels) / _SAMPLE.area
+        found = len(pixels) / _SCORING_SIZE.area
         require(found == len(frames), f"it has {found:g} of {len(frames)} frames")
-    starts = range(0, len(pixels), _SAMPLE.area)
-    return [_score(pixels[at : at + _SAMPLE.area]) for at in starts], account.transparent
+    starts = range(0, len(pixels), _SCORING_SIZE.area)
+    return [_score(pixels[at : at + _SCORING_SIZE.area]) for at in starts], account.transparent
 
 
 def _score(pixels: bytes) -> float:

@@ -48,6 +48,8 @@ from transcoder.media.verify.checks import require
 from transcoder.playback import hls
 from transcoder.plugin import Track
 
+_LADDER = (360, 720, 1080)
+
 
 class Rung(VideoInfo, frozen=True, kw_only=True):
     path: str
@@ -65,11 +67,7 @@ class HlsEntry(Entry, frozen=True, kw_only=True):
 class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
     """A ladder of renditions in fMP4 segments."""
 
-    resolutions: Annotated[tuple[Resolution, ...], Meta(min_length=1, max_length=8)] = (
-        360,
-        720,
-        1080,
-    )
+    resolutions: Annotated[tuple[Resolution, ...], Meta(min_length=1, max_length=8)] = _LADDER
     codec: Literal["h264", "hevc", "av1"] = "h264"
     quality: Quality = "standard"
     max_frame_rate: FrameRate = 60
@@ -87,7 +85,7 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
         frames = max(1, round(self.segment_seconds * grid.rate.exact))
         track = Track(stream=self.stem, name="", kind="video", position=0, target_duration=0)
         template = Segmenting(grid=grid, segment_frames=frames, track=track)
-        # It may never change, so it comes from the plan. The audio may run a frame or two longer.
+        # EXT-X-TARGETDURATION must not change, so it is planned. The audio can end slightly later.
         last = max(job.timeline.seconds, grid.seconds) - template.time(template.count - 1)
         target = max(1, math.floor(max(float(template.time(1)), last) + 0.55))
 
@@ -101,22 +99,22 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
                 job, self.stem, size, self.codec,
                 quality=self.quality, max_bit_rate=cap, keyframe_interval=frames, segmented=True,
             )  # fmt: skip
-            own = segmenting(
+            layout = segmenting(
                 name=str(size), position=at, max_bit_rate=cap,
                 width=size.width, height=size.height, frame_rate=float(grid.rate),
             )  # fmt: skip
-            rungs.append(VideoRendition(size=size, grid=grid, encoding=encoding, segmenting=own))
-        languages = []
+            rungs.append(VideoRendition(size=size, grid=grid, encoding=encoding, segmenting=layout))
+        audio_renditions = []
         for at, audio in enumerate(job.source.audios):
             aac = audio_encoding(audio.track, "aac", audio=at)
-            own = segmenting(
+            layout = segmenting(
                 name=f"audio-{at + 1}", kind="audio", position=at, channels=aac.channels,
                 max_bit_rate=aac.bit_rate * 11 // 10, language=language_tag(audio.track.language),
             )  # fmt: skip
-            languages.append(AudioRendition(encoding=aac, segmenting=own))
+            audio_renditions.append(AudioRendition(encoding=aac, segmenting=layout))
         return OutputPlan(
             video=tuple(rungs),
-            audio=tuple(languages),
+            audio=tuple(audio_renditions),
             after=("subtitles",),  # The master playlist lists them, and its size is reported.
             omits=omissions(job, self.stem, keeps_chapters=False, keeps_captions=False),
         )
@@ -140,6 +138,7 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
         playlists = hls.playlists(index, complete=True)
         sizes = {path: len((await run_sync(render)).encode()) for path, render in playlists.items()}
         master = f"{self.stem}/{hls.MASTER}"
+        video_checks = ("size", "frames", "keyframes") if rungs else ()
         entry = HlsEntry(
             name=self.stem,
             kind=self.kind,
@@ -148,12 +147,7 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
             total_bytes=sum(sizes.values())
             + sum(sum(each.sizes) + each.track.init_bytes for each in index),
             content_type=hls.CONTENT_TYPE,
-            checks=(
-                "streams",
-                *(("size", "frames", "keyframes") if rungs else ()),
-                "duration",
-                "decodes",
-            ),
+            checks=("streams", *video_checks, "duration", "decodes"),
             duration_seconds=round(job.timeline.seconds, 3),
             renditions=tuple(rungs),
             audio=tuple(audio_info(job, rendition.encoding) for rendition in plan.audio),
@@ -162,9 +156,9 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
 
     def _sizes(self, track: VideoTrack) -> Iterable[Size]:
         """Rungs above the source are left out. A source below all of them gets its own size."""
-        frames = [box(track, resolution) for resolution in sorted(self.resolutions)]
-        filled = [frame for frame in frames if fills(track, frame)]
-        return dict.fromkeys(fit(track, frame) for frame in filled or frames[:1])
+        limits = [box(track, resolution) for resolution in sorted(self.resolutions)]
+        filled = [limit for limit in limits if fills(track, limit)]
+        return dict.fromkeys(fit(track, limit) for limit in filled or limits[:1])
 
 
 def _indexed(segmenting: Segmenting | None, parts: Sequence[Fragment]) -> IndexedTrack:

@@ -28,7 +28,7 @@ from transcoder.media.text import chapters
 from transcoder.media.verify.checks import ExpectedVideo, OutputInvalid, check_media, require
 
 # The index goes first, so that playback starts before the download ends.
-_INDEX_FIRST = {
+_FASTSTART = {
     "webm": ("-cues_to_front", "1"),
     "mp4": ("-movflags", "+faststart"),
     "m4a": ("-movflags", "+faststart"),
@@ -61,25 +61,25 @@ async def package_file(
     video = plan.copied_video or next(iter(plan.video), None)
     audio = plan.copied_audio or next((each.encoding for each in plan.audio), None)
     parts = task.fragments(plan.video[0]) if plan.video else []
-    listed = job.chapters if container.holds_chapters else ()
+    chapter_list = job.chapters if container.holds_chapters else ()
     try:
-        removed = task.path(".sei")
-        path = await _mux(task, request, plan, parts, container.extension, listed, removed)
-        had_user_data = bool(plan.copied_video) and await run_sync(_check_copy, path, removed, job)
+        sei_path = task.path(".sei")
+        path = await _mux(task, request, plan, parts, container.extension, chapter_list, sei_path)
+        had_user_data = bool(plan.copied_video) and await run_sync(_check_copy, path, sei_path, job)
         checks = await check_media(
             task.runner,
             path,
             _expected_video(job, video) if video else None,
             expected_audio(audio, seconds) if audio else None,
             copied=plan.copied_video is not None,
-            chapters=len(listed),
+            chapters=len(chapter_list),
         )
     except (RunFailed, OutputInvalid):
         if plan.copied_video or plan.copied_audio:
             raise RedoOutput(replace(fallback, no_copy=True)) from None
         raise
     if max_bytes and (share := (await anyio.Path(path).stat()).st_size / max_bytes) > 1:
-        # Each miss aims lower, since an encoder near its floor gives back less than is asked.
+        # The margin grows with each try, since an encoder overshoots a very low bit rate.
         earlier = fallback.bit_rate_factors
         factors = (*earlier, 0.95 ** (1 + 2 * len(earlier)) / share)
         raise RedoOutput(OutputFallback(no_copy=True, bit_rate_factors=factors))
@@ -109,10 +109,10 @@ def _expected_video(job: JobPlan, rendition: VideoRendition) -> ExpectedVideo:
     )
 
 
-def _check_copy(path: Path, removed: Path, job: JobPlan) -> bool:
-    """Checks all of a copied video, of which the probe saw samples. True if it had user data."""
+def _check_copy(path: Path, sei_path: Path, job: JobPlan) -> bool:
+    """Checks every frame of a stream copy, as the probe only sampled. True if it had user SEI."""
     try:
-        messages = sei.read(removed)
+        messages = sei.read(sei_path)
         scale, runs = boxes.frame_durations(path)
     except (boxes.MalformedMp4, FileNotFoundError):
         raise OutputInvalid("the copied video is incomplete") from None
@@ -129,14 +129,14 @@ async def _mux(
     plan: OutputPlan,
     parts: Sequence[Fragment],
     extension: str,
-    listed: Sequence[Chapter],
-    removed: Path,
+    chapter_list: Sequence[Chapter],
+    sei_path: Path,
 ) -> Path:
-    """`parts` are the encoded video's. The SEI messages of a copied video go to `removed`."""
+    """`parts` are the encoded video's. The SEI messages of a copied video go to `sei_path`."""
     source, timeline, path = task.job.source, task.job.timeline, task.path(f".{extension}")
     stored = task.fragments(plan.audio[0])[0].file if plan.audio else None
     audio = stored and await task.context.fetch(stored)
-    if audio and not request.has_video and not listed:
+    if audio and not request.has_video and not chapter_list:
         return audio  # The encoder wrote it whole.
     inputs: list[list[str]] = []
     options, side_output = list[str](), list[str]()
@@ -148,7 +148,7 @@ async def _mux(
         video = ("-map", f"0:{source.video.track.index}")
         filters = ",".join([sei.ONLY_PICTURES, *_retag(source.video.track)])
         options += [*video, "-bsf:v", filters, "-tag:v", "avc1"]
-        side_output = [*video, "-c", "copy", "-bsf:v", sei.ONLY_SEI, "-f", "data", str(removed)]
+        side_output = [*video, "-c", "copy", "-bsf:v", sei.ONLY_SEI, "-f", "data", str(sei_path)]
     elif parts:
         options += ["-map", f"{len(inputs)}:v"]
         inputs.append(["-i", str(await task.join(parts, ".mp4"))])
@@ -164,23 +164,23 @@ async def _mux(
     )
     if is_spatial:
         options += ["-strict", "unofficial"]  # FFmpeg writes those boxes only then.
-    if listed:
+    if chapter_list:
         listing, number = anyio.Path(task.path(".txt")), str(len(inputs))
         write = chapters.vorbis_comments if extension in ("opus", "flac") else chapters.ffmetadata
-        await listing.write_text(write(listed), "utf-8", "replace")
+        await listing.write_text(write(chapter_list), "utf-8", "replace")
         inputs.append(["-f", "ffmetadata", "-i", str(listing)])
         options += ["-map_metadata:g", f"{number}:g", "-map_metadata:s", "-1"]
         options += ["-map_chapters", number]
     else:
         options += UNTAGGED
-    options += ["-c", "copy", *_INDEX_FIRST.get(extension, ()), "-fflags", "+bitexact", str(path)]
+    options += ["-c", "copy", *_FASTSTART.get(extension, ()), "-fflags", "+bitexact", str(path)]
     await task.runner.ffmpeg(
         ["-copyts", *(word for each in inputs for word in each), *side_output, *options],
         watch=lambda done: task.context.progress(min(done.seconds / timeline.seconds, 1) * 0.8),
         timeout_factor=timeout_factor_for(size),  # Moving the index reports no progress.
     )
     if is_spatial:
-        # FFmpeg 9 adds Apple's box, which says less and overrides the others when it is read.
+        # FFmpeg 9 adds Apple's `vexu` box, which holds less and overrides `st3d` and `sv3d`.
         await run_sync(boxes.blank_video_box, path, b"vexu")
     return path
 

@@ -24,8 +24,8 @@ _FORMATS = {
     # From RGB, since libwebp would take any YUV for BT.601.
     "webp": ("format=bgra", ("-c:v", "libwebp", "-quality", "82")),
 }
-_TRIED_FIRST = (0.2, 0.5, 0.75, 0.05)  # Shares of the length. The first that is good is taken.
-_SEARCHED = 600  # Frames that are scored when all of those are black or blank.
+_CANDIDATES = (0.2, 0.5, 0.75, 0.05)  # Fractions of the duration, in order.
+_MAX_SCORED_FRAMES = 600  # Scored only if every candidate is black or blank.
 _GOOD_SCORE = 20
 
 
@@ -56,7 +56,7 @@ class Poster(OutputRequest, frozen=True, kw_only=True, tag="poster"):
         output = FilterOutput(label="poster", grid=grid, size=size, then=then)
         image = [(output, [*arguments, "-f", "image2", "-update", "1", str(path)])]
         if self.at is None:
-            candidates = [*dict.fromkeys(int(share * grid.frames) for share in _TRIED_FIRST)]
+            candidates = [*dict.fromkeys(int(share * grid.frames) for share in _CANDIDATES)]
         else:
             candidates = [frame_at(task.job, self.stem, grid, self.at)]
         for frame in candidates:
@@ -64,7 +64,7 @@ class Poster(OutputRequest, frozen=True, kw_only=True, tag="poster"):
             if score >= _GOOD_SCORE or self.at is not None:
                 break
         else:
-            searched = range(0, grid.frames, max(1, grid.frames // _SEARCHED))
+            searched = range(0, grid.frames, max(1, grid.frames // _MAX_SCORED_FRAMES))
             scores, _ = await decode_frames(task, grid, searched)
             frame = searched[scores.index(max(scores))]
             _, transparent = await decode_frames(task, grid, range(frame, frame + 1), image)

@@ -50,9 +50,9 @@ class Preview(OutputRequest, frozen=True, kw_only=True, tag="preview"):
 
     async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
         track, (grid, frames) = self.video_track(task.job), self._frames(task.job)
-        size, own = fit(track, box(track, self.resolution)), FrameGrid(grid.rate, len(frames))
+        size, clip_grid = fit(track, box(track, self.resolution)), FrameGrid(grid.rate, len(frames))
         path, name = task.path(f".{self.format}"), f"{self.stem}.{self.format}"
-        then, arguments = self._encoder(track, size, own, task.context.threads())
+        then, arguments = self._encoder(track, size, clip_grid, task.context.threads())
         output = FilterOutput(
             label="preview", grid=grid, size=size, then=f"setpts=PTS-STARTPTS,{then}"
         )
@@ -63,7 +63,7 @@ class Preview(OutputRequest, frozen=True, kw_only=True, tag="preview"):
             clip = anyio.Path(path)
             require(await clip.exists(), "no file was written")
             await clip.write_bytes(boxes.without_rotation(await clip.read_bytes()))
-            expected = ExpectedVideo(codec="h264", size=size, grid=own)
+            expected = ExpectedVideo(codec="h264", size=size, grid=clip_grid)
             checks = await check_media(task.runner, path, expected, None)
         else:
             checks = await check_image(task.runner, path, size, len(frames))
@@ -78,18 +78,15 @@ class Preview(OutputRequest, frozen=True, kw_only=True, tag="preview"):
             width=size.width,
             height=size.height,
             at=round(float(grid.time(frames.start)), 3),
-            duration_seconds=round(own.seconds, 3),
+            duration_seconds=round(clip_grid.seconds, 3),
         )
         return Packaged([entry], transparent=transparent)
 
     def _frames(self, job: JobPlan) -> tuple[FrameGrid, range]:
         grid = job.timeline.grid.capped(_MAX_RATES[self.format])
         length = min(max(1, round(self.seconds * grid.rate.exact)), grid.frames)
-        first = (
-            (grid.frames - length) // 4
-            if self.at is None
-            else frame_at(job, self.stem, grid, self.at)
-        )
+        default = (grid.frames - length) // 4
+        first = default if self.at is None else frame_at(job, self.stem, grid, self.at)
         return grid, range(first, min(first + length, grid.frames))
 
     def _encoder(

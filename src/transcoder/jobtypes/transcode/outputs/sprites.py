@@ -40,8 +40,8 @@ class Sprites(OutputRequest, frozen=True, kw_only=True, tag="sprites"):
 
     def plan(self, job: JobPlan, fallback: OutputFallback) -> OutputPlan:
         track, grid, warnings = self.video_track(job), job.timeline.grid, []
-        usual = max(min(math.ceil(grid.seconds / 100), 10), math.ceil(grid.seconds / 1000))
-        every = max(1, round((self.interval or usual) * grid.rate.exact))
+        default = max(min(math.ceil(grid.seconds / 100), 10), math.ceil(grid.seconds / 1000))
+        every = max(1, round((self.interval or default) * grid.rate.exact))
         if grid.frames > every * _MAX_THUMBNAILS:
             every = math.ceil(grid.frames / _MAX_THUMBNAILS)
             warnings.append(f"The output {self.stem} was thinned to {_MAX_THUMBNAILS} thumbnails.")

@@ -71,17 +71,14 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
     async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
         found, warnings = await _read_tracks(task)
         video = task.job.source.video
-        if video and video.track.captions and (shown := await _closed_captions(task, video)):
-            found[
-                SubtitleTrack(index=video.track.index, codec="eia_608", title="Closed captions")
-            ] = shown
+        if video and video.track.captions and (track_cues := await _closed_captions(task, video)):
+            track = SubtitleTrack(index=video.track.index, codec="eia_608", title="Closed captions")
+            found[track] = track_cues
         entries = []
-        for number, (track, shown) in enumerate(found.items(), 1):
+        for number, (track, track_cues) in enumerate(found.items(), 1):
             language = language_tag(track.language)
-            path, text = (
-                f"{self.stem}/{number}.{language or 'und'}.vtt",
-                await run_sync(webvtt.write, shown),
-            )
+            path = f"{self.stem}/{number}.{language or 'und'}.vtt"
+            text = await run_sync(webvtt.write, track_cues)
             file = await task.context.publish(path, text, webvtt.CONTENT_TYPE, early=True)
             entry = SubtitlesEntry(
                 name=f"{self.stem}.{number}",
@@ -90,7 +87,7 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
                 bytes=file.bytes,
                 content_type=webvtt.CONTENT_TYPE,
                 checks=("cues",),
-                cues=len(shown),
+                cues=len(track_cues),
                 language=language,
                 title=track.title and "".join(filter(str.isprintable, track.title)),
                 forced=track.forced,
@@ -125,20 +122,20 @@ def _stream_tracks(job: JobPlan, entries: Sequence[SubtitlesEntry]) -> Iterator[
 async def _read_tracks(task: Task) -> tuple[dict[SubtitleTrack, list[Cue]], list[str]]:
     targets = {track: _target(task, track.codec) for track in _text_tracks(task.job)}
     log = await _write_tracks(task, targets) if targets else None
-    are_whole = log is not None and not log.shows_damage
+    all_intact = log is not None and not log.shows_damage
     found, warnings = {}, []
     for track, target in targets.items():
-        if not are_whole and len(targets) > 1:  # One bad track must not cost the others.
+        if not all_intact and len(targets) > 1:  # One bad track must not fail the others.
             log = await _write_tracks(task, {track: target})
         origin, language = task.job.timeline.origin, language_tag(track.language)
         seconds = task.job.timeline.seconds
-        shown = await run_sync(_read_cues, target, language, origin, seconds) if log else None
-        if log is None or shown is None:
+        track_cues = await run_sync(_read_cues, target, language, origin, seconds) if log else None
+        if log is None or track_cues is None:
             warnings.append(f"Subtitle track {track.index} was left out: it cannot be read.")
             continue
         if log.lost_packets:
             warnings.append(f"Some cues of subtitle track {track.index} cannot be read.")
-        found[track] = shown
+        found[track] = track_cues
     return found, warnings
 
 
@@ -169,30 +166,28 @@ async def _write_tracks(task: Task, targets: dict[SubtitleTrack, _Target]) -> Lo
 
 
 async def _closed_captions(task: Task, video: VideoStream) -> list[Cue]:
-    """FFmpeg offers them only through its `movie` filter, which takes the file's name as syntax.
+    """FFmpeg extracts captions only with its `movie` filter, which parses the file's name.
 
-    So they are first carried into a video of tiny frames, whose name is ours.
+    So they are first copied into a 16x16 video with a safe name.
     """
-    tiny, start = task.path(".mkv"), task.job.source.span.start
+    carrier, start = task.path(".mkv"), task.job.source.span.start
     filters = [*retiming.video_filters(video, start), "scale=16:16:flags=neighbor,format=yuv420p"]
     await task.runner.ffmpeg(
         [
             *task.input.input(
-                *(
-                    *clock_options(start),
-                    *decoder_options(video.track, task.capabilities.decoders),
-                ),
+                *clock_options(start),
+                *decoder_options(video.track, task.capabilities.decoders),
                 *("-skip_loop_filter", "all", "-skip_idct", "all", *task.input.pixel_guard),
             ),
             *("-map", f"0:{video.track.index}", "-vf", ",".join(filters)),
             *("-fps_mode", "passthrough", "-enc_time_base", "1/1000"),
-            *("-c:v", "libx264", "-preset", "ultrafast", "-a53cc", "1", str(tiny)),
+            *("-c:v", "libx264", "-preset", "ultrafast", "-a53cc", "1", str(carrier)),
         ]
     )
     target = _target(task, "eia_608")
     await task.runner.ffmpeg(
         [
-            *("-copyts", "-f", "lavfi", "-i", f"movie={tiny.name}[out0+subcc]", "-map", "0:s"),
+            *("-copyts", "-f", "lavfi", "-i", f"movie={carrier.name}[out0+subcc]", "-map", "0:s"),
             *("-c:s", target.encoder, "-f", target.muxer, str(target.path)),
         ],
         timeout_factor=1 + task.job.source.span.end / 3600 - start / 3600,

@@ -47,7 +47,6 @@ def video_encoding(
 def omissions(
     job: JobPlan, name: str, *, keeps_chapters: bool, keeps_captions: bool
 ) -> dict[str, str]:
-    """For `OutputPlan.omits`."""
     omits = {}
     if job.chapters and not keeps_chapters:
         omits["chapters"] = f"The chapters were left out of {name}, which cannot hold them."

@@ -27,12 +27,12 @@ from transcoder.media.geometry import box, fit
 from transcoder.media.streams import VideoStream
 
 _KEYFRAME_SECONDS = 8
-_MAX_TRIES = 5  # At a size under `maxBytes`.
-_LEAST_BITS_PER_PIXEL = 0.002  # Under this an encoder cannot hold its bit rate.
+_MAX_SIZE_TRIES = 5  # Encodes that may exceed `maxBytes` before the job fails.
+_MIN_BITS_PER_PIXEL = 0.002  # Under this an encoder cannot hold its bit rate.
 
 
 class Video(OutputRequest, frozen=True, kw_only=True, tag="video"):
-    """One file with picture and sound."""
+    """One file with video and audio."""
 
     resolution: Resolution = 720
     codec: Codec = "h264"
@@ -96,7 +96,7 @@ class Video(OutputRequest, frozen=True, kw_only=True, tag="video"):
         size, keep_hdr = fit(track, box(track, self.resolution)), self.keep_hdr and bool(track.hdr)
         # Each frame holds two bytes of the captions, so none may be dropped.
         captions = track.captions and self.codec == "h264" and grid.rate.exact >= video.stored_rate
-        # Encoders refuse a huge ceiling, so it is lowered to one that they never reach.
+        # Encoders refuse a huge maxrate, so it is lowered to one that they never reach.
         highest = int(min(20 * rung_cap(size, grid.rate, self.codec, self.quality), 1e8))
         encoding = video_encoding(
             job,
@@ -112,16 +112,16 @@ class Video(OutputRequest, frozen=True, kw_only=True, tag="video"):
             keep_hdr=keep_hdr,
             captions=captions,
         )
-        least = max(_LEAST_BITS_PER_PIXEL * size.area * float(grid.rate), 4000)
-        if budget is not None and budget < least:
+        min_bit_rate = max(_MIN_BITS_PER_PIXEL * size.area * float(grid.rate), 4000)
+        if budget is not None and budget < min_bit_rate:
             raise self._too_small(job)
         return VideoRendition(size=size, grid=grid, encoding=encoding)
 
     def _budget(self, job: JobPlan, fallback: OutputFallback) -> int | None:
-        """Bits a second for both tracks, after the container's index and one rate buffer."""
+        """Bits a second for both tracks, after the container's index and one VBV buffer."""
         if self.max_bytes is None:
             return None
-        if len(fallback.bit_rate_factors) >= _MAX_TRIES:
+        if len(fallback.bit_rate_factors) >= _MAX_SIZE_TRIES:
             raise self._too_small(job)
         seconds, frames = job.timeline.seconds, job.timeline.grid.frames if job.source.video else 0
         payload = self.max_bytes - (1500 + 200 * seconds + 12 * frames)

@@ -11,14 +11,12 @@ from transcoder.media.streams import Ratio, Retiming, Size, Source, VideoStream
 from transcoder.media.timeline import FrameGrid, Timeline
 
 _PROFILES = ("Constrained Baseline", "Baseline", "Main", "High")
-_MAX_BIT_RATE_FACTOR = (
-    2.5  # Times a rung's ceiling. Past that, encoding saves the viewer too much to skip.
-)
-_LONGEST_KEYFRAME_GAP = 10.5
+_MAX_BIT_RATE_FACTOR = 2.5  # Times a rung's maxrate. A larger source is worth encoding.
+_MAX_GOP_SECONDS = 10.5
 _MAX_AUDIO_BIT_RATE = 330_000
 
 
-def _own_grid(video: VideoStream, planned: FrameGrid) -> FrameGrid:
+def _copied_grid(video: VideoStream, planned: FrameGrid) -> FrameGrid:
     """A copied video's frames, at their average rate."""
     frames = video.timing.frames or planned.frames
     return FrameGrid(Ratio.of(planned.rate.exact * frames / planned.frames), frames)
@@ -30,7 +28,7 @@ def copied_rendition(job: JobPlan, wanted: VideoRendition) -> VideoRendition | N
         job.source.video and _may_copy(job) and _can_copy_video(job.source, job.timeline, wanted)
     ):
         return None
-    return replace(wanted, grid=_own_grid(job.source.video, wanted.grid))
+    return replace(wanted, grid=_copied_grid(job.source.video, wanted.grid))
 
 
 def _may_copy(job: JobPlan) -> bool:
@@ -44,7 +42,7 @@ def _can_copy_video(source: Source, timeline: Timeline, wanted: VideoRendition) 
     ceiling = _MAX_BIT_RATE_FACTOR * rung_cap(
         wanted.size, wanted.grid.rate, "h264", encoding.quality
     )
-    own = _own_grid(source.video, wanted.grid)
+    copied = _copied_grid(source.video, wanted.grid)
     return all(
         (
             (track.codec, track.pixel_format) == (encoding.codec, "yuv420p"),
@@ -59,10 +57,10 @@ def _can_copy_video(source: Source, timeline: Timeline, wanted: VideoRendition) 
             ),
             track.crop == Size(0, 0) and assumed(track) == delivered(track),
             timing.timed and not timing.hidden_frames,
-            timing.keyframe_gap <= _LONGEST_KEYFRAME_GAP,
+            timing.keyframe_gap <= _MAX_GOP_SECONDS,
             timing.rate == wanted.grid.rate and (timing.constant or timing.frames),
-            # Editors and phones skip a frame now and then, which no player minds.
-            0.98 * wanted.grid.frames <= own.frames <= wanted.grid.frames,
+            # Editors and phones skip a frame now and then, which players tolerate.
+            0.98 * wanted.grid.frames <= copied.frames <= wanted.grid.frames,
             abs(source.video.span.start - timeline.origin) < 0.001,
             abs(source.video.span.end - timeline.origin - wanted.grid.seconds) < 0.04,
         )
@@ -73,7 +71,7 @@ def can_copy_audio(job: JobPlan, wanted: AudioEncoding) -> bool:
     source, timeline = job.source, job.timeline
     if not _may_copy(job) or job.loudness is not None:
         return False
-    # Only an MP4's index proves, unread, that the track has no gaps.
+    # Only MP4 has a sample table, which shows gaps without reading the packets.
     if source.container != "mov" or source.audios[0].retiming != Retiming():
         return False
     track, span = source.audios[0].track, source.audios[0].span

@@ -126,13 +126,13 @@ def audio_steps(job: JobPlan, params: AudioParams) -> Iterator[Step]:
 
 
 def _encode_steps(
-    job: JobPlan, group: str, plans: Sequence[OutputPlan], encoded: frozenset[str]
+    job: JobPlan, group: str, plans: Sequence[OutputPlan], shared: frozenset[str]
 ) -> list[Step]:
-    """For each rendition that is not among those `encoded` by other steps."""
-    video = tuple(dict.fromkeys(r for plan in plans for r in plan.video if r.id not in encoded))
-    thumbnails = tuple(dict.fromkeys(r for p in plans for r in p.thumbnails if r.id not in encoded))
+    """Skips the renditions in `shared`, which other steps encode."""
+    video = tuple(dict.fromkeys(r for plan in plans for r in plan.video if r.id not in shared))
+    thumbnails = tuple(dict.fromkeys(r for p in plans for r in p.thumbnails if r.id not in shared))
     audio: dict[str, list[AudioRendition]] = {}
-    for rendition in dict.fromkeys(r for plan in plans for r in plan.audio if r.id not in encoded):
+    for rendition in dict.fromkeys(r for plan in plans for r in plan.audio if r.id not in shared):
         audio.setdefault(_audio_key(group, rendition), []).append(rendition)
     steps: list[Step] = []
     for renditions in audio.values():

@@ -12,7 +12,7 @@ from transcoder.plugin import StoredFile
 
 
 class Fallback(Struct, frozen=True, kw_only=True):
-    """What encoding showed the probe to have missed. It only accumulates, so replanning ends."""
+    """What decoding found and the probe missed. Fields are never reset, so replans end."""
 
     scan_all: bool = False  # Probe every packet, and not samples.
     unchunked: bool = False  # Decode from the start, with no seek.

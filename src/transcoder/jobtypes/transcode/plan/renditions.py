@@ -35,7 +35,7 @@ class Segmenting(Struct, frozen=True, kw_only=True):
         return self.grid.time(self.frame(segment))
 
     def aac_frame(self, segment: int, sample_rate: int, seconds: float) -> int:
-        """Likewise for audio that lasts `seconds`."""
+        """The AAC frame at which a segment starts, in audio that lasts `seconds`."""
         if segment < self.count:
             return round(self.time(segment) * sample_rate / AAC_FRAME)
         return math.ceil(seconds * sample_rate / AAC_FRAME)
@@ -78,8 +78,8 @@ class OutputPlan(Struct, frozen=True, kw_only=True):
     decodes_video: bool = False  # Packaging reads frames of the source itself.
     after: tuple[str, ...] = ()  # The kinds of output that are packaged before it.
     cost: float = 0  # Of packaging, in seconds of one core.
-    # What the source has besides audio and video, such as `subtitles`. An output that omits
-    # something gives the warning, which is shown unless another output extracts that thing.
+    # Both name source content such as `subtitles` or `chapters`. `omits` maps each to a warning,
+    # which is shown unless another output `extracts` it.
     extracts: tuple[str, ...] = ()
     omits: dict[str, str] = {}
     warnings: tuple[str, ...] = ()

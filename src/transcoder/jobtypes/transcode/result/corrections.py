@@ -1,6 +1,6 @@
 """The result's `corrections` and `warnings`: what really was done to the source.
 
-Where the decoder's account can tell, a sentence rests on that and not on the plan.
+Where possible, a message is based on what the decoder read and not on the plan.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +15,12 @@ from transcoder.media.probe.frame_rate import RAW_STREAMS
 from transcoder.media.streams import Size, VideoStream, VideoTrack
 from transcoder.media.verify.accounting import AudioAccount, VideoAccount
 
-_NOTICED_SECONDS = 0.1
+_MIN_REPORTED_SECONDS = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The plans that worked, and what the decoders read under them."""
+    """The final plans, and what the decoders read under them."""
 
     job: JobPlan
     plans: Mapping[str, OutputPlan]
@@ -91,7 +91,7 @@ def warnings(report: Report) -> Iterator[str]:
     if frames := sum(account.same_time + account.out_of_order for account in report.video_accounts):
         yield f"Left out {_count(frames)} whose timestamps repeat a time or run backwards."
     for account in report.audio_accounts.values():
-        if account.overlapping > _NOTICED_SECONDS:
+        if account.overlapping > _MIN_REPORTED_SECONDS:
             yield f"Left out {account.overlapping:.2f} s of audio whose timestamps overlap."
     if source.video and (report.video or any(p.copied_video for p in report.plans.values())):
         found, kept = source.video.track.spatial, spatial.kept(source.video.track)
@@ -142,16 +142,16 @@ def _colour(report: Report, track: VideoTrack) -> Iterator[str]:
 
 
 def _frame_rate(report: Report, video: VideoStream) -> Iterator[str]:
-    repairs, own = video.retiming, video.timing.rate
-    if repairs.assumed_rate:
+    retiming, own = video.retiming, video.timing.rate
+    if retiming.assumed_rate:
         yield f"Played the frames at {float(own):g} fps, since the file states no usable rate."
-    elif repairs.by_count and report.job.source.container not in RAW_STREAMS:
+    elif retiming.by_count and report.job.source.container not in RAW_STREAMS:
         yield f"Spaced the frames evenly at {float(own):.5g} fps, as their timestamps are unusable."
-    if repairs.short_delays:
+    if retiming.short_delays:
         yield "Showed frames with a delay of 10 ms or less for 100 ms, as browsers do."
-    if frames := sum(bunch.frames for bunch in repairs.bunches):
+    if frames := sum(bunch.frames for bunch in retiming.bunches):
         yield f"Spread {_count(frames)} with bunched timestamps out at a constant rate."
-    if repairs.coarse_step:
+    if retiming.coarse_step:
         yield "Gave each frame a time of its own, since the file's clock is too coarse for them."
     for rate in dict.fromkeys(rendition.grid.rate for rendition in report.video):
         if not video.timing.constant:
@@ -169,7 +169,7 @@ def _frames(report: Report, video: VideoStream) -> Iterator[str]:
     first = min((a.first for a in accounts if a.first is not None), default=0)
     # After a trim, the frame that is held may be one from before it.
     is_late = report.job.keeps_start or video.span.start > timeline.origin
-    if is_late and first > _NOTICED_SECONDS:
+    if is_late and first > _MIN_REPORTED_SECONDS:
         yield f"Held the first frame for the {first:.2f} s before the video starts."
     if (early := timeline.origin + timeline.grid.seconds - video.span.end) > 0.4:
         yield f"Held the last frame for {early:.2f} s, until the audio ends."
@@ -190,11 +190,11 @@ def _audio_format(job: JobPlan, encoding: AudioEncoding, of: str) -> Iterator[st
 def _audio_timing(job: JobPlan, number: int, account: AudioAccount, of: str) -> Iterator[str]:
     if job.source.audios[number].retiming.by_count:
         yield f"Played the samples{of} in their order, as their timestamps are unusable."
-    if (late := min(account.first or 0, job.timeline.seconds)) > _NOTICED_SECONDS:
+    if (late := min(account.first or 0, job.timeline.seconds)) > _MIN_REPORTED_SECONDS:
         yield f"Filled {late:.2f} s before the audio{of} starts with silence."
-    if account.gaps > _NOTICED_SECONDS:
+    if account.gaps > _MIN_REPORTED_SECONDS:
         yield f"Filled {account.gaps:.2f} s of gaps in the audio{of} with silence."
-    if 0 < account.overlapping <= _NOTICED_SECONDS:
+    if 0 < account.overlapping <= _MIN_REPORTED_SECONDS:
         yield f"Dropped {account.overlapping * 1000:.0f} ms of the audio{of} to keep it in sync."
     if (early := job.timeline.seconds - account.end) > 0.4:
         yield f"Filled {early:.2f} s after the audio{of} ends with silence."

@@ -28,8 +28,8 @@ from transcoder.plugin import Plan
 
 # AAC frames that a run encodes past each end and discards. Its encoder is then in the same state
 # at the join as the next run's, so the join is seamless.
-_OVERLAP = 12
-_FEW_ERRORS = 10
+_OVERLAP_FRAMES = 12
+_TOLERATED_LOST_PACKETS = 10
 
 
 async def encode_audio(task: Task) -> Encoded | Plan:
@@ -43,9 +43,7 @@ async def encode_audio(task: Task) -> Encoded | Plan:
         logger.info("Encoding the audio again, from a normalized copy")
         steps = audio_steps(task.job, replace(params, normalize=True))
         return Plan(list(steps), replaces=(params.key,))
-    if (
-        log.lost_packets > _FEW_ERRORS
-    ):  # The gaps were filled with silence, which may be most of it.
+    if log.lost_packets > _TOLERATED_LOST_PACKETS:  # The output may be mostly silence.
         await refuse_if_damaged(task, numbers)
     for number, account in accounts.items():
         await reconcile_audio(task, number, account)
@@ -71,7 +69,7 @@ async def _encode_files(
         for encoding, path in zip(encodings, paths, strict=True)
     ]
     log, accounts = await run_audio_graph(
-        task, outputs, _watch(task, seconds), counted=True, normalize=params.normalize
+        task, outputs, _watch(task, seconds), with_account=True, normalize=params.normalize
     )
     for encoding, path in zip(encodings, paths, strict=True):
         await check_media(task.runner, path, None, expected_audio(encoding, seconds))
@@ -86,30 +84,30 @@ async def _encode_segments(
     for rendition in params.renditions:
         encoding, segmenting, path = rendition.encoding, rendition.segmenting, task.path(".mp4")
         assert segmenting is not None
-        cuts = [
+        bounds = [
             segmenting.aac_frame(n, encoding.sample_rate, seconds) for n in range(first, stop + 1)
         ]
-        frames = range(max(0, cuts[0] - _OVERLAP), cuts[-1] + _OVERLAP)
+        frames = range(max(0, bounds[0] - _OVERLAP_FRAMES), bounds[-1] + _OVERLAP_FRAMES)
         samples = range(frames.start * AAC_FRAME, frames.stop * AAC_FRAME)
-        outputs.append(
-            (encoding, samples, [*encoder_arguments(encoding), *fragments.MUXER, str(path)])
-        )
-        planned.append((segmenting, Fraction(encoding.sample_rate, AAC_FRAME), path, frames, cuts))
+        arguments = [*encoder_arguments(encoding), *fragments.MUXER, str(path)]
+        outputs.append((encoding, samples, arguments))
+        rate = Fraction(encoding.sample_rate, AAC_FRAME)
+        planned.append((segmenting, rate, path, frames, bounds))
     assert segmenting is not None
     watch = _watch(task, float(segmenting.time(stop) - segmenting.time(first)))
     # Every run decodes from the start, so the last one's account covers all of the audio.
     log, accounts = await run_audio_graph(
-        task, outputs, watch, counted=stop == segmenting.count, normalize=params.normalize
+        task, outputs, watch, with_account=stop == segmenting.count, normalize=params.normalize
     )
     made = []
-    for segmenting, rate, path, frames, cuts in planned:
-        encoded = await run_sync(_read_samples, path, frames, cuts)
-        segments = await index_segments(task, encoded, segmenting, first, cuts, rate)
+    for segmenting, rate, path, frames, bounds in planned:
+        encoded = await run_sync(_read_samples, path, frames, bounds)
+        segments = await index_segments(task, encoded, segmenting, first, bounds, rate)
         made.append(encoded.fragment("aac", segments=segments))
     return log, accounts, made
 
 
-def _read_samples(path: Path, encoded: range, cuts: Sequence[int]) -> EncodedSamples:
+def _read_samples(path: Path, encoded: range, bounds: Sequence[int]) -> EncodedSamples:
     try:
         read = fragments.read(path)
         header = boxes.audio_init_segment(read.header)
@@ -117,8 +115,8 @@ def _read_samples(path: Path, encoded: range, cuts: Sequence[int]) -> EncodedSam
         raise OutputInvalid("the encoded sound is incomplete") from None
     frames = read.samples[1:]  # The encoder's first frame only primes the decoder.
     require(len(frames) == len(encoded), "its sound has the wrong length")
-    kept = frames[cuts[0] - encoded.start : cuts[-1] - encoded.start]
-    return EncodedSamples(path, header, kept, cuts[0], AAC_FRAME)
+    kept = frames[bounds[0] - encoded.start : bounds[-1] - encoded.start]
+    return EncodedSamples(path, header, kept, bounds[0], AAC_FRAME)
 
 
 def _watch(task: Task, seconds: float) -> Callable[[Progress], None]:

@@ -17,9 +17,9 @@ from transcoder.jobtypes.transcode.encode.reconcile import reconcile_video
 from transcoder.jobtypes.transcode.encode.segments import EncodedSamples, index_segments
 from transcoder.jobtypes.transcode.encode.video_decoder import (
     check_log,
-    diagnosing,
+    diagnosing_video,
     open_chunk,
-    run_graph,
+    run_video_graph,
 )
 from transcoder.jobtypes.transcode.plan.graph import ChunkParams, chunk_steps, video_key
 from transcoder.jobtypes.transcode.plan.job import JobPlan, Replan
@@ -55,16 +55,16 @@ async def encode_chunk(task: Task) -> Encoded | Plan:
     grids = [job.timeline.grid, *(rendition.grid for rendition in params.video)]
     end = params.end.exact if params.end else max(grid.time(grid.frames) for grid in grids)
     threads = context.threads()
-    if not params.start.exact and not params.end:  # The steps beside it are short, or light.
+    if not params.start.exact and not params.end:  # The only chunk: other steps use little CPU.
         threads = min(2 * threads, context.host.cores)
     elif not params.start.exact and any(rendition.segmenting for rendition in params.video):
-        # A viewer is waiting for this one, so it gets the processor before the chunks beside it.
+        # Playback waits for the first segment, so this chunk gets a higher CPU priority.
         runner = dataclasses.replace(task.runner, niceness=_FIRST_SEGMENT_NICENESS)
         task = dataclasses.replace(task, input=dataclasses.replace(task.input, runner=runner))
         threads = context.host.cores
-    bytes_read = await _check_clock(task, params)
+    packet_range = await _check_discontinuity(task, params)
     chunk = await open_chunk(task, params.start.exact, end, is_last=params.end is None)
-    async with diagnosing(task, chunk):
+    async with diagnosing_video(task, chunk):
         try:
             run = await _encode_preferring_hardware(task, params, chunk, threads)
         except AttemptFailed:
@@ -79,7 +79,7 @@ async def encode_chunk(task: Task) -> Encoded | Plan:
     return Encoded(
         group=params.group,
         fragments=made,
-        byte_range=bytes_read,
+        byte_range=packet_range,
         damaged=damaged,
         video_account=run.account,
     )
@@ -96,8 +96,8 @@ def _redo_in_software(job: JobPlan, params: ChunkParams) -> Plan:
     return Plan(list(steps), replaces=(video_key(params.group),))
 
 
-async def _check_clock(task: Task, params: ChunkParams) -> tuple[int | None, int | None]:
-    """A transport stream that was only sampled may reset its clock anywhere, so each chunk lists
+async def _check_discontinuity(task: Task, params: ChunkParams) -> tuple[int | None, int | None]:
+    """A transport stream that was only sampled may have a discontinuity, so each chunk lists
     its own packets. Returns their byte range, which packaging compares with the next chunk's."""
     source, origin = task.job.source, task.job.timeline.origin
     if source.scanned or source.container != "mpegts" or not source.video:
@@ -127,12 +127,12 @@ async def _encode(
 ) -> _Run:
     grid, frames = task.job.timeline.grid, chunk.frames(task.job.timeline.grid)
     videos = {each: task.path(".mp4") for each in params.video if chunk.frames(each.grid)}
-    sheets = {each: task.path(".rgb") for each in params.thumbnails if each.count(frames)}
+    rgb_files = {each: task.path(".rgb") for each in params.thumbnails if each.count(frames)}
     outputs = [
         _video_output(chunk, rendition, f"v{at}", path, threads)
         for at, (rendition, path) in enumerate(videos.items())
     ]
-    for at, (each, path) in enumerate(sheets.items()):
+    for at, (each, path) in enumerate(rgb_files.items()):
         raw = FilterOutput(
             label=f"t{at}", grid=grid, size=each.size, every=each.every, then="format=rgb24"
         )
@@ -140,9 +140,9 @@ async def _encode(
     if not outputs:
         return _Run(Log(), VideoAccount(), {}, {})
 
-    leading = outputs[0][0]  # FFmpeg counts the frames of its first output.
-    total = max(1, len(chunk.frames(leading.grid)) / leading.every)
-    log, account = await run_graph(
+    first_output = outputs[0][0]  # FFmpeg counts the frames of its first output.
+    total = max(1, len(chunk.frames(first_output.grid)) / first_output.every)
+    log, account = await run_video_graph(
         task,
         chunk,
         outputs,
@@ -152,17 +152,17 @@ async def _encode(
         before=hardware.device_options([rendition.encoding.encoder for rendition in videos]),
     )
     await reconcile_video(task, chunk, account)
-    for each, path in sheets.items():
+    for each, path in rgb_files.items():
         size = (await anyio.Path(path).stat()).st_size if await anyio.Path(path).exists() else 0
         require(size == each.count(frames) * each.size.area * 3, "thumbnails are missing")
     encoded = {
         each: await run_sync(_read_samples, path, each, chunk) for each, path in videos.items()
     }
-    return _Run(log, account, encoded, sheets)
+    return _Run(log, account, encoded, rgb_files)
 
 
-def _ticks(rendition: VideoRendition) -> tuple[int, int]:
-    """A time scale in which a frame lasts a whole number of ticks, and that number."""
+def _timescale(rendition: VideoRendition) -> tuple[int, int]:
+    """An MP4 timescale in which a frame's duration is an integer, and that duration."""
     rate = rendition.grid.rate
     factor = math.ceil(12_000 / rate.numerator)
     return rate.numerator * factor, rate.denominator * factor
@@ -185,21 +185,21 @@ def _video_output(
         *video_codecs.arguments(
             encoding, size, rendition.grid.rate, colour, track.hdr_metadata, threads
         ),
-        *(*fragments.MUXER, "-video_track_timescale", str(_ticks(rendition)[0]), str(path)),
+        *(*fragments.MUXER, "-video_track_timescale", str(_timescale(rendition)[0]), str(path)),
     ]
 
 
 def _read_samples(path: Path, rendition: VideoRendition, chunk: Chunk) -> EncodedSamples:
     """Check that the file has each of the chunk's frames once, in the planned size and order."""
-    (scale, ticks), encoding = _ticks(rendition), rendition.encoding
+    (scale, ticks), encoding = _timescale(rendition), rendition.encoding
     frames = chunk.frames(rendition.grid)
-    tags = spatial.sample_entry_boxes(chunk.video.track, rendition.size)
+    spatial_boxes = spatial.sample_entry_boxes(chunk.video.track, rendition.size)
     try:
         read = fragments.read(path)
         header = boxes.video_init_segment(
-            read.header, encoding.delay * ticks, encoding.keep_hdr, tags
+            read.header, encoding.delay * ticks, encoding.keep_hdr, spatial_boxes
         )
-        size, own_scale = boxes.video_size(header), boxes.timescale(header)
+        size, file_scale = boxes.video_size(header), boxes.timescale(header)
         boxes.codecs(header)
     except boxes.MalformedMp4:
         raise OutputInvalid("the encoded video is incomplete") from None
@@ -207,18 +207,18 @@ def _read_samples(path: Path, rendition: VideoRendition, chunk: Chunk) -> Encode
     require(len(samples) == len(frames), f"it has {len(samples)} frames instead of {len(frames)}")
     require(size == (rendition.size.width, rendition.size.height), "it has the wrong size")
     start = samples[0].shown
-    shown = sorted(sample.shown - start for sample in samples)
+    times = sorted(sample.shown - start for sample in samples)
     require(
-        own_scale == scale and all(time == n * ticks for n, time in enumerate(shown)),
+        file_scale == scale and all(time == n * ticks for n, time in enumerate(times)),
         "its frames are off the planned grid",
     )
     require(
         all(s.shown - start >= (n - encoding.delay) * ticks for n, s in enumerate(samples)),
         "its frames are reordered too far",
     )
-    keys = range(0, len(samples), encoding.keyframe_interval) if encoding.segmented else [0]
+    keyframes = range(0, len(samples), encoding.keyframe_interval) if encoding.segmented else [0]
     require(
-        all(samples[n].key and samples[n].shown - start == n * ticks for n in keys),
+        all(samples[n].key and samples[n].shown - start == n * ticks for n in keyframes),
         "its keyframes are not where they were planned",
     )
     shift = (frames.start + encoding.delay) * ticks - start
@@ -229,14 +229,11 @@ async def _store(task: Task, rendition: VideoRendition, encoded: EncodedSamples)
     encoder, stop = rendition.encoding.encoder, encoded.first + len(encoded.samples)
     if segmenting := rendition.segmenting:
         first = encoded.first // segmenting.segment_frames
-        last = (
-            segmenting.count
-            if stop == segmenting.grid.frames
-            else stop // segmenting.segment_frames
-        )
-        cuts = [segmenting.frame(segment) for segment in range(first, last + 1)]
+        is_last = stop == segmenting.grid.frames
+        last = segmenting.count if is_last else stop // segmenting.segment_frames
+        bounds = [segmenting.frame(segment) for segment in range(first, last + 1)]
         segments = await index_segments(
-            task, encoded, segmenting, first, cuts, rendition.grid.rate.exact
+            task, encoded, segmenting, first, bounds, rendition.grid.rate.exact
         )
         return encoded.fragment(encoder, segments=segments)
     path = task.path(".m4s")

@@ -1,4 +1,4 @@
-"""The `package` step: has one output's own module build, check and publish it."""
+"""The `package` step: calls one output's `package`, which builds, checks and publishes it."""
 
 from loguru import logger
 from msgspec.structs import replace

@@ -25,7 +25,7 @@ from transcoder.plugin import Context
 
 _WITHOUT_ORIENTATION = {
     "h264": "h264_metadata=display_orientation=remove",
-    "hevc": "filter_units=remove_types=39",  # All SEI that precedes a picture.
+    "hevc": "filter_units=remove_types=39",  # Prefix SEI NAL units.
 }
 
 
@@ -53,7 +53,7 @@ async def probe_input(
         size=file.bytes,
         allow_partial=payload.allow_partial,
         scan_all=fallback.scan_all,
-        # Chunks check a transport stream's clock, but only if they cover all of it.
+        # Chunks find a transport stream's discontinuities only if they cover all of it.
         trust_clock=not payload.trim and any(each.has_video for each in payload.outputs or ()),
     )
     source = await probe.run()
@@ -78,7 +78,7 @@ async def probe_input(
 async def _remux(
     probe: Probe, input: MediaInput, source: Source, fallback: Fallback
 ) -> tuple[Path, Source]:
-    """FFmpeg closes the jumps alike for every track, but only while it reads them all in order."""
+    """FFmpeg corrects discontinuities equally in all tracks only if it reads them all in order."""
     path = probe.scratch / f"{uuid4().hex}.nut"
     arguments = input.input("-fflags", "+genpts")
     if source.video:
@@ -86,12 +86,8 @@ async def _remux(
         if fallback.strip_orientation:
             arguments += ["-bsf:v", _WITHOUT_ORIENTATION.get(source.video.track.codec, "null")]
     for at, each in enumerate(source.audios):
-        arguments += [
-            "-map",
-            f"0:{each.track.index}",
-            f"-filter:a:{at}",
-            audio_filters.normalize(each.track),
-        ]
+        arguments += ["-map", f"0:{each.track.index}"]
+        arguments += [f"-filter:a:{at}", audio_filters.normalize(each.track)]
         arguments += [f"-metadata:s:a:{at}", f"language={each.track.language or 'und'}"]
     try:
         await input.runner.ffmpeg(

@@ -23,18 +23,18 @@ async def make_result(context: Context[TranscodePayload]) -> Result:
         audio_accounts={n: account for step in audio for n, account in step.audio_accounts.items()},
         transparent=any(a.transparent for a in accounts) or any(p.transparent for p in packaged),
     )
-    done = [*corrections(report), *(text for each in packaged for text in each.corrections)]
-    lost = [*warnings(report), *(text for each in packaged for text in each.warnings)]
+    corrected = [*corrections(report), *(text for each in packaged for text in each.corrections)]
+    warned = [*warnings(report), *(text for each in packaged for text in each.warnings)]
     if any(chunk.damaged for chunk in chunks):
-        lost.append("Some video frames are damaged. They were patched or left out.")
+        warned.append("Some video frames are damaged. They were patched or left out.")
     if any(step.damaged for step in audio):
-        lost.append("Some audio frames are damaged. They were left out, keeping the time.")
+        warned.append("Some audio frames are damaged. They were left out, keeping the time.")
     return Result(
         outputs=[entry for each in packaged for entry in each.entries],
         details={
             "source": source_info(job.source),
-            "corrections": tuple(dict.fromkeys(done)),
-            "warnings": tuple(dict.fromkeys(lost)),
+            "corrections": tuple(dict.fromkeys(corrected)),
+            "warnings": tuple(dict.fromkeys(warned)),
         },
         media_seconds=job.timeline.seconds,
     )
