@@ -1,4 +1,4 @@
-"""Decides what a source's colours are, and what the output's will be."""
+"""Chooses the colour tags of the source and of the output."""
 
 import re
 
@@ -6,7 +6,7 @@ from transcoder.media.streams import Colour, VideoTrack
 
 BT709 = Colour(matrix="bt709", primaries="bt709", transfer="bt709")
 
-# The matrices that the scaler knows, by its names for them.
+# ffprobe's matrix names, mapped to those of the scale filter.
 SCALER_MATRICES = {
     "bt709": "bt709",
     "smpte170m": "bt601",
@@ -29,24 +29,24 @@ def is_rgb(track: VideoTrack) -> bool:
 
 
 def assumed(track: VideoTrack) -> Colour:
-    """The source's tags, with the gaps filled as a player fills them."""
+    """The source's colour tags, with a player's defaults for missing ones."""
     colour, size = track.colour, track.shape.size
     if track.hdr:
-        usual = Colour(matrix="bt2020nc", primaries="bt2020")
+        default = Colour(matrix="bt2020nc", primaries="bt2020")
     elif is_rgb(track) or max(size.width, size.height) >= 1280 or size.area > 1024 * 576:
-        usual = BT709
+        default = BT709
     else:
-        usual = Colour(matrix="smpte170m", primaries="bt709")
+        default = Colour(matrix="smpte170m", primaries="bt709")
     return Colour(
-        matrix=colour.matrix if colour.matrix in SCALER_MATRICES else usual.matrix,
-        primaries=colour.primaries if colour.primaries in PRIMARIES else usual.primaries,
+        matrix=colour.matrix if colour.matrix in SCALER_MATRICES else default.matrix,
+        primaries=colour.primaries if colour.primaries in PRIMARIES else default.primaries,
         transfer=colour.transfer if track.hdr or colour.transfer in TRANSFERS else "bt709",
         full_range=colour.full_range,
     )
 
 
 def delivered(track: VideoTrack, keep_hdr: bool = False) -> Colour:
-    """What can be tagged truly is kept, since converting it costs time and gains nothing."""
+    """The output's colour tags. Widely supported ones are kept, since converting is slow."""
     colour = assumed(track)
     if track.hdr and not keep_hdr:
         return BT709

@@ -1,15 +1,15 @@
-"""How large a video is shown, and how large it is made."""
+"""Display sizes and output sizes."""
 
 import math
 from fractions import Fraction
 
 from transcoder.media.streams import Size, VideoTrack
 
-_NEARLY = Fraction(95, 100)  # A 1916x1076 source still earns its 1080 rung.
+_FILL_THRESHOLD = Fraction(95, 100)  # A 1916x1076 source still gets a 1080p rendition.
 
 
 def displayed(track: VideoTrack) -> tuple[Fraction, Fraction]:
-    """Width and height on a screen. Pixels that are not square change the stored width."""
+    """The display size, after cropping, sample aspect ratio and rotation."""
     size = track.shape.size
     width = max(size.width - track.crop.width, 1) * track.shape.pixel.exact
     height = Fraction(max(size.height - track.crop.height, 1))
@@ -17,14 +17,14 @@ def displayed(track: VideoTrack) -> tuple[Fraction, Fraction]:
 
 
 def box(track: VideoTrack, resolution: int) -> Size:
-    """The 16:9 frame that a resolution names, turned for an upright video."""
+    """The 16:9 bounding box of a resolution, or 9:16 for portrait video."""
     width, height = displayed(track)
     frame = Size(2 * round(resolution * 8 / 9), resolution)
     return frame.turned if height > width else frame
 
 
 def fit(track: VideoTrack, frame: Size) -> Size:
-    """Even sides that fit `frame`, keep the video's shape, and never enlarge it."""
+    """The largest even size within `frame` that keeps the aspect ratio, without upscaling."""
     width, height = displayed(track)
     scale = min(frame.width / width, frame.height / height, Fraction(1))
 
@@ -36,4 +36,4 @@ def fit(track: VideoTrack, frame: Size) -> Size:
 
 def fills(track: VideoTrack, frame: Size) -> bool:
     width, height = displayed(track)
-    return max(width / frame.width, height / frame.height) >= _NEARLY
+    return max(width / frame.width, height / frame.height) >= _FILL_THRESHOLD

@@ -10,7 +10,7 @@ FieldOrder = Literal["tff", "bff"]
 
 
 class Ratio(Struct, frozen=True, array_like=True):
-    """A fraction that can be stored."""
+    """A serialisable fraction."""
 
     numerator: int = 1
     denominator: int = 1
@@ -47,7 +47,7 @@ class Size(Struct, frozen=True, array_like=True):
 
 
 class Shape(Struct, frozen=True):
-    """A stored video: its size, and how wide each pixel is."""
+    """A frame's coded size and sample aspect ratio."""
 
     size: Size
     pixel: Ratio = Ratio()
@@ -73,7 +73,7 @@ class HdrMetadata(Struct, frozen=True, kw_only=True):
 
 
 class DisplayFormat(Struct, frozen=True):
-    """How the frames are to be displayed from `start` until the next view."""
+    """How frames are displayed from `start` until the next change."""
 
     start: float
     shape: Shape
@@ -88,7 +88,7 @@ class Spatial(Struct, frozen=True, kw_only=True):
     inverted: bool = False  # The right eye comes first.
     projection: str | None = None
     pose: tuple[float, float, float] = (0, 0, 0)  # Yaw, pitch and roll, in degrees.
-    bounds: tuple[float, ...] = (0, 0, 0, 0)  # Shares cropped off the top, bottom, left and right.
+    bounds: tuple[float, ...] = (0, 0, 0, 0)  # Fractions cropped: top, bottom, left, right.
     padding: int = 0  # Pixels around each face of a cubemap.
 
 
@@ -115,8 +115,8 @@ class Track(Struct, frozen=True, kw_only=True):
 
 class VideoTrack(Track, frozen=True, kw_only=True):
     shape: Shape
-    other_shapes: tuple[Shape, ...] = ()  # Those that it changes to or from, none of them larger.
-    crop: Size = Size(0, 0)  # What the container takes off the stored video, in all.
+    other_shapes: tuple[Shape, ...] = ()  # Its other shapes in mid-stream, none of them larger.
+    crop: Size = Size(0, 0)  # The container's total horizontal and vertical crop.
     pixel_format: str = "yuv420p"
     colour: Colour = Colour()
     hdr_metadata: HdrMetadata = HdrMetadata()
@@ -124,10 +124,8 @@ class VideoTrack(Track, frozen=True, kw_only=True):
     rotation: int = 0  # Clockwise degrees, applied after mirroring.
     mirrored: bool = False
     oriented_by_frames: bool = False  # The rotation is in the bitstream, not the container.
-    display_formats: tuple[
-        DisplayFormat, ...
-    ] = ()  # Only if the pixel aspect ratio or the orientation changes.
-    # "flagged": each frame says whether it is. Otherwise this names the first field.
+    display_formats: tuple[DisplayFormat, ...] = ()  # Only if aspect ratio or orientation changes.
+    # "flagged": follow each frame's interlaced flag. Otherwise the field order.
     interlacing: Literal["flagged", "tff", "bff"] | None = None
     telecined: bool = False  # 3:2 pulldown is encoded in the frames.
     captions: bool = False  # Frames carry CEA-608 data.
@@ -158,7 +156,7 @@ class SubtitleTrack(Track, frozen=True, kw_only=True):
 
 
 class Header(Struct, frozen=True, kw_only=True):
-    """What a file says about itself."""
+    """The metadata that ffprobe reports for a file."""
 
     container: str
     brand: str = ""
@@ -179,11 +177,11 @@ class TimeRange(Struct, frozen=True):
 
 
 class FrameTiming(Struct, frozen=True, kw_only=True):
-    """How a video's frames really fall."""
+    """A video's measured frame timing."""
 
-    rate: Ratio  # Their own if `constant`, else one that shows each of them close to its time.
+    rate: Ratio  # The source's if `constant`, else the constant rate chosen for it.
     constant: bool = True
-    average: float = 0  # Frames a second, where the rate is not their own.
+    average: float = 0  # The source's frames per second, where that differs from `rate`.
     frames: int = 0  # Or 0, if they were neither counted nor listed.
     last_frame: float
     first_keyframe: float
@@ -193,14 +191,14 @@ class FrameTiming(Struct, frozen=True, kw_only=True):
 
 
 class FramePair(Struct, frozen=True):
-    """What a frame and its successor show."""
+    """The result of comparing the fields of a frame and the next."""
 
     kind: FieldOrder | Literal["progressive"] | None
     repeated: Literal["top", "bottom"] | None
     moves: bool
 
 
-class Bunch(Struct, frozen=True):
+class DuplicateRun(Struct, frozen=True):
     """Frames whose timestamps all lie in `stored`, and the times that they are given instead."""
 
     stored: TimeRange
@@ -213,12 +211,12 @@ class Retiming(Struct, frozen=True, kw_only=True):
     """Repairs to a track's timestamps. Its span and its frame rate are those after them."""
 
     by_count: bool = False  # The timestamps are ignored, and each frame follows the one before.
-    rate: Ratio = Ratio()  # At which a video's frames then follow each other.
+    rate: Ratio = Ratio()  # The frame rate used with `by_count`.
     assumed_rate: bool = False  # Nothing in the file states a usable frame rate.
     short_delays: bool = False  # Delays of 10 ms last 100 ms, as in a browser.
     shifts: tuple[float, ...] = ()  # Added to the timestamps after each reset of the clock.
-    bunches: tuple[Bunch, ...] = ()
-    coarse_step: float = 0  # For a coarse clock: any other frame that repeats a time waits so long.
+    bunches: tuple[DuplicateRun, ...] = ()
+    coarse_step: float = 0  # Seconds between other frames with duplicate timestamps (coarse clock).
 
 
 class VideoStream(Struct, frozen=True):
@@ -240,7 +238,7 @@ class AudioStream(Struct, frozen=True):
 
 
 class Source(Struct, frozen=True, kw_only=True):
-    """The tracks that a person would choose, as they really are."""
+    """The selected tracks of an input, with their measured timing."""
 
     container: str
     bytes: int = 0
@@ -249,16 +247,16 @@ class Source(Struct, frozen=True, kw_only=True):
     subtitles: tuple[SubtitleTrack, ...] = ()
     chapters: tuple[Chapter, ...] = ()
     scanned: bool = True  # Every packet was seen, not just a sample.
-    jumps: bool = False  # Its clock is reset or leaps ahead.
-    late_tracks: bool = False  # One begins past what FFmpeg reads when it opens a file.
-    demuxer_options: tuple[str, ...] = ()  # Those that read past a length stated too short.
+    jumps: bool = False  # It has timestamp discontinuities.
+    late_tracks: bool = False  # A track starts beyond FFmpeg's default probe size.
+    demuxer_options: tuple[str, ...] = ()  # For reading past a declared length that is too short.
     has_outliers: bool = False  # Some packets are timed far outside the file's length.
     private_tags: bool = False
     warnings: tuple[str, ...] = ()
 
     @property
     def retimed(self) -> bool:
-        """Repairs count from the first frame, so such a source cannot be entered by a seek."""
+        """Timestamp repairs count from the first frame, so a retimed source allows no seeking."""
         return any(part.retiming != Retiming() for part in (self.video, *self.audios) if part)
 
     @property

@@ -1,4 +1,4 @@
-"""The output's clock: a fixed grid of frames, laid over the source's."""
+"""The output's timeline: a constant-rate grid of frames, aligned with the source's frames."""
 
 import math
 from fractions import Fraction
@@ -9,13 +9,13 @@ from transcoder.domain.errors import JobFailed
 from transcoder.media.streams import Ratio, Source, VideoStream
 
 HIGHEST_RATE = 60
-# A decoder may lose the last of a track. More than this is damage, and is not padded over.
+# A decoder may lose the end of a track. Up to this much is padded; more counts as damage.
 FORGIVEN_SECONDS = 1
 
-_PRIMING_SECONDS = 0.05  # Audio that leads the video by less is an encoder's run-up.
-_HOLD_SECONDS = 0.5  # If the audio goes on for longer than this, the last video stays up.
-_SOUND_ONLY_RATE = Fraction(1000)
-_SLACK = 0.001
+_PRIMING_SECONDS = 0.05  # Audio that leads the video by less is encoder priming.
+_HOLD_SECONDS = 0.5  # If the audio outlasts the video by more, the last frame is held.
+_AUDIO_ONLY_RATE = Fraction(1000)
+_TOLERANCE_SECONDS = 0.001
 
 
 class FrameGrid(Struct, frozen=True):
@@ -48,7 +48,7 @@ class Timeline(Struct, frozen=True, kw_only=True):
 
 
 def capped_rate(rate: Fraction, cap: float) -> Fraction:
-    """Every second or third frame moves more evenly than a rate that does not divide."""
+    """Prefers an integer divisor of `rate`, which drops frames evenly and so avoids judder."""
     if rate <= cap:
         return rate
     divided = rate / math.ceil(rate / cap - 1e-3)
@@ -60,10 +60,10 @@ def make_timeline(source: Source, start: float = 0, end: float | None = None) ->
     video, span = source.video, source.span
     if span.end <= span.start:
         raise JobFailed("unsupported_media", "The file holds no picture or sound.")
-    rate, zero = _anchor(source, start, end) if video else (_SOUND_ONLY_RATE, span.start)
+    rate, zero = _rate_and_origin(source, start, end) if video else (_AUDIO_ONLY_RATE, span.start)
     length = span.end - zero
-    frames = _frames(video, zero, span.end, rate) if video else math.ceil(length * rate)
-    first = math.ceil((start - _SLACK / 2) * rate) if start else 0
+    frames = _frame_count(video, zero, span.end, rate) if video else math.ceil(length * rate)
+    first = math.ceil((start - _TOLERANCE_SECONDS / 2) * rate) if start else 0
     if first >= frames:
         raise JobFailed(
             "trim_out_of_range",
@@ -74,7 +74,7 @@ def make_timeline(source: Source, start: float = 0, end: float | None = None) ->
             "trim_out_of_range", f"The trim ends at {end:g} s, but the file ends at {length:.2f} s."
         )
     if end is not None and end < length:
-        frames = min(frames, max(first + 1, math.ceil((end - _SLACK / 2) * rate)))
+        frames = min(frames, max(first + 1, math.ceil((end - _TOLERANCE_SECONDS / 2) * rate)))
         length = float(frames / rate)
     grid, skipped = FrameGrid(Ratio.of(rate), frames - first), float(first / rate)
     return Timeline(
@@ -85,7 +85,7 @@ def make_timeline(source: Source, start: float = 0, end: float | None = None) ->
     )
 
 
-def _anchor(source: Source, start: float, end: float | None) -> tuple[Fraction, float]:
+def _rate_and_origin(source: Source, start: float, end: float | None) -> tuple[Fraction, float]:
     """The rate, and a time 0 that puts the source's frames on the grid."""
     video = source.video
     assert video is not None
@@ -94,12 +94,12 @@ def _anchor(source: Source, start: float, end: float | None) -> tuple[Fraction, 
     lead = lead if lead > _PRIMING_SECONDS else 0
     cuts = (lead, start, end or 0)
     if rate < 10 and any(abs(math.remainder(cut, 1 / rate)) > _PRIMING_SECONDS for cut in cuts):
-        rate *= math.ceil(20 / rate)  # Its own frames are too far apart to cut the audio by.
+        rate *= math.ceil(20 / rate)  # The source's frames are too far apart for an exact trim.
     return rate, video.span.start - float(round(lead * rate) / rate)
 
 
-def _frames(video: VideoStream, zero: float, end_of_all: float, rate: Fraction) -> int:
-    end = end_of_all if end_of_all > video.span.end + _HOLD_SECONDS else video.span.end
+def _frame_count(video: VideoStream, zero: float, source_end: float, rate: Fraction) -> int:
+    end = source_end if source_end > video.span.end + _HOLD_SECONDS else video.span.end
     last = (video.timing.last_frame - zero) * rate
-    thinned = video.timing.rate.exact > rate
-    return max(round((end - zero) * rate), (math.floor(last + 0.1) if thinned else round(last)) + 1)
+    capped = video.timing.rate.exact > rate
+    return max(round((end - zero) * rate), (math.floor(last + 0.1) if capped else round(last)) + 1)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcoder.media.probe.outliers import believed
+from transcoder.media.probe.outliers import valid_range
 from transcoder.media.probe.packets import Scan
 
 
@@ -17,7 +17,7 @@ def window_of(*tracks):
     for number, times in enumerate(tracks):
         for time in times:
             scan.add(f"packet|stream_index={number}|pts_time={time}|duration_time=0.04")
-    window = believed([tally.runs for tally in scan.tracks.values()])
+    window = valid_range([tally.runs for tally in scan.tracks.values()])
     return round(window.start, 2), round(window.end, 2)
 
 

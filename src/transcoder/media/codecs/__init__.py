@@ -1,0 +1,1 @@
+"""Encoder settings. `audio` and `video` turn an encoding into FFmpeg output options."""

@@ -44,19 +44,19 @@ def audio_encoding(
 ) -> AudioEncoding:
     channels = min(track.channels, 2)
     keeps_rate = codec != "opus" and track.sample_rate % 11_025 == 0
-    usual = FORMATS[codec].bits_per_channel * channels
-    most = 320_000 if codec == "mp3" else 256_000 * channels
+    default_rate = FORMATS[codec].bits_per_channel * channels
+    max_rate = 320_000 if codec == "mp3" else 256_000 * channels
     return AudioEncoding(
         audio=audio,
         codec=codec,
         channels=channels,
         sample_rate=44_100 if keeps_rate else 48_000,
-        bit_rate=usual and min(bit_rate or usual, most),
+        bit_rate=default_rate and min(bit_rate or default_rate, max_rate),
     )
 
 
 def encoder_arguments(mix: AudioEncoding) -> list[str]:
     rate = ["-b:a", str(mix.bit_rate)] if mix.bit_rate else []
-    # The slower search pays only when bits are scarce.
-    roomy = mix.codec == "aac" and mix.bit_rate >= FORMATS["aac"].bits_per_channel * mix.channels
-    return ["-c:a", FORMATS[mix.codec].encoder, *rate, *(("-aac_coder", "fast") if roomy else ())]
+    # The slower default AAC coder is better only at low bit rates.
+    fast = mix.codec == "aac" and mix.bit_rate >= FORMATS["aac"].bits_per_channel * mix.channels
+    return ["-c:a", FORMATS[mix.codec].encoder, *rate, *(("-aac_coder", "fast") if fast else ())]

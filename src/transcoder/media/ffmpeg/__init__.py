@@ -1,0 +1,1 @@
+"""Runs FFmpeg and ffprobe through `Runner`, and opens every input through `MediaInput`."""

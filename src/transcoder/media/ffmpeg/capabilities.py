@@ -1,4 +1,4 @@
-"""What the FFmpeg at hand can do, asked once for each binary."""
+"""The codecs, filters and channel layouts of an FFmpeg binary, cached on disk."""
 
 import hashlib
 import re
@@ -34,7 +34,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
 
 
 async def inspect(runner: Runner, cache: Path) -> Capabilities:
-    async def ask(option: str) -> str:
+    async def query(option: str) -> str:
         lines: list[str] = []
 
         def read(line: str) -> bool:
@@ -45,24 +45,24 @@ async def inspect(runner: Runner, cache: Path) -> Capabilities:
             raise AttemptFailed("encoder_failed", "FFmpeg could not list what it can do.")
         return "\n".join(lines)
 
-    async def ask_all() -> Capabilities:
-        layouts = _LAYOUT.findall(await ask("-layouts"))
+    async def query_all() -> Capabilities:
+        layouts = _LAYOUT.findall(await query("-layouts"))
         return Capabilities(
-            build=hashlib.sha256((await ask("-version")).encode()).hexdigest()[:12],
-            codecs=frozenset(_CODEC.findall(await ask("-codecs"))),
-            decoders=frozenset(_CODER.findall(await ask("-decoders"))),
-            encoders=frozenset(_CODER.findall(await ask("-encoders"))),
-            filters=frozenset(_FILTER.findall(await ask("-filters"))),
+            build=hashlib.sha256((await query("-version")).encode()).hexdigest()[:12],
+            codecs=frozenset(_CODEC.findall(await query("-codecs"))),
+            decoders=frozenset(_CODER.findall(await query("-decoders"))),
+            encoders=frozenset(_CODER.findall(await query("-encoders"))),
+            filters=frozenset(_FILTER.findall(await query("-filters"))),
             layouts={name: tuple(channels.split("+")) for name, channels in layouts},
         )
 
-    return await cached(cache, runner.ffmpeg_path, "toolchain-1", Capabilities, ask_all)
+    return await cached(cache, runner.ffmpeg_path, "toolchain-1", Capabilities, query_all)
 
 
 async def cached(
     cache: Path, program: Path, topic: str, type: type[T], find: Callable[[], Awaitable[T]]
 ) -> T:
-    """What `find` said about this very binary before, or else says now."""
+    """The result of `find`, cached by the binary's path, size and modification time."""
     stat = await anyio.Path(program).stat()
     identity = f"{program} {stat.st_size} {stat.st_mtime_ns} {topic}"
     file = anyio.Path(cache / f"ffmpeg-{hashlib.sha256(identity.encode()).hexdigest()[:24]}.json")
@@ -71,7 +71,7 @@ async def cached(
     found = await find()
     with suppress(OSError):  # A cache that cannot be written only costs time.
         await file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_name(f".{uuid4().hex}")
-        await draft.write_bytes(msgspec.json.encode(found))
-        await draft.replace(file)
+        temporary = file.with_name(f".{uuid4().hex}")
+        await temporary.write_bytes(msgspec.json.encode(found))
+        await temporary.replace(file)
     return found

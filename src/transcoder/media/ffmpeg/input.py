@@ -1,4 +1,4 @@
-"""Opens an input, with no way for it to name other files or addresses."""
+"""Opens an input with protocol and format whitelists, so it cannot refer to other files or URLs."""
 
 import json
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from transcoder.media.ffmpeg.run import Exit, Runner
 from transcoder.media.probe.header import Json
 from transcoder.media.streams import Source
 
-# Containers that hold their own media. Playlists, concat lists and image sequences are absent.
+# Self-contained formats only: no playlists, concat lists or image sequences.
 FORMATS = ",".join(
     (
         *("mov", "matroska", "mpegts", "mpeg", "avi", "asf", "flv", "mxf", "ogg", "nut", "gxf"),
@@ -21,7 +21,7 @@ FORMATS = ",".join(
     )
 )
 _DEEP = ("-analyzeduration", "120M", "-probesize", "256M")  # Microseconds, and bytes.
-_LONGEST_REPORT = 200_000  # Lines.
+_MAX_REPORT_LINES = 200_000
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class MediaInput:
     max_pixels: int = 1 << 27
     max_tracks: int = 1000
     formats: str = FORMATS
-    deep: bool = False  # Read on until every track has shown its format.
+    deep: bool = False  # Probe far enough to find streams that start late.
     demuxer_options: tuple[str, ...] = ()
 
     def input(self, *options: str) -> list[str]:
-        """The arguments that open it, for FFmpeg and ffprobe alike."""
+        """The input arguments, for both FFmpeg and ffprobe."""
         if self.location.startswith("/"):
             access = ["-protocol_whitelist", "file"]
         else:
@@ -49,24 +49,24 @@ class MediaInput:
         ]
 
     def as_probed(self, source: Source) -> "MediaInput":
-        """With the options that the probe found the file to need."""
+        """A copy with the input options that the probe chose."""
         return replace(self, deep=source.late_tracks, demuxer_options=source.demuxer_options)
 
     @property
     def pixel_guard(self) -> tuple[str, str]:
-        """Stops a decoder before it allocates. The margin is for its padding of the sides."""
+        """Rejects oversized frames before allocation. The margin is for decoder padding."""
         return "-max_pixels", str(min(self.max_pixels * 9 // 8 + (1 << 16), (1 << 31) - 1))
 
     async def report(self, *options: str) -> tuple[Json, Exit]:
         """ffprobe's JSON, which is empty if it could not finish."""
         lines: list[str] = []
 
-        def take(line: str) -> None:
-            if len(lines) < _LONGEST_REPORT:
+        def on_line(line: str) -> None:
+            if len(lines) < _MAX_REPORT_LINES:
                 lines.append(line)
 
         finished = await self.runner.ffprobe(
-            ["-of", "json=compact=1", *self.input(*self.pixel_guard, *options)], take
+            ["-of", "json=compact=1", *self.input(*self.pixel_guard, *options)], on_line
         )
         try:
             report = json.loads("\n".join(lines), strict=False)
@@ -74,9 +74,9 @@ class MediaInput:
             report = {}
         return report if isinstance(report, dict) else {}, finished
 
-    async def listing(self, entries: str, take: Callable[[str], None], *options: str) -> Exit:
-        """Hand `take` one line for each packet or frame."""
+    async def listing(self, entries: str, on_line: Callable[[str], None], *options: str) -> Exit:
+        """Call `on_line` for each packet or frame that ffprobe lists."""
         arguments = ["-of", "compact", "-show_entries", entries]
         return await self.runner.ffprobe(
-            [*arguments, *self.input(*self.pixel_guard, *options)], take
+            [*arguments, *self.input(*self.pixel_guard, *options)], on_line
         )

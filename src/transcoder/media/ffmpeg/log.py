@@ -1,13 +1,13 @@
-"""Reads what FFmpeg and ffprobe say about a run."""
+"""Parses the log and the progress output of FFmpeg and ffprobe."""
 
 import re
 from collections import deque
 from enum import Enum
 
-_ADDRESS = re.compile(r"(https?://)(?:[^/@\s']*@)?([^/?\s']*)[^\s']*")
+_URL = re.compile(r"(https?://)(?:[^/@\s']*@)?([^/?\s']*)[^\s']*")
 _ERROR = re.compile(r"\[(error|fatal|panic)\]")
 _NETWORK = re.compile(r"\[(https?|tcp|tls) @|Server returned|Connection (refused|reset|timed out)")
-_LOST = re.compile(
+_DECODE_ERROR = re.compile(
     r"Error while decoding stream|Error submitting packet|Decoding error|Error decoding subtitles"
 )
 _TAIL_LINES = 40
@@ -15,22 +15,22 @@ _LINE_LENGTH = 400
 
 
 class LogFlag(Enum):
-    """Something that a run reveals only in its log."""
+    """A condition that FFmpeg reports only in its log."""
 
     RESIZED = re.compile(r"Changing video frame properties|Reconfiguring filter graph .* video")
     REMIXED = re.compile(r"Changing audio frame properties")
-    GUESSED_LENGTH = re.compile(r"Estimating duration from bitrate")
-    CUT_OFF = re.compile(r"ended prematurely|partial file|Truncating packet")
+    ESTIMATED_DURATION = re.compile(r"Estimating duration from bitrate")
+    TRUNCATED = re.compile(r"ended prematurely|partial file|Truncating packet")
     CORRUPT = re.compile(r"corrupt decoded frame|error while decoding|Invalid NAL|tex damaged")
     ENCRYPTED = re.compile(r"DRM protected|[Ee]ncrypted stream")
     TOO_MANY_PIXELS = re.compile(r"exceeds specified max pixel count|Picture size \d{5,}x\d+ is")
     TOO_MANY_TRACKS = re.compile(r"exceeds max_streams")
-    GONE = re.compile(r"No such file or directory|Stale file handle|Permission denied")
+    INACCESSIBLE = re.compile(r"No such file or directory|Stale file handle|Permission denied")
     IO_ERROR = re.compile(r"Input/output error")
 
 
 class Log:
-    """The end of a log and the signs in all of it, in bounded memory."""
+    """The last lines of a log, and the flags and error counts of all of it."""
 
     def __init__(self) -> None:
         self.errors = 0
@@ -43,12 +43,12 @@ class Log:
         line = redact(line)[:_LINE_LENGTH]
         self._tail.append(line)
         self.flags.update(flag for flag in LogFlag if flag.value.search(line))
-        self.lost_packets += bool(_LOST.search(line))
+        self.lost_packets += bool(_DECODE_ERROR.search(line))
         if "Will reconnect" in line:
             self.lost_connection = False  # If this try fails too, another error follows.
         elif _NETWORK.search(line):
             self.lost_connection |= bool(_ERROR.search(line)) or "HTTP error" in line
-        elif _ERROR.search(line) and not LogFlag.CUT_OFF.value.search(line):
+        elif _ERROR.search(line) and not LogFlag.TRUNCATED.value.search(line):
             self.errors += 1
 
     @property
@@ -60,12 +60,12 @@ class Log:
 
 
 def redact(text: str) -> str:
-    """Keep only the host of each address: a signature may be in its path or its query."""
-    return _ADDRESS.sub(r"\1\2/REDACTED", text)
+    """Keep only the host of each URL: a signature may be in its path or its query."""
+    return _URL.sub(r"\1\2/REDACTED", text)
 
 
 class Progress:
-    """Reads `-progress` lines. Any value can be `N/A`, and `progress=end` proves nothing."""
+    """Parses `-progress`. Any value can be `N/A`, and `progress=end` does not mean success."""
 
     def __init__(self) -> None:
         self._highest = {"frame": 0, "out_time_us": 0, "total_size": 0}

@@ -1,4 +1,4 @@
-"""Runs FFmpeg and ffprobe: confined, drained, and ended when they stop advancing."""
+"""Runs FFmpeg and ffprobe with resource limits and a stall watchdog."""
 
 import asyncio
 import math
@@ -18,27 +18,27 @@ from transcoder.media.ffmpeg.log import Log, LogFlag, Progress, redact
 
 UNTAGGED = ("-map_metadata", "-1", "-map_chapters", "-1")  # For an output: copy no tags.
 
-# What a program needs to load, to reach a GPU and to trust a certificate. No secrets, no proxies.
+# Variables for shared libraries, GPUs and TLS certificates. No secrets, no proxies.
 _INHERITED = (
     *("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("CUDA_VISIBLE_DEVICES", "CUDA_CACHE_PATH", "LIBVA_DRIVER_NAME", "LIBVA_DRIVERS_PATH"),
 )
-_OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_EXTERNAL_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CAUGHT_SIGNAL = 255  # FFmpeg's status after it has handled SIGTERM or SIGINT.
 _CANNOT_START = (126, 127)
 _INFO = 32  # FFmpeg's number for that log level.
-_LONGEST_LINE = 1 << 20
+_MAX_LINE_BYTES = 1 << 20
 _TICK_SECONDS = 0.25
-_PROBE_QUIET_SECONDS = 60  # ffprobe reports no progress, and writes its findings in blocks.
+_PROBE_STALL_SECONDS = 60  # ffprobe reports no progress, and buffers its output.
 
 
 def timeout_factor_for(size: int) -> float:
-    """For a run that reads or moves this many bytes with nothing to report."""
+    """For a run that reads or writes `size` bytes without reporting progress."""
     return 1 + size / (500 << 20)
 
 
 class RunFailed(AttemptFailed):
-    """FFmpeg gave up or crashed. The input may be why."""
+    """FFmpeg failed or crashed, possibly because of the input."""
 
     def __init__(self, log: Log) -> None:
         super().__init__("encoder_failed", "The encoder stopped with an error.")
@@ -70,25 +70,19 @@ class Runner:
         timeout_factor: float = 1,
         report: Path | None = None,
     ) -> Log:
-        """Run to a clean exit. A run that nobody watches is recorded only if it fails.
+        """Raises `RunFailed` on failure. A run without `watch` is recorded only if it fails.
 
-        `timeout_factor` stretches the watchdog for work that reports nothing for a while.
-        `report` is a file in the working directory, for the log at the level that filters use.
+        `timeout_factor` multiplies the stall timeout, for work that rarely reports progress.
+        `report` is a file in the working directory that gets the info-level log of the filters.
         """
         command = [
-            *(
-                str(self.ffmpeg_path),
-                "-nostdin",
-                "-y",
-                "-hide_banner",
-                "-v",
-                "repeat+level+warning",
-            ),
+            *(str(self.ffmpeg_path), "-nostdin", "-y", "-hide_banner"),
+            *("-v", "repeat+level+warning"),
             *("-nostats", "-stats_period", "0.2", "-progress", "pipe:1"),
-            # Its own limit counts packets, and turns down files that play. We judge damage.
+            # FFmpeg's default limit rejects playable files. Callers assess damage instead.
             *("-max_error_rate", "1", *arguments),
         ]
-        shown = shlex.join(map(redact, command))
+        command_line = shlex.join(map(redact, command))
         progress, log, failed = Progress(), Log(), True
 
         def read(line: str) -> bool:
@@ -97,39 +91,37 @@ class Runner:
                 watch(progress)
             return advanced
 
-        main = watch is not None
-        if main:
-            self.record(shown, "")
+        is_logged = watch is not None
+        if is_logged:
+            self.record(command_line, "")
         try:
             variables = {"FFREPORT": f"file={report.name}:level={_INFO}"} if report else {}
-            failed = (
-                await replace(self, variables=variables).run(command, read, log, timeout_factor)
-                != 0
-            )
+            runner = replace(self, variables=variables)
+            failed = await runner.run(command, read, log, timeout_factor) != 0
         except anyio.get_cancelled_exc_class():
-            main = failed = False  # Whatever stopped it has more to say.
+            is_logged = failed = False  # The cause of the cancellation is recorded instead.
             raise
         finally:
-            if main or failed:
-                self.record(shown, str(log))
+            if is_logged or failed:
+                self.record(command_line, str(log))
         if failed:
             raise RunFailed(log)
         return log
 
-    async def ffprobe(self, arguments: Sequence[str], take: Callable[[str], None]) -> Exit:
-        """Hand each line of the report to `take`. The caller judges the exit status."""
+    async def ffprobe(self, arguments: Sequence[str], on_line: Callable[[str], None]) -> Exit:
+        """Call `on_line` for each line of output. The caller checks the exit status."""
 
         def read(line: str) -> bool:
-            take(line)
+            on_line(line)
             return True
 
         log = Log()
         command = [str(self.ffprobe_path), "-hide_banner", "-v", "repeat+level+warning", *arguments]
         # Probes and checks are brief, and whole tasks wait on them, so they are not niced.
-        prompt = replace(
-            self, niceness=0, stall_seconds=max(self.stall_seconds, _PROBE_QUIET_SECONDS)
+        runner = replace(
+            self, niceness=0, stall_seconds=max(self.stall_seconds, _PROBE_STALL_SECONDS)
         )
-        return Exit(await prompt.run(command, read, log), log)
+        return Exit(await runner.run(command, read, log), log)
 
     async def run(
         self,
@@ -138,9 +130,9 @@ class Runner:
         log: Log,
         timeout_factor: float = 1,
     ) -> int:
-        """`read` takes each line of output, and says whether it shows an advance."""
+        """`read` gets each line of output, and returns whether it shows progress."""
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        quiet_limit = self.stall_seconds * timeout_factor
+        stall_limit = self.stall_seconds * timeout_factor
         async with child_process(
             command,
             env=environment | {"LC_ALL": "C", "SVT_LOG": "1", **self.variables},
@@ -150,19 +142,19 @@ class Runner:
         ) as process:
             assert process.stdout is not None
             assert process.stderr is not None
-            status, quiet = None, 0.0
+            status, stalled = None, 0.0
 
             def on_output(line: str) -> None:
-                nonlocal quiet
+                nonlocal stalled
                 if read(line):
-                    quiet = 0
+                    stalled = 0
 
             async def watch() -> None:
-                # Ticks rather than a deadline: time in which this whole host was frozen is free.
-                nonlocal quiet
-                while quiet < quiet_limit:
+                # Count ticks, so that time in which the host was suspended is not a stall.
+                nonlocal stalled
+                while stalled < stall_limit:
                     await anyio.sleep(_TICK_SECONDS)
-                    quiet += _TICK_SECONDS
+                    stalled += _TICK_SECONDS
                 watchdog.cancel_scope.cancel()
 
             async with anyio.create_task_group() as watchdog:
@@ -172,44 +164,44 @@ class Runner:
                     pipes.start_soon(_drain, process.stdout, on_output)
                 status = await process.wait()
                 watchdog.cancel_scope.cancel()
-        await _raise_if_unread(command, log, failed=status != 0)
+        await _raise_on_read_error(command, log, failed=status != 0)
         if status is None:
-            seconds = math.ceil(quiet_limit)
+            seconds = math.ceil(stall_limit)
             raise AttemptFailed("encoder_stalled", f"The encoder stood still for {seconds} s.")
-        if status == _CAUGHT_SIGNAL or any(status in (-n, 128 + n) for n in _OUTSIDE_SIGNALS):
+        if status == _CAUGHT_SIGNAL or any(status in (-n, 128 + n) for n in _EXTERNAL_SIGNALS):
             raise AttemptFailed("encoder_failed", "The encoder was stopped from outside.")
         if status in _CANNOT_START:
             raise AttemptFailed("encoder_failed", "The encoder could not be started.")
         return status
 
 
-async def _drain(pipe: asyncio.StreamReader, take: Callable[[str], None]) -> None:
+async def _drain(pipe: asyncio.StreamReader, on_line: Callable[[str], None]) -> None:
     rest = b""
     while block := await pipe.read(1 << 15):
         *lines, rest = (rest + block).split(b"\n")
-        rest = rest[:_LONGEST_LINE]
+        rest = rest[:_MAX_LINE_BYTES]
         for line in lines:
-            take(line.decode(errors="replace"))
-        await anyio.lowlevel.checkpoint()  # A full pipe never waits, and would hold the loop.
+            on_line(line.decode(errors="replace"))
+        await anyio.lowlevel.checkpoint()  # Reading a full pipe never yields to the event loop.
     if rest:
-        take(rest.decode(errors="replace"))
+        on_line(rest.decode(errors="replace"))
 
 
-async def _raise_if_unread(command: Sequence[str], log: Log, failed: bool) -> None:
+async def _raise_on_read_error(command: Sequence[str], log: Log, failed: bool) -> None:
     """FFmpeg exits 0 when a read is cut off, and a demuxer may call bad data an I/O error."""
     inputs = [word for option, word in pairwise(command) if option == "-i"]
     if log.lost_connection and any(each.startswith("http") for each in inputs):
         raise StorageUnavailable("FFmpeg could not read the input from storage.")
-    if LogFlag.IO_ERROR in log.flags or (failed and LogFlag.GONE in log.flags):
+    if LogFlag.IO_ERROR in log.flags or (failed and LogFlag.INACCESSIBLE in log.flags):
         try:
             for path in inputs:
                 if path.startswith("/"):
-                    await _read_through(path)
+                    await _read_to_end(path)
         except OSError as error:
             raise StorageUnavailable(f"The input could not be read: {error.strerror}.") from error
 
 
-async def _read_through(path: str) -> None:
+async def _read_to_end(path: str) -> None:
     async with await anyio.open_file(path, "rb") as file:
         while await file.read(1 << 22):
             pass

@@ -1,0 +1,1 @@
+"""Builds the filter graphs that an encode passes to FFmpeg. Nothing here starts a process."""

@@ -10,13 +10,13 @@ from transcoder.media.streams import AudioStream, AudioTrack, TimeRange
 from transcoder.media.timeline import FORGIVEN_SECONDS
 from transcoder.media.verify import accounting
 
-NORMALIZED_CODEC = "pcm_f32le"  # Into integers, FFmpeg would turn a downmix down by 8 dB.
+NORMALIZED_CODEC = "pcm_f32le"  # With an integer format, FFmpeg attenuates a downmix by 8 dB.
 _CENTRED = ("FC", "BC", "TC", "TFC", "TBC", "BFC")
 _LEFT = re.compile(r".*L|FLC")
 
 
 def normalize(track: AudioTrack) -> str:
-    """Brings any layout to one, and keeps no state: FFmpeg may rebuild it at each change."""
+    """Converts to mono or stereo. Stateless, since FFmpeg rebuilds it when the layout changes."""
     layout = "mono" if track.channels == 1 else "stereo"
     return f"aformat=sample_fmts=flt:sample_rates=48000:channel_layouts={layout}"
 
@@ -39,9 +39,9 @@ def filters(
     has_outliers: bool = False,
     counted_as: int | None = None,
 ) -> Iterator[str]:
-    """Exactly `samples` of the output's audio, counted from its start.
+    """Filters that output exactly the range `samples` of the output's audio.
 
-    With `counted_as`, what the decoder reads is logged under that number.
+    With `counted_as`, the decoded frames are logged under that number for `accounting`.
     """
     track, end = audio.track, audio.span.end - origin
     yield from retiming.audio_filters(audio, origin)
@@ -53,25 +53,25 @@ def filters(
     mixed = track.channels > 2 or track.layout not in ("", "mono", "stereo")
     if mixed:
         yield "aformat=sample_fmts=fltp"
-        yield _downmix(track, layouts.get(track.layout) or _spelled(track.layout))
-    # Fills a late start and any gap with silence, and drops overlaps, to keep with the video.
+        yield _downmix(track, layouts.get(track.layout) or _listed_channels(track.layout))
+    # For A/V sync, fill a late start and gaps with silence, and drop overlaps.
     tolerance = accounting.RESAMPLER_TOLERANCE
     yield f"aresample={sample_rate}:async=1:min_hard_comp={tolerance}:first_pts=0"
     yield f"aformat=channel_layouts={'mono' if track.channels == 1 else 'stereo'}"
     if gain is not None:
         yield f"aformat=sample_fmts=fltp,volume={gain:.2f}dB"
     if gain is not None or track.channels > 2 or track.codec == NORMALIZED_CODEC:
-        # Catching the rare peak keeps speech at its level; scaling the whole mix would bury it.
+        # A limiter keeps speech at its level; attenuating the whole mix would make it too quiet.
         yield "alimiter=limit=0.87:level=0:latency=1"
     padding = samples.stop - round((end - FORGIVEN_SECONDS) * sample_rate)
     if padding > 0:
         yield f"apad=pad_len={padding}"
     if counted_as is not None:
-        # The decoder stops when the last block is full. One that runs half a second past the end
-        # makes it read any audio that the plan missed.
+        # Decoding stops once the last block is full. A block that ends 0.5 s or more past the end
+        # makes FFmpeg decode, and so log, any audio beyond the planned duration.
         block = next(n for n in count(sample_rate) if n - samples.stop % n >= sample_rate // 2)
         yield f"asetnsamples=n={block}:p=0"
-    # By count, so that the same source gives the same samples to every piece.
+    # Trim by sample count, so that adjacent chunks join exactly.
     yield f"atrim=start_sample={samples.start}:end_sample={samples.stop},asetpts=N/SR/TB"
 
 
@@ -82,7 +82,7 @@ def kept_span(audio: AudioStream, origin: float, has_outliers: bool) -> TimeRang
     return TimeRange(audio.span.start - origin - 1, audio.span.end - origin + 1)
 
 
-def _spelled(layout: str) -> tuple[str, ...]:
+def _listed_channels(layout: str) -> tuple[str, ...]:
     """The channels of a layout that has no name, such as `4 channels (FL+FR+LFE+BC)`."""
     match = re.search(r"\(([A-Z0-9+]+)\)", layout)
     return tuple(match[1].split("+")) if match else ()
@@ -92,8 +92,8 @@ def _downmix(track: AudioTrack, names: tuple[str, ...]) -> str:
     if track.channels == 1:
         return "pan=mono|c0=c0"
     if track.layout.startswith("ambisonic"):
-        return "pan=stereo|c0=c0|c1=c0"  # The first channel hears every direction.
-    if len(names) != track.channels:  # Speech could be in any of them.
+        return "pan=stereo|c0=c0|c1=c0"  # Channel 0 (W) is omnidirectional.
+    if len(names) != track.channels:  # Unknown layout: any channel may hold speech.
         names = ("FL", "FR", *["FC"] * (track.channels - 2))
     left, right = [], []
     for channel, name in enumerate(names[:64]):

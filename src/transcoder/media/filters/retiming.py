@@ -1,4 +1,4 @@
-"""Repairs timestamps that would lose frames: once for the probe's packets, and once as filters."""
+"""Timestamp repairs, each implemented twice: for the probe's packets, and as FFmpeg filters."""
 
 import math
 import statistics
@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from transcoder.media.probe.packets import SAME_TIME_SECONDS, SETBACK_SECONDS, Packet, PacketStats
-from transcoder.media.streams import AudioStream, Bunch, Retiming, VideoStream
+from transcoder.media.probe.packets import RESET_SECONDS, SAME_TIME_SECONDS, Packet, PacketStats
+from transcoder.media.streams import AudioStream, DuplicateRun, Retiming, VideoStream
 
 _ANIMATED_IMAGES = ("gif", "apng", "webp_anim")
 _SHORT_DELAY, _BROWSER_DELAY = 0.015, 0.1
-_MOST_REPAIRS = 256  # Each is a term of a filter's expression, which is evaluated for every frame.
+_MAX_REPAIRS = 256  # Each is a term of a filter's expression, which is evaluated for every frame.
 _DEFAULT_STEP = 1 / 25
 
 
@@ -22,14 +22,14 @@ def has_short_delays(container: str, stats: PacketStats) -> bool:
 
 
 def shifts_for(track_stats: Sequence[PacketStats]) -> tuple[float, ...]:
-    """What to add after each reset of the clock. Empty unless all tracks are reset alike.
+    """The offset to add after each timestamp reset. Empty unless all tracks reset equally often.
 
     All tracks get the same shift, which keeps them in sync.
     """
     counts = {len(stats.parts) for stats in track_stats}
     if (
         len(counts) > 1
-        or max(counts) > _MOST_REPAIRS
+        or max(counts) > _MAX_REPAIRS
         or any(stats.has_outliers for stats in track_stats)
     ):
         return ()
@@ -49,7 +49,7 @@ def for_packets(retiming: Retiming) -> Callable[[Packet], Packet]:
         nonlocal delayed
         stream, seconds = packet.stream, packet.seconds
         if packet.dts is not None:
-            resets[stream] += packet.dts - last_dts.get(stream, packet.dts) <= -SETBACK_SECONDS
+            resets[stream] += packet.dts - last_dts.get(stream, packet.dts) <= -RESET_SECONDS
             last_dts[stream] = packet.dts
         shift = delayed + (0, *retiming.shifts)[min(resets[stream], len(retiming.shifts))]
         if retiming.short_delays and seconds < _SHORT_DELAY:
@@ -60,55 +60,55 @@ def for_packets(retiming: Retiming) -> Callable[[Packet], Packet]:
     return retime
 
 
-def for_shared_times(stats: PacketStats) -> Retiming:
+def for_duplicate_times(stats: PacketStats) -> Retiming:
     """The repairs for frames that have the same timestamp."""
-    stats.bunches.finish()
-    if not stats.bunches.frames:
+    stats.duplicates.finish()
+    if not stats.duplicates.frames:
         return Retiming()
     mean = (stats.end - min(stats.pts)) / stats.count
     if len(set(stats.pts)) == len(stats.pts) and 1 / 2000 <= mean < 2 * SAME_TIME_SECONDS:
         return Retiming()  # A high-speed camera's frames really are this close.
-    bunches = _spread(stats)
-    others = stats.bunches.frames - sum(bunch.frames for bunch in bunches)
-    return Retiming(bunches=bunches, coarse_step=mean if others > stats.count / 20 else 0)
+    runs = _spread(stats)
+    others = stats.duplicates.frames - sum(run.frames for run in runs)
+    return Retiming(bunches=runs, coarse_step=mean if others > stats.count / 20 else 0)
 
 
-def _spread(stats: PacketStats) -> tuple[Bunch, ...]:
-    """Gives the frames of each bunch their own times, in the gaps on either side of it."""
+def _spread(stats: PacketStats) -> tuple[DuplicateRun, ...]:
+    """Spreads each run of duplicate timestamps over the gaps on either side of it."""
     steps = [b - a for a, b in pairwise(sorted(stats.pts)) if b - a >= SAME_TIME_SECONDS]
     median = statistics.median_low(steps or [_DEFAULT_STEP])
-    usual = statistics.fmean([step for step in steps if abs(step / median - 1) < 0.2] or [median])
-    bunches = []
-    for before, bunch, after in stats.bunches.found:
-        step = min(usual, (after - before) / (bunch.frames + 1))
-        if step >= usual / 2:  # With no gap beside them, they are a real burst.
-            start = min(max(bunch.stored.start, before + step), after - bunch.frames * step)
-            bunches.append(Bunch(bunch.stored, bunch.frames, start, step))
-    largest = sorted(bunches, key=lambda bunch: -bunch.frames)[:_MOST_REPAIRS]
-    return tuple(sorted(largest, key=lambda bunch: bunch.start))
+    typical = statistics.fmean([step for step in steps if abs(step / median - 1) < 0.2] or [median])
+    runs = []
+    for before, run, after in stats.duplicates.found:
+        step = min(typical, (after - before) / (run.frames + 1))
+        if step >= typical / 2:  # With no gap beside them, they are a real burst.
+            start = min(max(run.stored.start, before + step), after - run.frames * step)
+            runs.append(DuplicateRun(run.stored, run.frames, start, step))
+    largest = sorted(runs, key=lambda run: -run.frames)[:_MAX_REPAIRS]
+    return tuple(sorted(largest, key=lambda run: run.start))
 
 
 def spread_times(times: Sequence[float], retiming: Retiming) -> list[float]:
-    """What the filters make of the sorted `times`."""
+    """The sorted `times` as `video_filters` will retime them."""
     kept, remaining = [], iter(retiming.bunches)
-    bunch, count = next(remaining, None), 0
+    run, count = next(remaining, None), 0
     for time in times:
-        while bunch and time > bunch.stored.end:
-            bunch, count = next(remaining, None), 0
-        if bunch and time >= bunch.stored.start:
-            time, count = bunch.start + count * bunch.step, count + 1
+        while run and time > run.stored.end:
+            run, count = next(remaining, None), 0
+        if run and time >= run.stored.start:
+            time, count = run.start + count * run.step, count + 1
         kept.append(time)
     if step := retiming.coarse_step:
         for at, (before, time) in enumerate(pairwise([*kept]), 1):
-            is_shared = time - before < SAME_TIME_SECONDS
-            kept[at] = kept[at - 1] + step if is_shared else max(time, kept[at - 1] + step / 2)
+            is_duplicate = time - before < SAME_TIME_SECONDS
+            kept[at] = kept[at - 1] + step if is_duplicate else max(time, kept[at - 1] + step / 2)
     return kept
 
 
 def video_filters(video: VideoStream, origin: float) -> Iterator[str]:
     retiming, rate = video.retiming, video.retiming.rate.exact
     if retiming.by_count:
-        ticks = math.ceil(1000 / rate)  # For each frame. Whole ticks keep the thinning even.
+        ticks = math.ceil(1000 / rate)  # Per frame. Whole ticks make `fps` drop frames evenly.
         start = round((video.span.start - origin) * rate * ticks)
         yield f"settb={1 / (rate * ticks)},setpts=N*{ticks}{start:+}"
         return
@@ -119,10 +119,10 @@ def video_filters(video: VideoStream, origin: float) -> Iterator[str]:
         yield f"setpts='{_shifted(retiming.shifts)}'"
     if retiming.bunches:
         terms = []
-        for bunch in retiming.bunches:
-            first = bunch.stored.start - origin - SAME_TIME_SECONDS * 0.75
-            last = bunch.stored.end - origin + SAME_TIME_SECONDS * 0.75
-            later, given = f"PREV_OUTT+{bunch.step:.6f}", bunch.start - origin
+        for run in retiming.bunches:
+            first = run.stored.start - origin - SAME_TIME_SECONDS * 0.75
+            last = run.stored.end - origin + SAME_TIME_SECONDS * 0.75
+            later, given = f"PREV_OUTT+{run.step:.6f}", run.start - origin
             time = f"if(gte(PREV_INT,{first:.6f}),{later},{given:.6f})"
             terms.append(f"if(between(T,{first:.6f},{last:.6f}),{time}-T)")
         yield f"settb=AVTB,setpts='PTS+{sum_of(terms)}/TB'"
@@ -142,7 +142,7 @@ def audio_filters(audio: AudioStream, origin: float) -> Iterator[str]:
 def _shifted(shifts: Sequence[float]) -> str:
     """Variable 0 counts the resets so far."""
     steps = [f"gt(ld(0),{n})*{b - a:.6f}" for n, (a, b) in enumerate(pairwise((0, *shifts)))]
-    return f"st(0,ld(0)+lt(T,PREV_INT-{0.9 * SETBACK_SECONDS}));PTS+round({sum_of(steps)}/TB)"
+    return f"st(0,ld(0)+lt(T,PREV_INT-{0.9 * RESET_SECONDS}));PTS+round({sum_of(steps)}/TB)"
 
 
 def sum_of(terms: Sequence[str]) -> str:

@@ -12,10 +12,10 @@ from transcoder.media.streams import Hdr, VideoTrack
 
 Rgb = tuple[float, float, float]
 
-_POINTS = 33
+_LUT_SIZE = 33
 _REFERENCE_WHITE = 203  # Nits, from ITU-R BT.2408.
-_USUAL_PEAK = 1000
-_KNEE = 0.3  # Up to this share of white, light is kept as it is.
+_DEFAULT_PEAK = 1000
+_KNEE = 0.3  # Linear light below this fraction of reference white is unchanged.
 _DISPLAY_GAMMA = 2.4
 _TO_BT709 = {
     "bt2020": ((1.6605, -0.5876, -0.0728), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1187)),
@@ -27,15 +27,15 @@ def table_for(track: VideoTrack) -> str:
     """The text of a `.cube` file. Making a new one takes about a tenth of a second."""
     assert track.hdr is not None
     stated = track.hdr_metadata.content_max or track.hdr_metadata.display_max
-    peak = stated if track.hdr == "pq" and 100 <= stated <= 10_000 else _USUAL_PEAK
+    peak = stated if track.hdr == "pq" and 100 <= stated <= 10_000 else _DEFAULT_PEAK
     return _table(track.hdr, assumed(track).primaries or "", max(round(peak, -2), 400))
 
 
 @lru_cache(maxsize=4)
 def _table(hdr: Hdr, primaries: str, peak: float) -> str:
     decode = _pq_nits if hdr == "pq" else _hlg_scene
-    levels = [decode(n / (_POINTS - 1)) for n in range(_POINTS)]
-    lines = [f"LUT_3D_SIZE {_POINTS}"]
+    levels = [decode(n / (_LUT_SIZE - 1)) for n in range(_LUT_SIZE)]
+    lines = [f"LUT_3D_SIZE {_LUT_SIZE}"]
     for blue in levels:
         for green in levels:
             for red in levels:
@@ -44,24 +44,24 @@ def _table(hdr: Hdr, primaries: str, peak: float) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _to_sdr(hdr_metadata: Rgb, hdr: Hdr, primaries: str, peak: float) -> Rgb:
-    r, g, b = hdr_metadata
+def _to_sdr(linear: Rgb, hdr: Hdr, primaries: str, peak: float) -> Rgb:
+    r, g, b = linear
     gain = 1 / _REFERENCE_WHITE
     if hdr == "hlg":
         # BT.2100's system gamma of 1.2 for 1000 nits. Half of it goes on each channel rather than
         # on luminance, for the richer colour that people expect of SDR.
-        gain *= _USUAL_PEAK * (0.2627 * r + 0.6780 * g + 0.0593 * b) ** 0.1
+        gain *= _DEFAULT_PEAK * (0.2627 * r + 0.6780 * g + 0.0593 * b) ** 0.1
         r, g, b = r**1.1, g**1.1, b**1.1
     if matrix := _TO_BT709.get(primaries):
         r, g, b = (x * r + y * g + z * b for x, y, z in matrix)
     r, g, b = max(r * gain, 0), max(g * gain, 0), max(b * gain, 0)
     top = max(r, g, b)
     if top > _KNEE:
-        # One factor for all three keeps the hue. Far above white, colours fade as they do on film.
-        shown = _shoulder(top, peak / _REFERENCE_WHITE)
-        fade = 0.5 * max(0, 1 - 1.5 / top) ** 2
+        # Scaling all channels equally preserves hue. Highlights are desaturated.
+        mapped = _shoulder(top, peak / _REFERENCE_WHITE)
+        desaturation = 0.5 * max(0, 1 - 1.5 / top) ** 2
         r, g, b = (
-            shown * (value / top * (1 - fade) + fade * min(1, 2 * value / top))
+            mapped * (value / top * (1 - desaturation) + desaturation * min(1, 2 * value / top))
             for value in (r, g, b)
         )
     power = 1 / _DISPLAY_GAMMA
@@ -69,9 +69,9 @@ def _to_sdr(hdr_metadata: Rgb, hdr: Hdr, primaries: str, peak: float) -> Rgb:
 
 
 def _shoulder(value: float, peak: float) -> float:
-    """Leaves the knee at slope 1, and reaches white at the peak."""
-    over, room, reach = value - _KNEE, 1 - _KNEE, peak - _KNEE
-    return min(_KNEE + over / (1 + over * (1 / room - 1 / reach)), 1)
+    """The highlight roll-off: slope 1 at the knee, and 1.0 at `peak`."""
+    excess, output_range, input_range = value - _KNEE, 1 - _KNEE, peak - _KNEE
+    return min(_KNEE + excess / (1 + excess * (1 / output_range - 1 / input_range)), 1)
 
 
 def _pq_nits(signal: float) -> float:

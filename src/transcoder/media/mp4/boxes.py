@@ -1,14 +1,14 @@
-"""The boxes of an MP4 header: enough to compare, describe and tidy an initialisation segment."""
+"""Parses and rewrites the boxes of an MP4 header or initialisation segment."""
 
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-_NESTS = (b"moov", b"trak", b"mdia", b"minf", b"stbl")
+_CONTAINERS = (b"moov", b"trak", b"mdia", b"minf", b"stbl")
 _IDENTITY = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
-_PICTURE_FIELDS, _SOUND_FIELDS = 78, 28  # The bytes of a sample entry that come before its boxes.
-_SETUPS = (b"avcC", b"hvcC", b"av1C", b"vpcC")
+_VIDEO_FIELDS, _AUDIO_FIELDS = 78, 28  # A sample entry's size before its child boxes.
+_CONFIGS = (b"avcC", b"hvcC", b"av1C", b"vpcC")
 _HDR_BOXES = (b"mdcv", b"clli")
 
 
@@ -51,17 +51,17 @@ def frame_durations(path: Path) -> tuple[int, list[tuple[int, int]]]:
     """The first track's time scale, and its runs of (frames, ticks)."""
     with path.open("rb") as file:
         header = _read_header(file)
-    table = find(header, *_NESTS, b"stts")[8:]
+    table = find(header, *_CONTAINERS, b"stts")[8:]
     return timescale(header), list(struct.iter_unpack(">II", table[: len(table) // 8 * 8]))
 
 
 def blank_video_box(path: Path, kind: bytes) -> None:
-    """Turns a box in the first track's sample entry into padding, in place."""
+    """Turns a box in the first track's sample entry into a `free` box, in place."""
     with path.open("r+b") as file:
         header = _read_header(file)
         _, entry = _sample_entry(header)
-        at = header.index(entry) + _PICTURE_FIELDS
-        for found, body in boxes(entry[_PICTURE_FIELDS:]):
+        at = header.index(entry) + _VIDEO_FIELDS
+        for found, body in boxes(entry[_VIDEO_FIELDS:]):
             if found == kind:
                 file.seek(at + 4)
                 file.write(b"free")
@@ -69,7 +69,7 @@ def blank_video_box(path: Path, kind: bytes) -> None:
 
 
 def _read_header(file: BinaryIO) -> bytes:
-    """The first two boxes of a file whose index comes first: `ftyp` and `moov`."""
+    """The `ftyp` and `moov` boxes of a faststart file."""
     header = b""
     for _ in range(2):
         size = file.read(4)
@@ -88,28 +88,28 @@ def video_init_segment(header: bytes, delay: int, hdr: bool, added: bytes = b"")
     FFmpeg carries the source's rotation, projection and HDR boxes over, and adds bit rates that
     differ from chunk to chunk. `added` is more boxes for the sample entry.
     """
-    kept = (*_SETUPS, b"colr", b"pasp", *(_HDR_BOXES if hdr else ()))
-    return _tidy(header, _PICTURE_FIELDS, kept, delay, added)
+    kept = (*_CONFIGS, b"colr", b"pasp", *(_HDR_BOXES if hdr else ()))
+    return _rewrite_header(header, _VIDEO_FIELDS, kept, delay, added)
 
 
 def without_rotation(movie: bytes) -> bytes:
-    """A one-track file whose index comes first, without the rotation that FFmpeg carried over."""
+    """Resets the display matrix that FFmpeg copied into a one-track faststart file."""
     at = movie.find(b"tkhd") - 4
     end = at + int.from_bytes(movie[at : at + 4])
     return movie[: end - 44] + _IDENTITY + movie[end - 8 :] if at > 0 else movie
 
 
 def audio_init_segment(header: bytes) -> bytes:
-    return _tidy(header, _SOUND_FIELDS, (b"esds",), 0)
+    return _rewrite_header(header, _AUDIO_FIELDS, (b"esds",), 0)
 
 
-def _tidy(
+def _rewrite_header(
     header: bytes, fields: int, kept: tuple[bytes, ...], delay: int, added: bytes = b""
 ) -> bytes:
     edits = box(b"edts", box(b"elst", struct.pack(">IIIiI", 0, 1, 0, delay, 1 << 16)))
 
     def rewrite(kind: bytes, body: bytes) -> bytes:
-        if kind in _NESTS:
+        if kind in _CONTAINERS:
             return box(kind, *(rewrite(*inner) for inner in boxes(body)))
         if kind == b"tkhd":
             return box(kind, body[:-44], _IDENTITY, body[-8:]) + (edits if delay else b"")
@@ -127,23 +127,23 @@ def codecs(header: bytes) -> str:
     kind, entry = _sample_entry(header)
     if kind == b"mp4a":
         return "mp4a.40.2"
-    setup = next((body for of, body in boxes(entry[_PICTURE_FIELDS:]) if of in _SETUPS), b"")
-    if kind == b"avc1" and len(setup) >= 4:
-        return f"avc1.{setup[1:4].hex()}"
-    if kind == b"hvc1" and len(setup) >= 13:
-        compatible = int(f"{int.from_bytes(setup[2:6]):032b}"[::-1], 2)
-        constraints = "".join(f".{byte:02X}" for byte in setup[6:12].rstrip(b"\0"))
-        tier = "H" if setup[1] & 0x20 else "L"
-        return f"hvc1.{setup[1] & 0x1F}.{compatible:X}.{tier}{setup[12]}{constraints}"
-    if kind == b"av01" and len(setup) >= 3:
-        tier, depth = "H" if setup[2] & 0x80 else "M", 10 if setup[2] & 0x40 else 8
-        return f"av01.{setup[1] >> 5}.{setup[1] & 0x1F:02}{tier}.{depth:02}"
-    if kind == b"vp09" and len(setup) >= 7:
-        return f"vp09.{setup[4]:02}.{setup[5]:02}.{setup[6] >> 4:02}"
+    config = next((body for of, body in boxes(entry[_VIDEO_FIELDS:]) if of in _CONFIGS), b"")
+    if kind == b"avc1" and len(config) >= 4:
+        return f"avc1.{config[1:4].hex()}"
+    if kind == b"hvc1" and len(config) >= 13:
+        compatible = int(f"{int.from_bytes(config[2:6]):032b}"[::-1], 2)
+        constraints = "".join(f".{byte:02X}" for byte in config[6:12].rstrip(b"\0"))
+        tier = "H" if config[1] & 0x20 else "L"
+        return f"hvc1.{config[1] & 0x1F}.{compatible:X}.{tier}{config[12]}{constraints}"
+    if kind == b"av01" and len(config) >= 3:
+        tier, depth = "H" if config[2] & 0x80 else "M", 10 if config[2] & 0x40 else 8
+        return f"av01.{config[1] >> 5}.{config[1] & 0x1F:02}{tier}.{depth:02}"
+    if kind == b"vp09" and len(config) >= 7:
+        return f"vp09.{config[4]:02}.{config[5]:02}.{config[6] >> 4:02}"
     raise MalformedMp4
 
 
 def _sample_entry(header: bytes) -> tuple[bytes, bytes]:
-    for entry in boxes(find(header, *_NESTS, b"stsd")[8:]):
+    for entry in boxes(find(header, *_CONTAINERS, b"stsd")[8:]):
         return entry
     raise MalformedMp4

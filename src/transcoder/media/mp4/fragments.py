@@ -1,7 +1,7 @@
-"""Reads the samples of a one-track fragmented MP4, and writes them anew at exact times.
+"""Reads the samples of a one-track fragmented MP4, and rewrites them with exact timestamps.
 
-Each chunk's encoder knows only its own part. Timing the fragments here puts all of them on one
-clock, cuts them exactly where the plan says, and counts every frame without a decoder.
+Chunks are encoded independently. Rewriting their fragments puts them on one timeline, splits
+them at the planned segment boundaries, and counts the frames without decoding.
 """
 
 import struct
@@ -14,12 +14,12 @@ from transcoder.media.mp4.boxes import MalformedMp4, box, boxes, find
 
 MUXER = (
     *("-f", "mp4", "-frag_duration", "4000000", "-fflags", "+bitexact"),
-    # With delay_moov, an encoder that has no header until its first frame still gets one in.
+    # delay_moov: some encoders produce their extradata only with the first frame.
     *("-movflags", "+empty_moov+delay_moov+default_base_moof+skip_trailer+write_colr"),
 )
 
-_NOT_KEY = 0x0001_0000
-_KEY_FLAGS, _OTHER_FLAGS = 0x0200_0000, 0x0101_0000
+_NON_SYNC = 0x0001_0000
+_SYNC_FLAGS, _NON_SYNC_FLAGS = 0x0200_0000, 0x0101_0000
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +65,10 @@ def _samples(track: bytes, base: int, clock: int) -> Iterator[tuple[Sample, int]
     """Each sample with its duration. Fields come from `trun`, or else from `tfhd`."""
     defaults = find(track, b"tfhd")
     present, at = int.from_bytes(defaults[1:4]), 8
-    usual = {}
+    default_values = {}
     for flag in (0x02, 0x08, 0x10, 0x20):
         if present & flag:
-            (usual[flag],) = struct.unpack_from(">I", defaults, at)
+            (default_values[flag],) = struct.unpack_from(">I", defaults, at)
             at += 4
     for run in (body for kind, body in boxes(track) if kind == b"trun"):
         words = iter(struct.unpack(f">{len(run) // 4}i", run))
@@ -78,13 +78,13 @@ def _samples(track: bytes, base: int, clock: int) -> Iterator[tuple[Sample, int]
         position = base + (next(words, 0) if present & 0x001 else 0)
         first_flags = next(words, 0) if present & 0x004 else None
         for n in range(count):
-            ticks = next(words, 0) if present & 0x100 else usual.get(0x08, 0)
-            size = next(words, 0) if present & 0x200 else usual.get(0x10, 0)
-            flags = next(words, 0) if present & 0x400 else usual.get(0x20, 0)
+            ticks = next(words, 0) if present & 0x100 else default_values.get(0x08, 0)
+            size = next(words, 0) if present & 0x200 else default_values.get(0x10, 0)
+            flags = next(words, 0) if present & 0x400 else default_values.get(0x20, 0)
             offset = next(words, 0) if present & 0x800 else 0
             if n == 0 and first_flags is not None:
                 flags = first_flags
-            yield Sample(position, size, not flags & _NOT_KEY, clock + offset), ticks
+            yield Sample(position, size, not flags & _NON_SYNC, clock + offset), ticks
             position += size
             clock += ticks
 
@@ -100,13 +100,13 @@ def write(
 ) -> int:
     """Write one fragment whose samples are numbered from `first`, and return its size.
 
-    Each lasts `ticks`. It is shown at its own time plus `shift`, or with no shift, as decoded.
+    Each lasts `ticks`. Its PTS is its own plus `shift`, or equals its DTS if `shift` is None.
     """
     rows = b"".join(
         struct.pack(
             ">III",
             sample.bytes,
-            _KEY_FLAGS if sample.key else _OTHER_FLAGS,
+            _SYNC_FLAGS if sample.key else _NON_SYNC_FLAGS,
             0 if shift is None else sample.shown + shift - n * ticks,
         )
         for n, sample in enumerate(samples, first)

@@ -19,8 +19,8 @@ _X264 = re.compile(rb".{16}x264 - core [ -~]*\0?", re.DOTALL)
 
 @dataclass
 class Messages:
-    needed: bool = False  # Without one of them the video would lose something.
-    user_data: bool = False  # Other than x264's note of its settings.
+    needed: bool = False  # Has captions or a message that playback needs.
+    user_data: bool = False  # Other than x264's settings string.
 
 
 def read(path: Path) -> Messages:

@@ -11,7 +11,7 @@ _EQUIRECTANGULAR = ("equirectangular", "tiled equirectangular", "half equirectan
 
 
 def kept(track: VideoTrack) -> Spatial:
-    """What the output can state. A layout that interleaves the eyes does not survive scaling."""
+    """The tags that the output keeps. Interleaved stereo layouts do not survive scaling."""
     spatial = track.spatial
     is_upright = not (track.rotation or track.mirrored or track.display_formats)
     stereo = spatial.stereo if is_upright and spatial.stereo in _STEREO_MODES else None

@@ -1,6 +1,6 @@
 """Compares the fields of neighbouring frames.
 
-FFmpeg's `idet` counts fine horizontal lines as combing, and reports only its verdicts. Here only
+FFmpeg's `idet` counts fine horizontal lines as combing, and reports no scores. Here only
 pixels that move count, and a frame is compared with the two weaves of it and its successor.
 """
 
@@ -14,8 +14,8 @@ from PIL import Image, ImageChops, ImageStat
 from transcoder.media.streams import FieldOrder, FramePair
 
 _NOISE = 10  # Of 255.
-_LEAST = 0.01  # The mean over a field, below which there is nothing to judge by.
-_REPEATED = 0.5  # Of the other field's change. Compression makes a repeated field differ too.
+_MIN_MEAN = 0.01  # A field's mean score below this is inconclusive.
+_REPEATED = 0.5  # Relative to the other field's change. Not 0, because of compression noise.
 _MOVED = [255 * (level > _NOISE) for level in range(256)]
 _ABOVE_NOISE = [max(level - _NOISE, 0) for level in range(256)]
 
@@ -41,7 +41,7 @@ def _compare(
 ) -> FramePair:
     changes = ImageChops.difference(top, next_top), ImageChops.difference(bottom, next_bottom)
     top_change, bottom_change = (_mean(change.point(_ABOVE_NOISE)) for change in changes)
-    if max(top_change, bottom_change) < _LEAST:
+    if max(top_change, bottom_change) < _MIN_MEAN:
         return FramePair(None, None, moves=False)
     moved = ImageChops.lighter(*changes).point(_MOVED)
     own = _combing(top, bottom, moved)
@@ -49,9 +49,9 @@ def _compare(
     early, late = _combing(next_top, bottom, moved), _combing(top, next_bottom, moved)
     least, most = sorted((early, late))
     kind: FieldOrder | Literal["progressive"] | None = None
-    if own < 0.6 * least and least > _LEAST:
+    if own < 0.6 * least and least > _MIN_MEAN:
         kind = "progressive"
-    elif own > max(_LEAST, 0.05 * most) and most > max(1.3 * least, 0.7 * own):
+    elif own > max(_MIN_MEAN, 0.05 * most) and most > max(1.3 * least, 0.7 * own):
         kind = "tff" if early < late else "bff"
     if min(top_change, bottom_change) < _REPEATED * max(top_change, bottom_change):
         return FramePair(kind, "top" if top_change < bottom_change else "bottom", moves=True)

@@ -1,4 +1,4 @@
-"""Decodes one track of the source alone, to learn whether a fault is the file's."""
+"""Decodes one track of the source, to tell a damaged input from an encoder failure."""
 
 import math
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ _ENTRIES = (
     "packet=flags:frame=best_effort_timestamp_time,width,height,sample_aspect_ratio,"
     "channels,nb_samples,duration_time,pkt_duration_time"
 )
-_MOST_SHAPES = 16
+_MAX_SHAPES = 16
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Decoded:
     complained: bool = False
 
     def add(self, line: str) -> None:
-        # What comes before the first keyframe was never meant to be decoded alone.
+        # Packets before the first keyframe are not expected to decode.
         self.packets += line.startswith("packet|") and bool(self.packets or "flags=K" in line)
         if not line.startswith("frame|"):
             return
@@ -43,7 +43,7 @@ class Decoded:
         if (time := number(fields.get("best_effort_timestamp_time"))) is not None:
             self.end = max(self.end, time + seconds)
             self.first, self.last = min(self.first, time), max(self.last, time)
-        if (shape := read_shape(fields)).size.area and len(self.shapes) < _MOST_SHAPES:
+        if (shape := read_shape(fields)).size.area and len(self.shapes) < _MAX_SHAPES:
             self.shapes.add(shape)
 
     @property
@@ -59,7 +59,7 @@ class Decoded:
 async def decode(
     reader: MediaInput, track: int, start: float | None, end: float | None, *options: str
 ) -> Decoded:
-    """It is ffprobe that decodes, so a broken FFmpeg cannot make a audio file look damaged."""
+    """Decodes with ffprobe, so that a broken FFmpeg cannot make a valid file look damaged."""
     decoded = Decoded()
     interval = "%".join("" if time is None else f"{time:.6f}" for time in (start, end))
     finished = await reader.listing(

@@ -26,8 +26,8 @@ _ENTRIES = (
     ":frame_side_data=displaymatrix"
 )
 _BROADCAST_CODECS = ("mpeg2video", "h264", "hevc", "dvvideo")
-_SD_ROWS = 576
-_MOST_VIEWS = 2000  # Each is a term in a filter's expression, on a command line.
+_SD_HEIGHT = 576
+_MAX_FORMATS = 2000  # Each is a term in a filter's expression, on a command line.
 
 
 def may_change_display(source: Source) -> bool:
@@ -37,7 +37,7 @@ def may_change_display(source: Source) -> bool:
     track = source.video.track
     shapes = (track.shape, *track.other_shapes)
     anamorphic = any(shape.pixel.exact != 1 for shape in shapes)
-    switches = track.shape.size.height <= _SD_ROWS or bool(track.other_shapes)
+    switches = track.shape.size.height <= _SD_HEIGHT or bool(track.other_shapes)
     is_broadcast = anamorphic or source.container in STREAMED
     return track.oriented_by_frames or (
         track.codec in _BROADCAST_CODECS and is_broadcast and switches
@@ -52,65 +52,56 @@ async def with_display_formats(
     # Where the timestamps are replaced, only a frame's number says when it is shown.
     by_number = copy is not None or video.retiming != Retiming()
     follows_frames = track.oriented_by_frames or not (track.rotation or track.mirrored)
-    display_formats: list[DisplayFormat] = []
+    formats: list[DisplayFormat] = []
     pending: DisplayFormat | None = None
     count = 0
 
-    def settle() -> None:
-        if pending and (
-            not display_formats
-            or replace(pending, start=display_formats[-1].start) != display_formats[-1]
-        ):
-            display_formats.append(pending)
+    def flush() -> None:
+        if pending and (not formats or replace(pending, start=formats[-1].start) != formats[-1]):
+            formats.append(pending)
 
-    def take(line: str) -> None:
+    def on_line(line: str) -> None:
         nonlocal pending, count
         if line.startswith("frame|"):
-            settle()
+            flush()
             fields = fields_of(line)
             time = count if by_number else number(fields.get("best_effort_timestamp_time"))
             count += 1
             if time is None or not read_shape(fields).size.area:
                 return
             # An orientation holds until the next keyframe.
-            holds = pending if fields.get("key_frame") != "1" else None
-            kept = (holds.rotation, holds.mirrored) if holds else (0, False)
-            turn = kept if follows_frames else (track.rotation, track.mirrored)
-            pending = DisplayFormat(time, read_shape(fields), *turn)
+            previous = pending if fields.get("key_frame") != "1" else None
+            kept = (previous.rotation, previous.mirrored) if previous else (0, False)
+            orientation = kept if follows_frames else (track.rotation, track.mirrored)
+            pending = DisplayFormat(time, read_shape(fields), *orientation)
         if pending and follows_frames and "displaymatrix=" in line:
             pending = DisplayFormat(pending.start, pending.shape, *read_orientation(line))
 
     keyframes = () if every_frame or by_number else ("-skip_frame", "nokey")
     options = ("-select_streams", str(index), "-skip_loop_filter", "all", "-skip_idct", "all")
-    await reader.listing(_ENTRIES, take, *options, *keyframes)
-    settle()
-    if len({(view.shape.pixel, view.rotation, view.mirrored) for view in display_formats}) < 2:
+    await reader.listing(_ENTRIES, on_line, *options, *keyframes)
+    flush()
+    if len({(entry.shape.pixel, entry.rotation, entry.mirrored) for entry in formats}) < 2:
         return video
-    if len(display_formats) > _MOST_VIEWS:
-        reason = f"The video changes its shape or orientation more than {_MOST_VIEWS} times."
+    if len(formats) > _MAX_FORMATS:
+        reason = f"The video changes its shape or orientation more than {_MAX_FORMATS} times."
         raise JobFailed("input_damaged", reason)
     if by_number:
-        times = await _frame_times(copy, video, [int(view.start) for view in display_formats])
-        display_formats = [
-            replace(view, start=time) for view, time in zip(display_formats, times, strict=True)
-        ]
+        times = await _frame_times(copy, video, [int(entry.start) for entry in formats])
+        formats = [replace(entry, start=time) for entry, time in zip(formats, times, strict=True)]
     seconds = defaultdict[tuple[int, bool], float](float)
-    for view, end in zip(
-        display_formats, [*(v.start for v in display_formats[1:]), video.span.end], strict=True
-    ):
-        seconds[view.rotation, view.mirrored] += end - view.start
-    rotation, mirrored = max(seconds, key=lambda turn: seconds[turn])
-    main = [view.shape for view in display_formats if view.rotation % 180 == rotation % 180]
+    for entry, end in zip(formats, [*(v.start for v in formats[1:]), video.span.end], strict=True):
+        seconds[entry.rotation, entry.mirrored] += end - entry.start
+    rotation, mirrored = max(seconds, key=lambda orientation: seconds[orientation])
+    main = [entry.shape for entry in formats if entry.rotation % 180 == rotation % 180]
     track = replace(track, shape=main[0], other_shapes=(), rotation=rotation, mirrored=mirrored)
-    return replace(
-        video, track=replace(with_shapes(track, main), display_formats=tuple(display_formats))
-    )
+    return replace(video, track=replace(with_shapes(track, main), display_formats=tuple(formats)))
 
 
-def ranges(display_formats: Sequence[DisplayFormat]) -> list[tuple[DisplayFormat, float, float]]:
-    """Each view with its start and end. The first has no start, and the last no end."""
-    times = [-math.inf, *(view.start for view in display_formats[1:]), math.inf]
-    return [(view, *span) for view, span in zip(display_formats, pairwise(times), strict=True)]
+def ranges(formats: Sequence[DisplayFormat]) -> list[tuple[DisplayFormat, float, float]]:
+    """Each format with its start and end time. The first start and the last end are infinite."""
+    times = [-math.inf, *(entry.start for entry in formats[1:]), math.inf]
+    return [(entry, *span) for entry, span in zip(formats, pairwise(times), strict=True)]
 
 
 async def _frame_times(
@@ -118,12 +109,12 @@ async def _frame_times(
 ) -> list[float]:
     times = array("d")
 
-    def take(line: str) -> None:
+    def on_line(line: str) -> None:
         if (packet := packets.read_packet(line)) and packet.pts is not None:
             times.append(packet.pts)
 
     if copy:
-        await copy.listing(packets.ENTRIES, take, "-select_streams", str(video.track.index))
+        await copy.listing(packets.ENTRIES, on_line, "-select_streams", str(video.track.index))
     shown: list[float] = await run_sync(sorted, times)
     step = float(1 / video.stored_rate)
     return [shown[n] if n < len(shown) else video.span.start + n * step for n in numbers]

@@ -1,4 +1,4 @@
-"""The length that a header promises, and whether the packets keep that promise."""
+"""Compares the duration that a header declares with that of the packets."""
 
 import math
 import struct
@@ -8,7 +8,7 @@ from transcoder.media.probe.packets import ANY_TIME, Scan
 from transcoder.media.streams import Header, TimeRange, VideoTrack
 
 HEAD_BYTES = 1 << 16
-# Their clocks may be reset at any point, and their length is worked out, never stated.
+# Their timestamps may reset anywhere, and FFmpeg estimates their duration.
 STREAMED = ("mpegts", "mpeg", "ogg", "wtv", "dhav")
 
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
@@ -18,14 +18,14 @@ _PLACEHOLDERS = (range(0x7F00_0000, 0x8001_0000), range(0xFFFF_0000, 1 << 32))
 
 
 def stated_end(header: Header) -> float:
-    """Some containers state a length, and others the time at which they end."""
+    """The declared end time. Some containers store that, and others a duration."""
     seconds = header.seconds or 0
     from_zero = header.container in ("matroska", "nut", "asf") and header.start < seconds
     return seconds if from_zero else header.start + seconds
 
 
-def shortest_reading(header: Header) -> float:
-    """A saved live stream starts late on its clock, and may state its end as its length."""
+def min_declared_seconds(header: Header) -> float:
+    """A recorded live stream starts above 0, and may declare its end time as its duration."""
     seconds = header.seconds or 0
     return seconds - header.start if 0 < header.start < seconds else seconds
 
@@ -36,47 +36,47 @@ def stated_window(header: Header) -> TimeRange:
     return TimeRange(-math.inf, header.start + header.seconds + 1)
 
 
-def is_witness(header: Header, scan: Scan) -> bool:
-    """Whether its length was written down, and not worked out from the packets' own times."""
-    if header.container == "mov":  # One in fragments does not list them all.
+def has_declared_duration(header: Header, scan: Scan) -> bool:
+    """Whether the header stores the duration, rather than FFmpeg deriving it from timestamps."""
+    if header.container == "mov":  # A fragmented MP4's header does not list all samples.
         tracks = (*(video for video in header.videos if not video.is_still), *header.audios)
         return all(track.stated_packets >= scan.tracks[track.index].count for track in tracks)
     return header.container in ("matroska", "asf", "avi") and bool(header.seconds)
 
 
-def shortfall(
+def truncation(
     header: Header, scan: Scan, log: Log, head: bytes, size: int
 ) -> tuple[float, float] | None:
-    """The seconds held and those promised, if the first are clearly fewer."""
-    held = max(scan.end - header.start, 0)
-    promised = shortest_reading(header)
+    """The actual and the declared duration, if the actual one is clearly shorter."""
+    actual = max(scan.end - header.start, 0)
+    declared = min_declared_seconds(header)
     if header.container in ("wav", "aiff", "asf"):
-        promised = max(promised, _seconds_by_size(head, size, held))
-    if header.container in STREAMED or not promised:
+        declared = max(declared, _seconds_by_size(head, size, actual))
+    if header.container in STREAMED or not declared:
         return None
     if header.container == "avi":  # FFmpeg shortens its length to match the file's size.
-        promised = max([promised, *map(_counted_seconds, header.videos)])
+        declared = max([declared, *map(_counted_seconds, header.videos)])
     if scan.end == -math.inf and any(stats.count for stats in scan.tracks.values()):
         return None
-    cut_off = LogFlag.CUT_OFF in log.flags
-    if promised - held <= max(0.25 if cut_off else 1, min(0.05 * promised, 2)):
+    truncated = LogFlag.TRUNCATED in log.flags
+    if declared - actual <= max(0.25 if truncated else 1, min(0.05 * declared, 2)):
         return None
-    if header.container in ("matroska", "mov") and not log.shows_damage and not cut_off:
+    if header.container in ("matroska", "mov") and not log.shows_damage and not truncated:
         counts = [(track.stated_packets, scan.tracks[track.index]) for track in header.videos]
-        if held and all(stated <= stats.count + stats.hidden for stated, stats in counts):
-            return None  # Nothing is missing: its last video stays up, or its header is wrong.
-    return held, promised
+        if actual and all(stated <= stats.count + stats.hidden for stated, stats in counts):
+            return None  # No packet is missing: the last frame is held, or the header is wrong.
+    return actual, declared
 
 
 def _counted_seconds(track: VideoTrack) -> float:
     return track.stated_packets / float(track.stated_rates[0]) if track.stated_rates else 0
 
 
-def _seconds_by_size(head: bytes, size: int, held: float) -> float:
-    """Where FFmpeg would rather believe the file's size than its first bytes. 0 if not stated."""
+def _seconds_by_size(head: bytes, size: int, actual: float) -> float:
+    """The duration by the header, for formats where FFmpeg uses the file size. 0 if unknown."""
     if head[:4] + head[8:12] in (b"RIFFWAVE", b"FORMAIFF", b"FORMAIFC"):
         stated = int.from_bytes(head[4:8], "little" if head[:4] == b"RIFF" else "big")
-        return 0 if any(stated in sizes for sizes in _PLACEHOLDERS) else held * stated / size
+        return 0 if any(stated in sizes for sizes in _PLACEHOLDERS) else actual * stated / size
     at = head.find(_ASF_FILE_PROPERTIES)
     if 0 < at <= len(head) - 92:
         stated, ticks, preroll, flags = struct.unpack_from("<Q16xQ8xQI", head, at + 40)

@@ -87,11 +87,11 @@ def with_frames(track: VideoTrack, report: Json) -> VideoTrack | None:
             matrix=stated.matrix or seen.matrix,
             primaries=stated.primaries or seen.primaries,
             transfer=seen.transfer
-            if seen.transfer == "arib-std-b67"  # Broadcasts signal it behind a compatible tag.
+            if seen.transfer == "arib-std-b67"  # Broadcast HLG has an SDR tag in the header.
             else stated.transfer or seen.transfer,
             full_range=stated.full_range or seen.full_range,
         ),
-        hdr_metadata=track.hdr_metadata if track.hdr_metadata != HdrMetadata() else _light(first),
+        hdr_metadata=track.hdr_metadata if track.hdr_metadata != HdrMetadata() else _hdr10(first),
         captions=any(_side_data(frame, "ATSC A53") for frame in frames),
         spatial=track.spatial if track.spatial != Spatial() else _spatial(first),
     )
@@ -102,7 +102,7 @@ def with_frames(track: VideoTrack, report: Json) -> VideoTrack | None:
     if any(frame.get("interlaced_frame") == 1 for frame in frames):
         track = replace(track, interlacing="flagged")
     shapes = [read_shape(frame) for frame in frames]
-    if len(set(shapes)) == 1:  # Then the container's word on the pixels' shape stands.
+    if len(set(shapes)) == 1:  # The container's aspect ratio then takes precedence.
         shapes = [Shape(shapes[0].size, track.shape.pixel)]
     return with_shapes(replace(track, shape=shapes[0]), shapes)
 
@@ -127,14 +127,14 @@ def _common(stream: Json, decodable: Collection[str]) -> dict[str, Any]:
     tags, tag = _tags(stream), _text(stream, "codec_tag_string")
     codec = _text(stream, "codec_name")
     language = _text(tags, "language")
-    spoken = re.fullmatch(r"[A-Za-z]{2,3}(-[A-Za-z0-9]{2,8}){0,3}", language) and language != "und"
+    valid = re.fullmatch(r"[A-Za-z]{2,3}(-[A-Za-z0-9]{2,8}){0,3}", language) and language != "und"
     return {
         "index": _count(stream.get("index")),
         "codec": codec if codec not in _UNTAGGED else re.sub(r"[^\w\[\]-]", "", tag) or "unknown",
         "profile": _text(stream, "profile"),
-        "language": language if spoken else None,
+        "language": language if valid else None,
         "program": _count(stream.get("program")),
-        "default": _marked(stream, "default"),
+        "default": _has_disposition(stream, "default"),
         "decodable": codec in decodable,
         "encrypted": tag in _ENCRYPTED_TAGS
         or "enc_key_id" in tags
@@ -162,17 +162,17 @@ def _video(stream: Json, decodable: Collection[str]) -> VideoTrack:
         crop=Size(left + right, top + bottom),
         pixel_format=pixel_format,
         colour=colour,
-        hdr_metadata=_light(stream),
+        hdr_metadata=_hdr10(stream),
         spatial=_spatial(stream),
         dolby_profile=dolby_profile,
         rotation=rotation,
         mirrored=mirrored,
-        # MPEG-2 mixes film and video in one stream, and flags each frame truly.
+        # MPEG-2 mixes film and video in one stream, and its per-frame flags are reliable.
         interlacing="flagged"
         if interlacing and stream.get("codec_name") == "mpeg2video"
         else interlacing,
         alpha=bool(_ALPHA.match(pixel_format)) or _tags(stream).get("alpha_mode") == "1",
-        is_still=_marked(stream, "attached_pic", "timed_thumbnails", "still_image"),
+        is_still=_has_disposition(stream, "attached_pic", "timed_thumbnails", "still_image"),
         reorder_depth=min(_count(stream.get("has_b_frames")), 16),
         stated_rates=tuple(rate for rate in rates if rate),
     )
@@ -184,7 +184,7 @@ def _audio(stream: Json, decodable: Collection[str]) -> AudioTrack:
         channels=_count(stream.get("channels")),
         sample_rate=_count(stream.get("sample_rate")),
         layout=_text(stream, "channel_layout"),
-        secondary=_marked(stream, "comment", "visual_impaired", "descriptions"),
+        secondary=_has_disposition(stream, "comment", "visual_impaired", "descriptions"),
     )
 
 
@@ -192,7 +192,7 @@ def _subtitle(stream: Json, decodable: Collection[str]) -> SubtitleTrack:
     return SubtitleTrack(
         **_common(stream, decodable),
         title=_text(_tags(stream), "title")[:80] or None,
-        forced=_marked(stream, "forced"),
+        forced=_has_disposition(stream, "forced"),
     )
 
 
@@ -229,11 +229,8 @@ def _dolby_vision(stream: Json, colour: Colour) -> tuple[Colour, int | None]:
     return replace(colour, transfer=base), profile
 
 
-def _light(video: Json) -> HdrMetadata:
-    display, content = (
-        _side_data(video, "Mastering display"),
-        _side_data(video, "Content light"),
-    )
+def _hdr10(video: Json) -> HdrMetadata:
+    display, content = (_side_data(video, "Mastering display"), _side_data(video, "Content light"))
     names = [f"{name}_{axis}" for name in ("green", "blue", "red", "white_point") for axis in "xy"]
     points = [number(display.get(name)) for name in names]
     return HdrMetadata(
@@ -305,7 +302,7 @@ def _ratio(value: object) -> Ratio | None:
     return Ratio.of(Fraction(int(match[1]), int(match[2]))) if match else None
 
 
-def _marked(stream: Json, *names: str) -> bool:
+def _has_disposition(stream: Json, *names: str) -> bool:
     return any(_object(stream.get("disposition")).get(name) == 1 for name in names)
 
 

@@ -13,8 +13,8 @@ from transcoder.media.ffmpeg.run import RunFailed
 from transcoder.media.streams import FieldOrder, FramePair, Header, VideoTrack
 
 _WIDTH = 320  # Combing is vertical detail, so every row is kept and few columns are needed.
-_TALLEST = 1088  # No interlaced format has more rows.
-_PLACES = (0.5, 0.2, 0.8)  # Shares of the length.
+_MAX_HEIGHT = 1088  # No interlaced format has more rows.
+_POSITIONS = (0.5, 0.2, 0.8)  # Fractions of the duration.
 _FEW_FRAMES, _MANY_FRAMES = 6, 31  # One cycle of pulldown, and six.
 
 
@@ -27,22 +27,22 @@ class Fields:
 async def find_fields(
     reader: MediaInput, header: Header, track: VideoTrack, seekable: bool, scratch: Path
 ) -> Fields | None:
-    """None for progressive video, and where the flags say all that there is to know."""
+    """None for progressive video, and where the stream's flags are sufficient."""
     rate = float(track.stated_rates[0]) if track.stated_rates else 25
     rows = track.shape.size.height
-    if not 16 <= rows <= _TALLEST or track.rotation or rate > 60 or track.pixel_format == "pal8":
+    if not 16 <= rows <= _MAX_HEIGHT or track.rotation or rate > 60 or track.pixel_format == "pal8":
         return None
     if (track.interlacing and not _is_ntsc(rate)) or (not track.interlacing and rate > 30.5):
         return None
     seconds = (header.seconds or 0) if seekable else 0
-    starts = [share * seconds for share in _PLACES] if seconds > 4 else [0.0]
+    starts = [share * seconds for share in _POSITIONS] if seconds > 4 else [0.0]
 
-    async def look(start: float, frames: int) -> list[FramePair]:
+    async def sample_at(start: float, frames: int) -> list[FramePair]:
         return await _sample(reader, track, start, frames, scratch)
 
-    if not track.interlacing:  # Most video is cleared by a few frames from one place.
+    if not track.interlacing:  # A few frames usually show that a video is progressive.
         for start in starts:
-            kinds = Counter(pair.kind for pair in await look(start, _FEW_FRAMES))
+            kinds = Counter(pair.kind for pair in await sample_at(start, _FEW_FRAMES))
             if kinds["tff"] or kinds["bff"]:
                 break
             if kinds["progressive"] >= 3:
@@ -50,8 +50,8 @@ async def find_fields(
         else:
             if len(starts) > 1:
                 return None
-    frames = _MANY_FRAMES if len(starts) > 1 else len(_PLACES) * _MANY_FRAMES
-    return _judge([await look(start, frames) for start in starts], _is_ntsc(rate))
+    frames = _MANY_FRAMES if len(starts) > 1 else len(_POSITIONS) * _MANY_FRAMES
+    return _classify([await sample_at(start, frames) for start in starts], _is_ntsc(rate))
 
 
 def _is_ntsc(rate: float) -> bool:
@@ -59,15 +59,15 @@ def _is_ntsc(rate: float) -> bool:
     return 29.9 < rate <= 30 or 59.8 < rate <= 60
 
 
-def _judge(samples: Sequence[Sequence[FramePair]], is_ntsc: bool) -> Fields | None:
+def _classify(samples: Sequence[Sequence[FramePair]], is_ntsc: bool) -> Fields | None:
     kinds = Counter(pair.kind for pairs in samples for pair in pairs if pair.kind)
     order: FieldOrder = "tff" if kinds["tff"] >= kinds["bff"] else "bff"
-    contrary = kinds["tff"] + kinds["bff"] - kinds[order]
+    opposite = kinds["tff"] + kinds["bff"] - kinds[order]
     moves = sum(pair.moves for pairs in samples for pair in pairs)
     moving = [pairs for pairs in samples if sum(pair.moves for pair in pairs) >= 10]
     telecined = is_ntsc and bool(moving) and all(map(_has_pulldown, moving))
-    # Slow film combs in few frames, and its repeated fields are evidence enough.
-    if kinds[order] < max(3, 0 if telecined else moves / 4, 4 * contrary):
+    # Film with little motion shows little combing, so repeated fields count as evidence.
+    if kinds[order] < max(3, 0 if telecined else moves / 4, 4 * opposite):
         return None
     return Fields(order, telecined)
 
@@ -95,19 +95,12 @@ async def _sample(
             [
                 *reader.input(*seek, "-noautorotate", "-an", "-threads", "1", *reader.pixel_guard),
                 *("-map", f"0:{track.index}", "-filter_threads", "1", "-vf", filters),
-                *(
-                    "-fps_mode",
-                    "passthrough",
-                    "-frames:v",
-                    str(frames),
-                    "-f",
-                    "rawvideo",
-                    str(path),
-                ),
+                *("-fps_mode", "passthrough", "-frames:v", str(frames)),
+                *("-f", "rawvideo", str(path)),
             ]
         )
     except RunFailed:
-        return []  # The encode finds out whose fault that is.
+        return []  # The encode diagnoses the failure.
     return await run_sync(_compare, path, width, height)
 
 

@@ -1,4 +1,4 @@
-"""Sums up ffprobe's list of packets as it streams by, in bounded memory."""
+"""Collects statistics from ffprobe's packet list, in bounded memory."""
 
 import heapq
 import math
@@ -7,17 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from transcoder.media.probe.header import number
-from transcoder.media.streams import Bunch, TimeRange
+from transcoder.media.streams import DuplicateRun, TimeRange
 
 ENTRIES = "packet=stream_index,pts_time,dts_time,duration_time,size,pos,flags"
 ENTRIES += ":packet_side_data=side_data_type"
 
-LEAP_SECONDS = 10  # Beyond this FFmpeg too takes a step in a broadcast's clock for a reset.
-LONGEST_PAUSE_SECONDS = 900  # That one timestamp, with nothing to bear it out, is believed for.
+JUMP_SECONDS = 10  # The default of FFmpeg's -dts_delta_threshold.
+MAX_PAUSE_SECONDS = 900  # The longest gap or duration accepted from a single timestamp.
 ANY_TIME = TimeRange(-math.inf, math.inf)
-SETBACK_SECONDS = 0.5
+RESET_SECONDS = 0.5
 SAME_TIME_SECONDS = 0.002  # A muxer may put frames that share a timestamp one tick apart.
-_KEPT = 30_000
+_MAX_KEPT = 30_000
 _REORDER_DEPTH = 16  # The most that H.264 and HEVC allow.
 _PLAUSIBLE_DURATIONS = (1 / 241, 10)
 
@@ -36,7 +36,7 @@ class Packet:
 
 
 def listing_options(container: str) -> list[str]:
-    """An MP4's index says it all, so ffprobe need not decode frames to learn about the tracks."""
+    """An MP4's header describes its tracks fully, so ffprobe need not decode any frames."""
     return ["-nofind_stream_info"] if container == "mov" else []
 
 
@@ -68,7 +68,7 @@ def read_packet(line: str) -> Packet | None:
 
 @dataclass(slots=True)
 class Run:
-    """Packets of a track that are stored one after another, with no leap in their times."""
+    """Consecutive packets of a track, with no timestamp discontinuity."""
 
     start: float
     end: float
@@ -76,35 +76,35 @@ class Run:
 
 
 @dataclass
-class Bunches:
+class DuplicateFinder:
     """Finds frames that share a timestamp, from times that arrive in decoding order."""
 
-    frames: int = 0  # In all of them.
+    frames: int = 0  # The total in all runs.
     # Each with the times of the frames before and after it.
-    found: list[tuple[float, Bunch, float]] = field(default_factory=list)
-    _waiting: list[float] = field(default_factory=list)
+    found: list[tuple[float, DuplicateRun, float]] = field(default_factory=list)
+    _reorder_heap: list[float] = field(default_factory=list)
     _before: float = -math.inf
     _first: float = -math.inf
     _last: float = -math.inf
     _count: int = 0
 
     def add(self, time: float) -> None:
-        heapq.heappush(self._waiting, time)
-        if len(self._waiting) > _REORDER_DEPTH:
-            self._show(heapq.heappop(self._waiting))
+        heapq.heappush(self._reorder_heap, time)
+        if len(self._reorder_heap) > _REORDER_DEPTH:
+            self._add_in_order(heapq.heappop(self._reorder_heap))
 
     def finish(self) -> None:
-        for time in (*sorted(self._waiting), math.inf):
-            self._show(time)
-        self._waiting.clear()
+        for time in (*sorted(self._reorder_heap), math.inf):
+            self._add_in_order(time)
+        self._reorder_heap.clear()
 
-    def _show(self, time: float) -> None:
+    def _add_in_order(self, time: float) -> None:
         if not 0 <= time - self._last < SAME_TIME_SECONDS:
             if self._count > 1:
                 self.frames += self._count
-            if self._count > 2 and len(self.found) < _KEPT:
-                bunch = Bunch(TimeRange(self._first, self._last), self._count)
-                self.found.append((self._before, bunch, time))
+            if self._count > 2 and len(self.found) < _MAX_KEPT:
+                run = DuplicateRun(TimeRange(self._first, self._last), self._count)
+                self.found.append((self._before, run, time))
             self._before, self._first, self._count = self._last, time, 0
         self._last = time
         self._count += 1
@@ -123,7 +123,7 @@ class PacketStats:
     untimed: int = 0
     has_outliers: int = 0
     jumps: int = 0
-    setbacks: int = 0  # The jumps that go backwards.
+    resets: int = 0  # The jumps that go backwards.
     encrypted: bool = False
     last: float = -math.inf
     end: float = -math.inf
@@ -131,8 +131,8 @@ class PacketStats:
     dts: list[float] = field(default_factory=list)
     keyframes: list[float] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
-    parts: list[Run] = field(default_factory=list)  # Split at each setback.
-    bunches: Bunches = field(default_factory=Bunches)
+    parts: list[Run] = field(default_factory=list)  # Split at each reset.
+    duplicates: DuplicateFinder = field(default_factory=DuplicateFinder)
     last_dts: float | None = None
     last_keyframe: float = math.inf
     _previous: float = 0
@@ -145,12 +145,12 @@ class PacketStats:
             return
         seconds = packet.seconds
         if time is not None:
-            if not window.start <= time <= max(window.end, self.end + LEAP_SECONDS):
+            if not window.start <= time <= max(window.end, self.end + JUMP_SECONDS):
                 self.has_outliers += 1
                 return
-            if seconds > max(window.end - time, LONGEST_PAUSE_SECONDS):
+            if seconds > max(window.end - time, MAX_PAUSE_SECONDS):
                 self.has_outliers, seconds = self.has_outliers + 1, 0
-            self._extend_runs(time, seconds if seconds <= LONGEST_PAUSE_SECONDS else 0)
+            self._extend_runs(time, seconds if seconds <= MAX_PAUSE_SECONDS else 0)
         self.count += 1
         self.bytes += packet.bytes
         self.seconds += seconds
@@ -160,18 +160,18 @@ class PacketStats:
         self.untimed += packet.pts is None
         if packet.dts is not None:
             if self.last_dts is not None:
-                self.jumps += not -SETBACK_SECONDS < packet.dts - self.last_dts < LEAP_SECONDS
-                self.setbacks += packet.dts - self.last_dts <= -SETBACK_SECONDS
+                self.jumps += not -RESET_SECONDS < packet.dts - self.last_dts < JUMP_SECONDS
+                self.resets += packet.dts - self.last_dts <= -RESET_SECONDS
             self.last_dts = packet.dts
         if time is not None:
             self._extend_parts(time, seconds)
         if packet.pts is not None:
-            self.bunches.add(packet.pts)
+            self.duplicates.add(packet.pts)
         if time is not None and time >= self.last:
             self.last, self.end = time, time + seconds
         if packet.key and time is not None:
             self.last_keyframe = time
-        if self.count <= _KEPT:
+        if self.count <= _MAX_KEPT:
             if packet.pts is not None:
                 self.pts.append(packet.pts)
             if packet.dts is not None:
@@ -180,14 +180,14 @@ class PacketStats:
                 self.keyframes.append(time)
 
     def _extend_parts(self, time: float, seconds: float) -> None:
-        if len(self.parts) <= min(self.setbacks, _KEPT):
+        if len(self.parts) <= min(self.resets, _MAX_KEPT):
             self.parts.append(Run(time, time))
         part = self.parts[-1]
         part.start, part.end = min(part.start, time), max(part.end, time + seconds)
 
     def _extend_runs(self, time: float, seconds: float) -> None:
-        leapt = not self.runs or abs(time - self._previous) > LEAP_SECONDS
-        if leapt and len(self.runs) < _KEPT:
+        jumped = not self.runs or abs(time - self._previous) > JUMP_SECONDS
+        if jumped and len(self.runs) < _MAX_KEPT:
             self.runs.append(Run(time, time))
         run, self._previous = self.runs[-1], time
         run.start, run.end = min(run.start, time), max(run.end, time + seconds)
@@ -195,7 +195,7 @@ class PacketStats:
 
 
 class Scan:
-    """The tallies of all tracks. A packet that leaps out of `window` is taken for damage."""
+    """Packet statistics by track. A packet that jumps out of `window` counts as an outlier."""
 
     def __init__(
         self,

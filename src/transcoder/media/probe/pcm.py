@@ -1,4 +1,4 @@
-"""Reads on where a recorder stopped before it wrote the final length into a WAV's header."""
+"""Recovers audio past the declared end of a PCM file whose recorder never finalised the header."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -11,10 +11,10 @@ from transcoder.media.streams import Header
 _CONTAINERS = ("wav", "w64", "aiff", "caf", "au")
 _RAW_CODEC = re.compile(r"pcm_([su]8|alaw|mulaw|(?:s16|s24|s32|f32|f64)[bl]e)")
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
-_MOST_PADDING = 1 << 16  # Bytes of zeros that fill a file up to a block of the disk.
+_MAX_PADDING = 1 << 16  # Bytes of zeros that fill a file up to a block of the disk.
 
 
-async def options_to_read_on(
+async def recovery_options(
     reader: MediaInput, header: Header, size: int, read: Callable[[int, int], Awaitable[bytes]]
 ) -> tuple[str, ...]:
     """Demuxer options, if audio follows the stated end. Tags and padding are not audio."""
@@ -22,21 +22,21 @@ async def options_to_read_on(
         return ()
     track, found = header.audios[0], list[Packet]()
 
-    def take(line: str) -> None:
+    def on_line(line: str) -> None:
         if packet := packets.read_packet(line):
             found[1:] = [packet]
 
     ends = f"%+#1,{max((header.seconds or 0) - 1, 0):.3f}%"
-    await reader.listing(packets.ENTRIES, take, "-read_intervals", ends)
-    if len(found) < 2:  # It holds less than it states, so there was nothing at that time.
-        await reader.listing(packets.ENTRIES, take)
+    await reader.listing(packets.ENTRIES, on_line, "-read_intervals", ends)
+    if len(found) < 2:  # The file is shorter than declared, so the seek found nothing.
+        await reader.listing(packets.ENTRIES, on_line)
     if not found or found[0].position is None or found[-1].position is None:
         return ()
     end = found[-1].position + found[-1].bytes
     if size - end < track.bit_rate / 8 / 50:  # Under 20 ms.
         return ()
-    following = await read(end, end + _MOST_PADDING)
-    if _is_metadata(following, size - end) or (size - end <= _MOST_PADDING and not any(following)):
+    following = await read(end, end + _MAX_PADDING)
+    if _is_metadata(following, size - end) or (size - end <= _MAX_PADDING and not any(following)):
         return ()
     if header.container == "wav":
         return ("-ignore_length", "1")

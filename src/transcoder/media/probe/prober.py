@@ -20,7 +20,7 @@ from transcoder.media.filters import retiming
 from transcoder.media.probe import duration, outliers, packets, pcm
 from transcoder.media.probe.duration import STREAMED
 from transcoder.media.probe.frame_rate import (
-    is_fair_sample,
+    is_representative,
     measure_audio,
     measure_video,
     without_pulldown,
@@ -30,11 +30,11 @@ from transcoder.media.probe.interlacing import Fields, find_fields
 from transcoder.media.probe.packets import ANY_TIME, PacketStats, Scan
 from transcoder.media.probe.selection import (
     Selection,
+    candidate_audios,
     choose,
     encrypted,
     is_cover,
     not_media,
-    rival_audios,
 )
 from transcoder.media.probe.silence import silent_tracks
 from transcoder.media.streams import (
@@ -47,7 +47,7 @@ from transcoder.media.streams import (
     VideoTrack,
 )
 
-# A seek lands where it is asked to, so both ends can be sampled.
+# Containers with accurate seeking, so that both ends can be sampled.
 SEEKABLE = ("mov", "matroska", "mpegts", "flv", "mxf", "avi", "wav", "w64", "aiff", "flac")
 
 _SCAN_SECONDS = 30  # Up to this length, reading every packet costs no more than sampling.
@@ -55,7 +55,7 @@ _SCAN_BYTES = 64 << 20  # And up to this size, for a container without an index.
 _HEAD_SECONDS = 12
 _TAIL_SECONDS = 4
 _RESIZABLE = ("h264", "hevc", "vp8", "vp9", "av1", "mpeg2video")
-_LEAST_CONFIDENCE = 25
+_MIN_PROBE_SCORE = 25
 _UNKNOWN_COUNT = 1 << 30  # What a writer that cannot seek back leaves in an AVI.
 _HEADER_ENTRIES = ("-show_format", "-show_streams", "-show_programs", "-show_chapters")
 _FRAME_ENTRIES = (
@@ -86,38 +86,38 @@ class Probe:
     capabilities: Capabilities
     limits: Limits
     head: bytes  # The file's first bytes.
-    read: Callable[[int, int], Awaitable[bytes]]  # Any others, from a start to an end.
+    read: Callable[[int, int], Awaitable[bytes]]  # Reads any other byte range.
     scratch: Path
     size: int
     allow_partial: bool = False
     scan_all: bool = False
-    trust_clock: bool = True  # Whether a long broadcast may be judged by its two ends.
+    trust_clock: bool = True  # Whether a long MPEG-TS may be probed from its two ends only.
 
     async def run(self) -> Source:
         header = await self._header()
-        if _has_unread_track(header) and not self.reader.deep:
+        if _has_unprobed_track(header) and not self.reader.deep:
             deeper = dataclasses.replace(self, reader=dataclasses.replace(self.reader, deep=True))
             if await deeper._header() != header:
                 return await deeper.run()
         if not self.reader.demuxer_options and (
-            options := await pcm.options_to_read_on(self.reader, header, self.size, self.read)
+            options := await pcm.recovery_options(self.reader, header, self.size, self.read)
         ):
             reader = dataclasses.replace(self.reader, demuxer_options=options)
             source = await dataclasses.replace(self, reader=reader, scan_all=True).run()
             return replace(source, container=header.container)
         empty: list[int] = []
-        rivals = rival_audios(header, choose(header))
+        candidates = candidate_audios(header, choose(header))
         report = self.scratch / "levels.log"
-        silent = rivals and await silent_tracks(self.reader, rivals, self.size, report)
+        silent = candidates and await silent_tracks(self.reader, candidates, self.size, report)
         while True:
             selection = choose(header, empty, silent)
             if selection.video:
                 self.limit_pixels(selection.video)
-            scanned, decoded, fields = await self._look(header, selection)
-            header, scanned = await self._without_strays(header, selection, scanned)
+            scanned, decoded, fields = await self._inspect(header, selection)
+            header, scanned = await self._without_outliers(header, selection, scanned)
             counts = {index: stats.count for index, stats in scanned.scan.tracks.items()}
             if not any(counts.values()):
-                self._judge_length(header, scanned)
+                self._check_truncation(header, scanned)
                 raise not_media()
             unusable = [track.index for track in _chosen(selection) if not counts.get(track.index)]
             if selection.video and counts.get(selection.video.index) == 1:
@@ -125,34 +125,34 @@ class Probe:
             if not unusable:
                 scanned = await self._retimed(header, selection, scanned)
                 return await run_sync(self._describe, header, selection, scanned, decoded, fields)
-            self._judge_length(header, scanned)
+            self._check_truncation(header, scanned)
             empty += unusable
 
     async def _header(self) -> Header:
-        async with self._in_time():
+        async with self._probe_timeout():
             report, finished = await self.reader.report(*_HEADER_ENTRIES)
         header, flags = read_header(report, self.capabilities.codecs), finished.log.flags
         if LogFlag.TOO_MANY_TRACKS in flags or header.tracks > self.limits.tracks:
             raise _too_large(f"The file has more than {self.limits.tracks} tracks.")
-        if LogFlag.TOO_MANY_PIXELS in flags and not _has_other_use(header, self.limits.pixels):
+        if LogFlag.TOO_MANY_PIXELS in flags and not _can_skip_large(header, self.limits.pixels):
             raise _too_large(f"The picture has more than {self.limits.pixels:,} pixels.")
-        is_guess = header.confidence < _LEAST_CONFIDENCE and not self.reader.demuxer_options
+        is_guess = header.confidence < _MIN_PROBE_SCORE and not self.reader.demuxer_options
         if finished.status or is_guess:
             raise not_media()
         if LogFlag.ENCRYPTED in flags and (header.videos or header.audios):
             raise encrypted((*header.videos, *header.audios)[0])
         if (
-            LogFlag.GUESSED_LENGTH in flags
+            LogFlag.ESTIMATED_DURATION in flags
             or self.reader.demuxer_options
             or any(track.stated_packets >= _UNKNOWN_COUNT for track in header.videos)
         ):
             audios = tuple(replace(track, stated_seconds=None) for track in header.audios)
             return replace(header, seconds=None, audios=audios)
         if header.container not in STREAMED:
-            self._limit_length(duration.shortest_reading(header))
+            self._limit_duration(duration.min_declared_seconds(header))
         return header
 
-    async def _look(
+    async def _inspect(
         self, header: Header, selection: Selection
     ) -> tuple[_ScanResult, VideoTrack | None, Fields | None]:
         scanned, decoded, fields = _ScanResult(Scan()), None, None
@@ -164,7 +164,7 @@ class Probe:
 
         async def read_frames() -> None:
             nonlocal decoded
-            decoded = selection.video and await self._decode_some(header, selection.video)
+            decoded = selection.video and await self._decode_sample(header, selection.video)
 
         async def read_fields() -> None:
             nonlocal fields
@@ -176,7 +176,7 @@ class Probe:
         return scanned, decoded, fields
 
     async def _sample(self, header: Header, selection: Selection) -> _ScanResult | None:
-        """Both ends of a long file, if they bear its header out."""
+        """Scans only the ends of a long file. None if they do not confirm its header."""
         seconds = header.seconds or 0
         if self.scan_all or header.container not in SEEKABLE or seconds <= _SCAN_SECONDS:
             return None
@@ -186,7 +186,7 @@ class Probe:
         if streamed and (self.size <= _SCAN_BYTES or seconds > self.limits.seconds):
             return None
         end, scan = duration.stated_end(header), Scan(duration.stated_window(header))
-        # Matroska lists no frame count that would give away a busier middle.
+        # Matroska has no frame count that would reveal a higher frame rate in the middle.
         middles = (1 / 3, 2 / 3) if header.container == "matroska" and seconds > 120 else ()
         middle = "".join(
             f"{header.start + share * (end - header.start):.3f}%+2," for share in middles
@@ -200,18 +200,18 @@ class Probe:
             *packets.listing_options(header.container),
         )
         track_stats = [scan.tracks[track.index] for track in _chosen(selection)]
-        if finished.status or LogFlag.CUT_OFF in finished.log.flags or abs(scan.end - end) > 0.5:
+        if finished.status or LogFlag.TRUNCATED in finished.log.flags or abs(scan.end - end) > 0.5:
             return None
         if any(stats.end < end - _TAIL_SECONDS or stats.count < 10 for stats in track_stats):
             return None
         head_end = header.start + _HEAD_SECONDS
         if any(not stats.dts or stats.dts[0] > head_end - 2 for stats in track_stats):
             return None
-        if selection.video and not is_fair_sample(selection.video, track_stats[0], head_end - 1):
+        if selection.video and not is_representative(selection.video, track_stats[0], head_end - 1):
             return None
         if streamed and any(stats.jumps > 1 for stats in track_stats):
             return None
-        # A reset or a damaged clock shows as a length that the bit rate cannot explain.
+        # Reset or damaged timestamps give a duration that is too long for the size and bit rate.
         expected = (
             seconds * sum(stats.bytes for stats in track_stats) / (_HEAD_SECONDS + _TAIL_SECONDS)
         )
@@ -240,29 +240,29 @@ class Probe:
             return await self._scan(header, ANY_TIME, Retiming(shifts=shifts))
         return scanned
 
-    async def _without_strays(
+    async def _without_outliers(
         self, header: Header, selection: Selection, scanned: _ScanResult
     ) -> tuple[Header, _ScanResult]:
         track_stats = [scanned.scan.tracks[track.index] for track in _chosen(selection)]
         if (
             not scanned.whole
             or _jumps(header, track_stats)
-            or duration.is_witness(header, scanned.scan)
+            or duration.has_declared_duration(header, scanned.scan)
         ):
             return header, scanned
-        window = await run_sync(outliers.believed, [stats.runs for stats in track_stats])
+        window = await run_sync(outliers.valid_range, [stats.runs for stats in track_stats])
         starts = [run.start for stats in track_stats for run in stats.runs]
         if all(t.end <= window.end for t in track_stats) and all(window.start <= s for s in starts):
             return header, scanned
         if header.start < window.start - 1 or duration.stated_end(header) > window.end + 1:
-            header = replace(header, seconds=None)  # It was worked out from a stray.
+            header = replace(header, seconds=None)  # It was derived from an outlier.
         main = [t.index for t in _chosen(selection)[:2] if scanned.scan.tracks[t.index].count]
         scanned = await self._scan(header, window)
         if not all(scanned.scan.tracks[index].count for index in main):
             raise JobFailed("input_damaged", "The picture and the sound are timed far apart.")
         return header, scanned
 
-    async def _decode_some(self, header: Header, track: VideoTrack) -> VideoTrack | None:
+    async def _decode_sample(self, header: Header, track: VideoTrack) -> VideoTrack | None:
         async def decode(*options: str) -> VideoTrack | None:
             report, _ = await self.reader.report(
                 *("-select_streams", str(track.index), "-skip_loop_filter", "all"),
@@ -272,12 +272,12 @@ class Probe:
 
         intervals = ["%+#1"]
         if track.codec in _RESIZABLE and header.container != "mov":
-            # Calls and broadcasts change size. What these samples miss, the encode reports.
+            # Video calls and broadcasts change resolution. The encode reports changes missed here.
             seconds = header.seconds or _SCAN_SECONDS
-            reach = "#1" if header.container == "matroska" else "1"
-            intervals += [f"{header.start + seconds * at:.3f}%+{reach}" for at in (0.5, 0.95)]
+            length = "#1" if header.container == "matroska" else "1"
+            intervals += [f"{header.start + seconds * at:.3f}%+{length}" for at in (0.5, 0.95)]
         keyframes = ("-skip_frame", "nokey", "-read_intervals")
-        async with self._in_time():
+        async with self._probe_timeout():
             return (
                 await decode(*keyframes, ",".join(intervals))
                 or await decode("-read_intervals", "%+#30")
@@ -296,7 +296,7 @@ class Probe:
         for track in _chosen(selection):
             if tracks[track.index].encrypted:
                 raise encrypted(track)
-        warnings = (*selection.warnings, *self._judge_length(header, scanned))
+        warnings = (*selection.warnings, *self._check_truncation(header, scanned))
         if selection.video and not decoded:
             raise JobFailed("input_damaged", "No frame of the video can be decoded.")
         video = None
@@ -337,17 +337,17 @@ class Probe:
             warnings=warnings,
         )
         if not source.jumps:
-            self._limit_length(source.span.end - source.span.start)
+            self._limit_duration(source.span.end - source.span.start)
         return source
 
-    def _judge_length(self, header: Header, scanned: _ScanResult) -> tuple[str, ...]:
-        """Refuse a file that holds clearly less than it promises, or warn if that is allowed."""
-        shortfall = duration.shortfall(header, scanned.scan, scanned.log, self.head, self.size)
-        if shortfall is None:
+    def _check_truncation(self, header: Header, scanned: _ScanResult) -> tuple[str, ...]:
+        """Reject a truncated file, or return a warning if `allow_partial` is set."""
+        truncation = duration.truncation(header, scanned.scan, scanned.log, self.head, self.size)
+        if truncation is None:
             return ()
-        held, promised = shortfall
-        lengths = f"it holds {held:.1f} s of the {promised:.1f} s that its header states"
-        if not self.allow_partial or not held:
+        actual, declared = truncation
+        lengths = f"it holds {actual:.1f} s of the {declared:.1f} s that its header states"
+        if not self.allow_partial or not actual:
             raise JobFailed("input_truncated", f"The file is cut off: {lengths}.")
         return (f"The file is cut off: {lengths}.",)
 
@@ -356,14 +356,14 @@ class Probe:
         if size.area > self.limits.pixels:
             raise _too_large(f"The picture is {size}, more than {self.limits.pixels:,} pixels.")
 
-    def _limit_length(self, seconds: float) -> None:
+    def _limit_duration(self, seconds: float) -> None:
         if seconds > self.limits.seconds:
             raise _too_large(
                 f"The file lasts {seconds:,.0f} s, and the limit is {self.limits.seconds:,.0f} s."
             )
 
     @asynccontextmanager
-    async def _in_time(self) -> AsyncIterator[None]:
+    async def _probe_timeout(self) -> AsyncIterator[None]:
         with anyio.move_on_after(self.limits.probe_seconds) as scope:
             yield
         if scope.cancelled_caught:
@@ -383,27 +383,27 @@ def _chosen(selection: Selection) -> list[Track]:
     return [track for track in (selection.video, *selection.audios) if track]
 
 
-def _has_unread_track(header: Header) -> bool:
+def _has_unprobed_track(header: Header) -> bool:
     blank = [track for track in header.videos if not track.shape.size.area]
     mute = [track for track in header.audios if not track.channels]
     return header.container in STREAMED and any(track.decodable for track in (*blank, *mute))
 
 
-def _has_other_use(header: Header, pixels: int) -> bool:
-    """Whether the video that is too large is one that nobody would choose."""
+def _can_skip_large(header: Header, pixels: int) -> bool:
+    """Whether the track over the pixel limit is a still, or another video track fits."""
     fits = any(0 < t.shape.size.area <= pixels and not t.is_still for t in header.videos)
     return fits or (bool(header.videos) and all(track.is_still for track in header.videos))
 
 
 def _resets(header: Header, track_stats: Sequence[PacketStats]) -> bool:
-    # Ogg times only its pages, so one track's packets may step back. Its chains reset them all.
+    # Ogg timestamps only its pages, so one track may step back. A chained Ogg resets all tracks.
     agree = all if header.container == "ogg" else any
-    return agree(stats.setbacks for stats in track_stats)
+    return agree(stats.resets for stats in track_stats)
 
 
 def _jumps(header: Header, track_stats: Sequence[PacketStats]) -> bool:
-    leaps = all(0 < stats.jumps < stats.count / 4 for stats in track_stats[:2])
-    return header.container in STREAMED and (_resets(header, track_stats) or leaps)
+    discontinuous = all(0 < stats.jumps < stats.count / 4 for stats in track_stats[:2])
+    return header.container in STREAMED and (_resets(header, track_stats) or discontinuous)
 
 
 def _too_large(reason: str) -> JobFailed:

@@ -1,4 +1,4 @@
-"""Finds the way into the middle of a file, from its packets rather than by trust in a seek."""
+"""Finds seek points from a file's packets, since FFmpeg's own seek may miss the keyframe."""
 
 from dataclasses import dataclass
 
@@ -7,40 +7,40 @@ from transcoder.media.probe import packets
 from transcoder.media.probe.packets import Packet, PacketStats
 from transcoder.media.streams import Source
 
-_CUTTABLE = ("mov", "matroska", "mpegts", "flv")
-_LONGEST_RUN_UP = 1000  # Frames that a chunk may have to decode before its own.
+_CHUNKABLE = ("mov", "matroska", "mpegts", "flv")
+_MAX_PREROLL = 1000  # Frames that a chunk may have to decode before its own.
 _OVERLAP_SECONDS = 2
 
 
 def may_have_outliers(source: Source) -> bool:
-    """Whether packets have to be kept to their track's span: a sample says nothing of the rest."""
-    return source.has_outliers or (not source.scanned and source.container in _CUTTABLE)
+    """Whether to drop packets outside the track's span. A sampled scan cannot rule them out."""
+    return source.has_outliers or (not source.scanned and source.container in _CHUNKABLE)
 
 
 def can_chunk(source: Source) -> bool:
-    """Whether a task can enter the video anywhere, cheaply and at a known time."""
-    if not source.video or not _can_enter(source):
+    """Whether seeking is accurate and cheap enough to encode the video in chunks."""
+    if not source.video or not _can_seek(source):
         return False
     timing = source.video.timing
-    run_up = timing.keyframe_gap * (timing.average or float(timing.rate))
-    return run_up <= _LONGEST_RUN_UP
+    preroll = timing.keyframe_gap * (timing.average or float(timing.rate))
+    return preroll <= _MAX_PREROLL
 
 
-def _can_enter(source: Source) -> bool:
+def _can_seek(source: Source) -> bool:
     timed = source.video is not None and source.video.timing.timed
     return (
         timed
-        and source.container in _CUTTABLE
+        and source.container in _CHUNKABLE
         and not (source.jumps or source.has_outliers or source.retimed)
     )
 
 
 async def seek_point(reader: MediaInput, source: Source, time: float) -> float | None:
-    """Where to seek so that the frame shown at `time` decodes whole. None is from the start."""
+    """Where to seek to decode the frame shown at `time`. None means from the start."""
     video = source.video
     assert video is not None
     timing = video.timing
-    if not _can_enter(source):
+    if not _can_seek(source):
         return None
     frame = 1 / float(timing.rate)
     # The deinterlacer also looks at the frame before, and inverse telecine at the cycle before.
@@ -63,7 +63,7 @@ async def _last_keyframe(
     assert source.video is not None
     found = None
 
-    def take(line: str) -> None:
+    def on_line(line: str) -> None:
         nonlocal found
         packet = packets.read_packet(line)
         if packet and packet.key and packet.pts is not None and packet.pts <= end:
@@ -72,7 +72,7 @@ async def _last_keyframe(
     interval = f"{start:.6f}%{end + 0.001:.6f}"
     await reader.listing(
         packets.ENTRIES,
-        take,
+        on_line,
         *("-select_streams", str(source.video.track.index), "-read_intervals", interval),
         *packets.listing_options(source.container),
     )
@@ -81,7 +81,7 @@ async def _last_keyframe(
 
 @dataclass
 class ByteRange:
-    """The byte positions at which a stretch of time starts and ends, if its clock runs evenly."""
+    """The byte positions at which a time range starts and ends, valid unless `jumps`."""
 
     first: int | None = None
     after: int | None = None
@@ -91,10 +91,10 @@ class ByteRange:
 async def byte_range(
     reader: MediaInput, track: int, start: float | None, end: float | None
 ) -> ByteRange:
-    """None stands for that end of the file. Passages that meet prove that none was skipped."""
+    """None means that end of the file. Adjacent byte ranges prove that no packet was skipped."""
     found, stats = ByteRange(), PacketStats()
 
-    def take(line: str) -> None:
+    def on_line(line: str) -> None:
         packet = packets.read_packet(line)
         if not packet or packet.dts is None or packet.position is None:
             return
@@ -106,14 +106,7 @@ async def byte_range(
 
     interval = "" if start is None else f"{start - _OVERLAP_SECONDS:.6f}"
     interval += "%" if end is None else f"%{end + _OVERLAP_SECONDS:.6f}"
-    await reader.listing(
-        packets.ENTRIES,
-        take,
-        *(
-            "-select_streams",
-            str(track),
-            *(("-read_intervals", interval) if interval != "%" else ()),
-        ),
-    )
+    options = ("-read_intervals", interval) if interval != "%" else ()
+    await reader.listing(packets.ENTRIES, on_line, "-select_streams", str(track), *options)
     found.jumps = stats.jumps > 0 or found.first is None or (end is not None and not found.after)
     return found

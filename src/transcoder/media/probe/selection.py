@@ -1,4 +1,4 @@
-"""Chooses the tracks that a person would."""
+"""Selects the video track and the audio tracks to transcode."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from transcoder.media.streams import AudioTrack, Header, Track, VideoTrack
 
 _IMAGE_CODECS = ("mjpeg", "png", "bmp", "gif", "webp", "tiff")
 _IMAGE_BRANDS = ("heic", "heix", "mif1", "avif")
-_MOST_LANGUAGES = 16
+_MAX_LANGUAGES = 16
 
 
 class Selection(Struct, frozen=True):
@@ -34,13 +34,12 @@ def choose(header: Header, empty: Sequence[int] = (), silent: Sequence[int] = ()
     moving = [
         track for track in header.videos if track.index not in empty and not _still(track, header)
     ]
-    audible = [track for track in header.audios if track.index not in empty and not _mute(track)]
+    audible = [track for track in header.audios if track.index not in empty and not _empty(track)]
     present = [*moving, *audible]
     if not present:
         raise not_media()
     videos = sorted(
-        moving,
-        key=lambda track: (not _usable(track), not track.default, -track.shape.size.area),
+        moving, key=lambda track: (not _usable(track), not track.default, -track.shape.size.area)
     )
     program = (*videos, *audible)[0].program
     audios = sorted(
@@ -57,7 +56,7 @@ def choose(header: Header, empty: Sequence[int] = (), silent: Sequence[int] = ()
     if (
         header.container in ("mxf", "mov")
         and len(audios) > 1
-        and _are_a_pair(audios[0], audios[1], silent)
+        and _are_stereo_pair(audios[0], audios[1], silent)
     ):
         left, right, *rest = audios
         audible = [track for track in audible if track not in (left, right)]
@@ -66,10 +65,10 @@ def choose(header: Header, empty: Sequence[int] = (), silent: Sequence[int] = ()
     for track in audios:
         if _usable(track) and track.language and not (track.secondary or track.index in silent):
             languages.setdefault(track.language, track)
-    chosen = tuple(languages.values())[:_MOST_LANGUAGES]
+    chosen = tuple(languages.values())[:_MAX_LANGUAGES]
     warnings = [f"Video track {track.index} was left out." for track in videos[1:]]
     warnings += [
-        f"Audio track {track.index} was left out{_why(track, silent)}."
+        f"Audio track {track.index} was left out{_skip_reason(track, silent)}."
         for track in audible
         if track not in chosen
     ]
@@ -81,17 +80,17 @@ def choose(header: Header, empty: Sequence[int] = (), silent: Sequence[int] = ()
     return Selection(videos[0] if videos else None, chosen, tuple(warnings))
 
 
-def rival_audios(header: Header, selection: Selection) -> list[int]:
+def candidate_audios(header: Header, selection: Selection) -> list[int]:
     """The audio tracks that could be chosen, if there is more than one."""
     program = selection.audios[0].program if selection.audios else None
-    rivals = [
-        t.index for t in header.audios if t.program == program and _usable(t) and not _mute(t)
+    candidates = [
+        t.index for t in header.audios if t.program == program and _usable(t) and not _empty(t)
     ]
-    return rivals if len(rivals) > 1 else []
+    return candidates if len(candidates) > 1 else []
 
 
 def is_cover(track: VideoTrack, header: Header) -> bool:
-    """For a track of one frame. In a video codec, and alone, it is a slide show of one."""
+    """Whether a one-frame track is cover art. A lone track in a video codec is not."""
     others = [other for other in header.videos if other != track and not other.is_still]
     return track.codec in _IMAGE_CODECS or any(other.stated_packets != 1 for other in others)
 
@@ -100,28 +99,24 @@ def _still(track: VideoTrack, header: Header) -> bool:
     return track.is_still or (track.stated_packets == 1 and is_cover(track, header))
 
 
-def _why(track: AudioTrack, silent: Sequence[int]) -> str:
+def _skip_reason(track: AudioTrack, silent: Sequence[int]) -> str:
     if not _usable(track):
         return f": {track.codec} cannot be decoded"
     return ": it is silent" if track.index in silent else ""
 
 
-def _are_a_pair(left: AudioTrack, right: AudioTrack, silent: Sequence[int]) -> bool:
+def _are_stereo_pair(left: AudioTrack, right: AudioTrack, silent: Sequence[int]) -> bool:
     """Cameras and editors store stereo as two uncompressed mono tracks.
 
     With one of them silent, it is one microphone, which belongs on both sides.
     """
     if (left.index in silent) != (right.index in silent):
         return False
-    alike = (left.codec, left.sample_rate, left.language) == (
-        right.codec,
-        right.sample_rate,
-        right.language,
-    )
+    alike = len({(track.codec, track.sample_rate, track.language) for track in (left, right)}) == 1
     return alike and left.codec.startswith("pcm_") and left.channels == right.channels == 1
 
 
-def _mute(track: AudioTrack) -> bool:
+def _empty(track: AudioTrack) -> bool:
     """A broadcast may announce a track that it never sends."""
     return _usable(track) and not (track.channels and track.sample_rate)
 

@@ -9,7 +9,7 @@ import anyio
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.ffmpeg.run import RunFailed, timeout_factor_for
 
-_SILENT_DB = -60  # The peak. An open input's noise stays under it.
+_SILENT_DB = -60  # Peak level. The noise of an unconnected input stays below it.
 _OPENING_SECONDS = 10
 _PEAK = re.compile(r"\[astats@t(\d+) @ \w+\].* Peak level dB: (\S+)")
 
@@ -34,9 +34,9 @@ async def _measure(
             [*arguments, "-f", "null", "-"], timeout_factor=timeout_factor_for(size), report=report
         )
     except RunFailed:
-        return []  # The encode finds out whose fault that is.
+        return []  # The encode diagnoses the failure.
     file = anyio.Path(report)
     peaks = _PEAK.findall(await file.read_text(errors="replace") if await file.exists() else "")
     # A track has several readings if FFmpeg rebuilt its filters.
-    heard = {int(track) for track, peak in peaks if float(peak) > _SILENT_DB}
-    return sorted({int(track) for track, _ in peaks} - heard)
+    audible = {int(track) for track, peak in peaks if float(peak) > _SILENT_DB}
+    return sorted({int(track) for track, _ in peaks} - audible)

@@ -1,0 +1,1 @@
+"""Converts subtitles, chapters and language tags to the forms that the outputs store."""

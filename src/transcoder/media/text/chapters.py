@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from transcoder.media.streams import Chapter
 from transcoder.media.text.webvtt import timestamp
 
-MOST_IN_COMMENTS = 1000  # Their keys have three digits.
+MOST_IN_COMMENTS = 1000  # Vorbis comment keys have three digits.
 
-_SHORTEST_SECONDS = 0.05
+_MIN_SECONDS = 0.05
 
 
 def within(chapters: Sequence[Chapter], origin: float, seconds: float) -> list[Chapter]:
@@ -17,12 +17,12 @@ def within(chapters: Sequence[Chapter], origin: float, seconds: float) -> list[C
     kept = [
         Chapter(start, min(end, seconds), chapter.title)
         for chapter, start, end in zip(chapters, starts, [*starts[1:], seconds], strict=False)
-        if min(end, seconds) - start >= _SHORTEST_SECONDS
+        if min(end, seconds) - start >= _MIN_SECONDS
     ]
     if not kept or kept[0].start == 0:
         return kept
     # Players start an MP4's first chapter at 0, whatever it states.
-    if kept[0].start < _SHORTEST_SECONDS * 2:
+    if kept[0].start < _MIN_SECONDS * 2:
         return [Chapter(0, kept[0].end, kept[0].title), *kept[1:]]
     return [Chapter(0, kept[0].start, ""), *kept]
 

@@ -37,7 +37,7 @@ _SRT_STYLE = re.compile(r"(</?[biu]>)", re.IGNORECASE)
 _SRT_UNSUPPORTED = re.compile(r"</?(?:font(?: [^<>]*)?|s)>|\{\\[^{}]*\}", re.IGNORECASE)
 _WEBVTT_MARKUP = re.compile(r"(</?(?:[biucv]|lang|ruby|rt)(?:[. ][^<>]*)?>|<[\d:.]{9,}>|&#?\w+;)")
 _OVERRIDE, _DRAWING = re.compile(r"\{[^{}]*\}"), re.compile(r"\\p[1-9]")
-_MOST_OVERRIDES = 200  # The library's time grows with their square. Karaoke has a few dozen.
+_MAX_OVERRIDES = 200  # pysubs2 takes quadratic time in them. Karaoke has a few dozen.
 
 
 def read(data: bytes, format: str, language: str | None) -> list[Cue]:
@@ -45,8 +45,8 @@ def read(data: bytes, format: str, language: str | None) -> list[Cue]:
     text = _decode(data, language).replace("\r\n", "\n").replace("\r", "\n")
     cues = {"srt": _read_srt, "ass": _read_ass, "webvtt": _read_webvtt}[format](text)
     # An empty line would end the cue.
-    tidy = (replace(cue, text=re.sub(r"\s*\n\s*", "\n", cue.text.strip())) for cue in cues)
-    return sorted((cue for cue in tidy if cue.text), key=lambda cue: cue.start)
+    cleaned = (replace(cue, text=re.sub(r"\s*\n\s*", "\n", cue.text.strip())) for cue in cues)
+    return sorted((cue for cue in cleaned if cue.text), key=lambda cue: cue.start)
 
 
 def _decode(data: bytes, language: str | None) -> str:
@@ -54,9 +54,9 @@ def _decode(data: bytes, language: str | None) -> str:
     own = [names for codes, names in _ENCODINGS.items() if code in codes.split()]
     legacy = [name for names in own or _ENCODINGS.values() for name in names]
     # Timings, styles and English lines say nothing of the encoding, and would outweigh the rest.
-    telling = b"\n".join(line for line in data.splitlines() if not line.isascii())
+    non_ascii = b"\n".join(line for line in data.splitlines() if not line.isascii())
     found = chardet.detect(
-        telling, include_encodings=("utf-8", *legacy), no_match_encoding=legacy[0]
+        non_ascii, include_encodings=("utf-8", *legacy), no_match_encoding=legacy[0]
     )
     return data.decode(found["encoding"] or "utf-8", errors="replace")
 
@@ -80,10 +80,10 @@ def _read_ass(text: str) -> Iterator[Cue]:
     script = pysubs2.SSAFile.from_string(text, "ass")
     for event in (event for event in script if not event.is_comment):
         style = script.styles.get(event.style, pysubs2.SSAStyle.DEFAULT_STYLE)
-        typed = event.text
-        if typed.count("{") > _MOST_OVERRIDES:
-            typed = "" if _DRAWING.search(typed) else _OVERRIDE.sub("", typed)
-        runs = parse_tags(typed, style, script.styles)
+        raw = event.text
+        if raw.count("{") > _MAX_OVERRIDES:
+            raw = "" if _DRAWING.search(raw) else _OVERRIDE.sub("", raw)
+        runs = parse_tags(raw, style, script.styles)
         words = "".join(_styled(run, own) for run, own in runs if not own.drawing)
         yield Cue(event.start / 1000, event.end / 1000, words)
 
@@ -97,7 +97,7 @@ def _styled(text: str, style: pysubs2.SSAStyle) -> str:
 
 
 def _escaped(text: str, markup: re.Pattern[str]) -> str:
-    """All but the `markup`, whose pattern is one group."""
+    """HTML-escapes all but the matches of `markup`, which must have exactly one group."""
     parts = markup.split(text)
     parts[::2] = [html.escape(part, quote=False) for part in parts[::2]]
     return "".join(parts)

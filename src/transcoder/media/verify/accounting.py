@@ -31,7 +31,7 @@ _SAMPLES = re.compile(r"n:\d+ pts:(-?\d+|NOPTS) .* rate:([1-9]\d*) nb_samples:(\
 
 
 class VideoAccount(Struct, kw_only=True, omit_defaults=True):
-    """The decoded frames of a range of the output's time. Each is in one of the first six."""
+    """Decoded frames in a time range of the output. Each counts in one of the first six fields."""
 
     shown: int = 0
     too_close: int = 0  # Nearer to the frame before than the frame rate can show.
@@ -61,7 +61,7 @@ class AudioAccount(Struct, kw_only=True, omit_defaults=True):
     """The decoded samples of one track, in seconds."""
 
     read: float = 0
-    overlapping: float = 0  # Timed where there is audio already, and so dropped.
+    overlapping: float = 0  # Dropped for overlapping earlier audio.
     outliers: float = 0
     before: float = 0  # Timed before the output starts.
     after: float = 0  # Timed after it ends, beyond a last frame's padding. Reading stops soon.
@@ -128,7 +128,7 @@ def log_samples(number: int) -> str:
 
 
 def read_audio(report: Path, number: int, kept: TimeRange, seconds: float) -> AudioAccount:
-    """Follows what the resampler does with each frame of an output that lasts `seconds`."""
+    """Models how `aresample` fills and drops audio, for an output that lasts `seconds`."""
     account, name, longest = AudioAccount(), f"[{log_samples(number)} @", 0.0
     for line in _lines(report):
         if not (line.startswith(name) and (frame := _SAMPLES.search(line))):

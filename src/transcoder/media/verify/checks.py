@@ -1,4 +1,4 @@
-"""Holds a finished file to its plan. FFmpeg's exit status proves nothing."""
+"""Checks an output against its plan, since FFmpeg can exit 0 after writing a bad file."""
 
 import struct
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from transcoder.media.timeline import FrameGrid
 
 _SLACK_SECONDS = 0.1  # An audio codec pads its last frame.
 _EDGE_SECONDS = 0.1
-_COPY_DECODED_SECONDS = 15  # No decoder has seen a copied video. A short one is cheap to try.
+_COPY_DECODED_SECONDS = 15  # Stream-copied video up to this long is decoded in full.
 _INTERLEAVE_SECONDS = 1.1  # One track may be read this far before the other starts.
 _FRAMES = "frame=media_type,best_effort_timestamp_time,width,height"
 
@@ -29,8 +29,8 @@ class OutputInvalid(AttemptFailed):
         super().__init__("output_invalid", f"The result failed its check: {fault}.")
 
 
-def require(holds: object, fault: str) -> None:
-    if not holds:
+def require(condition: object, fault: str) -> None:
+    if not condition:
         raise OutputInvalid(fault)
 
 
@@ -86,7 +86,7 @@ async def check_media(
         f"it lasts {seconds:.2f} s instead of {max(ends):.2f} s",
     )
     if video:
-        await _check_picture(reader, header, header.videos[0], video)
+        await _check_video(reader, header, header.videos[0], video)
         slack = frame / 2 + (_SLACK_SECONDS if copied else 0)
         _check_edges(report, "video", video.grid.seconds - frame, slack)
         sizes = {(f.get("width"), f.get("height")) for f in _frames(report, "video")}
@@ -94,16 +94,16 @@ async def check_media(
     if video and copied and not whole:
         await _check_keyframes(reader, video.size)
     if audio:
-        _check_sound(header.audios[0], audio)
+        _check_audio(header.audios[0], audio)
         _check_edges(report, "audio", audio.seconds, 2 * _SLACK_SECONDS)
-    # A seek into a copied open group of videos draws complaints that mean nothing.
+    # Seeking into a stream-copied open GOP logs harmless decoder errors.
     log = finished.log
     damaged = LogFlag.CORRUPT in log.flags if copied and not whole else log.shows_damage
     require(not damaged, "it does not decode cleanly")
     return ("streams", *(("size", "frames") if video else ()), "duration", "decodes")
 
 
-async def _check_picture(
+async def _check_video(
     reader: MediaInput, header: Header, track: VideoTrack, expected: ExpectedVideo
 ) -> None:
     require(
@@ -133,13 +133,13 @@ async def _check_keyframes(reader: MediaInput, size: Size) -> None:
     require({shape.size for shape in decoded.shapes} == {size}, "its size is not steady")
 
 
-def _check_sound(track: AudioTrack, expected: ExpectedAudio) -> None:
+def _check_audio(track: AudioTrack, expected: ExpectedAudio) -> None:
     found = (track.codec, track.channels, track.sample_rate)
     require(
         found == (expected.codec, expected.channels, expected.sample_rate),
         "its sound is {} with {} channels at {} Hz".format(*found),
     )
-    if track.codec == "aac" and track.stated_packets:  # Squeezed timestamps can hide extra audio.
+    if track.codec == "aac" and track.stated_packets:  # Overlapping timestamps can hide audio.
         stored = track.stated_packets * AAC_FRAME / track.sample_rate
         require(abs(stored - expected.seconds) <= 2 * _SLACK_SECONDS, "its sound is not continuous")
 
@@ -156,12 +156,10 @@ def _check_edges(report: Json, kind: str, last: float, slack: float) -> None:
 
 
 async def check_decodes(runner: Runner, path: Path, frames: int) -> None:
-    """Decode a short piece of one track."""
+    """Decode a short single-track fragment, and check its frame count."""
     decoded: list[str] = []
     finished = await MediaInput(runner, str(path)).listing(
-        "frame=media_type",
-        decoded.append,
-        *("-skip_loop_filter", "all"),
+        "frame=media_type", decoded.append, "-skip_loop_filter", "all"
     )
     count = sum(line.startswith("frame|") for line in decoded)
     clean = finished.status == 0 and LogFlag.CORRUPT not in finished.log.flags
