@@ -101,5 +101,5 @@ def _rate_and_origin(source: Source, start: float, end: float | None) -> tuple[F
 def _frame_count(video: VideoStream, zero: float, source_end: float, rate: Fraction) -> int:
     end = source_end if source_end > video.span.end + _HOLD_SECONDS else video.span.end
     last = (video.timing.last_frame - zero) * rate
-    capped = video.timing.rate.exact > rate
-    return max(round((end - zero) * rate), (math.floor(last + 0.1) if capped else round(last)) + 1)
+    last_index = math.floor(last + 0.1) if video.timing.rate.exact > rate else round(last)
+    return max(round((end - zero) * rate), last_index + 1)

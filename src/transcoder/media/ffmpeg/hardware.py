@@ -35,12 +35,8 @@ class Accelerator(Struct, frozen=True, kw_only=True):
     def can_decode(self, track: VideoTrack) -> bool:
         plain = not (track.interlacing or track.alpha or track.other_shapes or track.crop.area)
         plain &= not (track.display_formats or track.captions)
-        return (
-            self.decodes
-            and plain
-            and track.codec in _DECODABLE
-            and track.pixel_format in _SW_FORMATS
-        )
+        supported = track.codec in _DECODABLE and track.pixel_format in _SW_FORMATS
+        return self.decodes and plain and supported
 
     def decoder_options(self) -> list[str]:
         device, frames, _, _ = _BACKENDS[self.family]
@@ -91,9 +87,8 @@ async def find(
         # The hardware scaler rejects software frames, so a fallback to software fails this test.
         scaling = ("-vf", found.download(Size(320, 180), "yuv420p"), "-f", "null", "-")
         if can_try_decoding and scaler in capabilities.filters:
-            found = replace(
-                found, decodes=await works(*found.decoder_options(), "-i", clip, *scaling)
-            )
+            decodes = await works(*found.decoder_options(), "-i", clip, *scaling)
+            found = replace(found, decodes=decodes)
         if found.decodes or found.encoders:
             return found
     return None

@@ -76,7 +76,5 @@ class MediaInput:
 
     async def listing(self, entries: str, on_line: Callable[[str], None], *options: str) -> Exit:
         """Call `on_line` for each packet or frame that ffprobe lists."""
-        arguments = ["-of", "compact", "-show_entries", entries]
-        return await self.runner.ffprobe(
-            [*arguments, *self.input(*self.pixel_guard, *options)], on_line
-        )
+        arguments = ["-show_entries", entries, *self.input(*self.pixel_guard, *options)]
+        return await self.runner.ffprobe(["-of", "compact", *arguments], on_line)

@@ -118,9 +118,8 @@ class Runner:
         log = Log()
         command = [str(self.ffprobe_path), "-hide_banner", "-v", "repeat+level+warning", *arguments]
         # Probes and checks are brief, and whole tasks wait on them, so they are not niced.
-        runner = replace(
-            self, niceness=0, stall_seconds=max(self.stall_seconds, _PROBE_STALL_SECONDS)
-        )
+        stall_seconds = max(self.stall_seconds, _PROBE_STALL_SECONDS)
+        runner = replace(self, niceness=0, stall_seconds=stall_seconds)
         return Exit(await runner.run(command, read, log), log)
 
     async def run(

@@ -27,11 +27,8 @@ def shifts_for(track_stats: Sequence[PacketStats]) -> tuple[float, ...]:
     All tracks get the same shift, which keeps them in sync.
     """
     counts = {len(stats.parts) for stats in track_stats}
-    if (
-        len(counts) > 1
-        or max(counts) > _MAX_REPAIRS
-        or any(stats.has_outliers for stats in track_stats)
-    ):
+    has_outliers = any(stats.has_outliers for stats in track_stats)
+    if len(counts) > 1 or max(counts) > _MAX_REPAIRS or has_outliers:
         return ()
     shifts = [0.0]
     for before, after in pairwise(zip(*(stats.parts for stats in track_stats), strict=True)):

@@ -2,6 +2,8 @@
 
 import struct
 
+from msgspec.structs import replace
+
 from transcoder.media.mp4.boxes import box
 from transcoder.media.streams import Size, Spatial, VideoTrack
 
@@ -18,13 +20,8 @@ def kept(track: VideoTrack) -> Spatial:
     if spatial.projection not in (*_EQUIRECTANGULAR, "cubemap"):
         return Spatial(stereo=stereo)
     is_half = spatial.projection == "half equirectangular"
-    return Spatial(
-        stereo=stereo,
-        projection=spatial.projection,
-        pose=spatial.pose,
-        bounds=(0, 0, 0.25, 0.25) if is_half else spatial.bounds,
-        padding=spatial.padding,
-    )
+    bounds = (0, 0, 0.25, 0.25) if is_half else spatial.bounds
+    return replace(spatial, stereo=stereo, inverted=False, bounds=bounds)
 
 
 def swap_filter(track: VideoTrack) -> str | None:

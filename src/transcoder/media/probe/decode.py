@@ -49,11 +49,8 @@ class Decoded:
     @property
     def mostly_lost(self) -> bool:
         # Under half, with room for interlaced video that takes two packets to a frame.
-        return (
-            self.crashed
-            or not self.frames
-            or (self.complained and self.frames < 0.45 * self.packets)
-        )
+        too_few = self.complained and self.frames < 0.45 * self.packets
+        return self.crashed or not self.frames or too_few
 
 
 async def decode(

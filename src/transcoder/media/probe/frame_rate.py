@@ -67,12 +67,11 @@ def measure_video(
     duration = max(stats.end - stats.last, 0) if stats.pts or stats.dts else 0
     end = _trimmed_end(track, last + max(duration, float(1 / (cfr or rate)), 1 / rate), container)
     keyframes = sorted(time for time in stats.keyframes if time < sampled_until) or run[:1]
+    constant = cfr is not None and cfr >= 1
     timing = FrameTiming(
         rate=Ratio.of(rate),
-        constant=cfr is not None and cfr >= 1,
-        average=(len(run) - 1) / (run[-1] - run[0])
-        if len(run) > 1 and not (cfr and cfr >= 1)
-        else 0,
+        constant=constant,
+        average=(len(run) - 1) / (run[-1] - run[0]) if len(run) > 1 and not constant else 0,
         frames=stats.count if sampled_until == math.inf else track.stated_packets,
         last_frame=last,
         first_keyframe=keyframes[0],
@@ -143,13 +142,8 @@ def is_representative(track: VideoTrack, stats: PacketStats, until: float) -> bo
     """Whether the frames before `until` are over 19 fps, and about as fast as the rest."""
     times = sorted(set(stats.pts or stats.dts))
     head, later = [t for t in times if t < until], [t for t in times if t >= until]
-    if (
-        stats.resets
-        or stats.duplicates.frames > stats.count / 20
-        or stats.duplicates.found
-        or len(head) < 10
-        or len(later) < 10
-    ):
+    duplicated = stats.duplicates.frames > stats.count / 20 or stats.duplicates.found
+    if stats.resets or duplicated or len(head) < 10 or len(later) < 10:
         return False
     step, later_step = (statistics.median(b - a for a, b in pairwise(run)) for run in (head, later))
     overall = (

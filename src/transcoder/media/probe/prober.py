@@ -192,13 +192,8 @@ class Probe:
             f"{header.start + share * (end - header.start):.3f}%+2," for share in middles
         )
         intervals = f"%+{_HEAD_SECONDS},{middle}{end - _TAIL_SECONDS:.3f}%"
-        finished = await self.reader.listing(
-            packets.ENTRIES,
-            scan.add,
-            "-read_intervals",
-            intervals,
-            *packets.listing_options(header.container),
-        )
+        options = ("-read_intervals", intervals, *packets.listing_options(header.container))
+        finished = await self.reader.listing(packets.ENTRIES, scan.add, *options)
         track_stats = [scan.tracks[track.index] for track in _chosen(selection)]
         if finished.status or LogFlag.TRUNCATED in finished.log.flags or abs(scan.end - end) > 0.5:
             return None
@@ -212,9 +207,8 @@ class Probe:
         if streamed and any(stats.jumps > 1 for stats in track_stats):
             return None
         # Reset or damaged timestamps give a duration that is too long for the size and bit rate.
-        expected = (
-            seconds * sum(stats.bytes for stats in track_stats) / (_HEAD_SECONDS + _TAIL_SECONDS)
-        )
+        sampled_bytes = sum(stats.bytes for stats in track_stats)
+        expected = seconds * sampled_bytes / (_HEAD_SECONDS + _TAIL_SECONDS)
         if expected > (3 if streamed else 30) * self.size:
             return None
         return _ScanResult(scan, False, finished.log)

@@ -28,11 +28,8 @@ def can_chunk(source: Source) -> bool:
 
 def _can_seek(source: Source) -> bool:
     timed = source.video is not None and source.video.timing.timed
-    return (
-        timed
-        and source.container in _CHUNKABLE
-        and not (source.jumps or source.has_outliers or source.retimed)
-    )
+    irregular = source.jumps or source.has_outliers or source.retimed
+    return timed and source.container in _CHUNKABLE and not irregular
 
 
 async def seek_point(reader: MediaInput, source: Source, time: float) -> float | None:
@@ -70,12 +67,9 @@ async def _last_keyframe(
             found = packet
 
     interval = f"{start:.6f}%{end + 0.001:.6f}"
-    await reader.listing(
-        packets.ENTRIES,
-        on_line,
-        *("-select_streams", str(source.video.track.index), "-read_intervals", interval),
-        *packets.listing_options(source.container),
-    )
+    options = ["-select_streams", str(source.video.track.index), "-read_intervals", interval]
+    options += packets.listing_options(source.container)
+    await reader.listing(packets.ENTRIES, on_line, *options)
     return found
 
 

@@ -31,9 +31,7 @@ def choose(header: Header, empty: Sequence[int] = (), silent: Sequence[int] = ()
     """`empty` names tracks that have turned out to hold nothing, or only a still."""
     if header.brand in _IMAGE_BRANDS:
         raise JobFailed("unsupported_media", "The file is a still image, not a video.")
-    moving = [
-        track for track in header.videos if track.index not in empty and not _still(track, header)
-    ]
+    moving = [t for t in header.videos if t.index not in empty and not _still(t, header)]
     audible = [track for track in header.audios if track.index not in empty and not _empty(track)]
     present = [*moving, *audible]
     if not present:
@@ -44,20 +42,12 @@ def choose(header: Header, empty: Sequence[int] = (), silent: Sequence[int] = ()
     program = (*videos, *audible)[0].program
     audios = sorted(
         (track for track in audible if track.program == program),
-        key=lambda track: (
-            not _usable(track),
-            track.index in silent,
-            track.secondary,
-            not track.default,
-        ),
+        key=lambda t: (not _usable(t), t.index in silent, t.secondary, not t.default),
     )
     for track in (*videos[:1], *audios[:1]):
         _refuse_if_unusable(track)
-    if (
-        header.container in ("mxf", "mov")
-        and len(audios) > 1
-        and _are_stereo_pair(audios[0], audios[1], silent)
-    ):
+    may_be_split = header.container in ("mxf", "mov") and len(audios) > 1
+    if may_be_split and _are_stereo_pair(audios[0], audios[1], silent):
         left, right, *rest = audios
         audible = [track for track in audible if track not in (left, right)]
         audios = [replace(left, channels=2, layout="stereo", partner=right.index), *rest]

@@ -181,11 +181,8 @@ async def check_image(runner: Runner, path: Path, size: Size, frames: int = 1) -
 
 
 def _webp_canvas(data: bytes) -> Size | None:
-    if (
-        len(data) < 30
-        or data[8:12] != b"WEBP"
-        or int.from_bytes(data[4:8], "little") != len(data) - 8
-    ):
+    riff_size = int.from_bytes(data[4:8], "little")
+    if len(data) < 30 or data[8:12] != b"WEBP" or riff_size != len(data) - 8:
         return None
     if data[12:16] == b"VP8X":
         return Size(*(1 + int.from_bytes(data[at : at + 3], "little") for at in (24, 27)))
