@@ -8,9 +8,9 @@ from msgspec import Struct
 from transcoder.domain.errors import JobFailed
 from transcoder.media.streams import Ratio, Source, VideoStream
 
-HIGHEST_RATE = 60
+MAX_FRAME_RATE = 60
 # A decoder may lose the end of a track. Up to this much is padded; more counts as damage.
-FORGIVEN_SECONDS = 1
+MAX_PAD_SECONDS = 1
 
 _PRIMING_SECONDS = 0.05  # Audio that leads the video by less is encoder priming.
 _HOLD_SECONDS = 0.5  # If the audio outlasts the video by more, the last frame is held.
@@ -89,7 +89,7 @@ def _rate_and_origin(source: Source, start: float, end: float | None) -> tuple[F
     """The rate, and a time 0 that puts the source's frames on the grid."""
     video = source.video
     assert video is not None
-    rate = capped_rate(video.timing.rate.exact, HIGHEST_RATE)
+    rate = capped_rate(video.timing.rate.exact, MAX_FRAME_RATE)
     lead = video.span.start - source.span.start
     lead = lead if lead > _PRIMING_SECONDS else 0
     cuts = (lead, start, end or 0)

@@ -53,7 +53,7 @@ class MediaInput:
         return replace(self, deep=source.late_tracks, demuxer_options=source.demuxer_options)
 
     @property
-    def pixel_guard(self) -> tuple[str, str]:
+    def pixel_limit(self) -> tuple[str, str]:
         """Rejects oversized frames before allocation. The margin is for decoder padding."""
         return "-max_pixels", str(min(self.max_pixels * 9 // 8 + (1 << 16), (1 << 31) - 1))
 
@@ -66,7 +66,7 @@ class MediaInput:
                 lines.append(line)
 
         finished = await self.runner.ffprobe(
-            ["-of", "json=compact=1", *self.input(*self.pixel_guard, *options)], on_line
+            ["-of", "json=compact=1", *self.input(*self.pixel_limit, *options)], on_line
         )
         try:
             report = json.loads("\n".join(lines), strict=False)
@@ -76,5 +76,5 @@ class MediaInput:
 
     async def listing(self, entries: str, on_line: Callable[[str], None], *options: str) -> Exit:
         """Call `on_line` for each packet or frame that ffprobe lists."""
-        arguments = ["-show_entries", entries, *self.input(*self.pixel_guard, *options)]
+        arguments = ["-show_entries", entries, *self.input(*self.pixel_limit, *options)]
         return await self.runner.ffprobe(["-of", "compact", *arguments], on_line)

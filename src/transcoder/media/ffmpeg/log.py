@@ -18,7 +18,7 @@ class LogFlag(Enum):
     """A condition that FFmpeg reports only in its log."""
 
     RESIZED = re.compile(r"Changing video frame properties|Reconfiguring filter graph .* video")
-    REMIXED = re.compile(r"Changing audio frame properties")
+    AUDIO_CHANGED = re.compile(r"Changing audio frame properties")
     ESTIMATED_DURATION = re.compile(r"Estimating duration from bitrate")
     TRUNCATED = re.compile(r"ended prematurely|partial file|Truncating packet")
     CORRUPT = re.compile(r"corrupt decoded frame|error while decoding|Invalid NAL|tex damaged")

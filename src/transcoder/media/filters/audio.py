@@ -7,7 +7,7 @@ from itertools import count
 
 from transcoder.media.filters import retiming
 from transcoder.media.streams import AudioStream, AudioTrack, TimeRange
-from transcoder.media.timeline import FORGIVEN_SECONDS
+from transcoder.media.timeline import MAX_PAD_SECONDS
 from transcoder.media.verify import accounting
 
 NORMALIZED_CODEC = "pcm_f32le"  # With an integer format, FFmpeg attenuates a downmix by 8 dB.
@@ -63,7 +63,7 @@ def filters(
     if gain is not None or track.channels > 2 or track.codec == NORMALIZED_CODEC:
         # A limiter keeps speech at its level; attenuating the whole mix would make it too quiet.
         yield "alimiter=limit=0.87:level=0:latency=1"
-    padding = samples.stop - round((end - FORGIVEN_SECONDS) * sample_rate)
+    padding = samples.stop - round((end - MAX_PAD_SECONDS) * sample_rate)
     if padding > 0:
         yield f"apad=pad_len={padding}"
     if counted_as is not None:

@@ -23,7 +23,7 @@ _TO_BT709 = {
 }
 
 
-def table_for(track: VideoTrack) -> str:
+def lut_for(track: VideoTrack) -> str:
     """The text of a `.cube` file. Making a new one takes about a tenth of a second."""
     assert track.hdr is not None
     stated = track.hdr_metadata.content_max or track.hdr_metadata.display_max

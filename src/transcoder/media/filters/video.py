@@ -13,10 +13,10 @@ from transcoder.media.filters import retiming
 from transcoder.media.mp4 import spatial
 from transcoder.media.probe import display
 from transcoder.media.streams import Colour, Size, TimeRange, VideoStream, VideoTrack
-from transcoder.media.timeline import FORGIVEN_SECONDS, FrameGrid
+from transcoder.media.timeline import MAX_PAD_SECONDS, FrameGrid
 from transcoder.media.verify import accounting
 
-TONE_TABLE = "tones.cube"  # Expected in the working directory when HDR is mapped.
+TONEMAP_LUT = "tones.cube"  # Expected in the working directory when HDR is mapped.
 SCALER = "flags=lanczos"  # Sharper than the default, and as fast.
 # JPEG has no colour tags: every viewer takes it for full-range BT.601.
 TO_JPEG = "scale=out_color_matrix=bt601:out_range=pc,format=yuvj420p"
@@ -95,7 +95,7 @@ def decoder_options(track: VideoTrack, decoders: frozenset[str]) -> list[str]:
     return options
 
 
-def shortcut_options(video: VideoStream, largest: Size) -> list[str]:
+def deblock_options(video: VideoStream, largest: Size) -> list[str]:
     """Skip deblocking of non-reference frames when a high-bit-rate source is scaled well down."""
     track, area = video.track, video.track.shape.size.area
     high_rate = track.bit_rate >= _HIGH_BITS_PER_PIXEL * area * float(video.timing.rate)
@@ -186,7 +186,7 @@ def _frame_rate_filters(chunk: Chunk, grid: FrameGrid) -> Iterator[str]:
     start = f":start_time={float(earliest):.6f}" if chunk.seek is None else ""
     yield f"fps={grid.rate}:eof_action=pass{start}"
     last_frame = chunk.video.timing.last_frame - chunk.origin
-    padding = math.ceil(frames.stop - (last_frame - FORGIVEN_SECONDS) * rate)
+    padding = math.ceil(frames.stop - (last_frame - MAX_PAD_SECONDS) * rate)
     if padding > 0:
         yield f"tpad=stop_mode=clone:stop={padding}"
     yield f"trim=start_pts={frames.start}:end_pts={frames.stop}"
@@ -265,7 +265,7 @@ def _convert(
     if track.alpha:  # Over black, which is what a player shows around the video.
         yield "premultiply=inplace=1"
     if tone_mapped:  # After scaling: it is the slowest filter per pixel.
-        yield f"lut3d={TONE_TABLE}"
+        yield f"lut3d={TONEMAP_LUT}"
     if through_rgb:
         yield f"scale={write},format={pixels}"
     if turn := _ORIENTATION_FILTERS.get((track.rotation, track.mirrored)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
 
-ONLY_PICTURES = "filter_units=pass_types=1-5|7|8"  # Slices and parameter sets.
+ONLY_SLICES = "filter_units=pass_types=1-5|7|8"  # Slices and parameter sets.
 ONLY_SEI = "filter_units=pass_types=6"
 
 _REGISTERED, _UNREGISTERED = 4, 5

@@ -27,7 +27,7 @@ class Decoded:
     shapes: set[Shape] = field(default_factory=set)
     layouts: set[str] = field(default_factory=set)
     crashed: bool = False
-    complained: bool = False
+    had_errors: bool = False
 
     def add(self, line: str) -> None:
         # Packets before the first keyframe are not expected to decode.
@@ -49,7 +49,7 @@ class Decoded:
     @property
     def mostly_lost(self) -> bool:
         # Under half, with room for interlaced video that takes two packets to a frame.
-        too_few = self.complained and self.frames < 0.45 * self.packets
+        too_few = self.had_errors and self.frames < 0.45 * self.packets
         return self.crashed or not self.frames or too_few
 
 
@@ -65,5 +65,5 @@ async def decode(
         *("-select_streams", str(track), "-skip_loop_filter", "all", *options),
         *(("-read_intervals", interval) if interval != "%" else ()),
     )
-    decoded.crashed, decoded.complained = finished.status != 0, finished.log.shows_damage
+    decoded.crashed, decoded.had_errors = finished.status != 0, finished.log.shows_damage
     return decoded

@@ -93,7 +93,7 @@ async def _sample(
     try:
         await reader.runner.ffmpeg(
             [
-                *reader.input(*seek, "-noautorotate", "-an", "-threads", "1", *reader.pixel_guard),
+                *reader.input(*seek, "-noautorotate", "-an", "-threads", "1", *reader.pixel_limit),
                 *("-map", f"0:{track.index}", "-filter_threads", "1", "-vf", filters),
                 *("-fps_mode", "passthrough", "-frames:v", str(frames)),
                 *("-f", "rawvideo", str(path)),

@@ -91,7 +91,7 @@ class Probe:
     size: int
     allow_partial: bool = False
     scan_all: bool = False
-    trust_clock: bool = True  # Whether a long MPEG-TS may be probed from its two ends only.
+    trust_timestamps: bool = True  # Whether a long MPEG-TS may be probed from its two ends only.
 
     async def run(self) -> Source:
         header = await self._header()
@@ -181,7 +181,7 @@ class Probe:
         if self.scan_all or header.container not in SEEKABLE or seconds <= _SCAN_SECONDS:
             return None
         streamed = header.container in STREAMED
-        if streamed and not (self.trust_clock and selection.video):
+        if streamed and not (self.trust_timestamps and selection.video):
             return None
         if streamed and (self.size <= _SCAN_BYTES or seconds > self.limits.seconds):
             return None

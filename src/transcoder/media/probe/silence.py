@@ -25,7 +25,7 @@ async def silent_tracks(
 async def _measure(
     reader: MediaInput, tracks: Sequence[int], options: Sequence[str], size: int, report: Path
 ) -> list[int]:
-    arguments = reader.input("-vn", "-sn", *options, *reader.pixel_guard)
+    arguments = reader.input("-vn", "-sn", *options, *reader.pixel_limit)
     for at, track in enumerate(tracks):
         meter = f"astats@t{track}=measure_perchannel=none:measure_overall=Peak_level"
         arguments += ["-map", f"0:{track}", f"-filter:a:{at}", meter]

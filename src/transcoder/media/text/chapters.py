@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from transcoder.media.streams import Chapter
 from transcoder.media.text.webvtt import timestamp
 
-MOST_IN_COMMENTS = 1000  # Vorbis comment keys have three digits.
+MAX_IN_COMMENTS = 1000  # Vorbis comment keys have three digits.
 
 _MIN_SECONDS = 0.05
 

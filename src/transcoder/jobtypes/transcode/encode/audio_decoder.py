@@ -18,7 +18,7 @@ from transcoder.media.filters.video import clock_options
 from transcoder.media.probe.decode import Decoded, decode
 from transcoder.media.probe.seek import may_have_outliers
 from transcoder.media.streams import AudioStream, TimeRange
-from transcoder.media.timeline import FORGIVEN_SECONDS
+from transcoder.media.timeline import MAX_PAD_SECONDS
 from transcoder.media.verify import accounting
 from transcoder.media.verify.accounting import AudioAccount
 from transcoder.media.verify.checks import ExpectedAudio, OutputInvalid
@@ -68,7 +68,7 @@ async def run_audio_graph(
     ):
         seek = origin - _PREROLL_SECONDS if origin - _PREROLL_SECONDS > source.span.start else None
     # Reinitialising the filters would reset their sample count, so a format change is an error.
-    options = ("-vn", "-sn", "-reinit_filter", "0", *reader.pixel_guard)
+    options = ("-vn", "-sn", "-reinit_filter", "0", *reader.pixel_limit)
     arguments = reader.input(*clock_options(origin, seek), *options)
     chains = []
     for at, (encoding, samples, output) in enumerate(outputs):
@@ -94,7 +94,7 @@ async def run_audio_graph(
     log = await task.runner.ffmpeg(
         arguments, watch=watch, timeout_factor=max(1, skipped / 120), report=report
     )
-    if LogFlag.REMIXED in log.flags:
+    if LogFlag.AUDIO_CHANGED in log.flags:
         raise RunFailed(log)
     log.lost_packets += lost_packets
     accounts = {}
@@ -131,9 +131,9 @@ async def refuse_if_damaged(task: Task, numbers: Sequence[int]) -> list[Decoded]
         decoded = await decode(task.input, audio.track.index, None, None)
         seconds = decoded.samples / audio.track.sample_rate
         coverage = seconds / max(audio.span.end - audio.span.start, 0.1)
-        ends_early = decoded.first <= decoded.last < audio.span.end - FORGIVEN_SECONDS - 0.2
+        ends_early = decoded.first <= decoded.last < audio.span.end - MAX_PAD_SECONDS - 0.2
         lost = decoded.mostly_lost and coverage < 0.45
-        if decoded.crashed or lost or (ends_early and decoded.complained):
+        if decoded.crashed or lost or (ends_early and decoded.had_errors):
             raise JobFailed("input_damaged", "The sound is too badly damaged to be decoded.")
         found.append(decoded)
     return found
@@ -148,8 +148,8 @@ async def diagnosing_audio(
         yield
     except (RunFailed, OutputInvalid) as error:
         found = await refuse_if_damaged(task, numbers)
-        remixed = isinstance(error, RunFailed) and LogFlag.REMIXED in error.log.flags
-        changes = remixed or any(len(each.layouts) > 1 or each.complained for each in found)
+        remixed = isinstance(error, RunFailed) and LogFlag.AUDIO_CHANGED in error.log.flags
+        changes = remixed or any(len(each.layouts) > 1 or each.had_errors for each in found)
         if changes and not normalized:
             raise AudioFormatChanged from None
         raise

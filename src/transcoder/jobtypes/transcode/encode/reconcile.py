@@ -15,7 +15,7 @@ from transcoder.media.filters.video import Chunk
 from transcoder.media.probe.decode import decode
 from transcoder.media.probe.frame_rate import evenly_spaced
 from transcoder.media.streams import Ratio, Retiming, Source, TimeRange
-from transcoder.media.timeline import HIGHEST_RATE
+from transcoder.media.timeline import MAX_FRAME_RATE
 from transcoder.media.verify.accounting import AudioAccount, VideoAccount
 
 # Losses under these fractions are reported in the result. More means that the plan is wrong.
@@ -55,7 +55,7 @@ async def reconcile_video(task: Task, chunk: Chunk, account: VideoAccount) -> No
         raise Replan(fallback, scan_all=True)
     too_fast = (
         exceeds(account.too_close, _SAMPLING_ERROR if video.timing.constant else _JITTER)
-        and float(video.timing.rate) < HIGHEST_RATE - 1
+        and float(video.timing.rate) < MAX_FRAME_RATE - 1
     )
     disordered = exceeds(account.out_of_order, _JITTER)
     if not (account.outside or too_fast or disordered):
@@ -127,7 +127,7 @@ def as_decoded(source: Source, fallback: Fallback) -> Source:
             timing = replace(video.timing, last_frame=last_frame)
             video = replace(video, span=span, timing=timing)
         if fallback.rate_doublings:
-            rate = min(video.stored_rate * 2**fallback.rate_doublings, HIGHEST_RATE)
+            rate = min(video.stored_rate * 2**fallback.rate_doublings, MAX_FRAME_RATE)
             timing = replace(video.timing, rate=Ratio.of(rate), constant=False)
             video = replace(video, track=replace(track, telecined=False), timing=timing)
     return replace(source, video=video, audios=tuple(audios))

@@ -17,17 +17,17 @@ from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
 from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
 from transcoder.media.filters import video as video_filters
-from transcoder.media.filters.tonemap import table_for
+from transcoder.media.filters.tonemap import lut_for
 from transcoder.media.filters.video import Chunk, FilterOutput
 from transcoder.media.probe.decode import Decoded, decode
 from transcoder.media.probe.seek import may_have_outliers, seek_point
 from transcoder.media.streams import Shape, TimeRange
-from transcoder.media.timeline import FORGIVEN_SECONDS
+from transcoder.media.timeline import MAX_PAD_SECONDS
 from transcoder.media.verify import accounting
 from transcoder.media.verify.accounting import VideoAccount
 from transcoder.media.verify.checks import OutputInvalid
 
-_SHORTFALL_SECONDS = FORGIVEN_SECONDS - 0.1
+_SHORTFALL_SECONDS = MAX_PAD_SECONDS - 0.1
 
 
 async def open_chunk(task: Task, start: Fraction, end: Fraction, is_last: bool = False) -> Chunk:
@@ -61,17 +61,17 @@ async def run_video_graph(
     """Run one FFmpeg that sends each filter output to the file that its arguments describe."""
     track, targets = chunk.video.track, [target for target, _ in outputs]
     if track.hdr and not all(target.keep_hdr for target in targets):
-        table = anyio.Path(task.context.scratch / video_filters.TONE_TABLE)
-        await table.write_text(await run_sync(table_for, track))
+        table = anyio.Path(task.context.scratch / video_filters.TONEMAP_LUT)
+        await table.write_text(await run_sync(lut_for, track))
     largest = max((target.size for target in targets), key=lambda size: size.area)
     arguments = [
         *(*before, "-filter_complex_threads", str(threads)),
         *task.input.input(
             *video_filters.clock_options(chunk.origin, chunk.seek),
             *video_filters.decoder_options(track, task.capabilities.decoders),
-            *video_filters.shortcut_options(chunk.video, largest),
+            *video_filters.deblock_options(chunk.video, largest),
             *(accelerator.decoder_options() if accelerator else ()),
-            *("-threads", str(min(threads, 16)), *task.input.pixel_guard),
+            *("-threads", str(min(threads, 16)), *task.input.pixel_limit),
         ),
         *("-filter_complex", video_filters.graph(chunk, targets, accelerator)),
     ]

@@ -49,6 +49,6 @@ class Audio(OutputRequest, frozen=True, kw_only=True, tag="audio"):
         return await package_file(task, self, plan, fallback, self._container(task.job))
 
     def _container(self, job: JobPlan) -> Container:
-        format, fit_comments = FORMATS[self.codec], len(job.chapters) <= chapters.MOST_IN_COMMENTS
+        format, fit_comments = FORMATS[self.codec], len(job.chapters) <= chapters.MAX_IN_COMMENTS
         holds_chapters = self.codec in ("aac", "mp3") or (self.codec != "wav" and fit_comments)
         return Container(format.extension, format.content_type, holds_chapters)

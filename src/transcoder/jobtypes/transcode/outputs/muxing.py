@@ -146,7 +146,7 @@ async def _mux(
         size += source.bytes
     if plan.copied_video and source.video:
         video = ("-map", f"0:{source.video.track.index}")
-        filters = ",".join([sei.ONLY_PICTURES, *_retag(source.video.track)])
+        filters = ",".join([sei.ONLY_SLICES, *_retag(source.video.track)])
         options += [*video, "-bsf:v", filters, "-tag:v", "avc1"]
         side_output = [*video, "-c", "copy", "-bsf:v", sei.ONLY_SEI, "-f", "data", str(sei_path)]
     elif parts:

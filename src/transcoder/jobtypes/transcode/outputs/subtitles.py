@@ -153,7 +153,7 @@ async def _write_tracks(task: Task, targets: dict[SubtitleTrack, _Target]) -> Lo
     original = dataclasses.replace(
         task.input, location=await task.context.locate(task.context.input_file)
     )
-    arguments = original.input(*options, *original.pixel_guard)
+    arguments = original.input(*options, *original.pixel_limit)
     for track, target in targets.items():
         arguments += ["-map", f"0:{track.index}", "-c:s", target.encoder]
         arguments += ["-f", target.muxer, str(target.path)]
@@ -177,7 +177,7 @@ async def _closed_captions(task: Task, video: VideoStream) -> list[Cue]:
             *task.input.input(
                 *clock_options(start),
                 *decoder_options(video.track, task.capabilities.decoders),
-                *("-skip_loop_filter", "all", "-skip_idct", "all", *task.input.pixel_guard),
+                *("-skip_loop_filter", "all", "-skip_idct", "all", *task.input.pixel_limit),
             ),
             *("-map", f"0:{video.track.index}", "-vf", ",".join(filters)),
             *("-fps_mode", "passthrough", "-enc_time_base", "1/1000"),

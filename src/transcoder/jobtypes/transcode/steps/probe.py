@@ -54,7 +54,7 @@ async def probe_input(
         allow_partial=payload.allow_partial,
         scan_all=fallback.scan_all,
         # Chunks find a transport stream's discontinuities only if they cover all of it.
-        trust_clock=not payload.trim and any(each.has_video for each in payload.outputs or ()),
+        trust_timestamps=not payload.trim and any(each.has_video for each in payload.outputs or ()),
     )
     source = await probe.run()
     input, stored, remuxed = input.as_probed(source), source.video, None
@@ -95,7 +95,7 @@ async def _remux(
         )
     except RunFailed:
         for part in (source.video, *source.audios):
-            if part and (await decode(input, part.track.index, None, None)).complained:
+            if part and (await decode(input, part.track.index, None, None)).had_errors:
                 raise JobFailed("input_damaged", "The file's timestamps are damaged.") from None
         raise
     reader = dataclasses.replace(input, location=str(path))
