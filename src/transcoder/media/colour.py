@@ -28,7 +28,7 @@ def is_rgb(track: VideoTrack) -> bool:
     return bool(_RGB.match(track.pixel_format))
 
 
-def assumed(track: VideoTrack) -> Colour:
+def source_colour(track: VideoTrack) -> Colour:
     """The source's colour tags, with a player's defaults for missing ones."""
     colour, size = track.colour, track.shape.size
     if track.hdr:
@@ -45,9 +45,9 @@ def assumed(track: VideoTrack) -> Colour:
     )
 
 
-def delivered(track: VideoTrack, keep_hdr: bool = False) -> Colour:
+def output_colour(track: VideoTrack, keep_hdr: bool = False) -> Colour:
     """The output's colour tags. Widely supported ones are kept, since converting is slow."""
-    colour = assumed(track)
+    colour = source_colour(track)
     if track.hdr and not keep_hdr:
         return BT709
     kept = not is_rgb(track) and (track.hdr or colour.matrix in MATRICES)

@@ -11,12 +11,12 @@ _FILL_THRESHOLD = Fraction(95, 100)  # A 1916x1076 source still gets a 1080p ren
 def displayed(track: VideoTrack) -> tuple[Fraction, Fraction]:
     """The display size, after cropping, sample aspect ratio and rotation."""
     size = track.shape.size
-    width = max(size.width - track.crop.width, 1) * track.shape.pixel.exact
+    width = max(size.width - track.crop.width, 1) * track.shape.sar.exact
     height = Fraction(max(size.height - track.crop.height, 1))
     return (height, width) if track.rotation % 180 else (width, height)
 
 
-def box(track: VideoTrack, resolution: int) -> Size:
+def size_limit(track: VideoTrack, resolution: int) -> Size:
     """The 16:9 bounding box of a resolution, or 9:16 for portrait video."""
     width, height = displayed(track)
     frame = Size(2 * round(resolution * 8 / 9), resolution)
@@ -34,6 +34,6 @@ def fit(track: VideoTrack, frame: Size) -> Size:
     return Size(even(width, frame.width), even(height, frame.height))
 
 
-def fills(track: VideoTrack, frame: Size) -> bool:
+def needs_no_upscale(track: VideoTrack, frame: Size) -> bool:
     width, height = displayed(track)
     return max(width / frame.width, height / frame.height) >= _FILL_THRESHOLD

@@ -50,7 +50,7 @@ class Shape(Struct, frozen=True):
     """A frame's coded size and sample aspect ratio."""
 
     size: Size
-    pixel: Ratio = Ratio()
+    sar: Ratio = Ratio()
 
 
 class Colour(Struct, frozen=True, kw_only=True):
@@ -215,7 +215,7 @@ class Retiming(Struct, frozen=True, kw_only=True):
     assumed_rate: bool = False  # Nothing in the file states a usable frame rate.
     short_delays: bool = False  # Delays of 10 ms last 100 ms, as in a browser.
     shifts: tuple[float, ...] = ()  # Added to the timestamps after each reset of the clock.
-    bunches: tuple[DuplicateRun, ...] = ()
+    duplicate_runs: tuple[DuplicateRun, ...] = ()
     coarse_step: float = 0  # Seconds between other frames with duplicate timestamps (coarse clock).
 
 
@@ -237,7 +237,7 @@ class AudioStream(Struct, frozen=True):
     retiming: Retiming = Retiming()
 
 
-class Source(Struct, frozen=True, kw_only=True):
+class ProbedSource(Struct, frozen=True, kw_only=True):
     """The selected tracks of an input, with their measured timing."""
 
     container: str
@@ -247,7 +247,7 @@ class Source(Struct, frozen=True, kw_only=True):
     subtitles: tuple[SubtitleTrack, ...] = ()
     chapters: tuple[Chapter, ...] = ()
     scanned: bool = True  # Every packet was seen, not just a sample.
-    jumps: bool = False  # It has timestamp discontinuities.
+    discontinuities: bool = False  # In its timestamps.
     late_tracks: bool = False  # A track starts beyond FFmpeg's default probe size.
     demuxer_options: tuple[str, ...] = ()  # For reading past a declared length that is too short.
     has_outliers: bool = False  # Some packets are timed far outside the file's length.

@@ -6,7 +6,7 @@ from fractions import Fraction
 from msgspec import Struct
 
 from transcoder.domain.errors import JobFailed
-from transcoder.media.streams import Ratio, Source, VideoStream
+from transcoder.media.streams import ProbedSource, Ratio, VideoStream
 
 MAX_FRAME_RATE = 60
 # A decoder may lose the end of a track. Up to this much is padded; more counts as damage.
@@ -55,7 +55,7 @@ def capped_rate(rate: Fraction, cap: float) -> Fraction:
     return divided if 0.75 * cap <= divided <= cap else Fraction(cap).limit_denominator(1001)
 
 
-def make_timeline(source: Source, start: float = 0, end: float | None = None) -> Timeline:
+def make_timeline(source: ProbedSource, start: float = 0, end: float | None = None) -> Timeline:
     """`start` and `end` trim it, in seconds from where a player starts the source."""
     video, span = source.video, source.span
     if span.end <= span.start:
@@ -85,7 +85,9 @@ def make_timeline(source: Source, start: float = 0, end: float | None = None) ->
     )
 
 
-def _rate_and_origin(source: Source, start: float, end: float | None) -> tuple[Fraction, float]:
+def _rate_and_origin(
+    source: ProbedSource, start: float, end: float | None
+) -> tuple[Fraction, float]:
     """The rate, and a time 0 that puts the source's frames on the grid."""
     video = source.video
     assert video is not None

@@ -1,2 +1,2 @@
-"""Runs tasks. In each of the `Slots`, `Fetcher` claims a task and `Runner` runs it, while `Leases`
-renews the claim. `maintenance` has the periodic background work."""
+"""Runs tasks. In each of the `Slots`, `Fetcher` claims a task and `TaskRunner` runs it, while
+`Leases` renews the claim. `maintenance` has the periodic background work."""

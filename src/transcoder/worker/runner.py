@@ -41,7 +41,7 @@ _MAX_HAND_BACKS = 5
 _SAVE_LEASES = 20  # Five minutes by default: how long storage may refuse one file.
 
 
-class Runner:
+class TaskRunner:
     def __init__(
         self, services: Services, scratch: Scratch, health: WorkerHealth, capabilities: Capabilities
     ) -> None:

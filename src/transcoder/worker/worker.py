@@ -24,7 +24,7 @@ from transcoder.worker.capabilities import Capabilities
 from transcoder.worker.fetcher import Fetcher
 from transcoder.worker.health import WorkerHealth
 from transcoder.worker.leases import Leases
-from transcoder.worker.runner import Runner
+from transcoder.worker.runner import TaskRunner
 from transcoder.worker.scratch import Scratch
 from transcoder.worker.settings import WorkerSettings
 
@@ -68,7 +68,7 @@ class Slots:
         )
         cooldown_seconds = max(1, 3 * services.policy.retry_delay)
         self._capabilities = Capabilities(services.types, cooldown_seconds, self._changed)
-        self._runner = Runner(services, self._scratch, self._health, self._capabilities)
+        self._runner = TaskRunner(services, self._scratch, self._health, self._capabilities)
 
     def status(self) -> Worker:
         problem = self._health.problem or self._capabilities.problem

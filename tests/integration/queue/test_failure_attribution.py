@@ -19,7 +19,7 @@ from transcoder.storage.marker import adopt_store
 from transcoder.worker.capabilities import Capabilities
 from transcoder.worker.health import WorkerHealth
 from transcoder.worker.leases import Lease, Leases
-from transcoder.worker.runner import Runner
+from transcoder.worker.runner import TaskRunner
 from transcoder.worker.scratch import Scratch
 
 
@@ -30,7 +30,7 @@ class Slot:
         self.is_postgres_down = False  # For its self-test alone.
         self.health = WorkerHealth(services, scratch, 0, self._schema_problem, lambda: None)
         capabilities = Capabilities(self._types, 1, lambda: None)
-        self._runner = Runner(services, scratch, self.health, capabilities)
+        self._runner = TaskRunner(services, scratch, self.health, capabilities)
 
     async def _schema_problem(self):
         if self.is_postgres_down:

@@ -10,10 +10,10 @@ from transcoder.media.streams import (
     AudioStream,
     AudioTrack,
     FrameTiming,
+    ProbedSource,
     Ratio,
     Shape,
     Size,
-    Source,
     TimeRange,
     VideoStream,
     VideoTrack,
@@ -29,7 +29,7 @@ def source(size=(1920, 1080), pixel=1, rate=30, frames=300, lead=0, tail=0, **tr
         rate=Ratio.of(rate), last_frame=end - float(1 / rate), first_keyframe=start
     )
     audio = AudioTrack(index=1, codec="mp3", channels=2, sample_rate=44_100)
-    return Source(
+    return ProbedSource(
         container="mov",
         video=VideoStream(video, TimeRange(start, end), timing),
         audios=(AudioStream(audio, TimeRange(start - lead, end + tail)),),

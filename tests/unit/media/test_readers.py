@@ -49,7 +49,7 @@ def test_any_report_gives_a_header_that_can_be_stored(listed, format):
     assert msgspec.json.decode(msgspec.json.encode(header), type=Header) == header
     for track in header.videos:
         track = with_frames(track, {"frames": listed}) or track
-        assert 0.1 <= float(track.shape.pixel) <= 10
+        assert 0.1 <= float(track.shape.sar) <= 10
         assert track.rotation in (0, 90, 180, 270)
 
 

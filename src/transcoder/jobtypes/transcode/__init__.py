@@ -21,7 +21,7 @@ from transcoder.jobtypes.transcode.steps.chunk import encode_chunk
 from transcoder.jobtypes.transcode.steps.package import package_output
 from transcoder.jobtypes.transcode.steps.plan import plan_steps, replan
 from transcoder.jobtypes.transcode.steps.result import make_result
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.jobtypes.transcode.toolchain import Toolchain
 from transcoder.plugin import Context, Host, JobType, Plan
 
@@ -40,10 +40,10 @@ def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
         return await plan_steps(toolchain, context, context.params(Fallback))
 
     async def run(
-        step: Callable[[Task], Awaitable[object]], context: Context[TranscodePayload]
+        step: Callable[[TranscodeTask], Awaitable[object]], context: Context[TranscodePayload]
     ) -> object:
         try:
-            return await step(await Task.open(toolchain, context, context.shared(JobPlan)))
+            return await step(await TranscodeTask.open(toolchain, context, context.shared(JobPlan)))
         except Replan as error:
             logger.info("Planning the job again, with: {}", error)
             return replan(context.payload, error.fallback)

@@ -46,7 +46,7 @@ class Encoded(Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class TranscodeTask:
     context: Context[Any]
     job: JobPlan
     input: MediaInput

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from transcoder.media.ffmpeg.run import Exit, Runner
 from transcoder.media.probe.header import Json
-from transcoder.media.streams import Source
+from transcoder.media.streams import ProbedSource
 
 # Self-contained formats only: no playlists, concat lists or image sequences.
 FORMATS = ",".join(
@@ -48,7 +48,7 @@ class MediaInput:
             *(*(_DEEP if self.deep else ()), *self.demuxer_options, *options, "-i", self.location),
         ]
 
-    def as_probed(self, source: Source) -> "MediaInput":
+    def as_probed(self, source: ProbedSource) -> "MediaInput":
         """A copy with the input options that the probe chose."""
         return replace(self, deep=source.late_tracks, demuxer_options=source.demuxer_options)
 

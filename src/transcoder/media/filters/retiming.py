@@ -67,7 +67,7 @@ def for_duplicate_times(stats: PacketStats) -> Retiming:
         return Retiming()  # A high-speed camera's frames really are this close.
     runs = _spread(stats)
     others = stats.duplicates.frames - sum(run.frames for run in runs)
-    return Retiming(bunches=runs, coarse_step=mean if others > stats.count / 20 else 0)
+    return Retiming(duplicate_runs=runs, coarse_step=mean if others > stats.count / 20 else 0)
 
 
 def _spread(stats: PacketStats) -> tuple[DuplicateRun, ...]:
@@ -87,7 +87,7 @@ def _spread(stats: PacketStats) -> tuple[DuplicateRun, ...]:
 
 def spread_times(times: Sequence[float], retiming: Retiming) -> list[float]:
     """The sorted `times` as `video_filters` will retime them."""
-    kept, remaining = [], iter(retiming.bunches)
+    kept, remaining = [], iter(retiming.duplicate_runs)
     run, count = next(remaining, None), 0
     for time in times:
         while run and time > run.stored.end:
@@ -114,9 +114,9 @@ def video_filters(video: VideoStream, origin: float) -> Iterator[str]:
         yield f"setpts='if(N,PREV_OUTPTS+{delay},PTS)'"
     if retiming.shifts:
         yield f"setpts='{_shifted(retiming.shifts)}'"
-    if retiming.bunches:
+    if retiming.duplicate_runs:
         terms = []
-        for run in retiming.bunches:
+        for run in retiming.duplicate_runs:
             first = run.stored.start - origin - SAME_TIME_SECONDS * 0.75
             last = run.stored.end - origin + SAME_TIME_SECONDS * 0.75
             later, given = f"PREV_OUTT+{run.step:.6f}", run.start - origin

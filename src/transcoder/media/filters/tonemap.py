@@ -7,7 +7,7 @@ Builds differ in their own tone mappers, and some have none that is both bright 
 import math
 from functools import lru_cache
 
-from transcoder.media.colour import assumed
+from transcoder.media.colour import source_colour
 from transcoder.media.streams import Hdr, VideoTrack
 
 Rgb = tuple[float, float, float]
@@ -28,7 +28,7 @@ def lut_for(track: VideoTrack) -> str:
     assert track.hdr is not None
     stated = track.hdr_metadata.content_max or track.hdr_metadata.display_max
     peak = stated if track.hdr == "pq" and 100 <= stated <= 10_000 else _DEFAULT_PEAK
-    return _table(track.hdr, assumed(track).primaries or "", max(round(peak, -2), 400))
+    return _table(track.hdr, source_colour(track).primaries or "", max(round(peak, -2), 400))
 
 
 @lru_cache(maxsize=4)

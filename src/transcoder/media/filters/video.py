@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from transcoder.media.colour import SCALER_MATRICES, assumed, delivered, is_rgb
+from transcoder.media.colour import SCALER_MATRICES, is_rgb, output_colour, source_colour
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.filters import retiming
 from transcoder.media.mp4 import spatial
@@ -46,7 +46,7 @@ class FilterOutput:
     keep_hdr: bool = False
     captions: bool = False  # Its frames keep their CEA-608 data.
     every: int = 1  # Only frames whose number on the grid is a multiple of this.
-    then: str = "null"
+    last_filter: str = "null"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +121,7 @@ def graph(
         f"[0:{track.index}]{','.join([*_preprocess(chunk), f'split={len(groups)}'])}{branches}"
     ]
     for n, group in enumerate(groups):
-        feed, captioned = f"[g{n}]", any(out.captions for out in group)
+        pad, captioned = f"[g{n}]", any(out.captions for out in group)
         for at, out in enumerate(group):
             filters = [] if at else [*_frame_rate_filters(chunk, out.grid)]
             if out.every > 1:
@@ -132,13 +132,17 @@ def graph(
                 filters.append(_convert_branches(chunk, out, accelerator))
                 # Side data would carry the source's rotation and HDR metadata into the new stream.
                 filters.append(_ALL_BUT_CAPTIONS if captioned else "sidedata=delete")
-            then = f"sidedata=delete,{out.then}" if captioned and not out.captions else out.then
+            then = (
+                f"sidedata=delete,{out.last_filter}"
+                if captioned and not out.captions
+                else out.last_filter
+            )
             if out is group[-1]:
-                chains.append(f"{feed}{','.join(filters)},{then}[{out.label}]")
+                chains.append(f"{pad}{','.join(filters)},{then}[{out.label}]")
             else:
-                chains.append(f"{feed}{','.join(filters)},split[t{n}_{at}][s{n}_{at}]")
+                chains.append(f"{pad}{','.join(filters)},split[t{n}_{at}][s{n}_{at}]")
                 chains.append(f"[t{n}_{at}]{then}[{out.label}]")
-                feed = f"[s{n}_{at}]"
+                pad = f"[s{n}_{at}]"
     return ";".join(chains)
 
 
@@ -157,7 +161,7 @@ def _preprocess(chunk: Chunk) -> Iterator[str]:
         yield f"select='lt(t,{float(chunk.end):.6f})'"
     if track.alpha:
         yield f"split[alpha][colour];[alpha]{accounting.LOG_TRANSPARENCY};[colour]null"
-    yield _setparams(assumed(track), matrix=not is_rgb(track))
+    yield _setparams(source_colour(track), matrix=not is_rgb(track))
     if track.telecined:
         yield _fixed_size(track, "interl=1")
         yield from _inverse_telecine(chunk)
@@ -203,7 +207,7 @@ def _convert_branches(chunk: Chunk, out: FilterOutput, accelerator: Accelerator 
             min(max((time - chunk.origin) * rate, -1), out.grid.frames + 1) for time in span
         )
         if first <= frames.stop and stop >= frames.start:
-            aspect = entry.shape.size.width * entry.shape.pixel.exact / entry.shape.size.height
+            aspect = entry.shape.size.width * entry.shape.sar.exact / entry.shape.size.height
             start, end = ((math.floor(frame + 0.5) - 0.5) / rate for frame in (first, stop))
             term = f"between(t,{start:.6f},{end:.6f})"
             enabled.setdefault((aspect, entry.rotation, entry.mirrored), []).append(term)
@@ -231,7 +235,7 @@ def _convert(
     aspect: Fraction | None = None,
 ) -> Iterator[str]:
     """`aspect` is the display aspect ratio before rotation, if the frames do not carry it."""
-    source, target = assumed(track), delivered(track, out.keep_hdr)
+    source, target = source_colour(track), output_colour(track, out.keep_hdr)
     size = out.size.turned if track.rotation % 180 else out.size
     tone_mapped = bool(track.hdr) and not out.keep_hdr
     pixels = _pixel_format(out)
@@ -245,7 +249,7 @@ def _convert(
         yield _fixed_size(track, "interl=0")
         yield f"crop={size.width}:{size.height}:0:0"  # Scaling by one pixel would blur it all.
     sides = f"{size.width}:{size.height}"
-    padded = any(_dar_differs(track, other.size, other.pixel.exact) for other in track.other_shapes)
+    padded = any(_dar_differs(track, other.size, other.sar.exact) for other in track.other_shapes)
     if aspect:
         padded = abs(aspect * size.height / size.width - 1) > _ASPECT_TOLERANCE
     if padded:
@@ -288,7 +292,7 @@ def _fixed_size(track: VideoTrack, options: str) -> str:
 
 
 def _dar_differs(track: VideoTrack, size: Size, pixel: Fraction) -> bool:
-    own = track.shape.size.width * track.shape.pixel.exact / track.shape.size.height
+    own = track.shape.size.width * track.shape.sar.exact / track.shape.size.height
     return abs(size.width * pixel / size.height / own - 1) > _ASPECT_TOLERANCE
 
 

@@ -26,8 +26,8 @@ _SYNC_FLAGS, _NON_SYNC_FLAGS = 0x0200_0000, 0x0101_0000
 class Sample:
     position: int
     bytes: int
-    key: bool
-    shown: int  # Its presentation time, in ticks.
+    is_keyframe: bool
+    pts: int  # In ticks.
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ def write(
         struct.pack(
             ">III",
             sample.bytes,
-            _SYNC_FLAGS if sample.key else _NON_SYNC_FLAGS,
-            0 if shift is None else sample.shown + shift - n * ticks,
+            _SYNC_FLAGS if sample.is_keyframe else _NON_SYNC_FLAGS,
+            0 if shift is None else sample.pts + shift - n * ticks,
         )
         for n, sample in enumerate(samples, first)
     )

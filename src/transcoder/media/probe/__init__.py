@@ -1,1 +1,1 @@
-"""Inspects an input. `prober.Probe.run` returns the `Source` that a job is planned from."""
+"""Inspects an input. `prober.Probe.run` returns the `ProbedSource` that a job is planned from."""

@@ -19,7 +19,7 @@ from transcoder.media.probe import packets
 from transcoder.media.probe.duration import STREAMED
 from transcoder.media.probe.header import number, read_orientation, read_shape, with_shapes
 from transcoder.media.probe.packets import fields_of
-from transcoder.media.streams import DisplayFormat, Retiming, Source, VideoStream
+from transcoder.media.streams import DisplayFormat, ProbedSource, Retiming, VideoStream
 
 _ENTRIES = (
     "frame=key_frame,best_effort_timestamp_time,width,height,sample_aspect_ratio"
@@ -30,13 +30,13 @@ _SD_HEIGHT = 576
 _MAX_FORMATS = 2000  # Each is a term in a filter's expression, on a command line.
 
 
-def may_change_display(source: Source) -> bool:
+def may_change_display(source: ProbedSource) -> bool:
     """Standard-definition television switches between 4:3 and 16:9 at one coded size."""
     if not source.video:
         return False
     track = source.video.track
     shapes = (track.shape, *track.other_shapes)
-    anamorphic = any(shape.pixel.exact != 1 for shape in shapes)
+    anamorphic = any(shape.sar.exact != 1 for shape in shapes)
     switches = track.shape.size.height <= _SD_HEIGHT or bool(track.other_shapes)
     is_broadcast = anamorphic or source.container in STREAMED
     return track.oriented_by_frames or (
@@ -81,7 +81,7 @@ async def with_display_formats(
     options = ("-select_streams", str(index), "-skip_loop_filter", "all", "-skip_idct", "all")
     await reader.listing(_ENTRIES, on_line, *options, *keyframes)
     flush()
-    if len({(entry.shape.pixel, entry.rotation, entry.mirrored) for entry in formats}) < 2:
+    if len({(entry.shape.sar, entry.rotation, entry.mirrored) for entry in formats}) < 2:
         return video
     if len(formats) > _MAX_FORMATS:
         reason = f"The video changes its shape or orientation more than {_MAX_FORMATS} times."

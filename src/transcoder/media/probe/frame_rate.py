@@ -46,7 +46,11 @@ def measure_video(
     if stats.last_dts is None or (stats.pts and stats.untimed <= stats.count // 100):
         times = sorted(set(retiming.spread_times(sorted(stats.pts), repairs)))
         last = max(
-            [stats.last, times[-1], *(b.start + (b.frames - 1) * b.step for b in repairs.bunches)]
+            [
+                stats.last,
+                times[-1],
+                *(b.start + (b.frames - 1) * b.step for b in repairs.duplicate_runs),
+            ]
         )
     else:  # No usable PTS: use the DTS plus the reorder delay.
         delay, repairs = float(track.reorder_depth / guess), Retiming()

@@ -103,13 +103,13 @@ def with_frames(track: VideoTrack, report: Json) -> VideoTrack | None:
         track = replace(track, interlacing="flagged")
     shapes = [read_shape(frame) for frame in frames]
     if len(set(shapes)) == 1:  # The container's aspect ratio then takes precedence.
-        shapes = [Shape(shapes[0].size, track.shape.pixel)]
+        shapes = [Shape(shapes[0].size, track.shape.sar)]
     return with_shapes(replace(track, shape=shapes[0]), shapes)
 
 
 def with_shapes(track: VideoTrack, shapes: Sequence[Shape]) -> VideoTrack:
     known = dict.fromkeys([track.shape, *track.other_shapes, *shapes])
-    largest, *others = sorted(known, key=lambda shape: -shape.size.area * shape.pixel.exact)
+    largest, *others = sorted(known, key=lambda shape: -shape.size.area * shape.sar.exact)
     return replace(track, shape=largest, other_shapes=tuple(others[:16]))
 
 

@@ -122,7 +122,7 @@ class PacketStats:
     hidden: int = 0
     untimed: int = 0
     has_outliers: int = 0
-    jumps: int = 0
+    discontinuities: int = 0
     resets: int = 0  # The jumps that go backwards.
     encrypted: bool = False
     last: float = -math.inf
@@ -160,7 +160,9 @@ class PacketStats:
         self.untimed += packet.pts is None
         if packet.dts is not None:
             if self.last_dts is not None:
-                self.jumps += not -RESET_SECONDS < packet.dts - self.last_dts < JUMP_SECONDS
+                self.discontinuities += (
+                    not -RESET_SECONDS < packet.dts - self.last_dts < JUMP_SECONDS
+                )
                 self.resets += packet.dts - self.last_dts <= -RESET_SECONDS
             self.last_dts = packet.dts
         if time is not None:

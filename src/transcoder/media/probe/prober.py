@@ -39,8 +39,8 @@ from transcoder.media.probe.selection import (
 from transcoder.media.probe.silence import silent_tracks
 from transcoder.media.streams import (
     Header,
+    ProbedSource,
     Retiming,
-    Source,
     TimeRange,
     Track,
     VideoStream,
@@ -93,7 +93,7 @@ class Probe:
     scan_all: bool = False
     trust_timestamps: bool = True  # Whether a long MPEG-TS may be probed from its two ends only.
 
-    async def run(self) -> Source:
+    async def run(self) -> ProbedSource:
         header = await self._header()
         if _has_unprobed_track(header) and not self.reader.deep:
             deeper = dataclasses.replace(self, reader=dataclasses.replace(self.reader, deep=True))
@@ -204,7 +204,7 @@ class Probe:
             return None
         if selection.video and not is_representative(selection.video, track_stats[0], head_end - 1):
             return None
-        if streamed and any(stats.jumps > 1 for stats in track_stats):
+        if streamed and any(stats.discontinuities > 1 for stats in track_stats):
             return None
         # Reset or damaged timestamps give a duration that is too long for the size and bit rate.
         sampled_bytes = sum(stats.bytes for stats in track_stats)
@@ -285,7 +285,7 @@ class Probe:
         scanned: _ScanResult,
         decoded: VideoTrack | None,
         fields: Fields | None,
-    ) -> Source:
+    ) -> ProbedSource:
         tracks = scanned.scan.tracks
         for track in _chosen(selection):
             if tracks[track.index].encrypted:
@@ -309,7 +309,7 @@ class Probe:
             )
             video = replace(video, retiming=repairs)
         track_stats = [tracks[track.index] for track in _chosen(selection)]
-        source = Source(
+        source = ProbedSource(
             container=header.container,
             bytes=self.size,
             video=video,
@@ -323,14 +323,14 @@ class Probe:
             subtitles=header.subtitles,
             chapters=header.chapters,
             scanned=scanned.whole,
-            jumps=scanned.whole and _jumps(header, track_stats),
+            discontinuities=scanned.whole and _jumps(header, track_stats),
             late_tracks=self.reader.deep,
             demuxer_options=self.reader.demuxer_options,
             has_outliers=any(stats.has_outliers for stats in track_stats),
             private_tags=header.private_tags,
             warnings=warnings,
         )
-        if not source.jumps:
+        if not source.discontinuities:
             self._limit_duration(source.span.end - source.span.start)
         return source
 
@@ -396,7 +396,7 @@ def _resets(header: Header, track_stats: Sequence[PacketStats]) -> bool:
 
 
 def _jumps(header: Header, track_stats: Sequence[PacketStats]) -> bool:
-    discontinuous = all(0 < stats.jumps < stats.count / 4 for stats in track_stats[:2])
+    discontinuous = all(0 < stats.discontinuities < stats.count / 4 for stats in track_stats[:2])
     return header.container in STREAMED and (_resets(header, track_stats) or discontinuous)
 
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.probe import packets
 from transcoder.media.probe.packets import Packet, PacketStats
-from transcoder.media.streams import Source
+from transcoder.media.streams import ProbedSource
 
 _CHUNKABLE = ("mov", "matroska", "mpegts", "flv")
 _MAX_PREROLL = 1000  # Frames that a chunk may have to decode before its own.
 _OVERLAP_SECONDS = 2
 
 
-def may_have_outliers(source: Source) -> bool:
+def may_have_outliers(source: ProbedSource) -> bool:
     """Whether to drop packets outside the track's span. A sampled scan cannot rule them out."""
     return source.has_outliers or (not source.scanned and source.container in _CHUNKABLE)
 
 
-def can_chunk(source: Source) -> bool:
+def can_chunk(source: ProbedSource) -> bool:
     """Whether seeking is accurate and cheap enough to encode the video in chunks."""
     if not source.video or not _can_seek(source):
         return False
@@ -26,13 +26,13 @@ def can_chunk(source: Source) -> bool:
     return preroll <= _MAX_PREROLL
 
 
-def _can_seek(source: Source) -> bool:
+def _can_seek(source: ProbedSource) -> bool:
     timed = source.video is not None and source.video.timing.timed
-    irregular = source.jumps or source.has_outliers or source.retimed
+    irregular = source.discontinuities or source.has_outliers or source.retimed
     return timed and source.container in _CHUNKABLE and not irregular
 
 
-async def seek_point(reader: MediaInput, source: Source, time: float) -> float | None:
+async def seek_point(reader: MediaInput, source: ProbedSource, time: float) -> float | None:
     """Where to seek to decode the frame shown at `time`. None means from the start."""
     video = source.video
     assert video is not None
@@ -55,7 +55,7 @@ async def seek_point(reader: MediaInput, source: Source, time: float) -> float |
 
 
 async def _last_keyframe(
-    reader: MediaInput, source: Source, start: float, end: float
+    reader: MediaInput, source: ProbedSource, start: float, end: float
 ) -> Packet | None:
     assert source.video is not None
     found = None
@@ -75,11 +75,11 @@ async def _last_keyframe(
 
 @dataclass
 class ByteRange:
-    """The byte positions at which a time range starts and ends, valid unless `jumps`."""
+    """The byte positions at which a time range starts and ends, valid unless `discontinuities`."""
 
     first: int | None = None
     after: int | None = None
-    jumps: bool = False
+    discontinuities: bool = False
 
 
 async def byte_range(
@@ -102,5 +102,7 @@ async def byte_range(
     interval += "%" if end is None else f"%{end + _OVERLAP_SECONDS:.6f}"
     options = ("-read_intervals", interval) if interval != "%" else ()
     await reader.listing(packets.ENTRIES, on_line, "-select_streams", str(track), *options)
-    found.jumps = stats.jumps > 0 or found.first is None or (end is not None and not found.after)
+    found.discontinuities = (
+        stats.discontinuities > 0 or found.first is None or (end is not None and not found.after)
+    )
     return found

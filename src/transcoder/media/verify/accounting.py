@@ -71,12 +71,17 @@ class AudioAccount(Struct, kw_only=True, omit_defaults=True):
 
 
 def read_video(
-    report: Path, rate: Fraction, phase: float, kept: TimeRange, output: TimeRange, own: TimeRange
+    report: Path,
+    rate: Fraction,
+    phase: float,
+    valid: TimeRange,
+    output: TimeRange,
+    chunk: TimeRange,
 ) -> VideoAccount:
     """Frames fall on a grid of `rate` that passes through `phase`.
 
-    Those outside `kept` are outliers. Of the rest, only those inside `own` count, since the frames
-    on either side are another chunk's. An end of `own` is infinite where no trim or chunk follows.
+    Those outside `valid` are outliers. Of the rest, only those inside `chunk` count, as frames
+    on either side are another chunk's. An end of `chunk` is infinite if no trim or chunk follows.
     """
     account, step = VideoAccount(), float(1 / rate)
     time_base, latest = 0.0, -math.inf
@@ -88,14 +93,14 @@ def read_video(
             account.rotations |= set() if rotation is None else {rotation}
             rotation = 0 if frame[3] == "1" else None
             time = latest if frame[2] == "NOPTS" else int(frame[2]) * time_base
-            if not kept.start <= time <= kept.end:
-                account.outliers += own.start <= latest + step / 2 < own.end
+            if not valid.start <= time <= valid.end:
+                account.outliers += chunk.start <= latest + step / 2 < chunk.end
                 continue
             slot = math.floor((time - phase) / step + 0.500001)  # A tie rounds up, as in `fps`.
             previous, previous_slot = latest, latest_slot
             if time >= latest:
                 latest, latest_slot = time, slot
-            if not own.start <= latest + step / 2 < own.end:
+            if not chunk.start <= latest + step / 2 < chunk.end:
                 continue
             account.first = time if account.first is None else min(account.first, time)
             account.last = latest
@@ -127,7 +132,7 @@ def log_samples(number: int) -> str:
     return f"ashowinfo@a{number}"
 
 
-def read_audio(report: Path, number: int, kept: TimeRange, seconds: float) -> AudioAccount:
+def read_audio(report: Path, number: int, valid: TimeRange, seconds: float) -> AudioAccount:
     """Models how `aresample` fills and drops audio, for an output that lasts `seconds`."""
     account, name, longest = AudioAccount(), f"[{log_samples(number)} @", 0.0
     for line in _lines(report):
@@ -136,7 +141,7 @@ def read_audio(report: Path, number: int, kept: TimeRange, seconds: float) -> Au
         length = int(frame[3]) / int(frame[2])
         time = account.end if frame[1] == "NOPTS" else int(frame[1]) / int(frame[2])
         account.read, longest = account.read + length, max(longest, length)
-        if not kept.start <= time <= kept.end:
+        if not valid.start <= time <= valid.end:
             account.outliers += length
             continue
         if account.end == 0 and time < 0:

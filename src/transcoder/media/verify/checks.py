@@ -111,7 +111,7 @@ async def _check_video(
         f"its picture is {track.codec} {track.pixel_format}",
     )
     require(track.shape.size == expected.size, f"it is {track.shape.size}, not {expected.size}")
-    plain = track.shape.pixel.exact == 1 and not track.rotation and not track.mirrored
+    plain = track.shape.sar.exact == 1 and not track.rotation and not track.mirrored
     require(plain and not track.interlacing, "its picture would be shown askew")
     found, wanted = (
         (s.stereo, s.inverted, bool(s.projection)) for s in (track.spatial, expected.spatial)

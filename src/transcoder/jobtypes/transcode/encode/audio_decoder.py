@@ -9,7 +9,7 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import FORMATS, AudioEncoding
 from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
 from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
@@ -34,7 +34,7 @@ class AudioFormatChanged(Exception):
 
 
 async def run_audio_graph(
-    task: Task,
+    task: TranscodeTask,
     outputs: Sequence[tuple[AudioEncoding, range, Sequence[str]]],
     watch: Callable[[Progress], None] | None,
     last_filter: str = "anull",
@@ -64,7 +64,7 @@ async def run_audio_graph(
             span = TimeRange(audio.span.start + shift, audio.span.end + shift)
             used[number] = AudioStream(track, span)
     elif source.container in ("mov", "matroska", "mpegts") and not (
-        task.job.fallback.unchunked or source.jumps or source.retimed
+        task.job.fallback.unchunked or source.discontinuities or source.retimed
     ):
         seek = origin - _PREROLL_SECONDS if origin - _PREROLL_SECONDS > source.span.start else None
     # Reinitialising the filters would reset their sample count, so a format change is an error.
@@ -81,10 +81,10 @@ async def run_audio_graph(
             layouts=task.capabilities.layouts,
             gain=task.job.gains.get(encoding.audio),
             has_outliers=may_have_outliers(source),
-            counted_as=encoding.audio if with_account and is_first else None,
+            account_number=encoding.audio if with_account and is_first else None,
         )
-        feed = audio_filters.feed(used[encoding.audio].track)
-        chains.append(f"{feed}{','.join([*filters, last_filter])}[a{at}]")
+        pad = audio_filters.input_pad(used[encoding.audio].track)
+        chains.append(f"{pad}{','.join([*filters, last_filter])}[a{at}]")
         arguments += ["-map", f"[a{at}]", *UNTAGGED, *output]
     # One graph, and so one thread: the log lines of several would interleave.
     arguments[:0] = ["-filter_complex", ";".join(chains)]
@@ -108,7 +108,7 @@ async def run_audio_graph(
 
 
 async def _normalized_copy(
-    task: Task, numbers: Sequence[int], end: float
+    task: TranscodeTask, numbers: Sequence[int], end: float
 ) -> tuple[Path, float, int]:
     """A copy in one layout and rate, its timestamp offset, and the number of lost packets."""
     path, shift = task.path(".nut"), _NORMALIZED_START - task.job.source.span.start
@@ -125,7 +125,7 @@ async def _normalized_copy(
     return path, shift, log.lost_packets
 
 
-async def refuse_if_damaged(task: Task, numbers: Sequence[int]) -> list[Decoded]:
+async def refuse_if_damaged(task: TranscodeTask, numbers: Sequence[int]) -> list[Decoded]:
     found = []
     for audio in (task.job.source.audios[number] for number in numbers):
         decoded = await decode(task.input, audio.track.index, None, None)
@@ -141,7 +141,7 @@ async def refuse_if_damaged(task: Task, numbers: Sequence[int]) -> list[Decoded]
 
 @asynccontextmanager
 async def diagnosing_audio(
-    task: Task, numbers: Sequence[int], normalized: bool
+    task: TranscodeTask, numbers: Sequence[int], normalized: bool
 ) -> AsyncIterator[None]:
     """If the block fails, decodes those audio streams alone to see whether they are the cause."""
     try:

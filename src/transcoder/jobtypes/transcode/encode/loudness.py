@@ -15,14 +15,14 @@ from transcoder.jobtypes.transcode.encode.audio_decoder import (
     run_audio_graph,
 )
 from transcoder.jobtypes.transcode.plan.job import JobPlan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import AudioEncoding
 
 _SILENCE_LUFS = -69
 _LOUDNESS_PASSES = 4
 
 
-async def with_gains(task: Task, encodings: Iterable[AudioEncoding]) -> JobPlan:
+async def with_gains(task: TranscodeTask, encodings: Iterable[AudioEncoding]) -> JobPlan:
     """The task's plan, with a gain for each audio stream that `encodings` use."""
     job, gains, warnings = task.job, {}, []
     if job.loudness is None:
@@ -59,7 +59,9 @@ async def _find_gain(
     return gain, level
 
 
-async def _measure(task: Task, encoding: AudioEncoding, normalize: bool, gain: float) -> float:
+async def _measure(
+    task: TranscodeTask, encoding: AudioEncoding, normalize: bool, gain: float
+) -> float:
     report = task.path(".txt")
     meter = f"ebur128=metadata=1,ametadata=print:key=lavfi.r128.I:file={report.name}"
     trial = dataclasses.replace(task, job=replace(task.job, gains={encoding.audio: gain}))

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.plan.job import Fallback, JobPlan, Replan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.filters.video import Chunk
 from transcoder.media.probe.decode import decode
 from transcoder.media.probe.frame_rate import evenly_spaced
-from transcoder.media.streams import Ratio, Retiming, Source, TimeRange
+from transcoder.media.streams import ProbedSource, Ratio, Retiming, TimeRange
 from transcoder.media.timeline import MAX_FRAME_RATE
 from transcoder.media.verify.accounting import AudioAccount, VideoAccount
 
@@ -43,7 +43,7 @@ def reconcile_tags(job: JobPlan, account: VideoAccount) -> None:
         raise Replan(fallback, **found)
 
 
-async def reconcile_video(task: Task, chunk: Chunk, account: VideoAccount) -> None:
+async def reconcile_video(task: TranscodeTask, chunk: Chunk, account: VideoAccount) -> None:
     source, fallback, origin = task.job.source, task.job.fallback, task.job.timeline.origin
     video = source.video
     assert video is not None
@@ -79,7 +79,7 @@ async def reconcile_video(task: Task, chunk: Chunk, account: VideoAccount) -> No
     raise JobFailed("input_damaged", "The video's timestamps do not account for its frames.")
 
 
-async def reconcile_audio(task: Task, number: int, account: AudioAccount) -> None:
+async def reconcile_audio(task: TranscodeTask, number: int, account: AudioAccount) -> None:
     source, fallback = task.job.source, task.job.fallback
     audio = source.audios[number]
 
@@ -94,24 +94,26 @@ async def reconcile_audio(task: Task, number: int, account: AudioAccount) -> Non
     overlaps = exceeds(account.overlapping, _JITTER if source.video else 0)
     if not (truncated or overlaps):
         return
-    if number in fallback.audio_by_count:
+    if number in fallback.audio_timed_by_samples:
         raise JobFailed("input_damaged", "The audio's timestamps do not account for its samples.")
     decoded = await decode(task.input, audio.track.index, None, None)
     seconds = max(decoded.seconds, decoded.samples / audio.track.sample_rate)
     counted_end = audio.span.start + seconds
     if overlaps or number in fallback.audio_ends:
-        ends, by_count = {number: counted_end}, (*fallback.audio_by_count, number)
+        ends, by_count = {number: counted_end}, (*fallback.audio_timed_by_samples, number)
     else:
-        ends, by_count = {number: max(decoded.end, counted_end)}, fallback.audio_by_count
-    raise Replan(fallback, audio_ends=fallback.audio_ends | ends, audio_by_count=by_count)
+        ends, by_count = {number: max(decoded.end, counted_end)}, fallback.audio_timed_by_samples
+    raise Replan(fallback, audio_ends=fallback.audio_ends | ends, audio_timed_by_samples=by_count)
 
 
-def as_decoded(source: Source, fallback: Fallback) -> Source:
+def as_decoded(source: ProbedSource, fallback: Fallback) -> ProbedSource:
     """The probe's description, corrected by what the decoder found under earlier plans."""
     audios = list(source.audios)
     for number, audio in enumerate(audios):
         extent = TimeRange(audio.span.start, fallback.audio_ends.get(number, audio.span.end))
-        repairs = Retiming(by_count=True) if number in fallback.audio_by_count else audio.retiming
+        repairs = (
+            Retiming(by_count=True) if number in fallback.audio_timed_by_samples else audio.retiming
+        )
         audios[number] = replace(audio, span=extent, retiming=repairs)
     if video := source.video:
         track = replace(video.track, captions=video.track.captions or fallback.captions)

@@ -13,7 +13,7 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from transcoder.jobtypes.transcode.plan.renditions import Segmenting
-from transcoder.jobtypes.transcode.task import Fragment, Task
+from transcoder.jobtypes.transcode.task import Fragment, TranscodeTask
 from transcoder.media.mp4 import boxes, fragments
 from transcoder.media.mp4.fragments import Sample
 from transcoder.media.verify.checks import check_decodes
@@ -55,7 +55,7 @@ def with_init(track: Track, init: bytes) -> Track:
 
 
 async def index_segments(
-    task: Task,
+    task: TranscodeTask,
     encoded: EncodedSamples,
     segmenting: Segmenting,
     first: int,
@@ -82,7 +82,7 @@ async def index_segments(
 
 
 async def _check_ends(
-    task: Task, encoded: EncodedSamples, bounds: Sequence[int], is_last: bool
+    task: TranscodeTask, encoded: EncodedSamples, bounds: Sequence[int], is_last: bool
 ) -> None:
     """Decodes the start and the end of the rendition, if these samples have them."""
     ranges = [(bounds[-2], bounds[-1])] if is_last else []

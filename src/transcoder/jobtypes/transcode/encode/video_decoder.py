@@ -12,7 +12,7 @@ from anyio.to_thread import run_sync
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.encode.reconcile import reconcile_tags
 from transcoder.jobtypes.transcode.plan.job import JobPlan, Replan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
 from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
@@ -30,7 +30,9 @@ from transcoder.media.verify.checks import OutputInvalid
 _SHORTFALL_SECONDS = MAX_PAD_SECONDS - 0.1
 
 
-async def open_chunk(task: Task, start: Fraction, end: Fraction, is_last: bool = False) -> Chunk:
+async def open_chunk(
+    task: TranscodeTask, start: Fraction, end: Fraction, is_last: bool = False
+) -> Chunk:
     source, origin = task.job.source, task.job.timeline.origin
     assert source.video is not None
     seek = None
@@ -49,7 +51,7 @@ async def open_chunk(task: Task, start: Fraction, end: Fraction, is_last: bool =
 
 
 async def run_video_graph(
-    task: Task,
+    task: TranscodeTask,
     chunk: Chunk,
     outputs: Sequence[tuple[FilterOutput, Sequence[str]]],
     *,
@@ -102,9 +104,9 @@ def _read_account(report: Path, job: JobPlan, chunk: Chunk) -> VideoAccount:
         report,
         rate=video.stored_rate if is_constant else grid.rate.exact,
         phase=video.span.start - chunk.origin if is_constant else 0,
-        kept=chunk.kept,
+        valid=chunk.kept,
         output=TimeRange(0, grid.seconds),
-        own=TimeRange(
+        chunk=TimeRange(
             -math.inf if is_first else float(chunk.start),
             math.inf if chunk.reads_to_end else min(float(chunk.end), grid.seconds),
         ),
@@ -114,7 +116,7 @@ def _read_account(report: Path, job: JobPlan, chunk: Chunk) -> VideoAccount:
 
 
 @asynccontextmanager
-async def diagnosing_video(task: Task, chunk: Chunk) -> AsyncIterator[None]:
+async def diagnosing_video(task: TranscodeTask, chunk: Chunk) -> AsyncIterator[None]:
     """If the block fails, decodes the video alone to see whether the source is the cause."""
     try:
         yield
@@ -133,7 +135,7 @@ async def diagnosing_video(task: Task, chunk: Chunk) -> AsyncIterator[None]:
         raise
 
 
-async def check_log(task: Task, chunk: Chunk, log: Log) -> bool:
+async def check_log(task: TranscodeTask, chunk: Chunk, log: Log) -> bool:
     """Raises on a size change or heavy damage in the log. True if it shows damaged frames."""
     if LogFlag.RESIZED in log.flags:
         _check_shapes(task.job, await _decode(task, chunk, "-skip_frame", "nokey"))
@@ -145,7 +147,7 @@ async def check_log(task: Task, chunk: Chunk, log: Log) -> bool:
     return LogFlag.CORRUPT in log.flags if starts_mid_stream else log.shows_damage
 
 
-def _damage_error(task: Task, chunk: Chunk) -> JobFailed | Replan:
+def _damage_error(task: TranscodeTask, chunk: Chunk) -> JobFailed | Replan:
     """A seek can cause decode errors, so only a decode of the whole file may fail the job."""
     unsure = not chunk.is_whole or chunk.seek is not None or not task.job.source.scanned
     if unsure and not task.job.fallback.unchunked:
@@ -158,13 +160,13 @@ def _check_shapes(job: JobPlan, decoded: Decoded) -> None:
     track = job.source.video.track
     if track.display_formats:  # Every keyframe has been seen.
         return
-    known = (track.shape, *track.other_shapes, *job.fallback.shapes)
+    known = (track.shape, *track.other_shapes, *job.fallback.new_shapes)
     new = [shape for shape in decoded.shapes if all(_is_unplanned(shape, other) for other in known)]
-    pixels_differ = any(shape.pixel != track.shape.pixel for shape in decoded.shapes)
+    pixels_differ = any(shape.sar != track.shape.sar for shape in decoded.shapes)
     if pixels_differ and not job.fallback.scan_display:
         raise Replan(job.fallback, scan_display=True)
-    if new and len(job.fallback.shapes) < 8:
-        raise Replan(job.fallback, shapes=(*job.fallback.shapes, *new))
+    if new and len(job.fallback.new_shapes) < 8:
+        raise Replan(job.fallback, new_shapes=(*job.fallback.new_shapes, *new))
 
 
 def _is_unplanned(shape: Shape, other: Shape) -> bool:
@@ -174,7 +176,7 @@ def _is_unplanned(shape: Shape, other: Shape) -> bool:
     return stretched or shape.size.area > known.area
 
 
-async def _decode(task: Task, chunk: Chunk, *options: str) -> Decoded:
+async def _decode(task: TranscodeTask, chunk: Chunk, *options: str) -> Decoded:
     end = chunk.origin + float(chunk.end) + 1
     until = None if end > chunk.video.timing.last_frame else end
     return await decode(task.input, chunk.video.track.index, chunk.seek, until, *options)

@@ -11,7 +11,7 @@ from transcoder.jobtypes.transcode.outputs.tracks import omissions
 from transcoder.jobtypes.transcode.plan.copying import can_copy_audio
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import AudioRendition, OutputPlan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import FORMATS, AudioCodec, audio_encoding
 from transcoder.media.text import chapters
 
@@ -45,7 +45,9 @@ class Audio(OutputRequest, frozen=True, kw_only=True, tag="audio"):
             omits=omissions(job, self.stem, keeps_chapters=holds_chapters, keeps_captions=True),
         )
 
-    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+    async def package(
+        self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
+    ) -> Packaged:
         return await package_file(task, self, plan, fallback, self._container(task.job))
 
     def _container(self, job: JobPlan) -> Container:

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from transcoder.domain.errors import JobFailed, Refused
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.streams import VideoTrack
 from transcoder.plugin import Output, Track
 
@@ -85,7 +85,9 @@ class OutputRequest(Request, frozen=True, kw_only=True, tag_field="kind"):
         """Pure. Raises `CannotMake` or `JobFailed`."""
         raise NotImplementedError
 
-    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+    async def package(
+        self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
+    ) -> Packaged:
         """Builds, checks and publishes it from the encoded renditions. May raise `RedoOutput`."""
         raise NotImplementedError
 

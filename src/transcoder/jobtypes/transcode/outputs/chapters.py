@@ -16,7 +16,7 @@ from transcoder.jobtypes.transcode.outputs.base import (
 )
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.text import webvtt
 from transcoder.media.text.webvtt import Cue
 from transcoder.media.verify.checks import require
@@ -60,7 +60,9 @@ class Chapters(OutputRequest, frozen=True, kw_only=True, tag="chapters"):
             )
         return OutputPlan(extracts=("chapters",))
 
-    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+    async def package(
+        self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
+    ) -> Packaged:
         if not (cues := self._cues(task.job)):
             return Packaged([])
         path, text = f"{self.stem}.vtt", webvtt.write(cues)

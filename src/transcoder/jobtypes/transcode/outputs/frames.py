@@ -14,7 +14,7 @@ from transcoder.jobtypes.transcode.encode.video_decoder import (
 )
 from transcoder.jobtypes.transcode.outputs.base import CannotMake, Entry, invalid
 from transcoder.jobtypes.transcode.plan.job import JobPlan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.filters.video import FilterOutput
 from transcoder.media.streams import Size
 from transcoder.media.timeline import FrameGrid
@@ -46,7 +46,7 @@ def frame_at(job: JobPlan, name: str, grid: FrameGrid, at: float) -> int:
 
 
 async def decode_frames(
-    task: Task,
+    task: TranscodeTask,
     grid: FrameGrid,
     frames: range,
     outputs: Sequence[tuple[FilterOutput, Sequence[str]]] = (),
@@ -55,7 +55,7 @@ async def decode_frames(
     chunk = await open_chunk(task, grid.time(frames.start), grid.time(frames.stop))
     path = anyio.Path(task.path(".gray"))
     sample = FilterOutput(
-        label="sample", grid=grid, size=_SCORING_SIZE, every=frames.step, then="format=gray"
+        label="sample", grid=grid, size=_SCORING_SIZE, every=frames.step, last_filter="format=gray"
     )
     async with diagnosing_video(task, chunk):
         outputs = [*outputs, (sample, ["-f", "rawvideo", str(path)])]

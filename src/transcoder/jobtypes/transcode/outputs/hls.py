@@ -38,10 +38,10 @@ from transcoder.jobtypes.transcode.plan.renditions import (
     Segmenting,
     VideoRendition,
 )
-from transcoder.jobtypes.transcode.task import Fragment, Task
+from transcoder.jobtypes.transcode.task import Fragment, TranscodeTask
 from transcoder.media.codecs.audio import audio_encoding
 from transcoder.media.codecs.video import SOFTWARE, Quality, rung_cap
-from transcoder.media.geometry import box, fills, fit
+from transcoder.media.geometry import fit, needs_no_upscale, size_limit
 from transcoder.media.streams import Size, VideoTrack
 from transcoder.media.text.languages import language_tag
 from transcoder.media.verify.checks import require
@@ -119,7 +119,9 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
             omits=omissions(job, self.stem, keeps_chapters=False, keeps_captions=False),
         )
 
-    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+    async def package(
+        self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
+    ) -> Packaged:
         job, index, rungs = task.job, [], []
         for rendition in plan.renditions:
             parts = task.fragments(rendition)
@@ -156,8 +158,8 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
 
     def _sizes(self, track: VideoTrack) -> Iterable[Size]:
         """Rungs above the source are left out. A source below all of them gets its own size."""
-        limits = [box(track, resolution) for resolution in sorted(self.resolutions)]
-        filled = [limit for limit in limits if fills(track, limit)]
+        limits = [size_limit(track, resolution) for resolution in sorted(self.resolutions)]
+        filled = [limit for limit in limits if needs_no_upscale(track, limit)]
         return dict.fromkeys(fit(track, limit) for limit in filled or limits[:1])
 
 

@@ -18,7 +18,7 @@ from transcoder.jobtypes.transcode.outputs.tracks import (
 )
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback, RedoOutput
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan, VideoRendition
-from transcoder.jobtypes.transcode.task import Fragment, Task
+from transcoder.jobtypes.transcode.task import Fragment, TranscodeTask
 from transcoder.media import colour
 from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed, timeout_factor_for
 from transcoder.media.filters.video import clock_options
@@ -50,7 +50,7 @@ class Container:
 
 
 async def package_file(
-    task: Task,
+    task: TranscodeTask,
     request: OutputRequest,
     plan: OutputPlan,
     fallback: OutputFallback,
@@ -124,7 +124,7 @@ def _check_copy(path: Path, sei_path: Path, job: JobPlan) -> bool:
 
 
 async def _mux(
-    task: Task,
+    task: TranscodeTask,
     request: OutputRequest,
     plan: OutputPlan,
     parts: Sequence[Fragment],
@@ -187,7 +187,7 @@ async def _mux(
 
 def _retag(track: VideoTrack) -> Iterator[str]:
     """Write into a copied stream the colour tags that it lacks."""
-    tags = colour.delivered(track)
+    tags = colour.output_colour(track)
     if replace(track.colour, full_range=False) != tags:
         yield (
             f"h264_metadata=matrix_coefficients={colour.MATRICES[str(tags.matrix)]}"

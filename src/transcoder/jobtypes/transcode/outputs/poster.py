@@ -12,9 +12,9 @@ from transcoder.jobtypes.transcode.outputs.frames import (
 )
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.filters.video import TO_JPEG, FilterOutput
-from transcoder.media.geometry import box, fit
+from transcoder.media.geometry import fit, size_limit
 from transcoder.media.verify.checks import check_image
 
 # The last filters, and the encoder's arguments.
@@ -48,12 +48,17 @@ class Poster(OutputRequest, frozen=True, kw_only=True, tag="poster"):
         frame_at(job, self.stem, job.timeline.grid, self.at or 0)
         return OutputPlan(decodes_video=True, cost=0.2)
 
-    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+    async def package(
+        self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
+    ) -> Packaged:
         track, grid = self.video_track(task.job), task.job.timeline.grid
-        size, (then, arguments) = fit(track, box(track, self.resolution)), _FORMATS[self.format]
+        size, (then, arguments) = (
+            fit(track, size_limit(track, self.resolution)),
+            _FORMATS[self.format],
+        )
         extension = "jpg" if self.format == "jpeg" else self.format
         path, name = task.path(f".{extension}"), f"{self.stem}.{extension}"
-        output = FilterOutput(label="poster", grid=grid, size=size, then=then)
+        output = FilterOutput(label="poster", grid=grid, size=size, last_filter=then)
         image = [(output, [*arguments, "-f", "image2", "-update", "1", str(path)])]
         if self.at is None:
             candidates = [*dict.fromkeys(int(share * grid.frames) for share in _CANDIDATES)]

@@ -15,12 +15,12 @@ from transcoder.jobtypes.transcode.outputs.frames import (
 )
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs import video as video_codecs
 from transcoder.media.codecs.video import SOFTWARE, VideoEncoding
-from transcoder.media.colour import delivered
+from transcoder.media.colour import output_colour
 from transcoder.media.filters.video import FilterOutput
-from transcoder.media.geometry import box, fit
+from transcoder.media.geometry import fit, size_limit
 from transcoder.media.mp4 import boxes
 from transcoder.media.streams import Size, VideoTrack
 from transcoder.media.timeline import FrameGrid
@@ -48,13 +48,18 @@ class Preview(OutputRequest, frozen=True, kw_only=True, tag="preview"):
         self.video_track(job)
         return OutputPlan(decodes_video=True, cost=0.2 + 0.01 * len(self._frames(job)[1]))
 
-    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+    async def package(
+        self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
+    ) -> Packaged:
         track, (grid, frames) = self.video_track(task.job), self._frames(task.job)
-        size, clip_grid = fit(track, box(track, self.resolution)), FrameGrid(grid.rate, len(frames))
+        size, clip_grid = (
+            fit(track, size_limit(track, self.resolution)),
+            FrameGrid(grid.rate, len(frames)),
+        )
         path, name = task.path(f".{self.format}"), f"{self.stem}.{self.format}"
         then, arguments = self._encoder(track, size, clip_grid, task.context.threads())
         output = FilterOutput(
-            label="preview", grid=grid, size=size, then=f"setpts=PTS-STARTPTS,{then}"
+            label="preview", grid=grid, size=size, last_filter=f"setpts=PTS-STARTPTS,{then}"
         )
         _, transparent = await decode_frames(
             task, grid, frames, [(output, [*arguments, str(path)])]
@@ -100,7 +105,7 @@ class Preview(OutputRequest, frozen=True, kw_only=True, tag="preview"):
             return f"format=rgb24,{palette}", ["-loop", "0"]
         encoding = VideoEncoding(codec="h264", encoder="libx264", keyframe_interval=grid.frames)
         arguments = video_codecs.arguments(
-            encoding, size, grid.rate, delivered(track), track.hdr_metadata, threads
+            encoding, size, grid.rate, output_colour(track), track.hdr_metadata, threads
         )
         filters = f"fps={grid.rate}:eof_action=pass,trim=end_frame={grid.frames}"
         return filters, [*arguments, "-movflags", "+faststart"]

@@ -10,7 +10,7 @@ from msgspec import Meta
 from transcoder.jobtypes.transcode.outputs.base import Entry, OutputRequest, Packaged
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan, Thumbnails
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.filters.video import TO_JPEG
 from transcoder.media.geometry import displayed, fit
 from transcoder.media.streams import Size
@@ -56,7 +56,9 @@ class Sprites(OutputRequest, frozen=True, kw_only=True, tag="sprites"):
         fitting = _MAX_SHEET_PIXELS // (size.area * self.columns)
         return columns, min(self.rows, fitting, math.ceil(thumbnails / columns))
 
-    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+    async def package(
+        self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
+    ) -> Packaged:
         (thumbnails,), timeline = plan.thumbnails, task.job.timeline
         size, total = thumbnails.size, thumbnails.count(range(timeline.grid.frames))
         columns, rows = self.layout(size, total)

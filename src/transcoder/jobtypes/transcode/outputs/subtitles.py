@@ -14,7 +14,7 @@ from anyio.to_thread import run_sync
 from transcoder.jobtypes.transcode.outputs.base import Entry, OutputRequest, Packaged
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import DECODE_COST, OutputPlan
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.ffmpeg.log import Log
 from transcoder.media.ffmpeg.run import RunFailed, timeout_factor_for
 from transcoder.media.filters import retiming
@@ -68,7 +68,9 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
             ),
         )
 
-    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+    async def package(
+        self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
+    ) -> Packaged:
         found, warnings = await _read_tracks(task)
         video = task.job.source.video
         if video and video.track.captions and (track_cues := await _closed_captions(task, video)):
@@ -119,7 +121,7 @@ def _stream_tracks(job: JobPlan, entries: Sequence[SubtitlesEntry]) -> Iterator[
         )
 
 
-async def _read_tracks(task: Task) -> tuple[dict[SubtitleTrack, list[Cue]], list[str]]:
+async def _read_tracks(task: TranscodeTask) -> tuple[dict[SubtitleTrack, list[Cue]], list[str]]:
     targets = {track: _target(task, track.codec) for track in _text_tracks(task.job)}
     log = await _write_tracks(task, targets) if targets else None
     all_intact = log is not None and not log.shows_damage
@@ -139,14 +141,14 @@ async def _read_tracks(task: Task) -> tuple[dict[SubtitleTrack, list[Cue]], list
     return found, warnings
 
 
-def _target(task: Task, codec: str) -> _Target:
+def _target(task: TranscodeTask, codec: str) -> _Target:
     muxer = "ass" if codec == "eia_608" else _MUXERS.get(codec, "srt")
     if muxer == "ass" and task.job.source.span.end >= _LONGEST_ASS:
         return _Target(task.path(""), "srt", "srt")
     return _Target(task.path(""), muxer, "copy" if codec in _MUXERS else muxer)
 
 
-async def _write_tracks(task: Task, targets: dict[SubtitleTrack, _Target]) -> Log | None:
+async def _write_tracks(task: TranscodeTask, targets: dict[SubtitleTrack, _Target]) -> Log | None:
     # Without `ignore`, a decoder drops each cue that is not UTF-8.
     options = ("-copyts", "-vn", "-an", "-sub_charenc_mode", "ignore")
     # A remuxed copy has no subtitle tracks.
@@ -165,7 +167,7 @@ async def _write_tracks(task: Task, targets: dict[SubtitleTrack, _Target]) -> Lo
         return None
 
 
-async def _closed_captions(task: Task, video: VideoStream) -> list[Cue]:
+async def _closed_captions(task: TranscodeTask, video: VideoStream) -> list[Cue]:
     """FFmpeg extracts captions only with its `movie` filter, which parses the file's name.
 
     So they are first copied into a 16x16 video with a safe name.

@@ -20,10 +20,10 @@ from transcoder.jobtypes.transcode.outputs.tracks import omissions, video_encodi
 from transcoder.jobtypes.transcode.plan.copying import can_copy_audio, copied_rendition
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import AudioRendition, OutputPlan, VideoRendition
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import FORMATS, audio_encoding
 from transcoder.media.codecs.video import SOFTWARE, Codec, Quality, rung_cap
-from transcoder.media.geometry import box, fit
+from transcoder.media.geometry import fit, size_limit
 from transcoder.media.streams import VideoStream
 
 _KEYFRAME_SECONDS = 8
@@ -86,14 +86,19 @@ class Video(OutputRequest, frozen=True, kw_only=True, tag="video"):
             omits=omissions(job, self.stem, keeps_chapters=True, keeps_captions=keeps_captions),
         )
 
-    async def package(self, task: Task, plan: OutputPlan, fallback: OutputFallback) -> Packaged:
+    async def package(
+        self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
+    ) -> Packaged:
         extension, medium = self.container or "mp4", "video" if task.job.source.video else "audio"
         container = Container(extension, f"{medium}/{extension}")
         return await package_file(task, self, plan, fallback, container, self.max_bytes)
 
     def _rendition(self, job: JobPlan, video: VideoStream, budget: int | None) -> VideoRendition:
         track, grid = video.track, job.timeline.grid.capped(self.max_frame_rate)
-        size, keep_hdr = fit(track, box(track, self.resolution)), self.keep_hdr and bool(track.hdr)
+        size, keep_hdr = (
+            fit(track, size_limit(track, self.resolution)),
+            self.keep_hdr and bool(track.hdr),
+        )
         # Each frame holds two bytes of the captions, so none may be dropped.
         captions = track.captions and self.codec == "h264" and grid.rate.exact >= video.stored_rate
         # Encoders refuse a huge maxrate, so it is lowered to one that they never reach.

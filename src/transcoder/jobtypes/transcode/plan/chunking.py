@@ -35,7 +35,7 @@ def audio_runs(job: JobPlan, segmenting: Segmenting) -> list[range]:
 
 
 def _may_chunk(job: JobPlan) -> bool:
-    if not job.chunk_seconds or job.fallback.unchunked or job.source.jumps:
+    if not job.chunk_seconds or job.fallback.unchunked or job.source.discontinuities:
         return False
     return not job.source.video or can_chunk(job.source)
 

@@ -6,8 +6,8 @@ from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.plan.renditions import VideoRendition
 from transcoder.media.codecs.audio import AAC_FRAME, AudioEncoding
 from transcoder.media.codecs.video import rung_cap
-from transcoder.media.colour import assumed, delivered
-from transcoder.media.streams import Ratio, Retiming, Size, Source, VideoStream
+from transcoder.media.colour import output_colour, source_colour
+from transcoder.media.streams import ProbedSource, Ratio, Retiming, Size, VideoStream
 from transcoder.media.timeline import FrameGrid, Timeline
 
 _PROFILES = ("Constrained Baseline", "Baseline", "Main", "High")
@@ -35,7 +35,7 @@ def _may_copy(job: JobPlan) -> bool:
     return not (job.timeline.trimmed or job.source.has_outliers or job.remuxed)
 
 
-def _can_copy_video(source: Source, timeline: Timeline, wanted: VideoRendition) -> bool:
+def _can_copy_video(source: ProbedSource, timeline: Timeline, wanted: VideoRendition) -> bool:
     if not source.video or source.container not in ("mov", "matroska"):
         return False
     track, timing, encoding = source.video.track, source.video.timing, wanted.encoding
@@ -49,13 +49,13 @@ def _can_copy_video(source: Source, timeline: Timeline, wanted: VideoRendition) 
             track.codec == "h264" and track.profile in _PROFILES,
             encoding.speed != "small" and encoding.quality != "low",
             0 < track.bit_rate <= min(ceiling, encoding.max_bit_rate or ceiling),
-            track.shape.size == wanted.size and track.shape.pixel.exact == 1,
+            track.shape.size == wanted.size and track.shape.sar.exact == 1,
             not (track.rotation or track.mirrored or track.interlacing or track.other_shapes),
             # Captions and orientation are in SEI messages, which a copy is stripped of.
             not (
                 track.display_formats or track.captions or track.spatial.inverted or source.retimed
             ),
-            track.crop == Size(0, 0) and assumed(track) == delivered(track),
+            track.crop == Size(0, 0) and source_colour(track) == output_colour(track),
             timing.timed and not timing.hidden_frames,
             timing.keyframe_gap <= _MAX_GOP_SECONDS,
             timing.rate == wanted.grid.rate and (timing.constant or timing.frames),

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from transcoder.media.codecs.video import Speed
-from transcoder.media.streams import Chapter, Shape, Source, Spatial, TimeRange
+from transcoder.media.streams import Chapter, ProbedSource, Shape, Spatial, TimeRange
 from transcoder.media.timeline import Timeline
 from transcoder.plugin import StoredFile
 
@@ -16,7 +16,7 @@ class Fallback(Struct, frozen=True, kw_only=True):
 
     scan_all: bool = False  # Probe every packet, and not samples.
     unchunked: bool = False  # Decode from the start, with no seek.
-    shapes: tuple[Shape, ...] = ()
+    new_shapes: tuple[Shape, ...] = ()  # Sizes and SARs that appeared in mid-stream.
     captions: bool = False
     frame_packing: Spatial | None = None  # ffprobe does not report a 3D layout that is in SEI.
     scan_display: bool = False  # The orientation changes where the probe did not look.
@@ -25,7 +25,7 @@ class Fallback(Struct, frozen=True, kw_only=True):
     video_span: TimeRange | None = None  # As the decoder found it.
     video_frames: int = 0  # Set if they must be spaced evenly, as their timestamps are unusable.
     audio_ends: dict[int, float] = {}  # By the audio's number, as the decoder found it.
-    audio_by_count: tuple[int, ...] = ()  # The audio tracks whose timestamps are unusable.
+    audio_timed_by_samples: tuple[int, ...] = ()  # The audio tracks whose timestamps are unusable.
 
 
 class Replan(Exception):
@@ -52,7 +52,7 @@ class RedoOutput(Exception):
 
 
 class JobPlan(Struct, frozen=True, kw_only=True):
-    source: Source
+    source: ProbedSource
     timeline: Timeline
     remuxed: StoredFile | None = None  # A repaired copy of the input, which `source` describes.
     speed: Speed = "balanced"

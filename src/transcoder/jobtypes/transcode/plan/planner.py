@@ -11,7 +11,7 @@ from transcoder.jobtypes.transcode.outputs.base import CannotMake, OutputRequest
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan, Rendition
 from transcoder.jobtypes.transcode.request import TranscodePayload, Trim
-from transcoder.media.streams import Source
+from transcoder.media.streams import ProbedSource
 from transcoder.media.text import chapters
 from transcoder.media.timeline import Timeline, make_timeline
 
@@ -19,7 +19,7 @@ R = TypeVar("R", bound=Rendition)
 
 
 def plan_job(
-    source: Source, payload: TranscodePayload, **settings: Any
+    source: ProbedSource, payload: TranscodePayload, **settings: Any
 ) -> tuple[JobPlan, dict[str, OutputPlan]]:
     """The job's plan, and each output's by its name. `settings` are fields of `JobPlan`."""
     trim = payload.trim or Trim()
@@ -60,7 +60,7 @@ def _with_id(rendition: R) -> R:
     return replace(rendition, id=hashlib.sha256(msgspec.json.encode(rendition)).hexdigest()[:12])
 
 
-def _without_trimmed_audio(source: Source, timeline: Timeline) -> Source:
+def _without_trimmed_audio(source: ProbedSource, timeline: Timeline) -> ProbedSource:
     """Drops the audio streams that lie wholly outside the trim."""
     start, end = timeline.origin, timeline.origin + timeline.seconds
     audios = tuple(

@@ -62,7 +62,9 @@ def corrections(report: Report) -> Iterator[str]:
         yield from _audio_timing(
             report.job, encoding.audio, report.audio_accounts[encoding.audio], of
         )
-    if source.jumps or any(p and p.retiming.shifts for p in (source.video, *source.audios)):
+    if source.discontinuities or any(
+        p and p.retiming.shifts for p in (source.video, *source.audios)
+    ):
         yield "Closed jumps in the timestamps."
     if source.demuxer_options:
         yield "Read the audio that follows the length in the file's header."
@@ -115,12 +117,12 @@ def _geometry(track: VideoTrack) -> Iterator[str]:
         yield "Deinterlaced the picture."
     if track.crop != Size(0, 0):
         yield "Cropped the picture as its container states."
-    if len({view.shape.pixel for view in track.display_formats}) > 1:
+    if len({view.shape.sar for view in track.display_formats}) > 1:
         yield "Followed the changes of aspect ratio, with bars where the shape differs."
     elif track.other_shapes:
         yield f"Held a changing size steady, at the shape of its {track.shape.size} part."
-    if track.shape.pixel.exact != 1:
-        yield f"Made pixels of shape {track.shape.pixel} square."
+    if track.shape.sar.exact != 1:
+        yield f"Made pixels of shape {track.shape.sar} square."
     if spatial.swap_filter(track):
         yield "Swapped the two views, so that the left eye comes first."
 
@@ -149,7 +151,7 @@ def _frame_rate(report: Report, video: VideoStream) -> Iterator[str]:
         yield f"Spaced the frames evenly at {float(own):.5g} fps, as their timestamps are unusable."
     if retiming.short_delays:
         yield "Showed frames with a delay of 10 ms or less for 100 ms, as browsers do."
-    if frames := sum(bunch.frames for bunch in retiming.bunches):
+    if frames := sum(bunch.frames for bunch in retiming.duplicate_runs):
         yield f"Spread {_count(frames)} with bunched timestamps out at a constant rate."
     if retiming.coarse_step:
         yield "Gave each frame a time of its own, since the file's clock is too coarse for them."

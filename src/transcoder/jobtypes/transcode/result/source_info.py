@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from transcoder.media.geometry import displayed
-from transcoder.media.streams import Source, VideoStream
+from transcoder.media.streams import ProbedSource, VideoStream
 from transcoder.media.text.languages import language_tag
 
 _CONTAINERS = {"mov": "mp4/mov", "matroska": "matroska/webm"}
@@ -45,7 +45,7 @@ class SourceInfo(Struct, frozen=True, kw_only=True, rename="camel"):
     audio: AudioSourceInfo | None
 
 
-def source_info(source: Source) -> SourceInfo:
+def source_info(source: ProbedSource) -> SourceInfo:
     audio = source.audios[0].track if source.audios else None
     return SourceInfo(
         container=_CONTAINERS.get(source.container, source.container),

@@ -18,7 +18,7 @@ from transcoder.jobtypes.transcode.encode.audio_decoder import (
 from transcoder.jobtypes.transcode.encode.reconcile import reconcile_audio
 from transcoder.jobtypes.transcode.encode.segments import EncodedSamples, index_segments
 from transcoder.jobtypes.transcode.plan.graph import AudioParams, audio_steps
-from transcoder.jobtypes.transcode.task import Encoded, Fragment, Task
+from transcoder.jobtypes.transcode.task import Encoded, Fragment, TranscodeTask
 from transcoder.media.codecs.audio import AAC_FRAME, FORMATS, encoder_arguments
 from transcoder.media.ffmpeg.log import Log, Progress
 from transcoder.media.mp4 import boxes, fragments
@@ -32,7 +32,7 @@ _OVERLAP_FRAMES = 12
 _TOLERATED_LOST_PACKETS = 10
 
 
-async def encode_audio(task: Task) -> Encoded | Plan:
+async def encode_audio(task: TranscodeTask) -> Encoded | Plan:
     params = task.context.params(AudioParams)
     numbers = sorted({rendition.encoding.audio for rendition in params.renditions})
     encode = _encode_segments if params.renditions[0].segmenting else _encode_files
@@ -56,7 +56,7 @@ async def encode_audio(task: Task) -> Encoded | Plan:
 
 
 async def _encode_files(
-    task: Task, params: AudioParams
+    task: TranscodeTask, params: AudioParams
 ) -> tuple[Log, dict[int, AudioAccount], list[Fragment]]:
     seconds, encodings = task.job.timeline.seconds, [each.encoding for each in params.renditions]
     paths = [task.path(f".{FORMATS[each.codec].extension}") for each in encodings]
@@ -77,7 +77,7 @@ async def _encode_files(
 
 
 async def _encode_segments(
-    task: Task, params: AudioParams
+    task: TranscodeTask, params: AudioParams
 ) -> tuple[Log, dict[int, AudioAccount], list[Fragment]]:
     (first, stop), seconds = params.segments, task.job.timeline.seconds
     outputs, planned = [], []
@@ -119,5 +119,5 @@ def _read_samples(path: Path, encoded: range, bounds: Sequence[int]) -> EncodedS
     return EncodedSamples(path, header, kept, bounds[0], AAC_FRAME)
 
 
-def _watch(task: Task, seconds: float) -> Callable[[Progress], None]:
+def _watch(task: TranscodeTask, seconds: float) -> Callable[[Progress], None]:
     return lambda progress: task.context.progress(min(progress.seconds / seconds, 1) * 0.95)

@@ -24,10 +24,10 @@ from transcoder.jobtypes.transcode.encode.video_decoder import (
 from transcoder.jobtypes.transcode.plan.graph import ChunkParams, chunk_steps, video_key
 from transcoder.jobtypes.transcode.plan.job import JobPlan, Replan
 from transcoder.jobtypes.transcode.plan.renditions import Thumbnails, VideoRendition
-from transcoder.jobtypes.transcode.task import Encoded, Fragment, Task
+from transcoder.jobtypes.transcode.task import Encoded, Fragment, TranscodeTask
 from transcoder.media.codecs import video as video_codecs
 from transcoder.media.codecs.video import SOFTWARE
-from transcoder.media.colour import delivered
+from transcoder.media.colour import output_colour
 from transcoder.media.ffmpeg import hardware
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.log import Log
@@ -50,7 +50,7 @@ class _Run:
     thumbnails: dict[Thumbnails, Path]
 
 
-async def encode_chunk(task: Task) -> Encoded | Plan:
+async def encode_chunk(task: TranscodeTask) -> Encoded | Plan:
     job, context, params = task.job, task.context, task.context.params(ChunkParams)
     grids = [job.timeline.grid, *(rendition.grid for rendition in params.video)]
     end = params.end.exact if params.end else max(grid.time(grid.frames) for grid in grids)
@@ -96,7 +96,9 @@ def _redo_in_software(job: JobPlan, params: ChunkParams) -> Plan:
     return Plan(list(steps), replaces=(video_key(params.group),))
 
 
-async def _check_discontinuity(task: Task, params: ChunkParams) -> tuple[int | None, int | None]:
+async def _check_discontinuity(
+    task: TranscodeTask, params: ChunkParams
+) -> tuple[int | None, int | None]:
     """A transport stream that was only sampled may have a discontinuity, so each chunk lists
     its own packets. Returns their byte range, which packaging compares with the next chunk's."""
     source, origin = task.job.source, task.job.timeline.origin
@@ -105,13 +107,13 @@ async def _check_discontinuity(task: Task, params: ChunkParams) -> tuple[int | N
     start = origin + float(params.start) if params.start.exact else None
     end = origin + float(params.end) if params.end else None
     found = await byte_range(task.input, source.video.track.index, start, end)
-    if found.jumps:
+    if found.discontinuities:
         raise Replan(task.job.fallback, scan_all=True)
     return found.first, found.after
 
 
 async def _encode_preferring_hardware(
-    task: Task, params: ChunkParams, chunk: Chunk, threads: int
+    task: TranscodeTask, params: ChunkParams, chunk: Chunk, threads: int
 ) -> _Run:
     accelerator = task.accelerator
     if accelerator and accelerator.can_decode(chunk.video.track):
@@ -123,7 +125,11 @@ async def _encode_preferring_hardware(
 
 
 async def _encode(
-    task: Task, params: ChunkParams, chunk: Chunk, threads: int, accelerator: Accelerator | None
+    task: TranscodeTask,
+    params: ChunkParams,
+    chunk: Chunk,
+    threads: int,
+    accelerator: Accelerator | None,
 ) -> _Run:
     grid, frames = task.job.timeline.grid, chunk.frames(task.job.timeline.grid)
     videos = {each: task.path(".mp4") for each in params.video if chunk.frames(each.grid)}
@@ -134,7 +140,7 @@ async def _encode(
     ]
     for at, (each, path) in enumerate(rgb_files.items()):
         raw = FilterOutput(
-            label=f"t{at}", grid=grid, size=each.size, every=each.every, then="format=rgb24"
+            label=f"t{at}", grid=grid, size=each.size, every=each.every, last_filter="format=rgb24"
         )
         outputs.append((raw, ["-f", "rawvideo", str(path)]))
     if not outputs:
@@ -178,9 +184,9 @@ def _video_output(
         size=size,
         keep_hdr=encoding.keep_hdr,
         captions=encoding.captions,
-        then=hardware.upload_filter(encoding.encoder),
+        last_filter=hardware.upload_filter(encoding.encoder),
     )
-    colour = delivered(track, encoding.keep_hdr)
+    colour = output_colour(track, encoding.keep_hdr)
     return output, [
         *video_codecs.arguments(
             encoding, size, rendition.grid.rate, colour, track.hdr_metadata, threads
@@ -206,26 +212,28 @@ def _read_samples(path: Path, rendition: VideoRendition, chunk: Chunk) -> Encode
     samples = read.samples
     require(len(samples) == len(frames), f"it has {len(samples)} frames instead of {len(frames)}")
     require(size == (rendition.size.width, rendition.size.height), "it has the wrong size")
-    start = samples[0].shown
-    times = sorted(sample.shown - start for sample in samples)
+    start = samples[0].pts
+    times = sorted(sample.pts - start for sample in samples)
     require(
         file_scale == scale and all(time == n * ticks for n, time in enumerate(times)),
         "its frames are off the planned grid",
     )
     require(
-        all(s.shown - start >= (n - encoding.delay) * ticks for n, s in enumerate(samples)),
+        all(s.pts - start >= (n - encoding.delay) * ticks for n, s in enumerate(samples)),
         "its frames are reordered too far",
     )
     keyframes = range(0, len(samples), encoding.keyframe_interval) if encoding.segmented else [0]
     require(
-        all(samples[n].key and samples[n].shown - start == n * ticks for n in keyframes),
+        all(samples[n].is_keyframe and samples[n].pts - start == n * ticks for n in keyframes),
         "its keyframes are not where they were planned",
     )
     shift = (frames.start + encoding.delay) * ticks - start
     return EncodedSamples(path, header, samples, frames.start, ticks, shift)
 
 
-async def _store(task: Task, rendition: VideoRendition, encoded: EncodedSamples) -> Fragment:
+async def _store(
+    task: TranscodeTask, rendition: VideoRendition, encoded: EncodedSamples
+) -> Fragment:
     encoder, stop = rendition.encoding.encoder, encoded.first + len(encoded.samples)
     if segmenting := rendition.segmenting:
         first = encoded.first // segmenting.segment_frames

@@ -7,11 +7,11 @@ from transcoder.jobtypes.transcode.outputs.base import PackagedOutput
 from transcoder.jobtypes.transcode.plan.graph import PackageParams, redo_output
 from transcoder.jobtypes.transcode.plan.job import RedoOutput
 from transcoder.jobtypes.transcode.plan.planner import plan_output
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.plugin import Plan
 
 
-async def package_output(task: Task) -> PackagedOutput | Plan:
+async def package_output(task: TranscodeTask) -> PackagedOutput | Plan:
     params, payload = task.context.params(PackageParams), task.context.payload
     request = next(each for each in payload.outputs if each.stem == params.name)
     try:

@@ -6,7 +6,7 @@ from transcoder.jobtypes.transcode.plan.job import Fallback
 from transcoder.jobtypes.transcode.plan.planner import plan_job
 from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
 from transcoder.jobtypes.transcode.steps.probe import probe_input
-from transcoder.jobtypes.transcode.task import Task
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.jobtypes.transcode.toolchain import Toolchain
 from transcoder.plugin import Context, Plan, Step
 
@@ -27,7 +27,7 @@ async def plan_steps(
     )
     audio = [rendition for plan in outputs.values() for rendition in plan.audio]
     job = await with_gains(
-        await Task.open(toolchain, context, job), (each.encoding for each in audio)
+        await TranscodeTask.open(toolchain, context, job), (each.encoding for each in audio)
     )
     for rendition in (each for plan in outputs.values() for each in plan.renditions):
         if rendition.segmenting:

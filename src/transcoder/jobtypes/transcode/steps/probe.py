@@ -20,7 +20,7 @@ from transcoder.media.probe.decode import decode
 from transcoder.media.probe.duration import HEAD_BYTES
 from transcoder.media.probe.header import with_shapes
 from transcoder.media.probe.prober import Limits, Probe
-from transcoder.media.streams import Source
+from transcoder.media.streams import ProbedSource
 from transcoder.plugin import Context
 
 _WITHOUT_ORIENTATION = {
@@ -31,7 +31,7 @@ _WITHOUT_ORIENTATION = {
 
 async def probe_input(
     toolchain: Toolchain, context: Context[TranscodePayload], fallback: Fallback
-) -> tuple[Source, Path | None]:
+) -> tuple[ProbedSource, Path | None]:
     """The stream info, and the remuxed copy that it describes if one was made."""
     settings, payload, file = toolchain.settings, context.payload, context.input_file
     input = await toolchain.open(context, file)
@@ -58,7 +58,7 @@ async def probe_input(
     )
     source = await probe.run()
     input, stored, remuxed = input.as_probed(source), source.video, None
-    if source.jumps or fallback.strip_orientation:
+    if source.discontinuities or fallback.strip_orientation:
         remuxed, source = await _remux(probe, input, source, fallback)
     source = as_decoded(source, fallback)
     if not (stored and (video := source.video)):
@@ -69,15 +69,15 @@ async def probe_input(
         video = await display.with_display_formats(
             input, stored.track.index, video, copy, every_frame
         )
-    if fallback.shapes:
-        video = replace(video, track=with_shapes(video.track, fallback.shapes))
+    if fallback.new_shapes:
+        video = replace(video, track=with_shapes(video.track, fallback.new_shapes))
     probe.limit_pixels(video.track)
     return replace(source, video=video), remuxed
 
 
 async def _remux(
-    probe: Probe, input: MediaInput, source: Source, fallback: Fallback
-) -> tuple[Path, Source]:
+    probe: Probe, input: MediaInput, source: ProbedSource, fallback: Fallback
+) -> tuple[Path, ProbedSource]:
     """FFmpeg corrects discontinuities equally in all tracks only if it reads them all in order."""
     path = probe.scratch / f"{uuid4().hex}.nut"
     arguments = input.input("-fflags", "+genpts")
