@@ -69,6 +69,9 @@ class S3Server:
         """Kill the S3 gateway, as a crash would."""
         self._gateway.close()
 
+    def put(self, key, content):
+        httpx.put(self._files + key, content=content).raise_for_status()
+
     def unfinished_uploads(self):
         reply = httpx.get(f"{self._files}.uploads/", headers={"Accept": "application/json"})
         return [] if reply.status_code == 404 else reply.json()["Entries"] or []

@@ -95,7 +95,7 @@ def test_running_a_job_and_serving_its_files_read_no_json_that_they_do_not_need(
     hide("metadata", "payload")
     cluster.worker()
     until(lambda: internals.sql(cluster, "SELECT FROM jobs WHERE status = 'COMPLETED'"), "the job")
-    hide("request", "plan")
+    hide("request", "shared")
     assert service.http.get(f"/api/jobs/{job['id']}/download").text == "0,1"
     hide("result")
 

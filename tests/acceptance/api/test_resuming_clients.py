@@ -80,15 +80,17 @@ def test_tuspy_resumes_into_s3_and_a_bucket_can_be_an_input(cluster, file):
         assert is_whole(service, job)
 
         (stored, *_) = service.call("GET", "/api/storage/files?prefix=jobs/")["items"]
-        found, missing, outside = (
+        s3.put("transcoder/incoming/talk", CONTENT)
+        urls = [f"{s3.url}/{key}" for key in ("incoming/talk", "nothing", stored["key"])]
+        found, missing, ours, outside = (
             service.post_job(jobType="echo", payload={"input": {"url": url}}).json()
-            for url in (f"{s3.url}/{stored['key']}", f"{s3.url}/nothing", f"s3://{BUCKET}/ready")
+            for url in (*urls, f"s3://{BUCKET}/ready")
         )
 
         assert is_whole(service, found["data"])
         failed = service.wait(missing["data"])
         assert (failed["status"], failed["failureCode"]) == ("FAILED", "input_unreachable")
-        assert outside["code"] == "url_not_allowed"
+        assert ours["code"] == outside["code"] == "url_not_allowed"
 
 
 @pytest.mark.skipif(
