@@ -33,6 +33,7 @@ SETTINGS = {
 }
 STUCK_SECONDS = 120  # After the last kill, give up if no job ends for this long.
 
+_CHUNKED = "SELECT job_id FROM tasks WHERE kind = 'chunk' GROUP BY job_id HAVING count(*) > 1"
 _TWO_RESULTS = """SELECT DISTINCT job_id FROM attempts WHERE outcome = 'succeeded'
     GROUP BY job_id, stage, seq HAVING count(*) > 1"""
 _STALE_FILES = """SELECT DISTINCT files.job_id FROM files JOIN attempts USING (job_id)
@@ -150,7 +151,7 @@ def _audit(cluster, api, accepted, report):
         until(lambda: not orphans(), timeout=60)
     completed, verdicts = set(jobs_where("status = 'COMPLETED'")), {}
     report.jobs = len(accepted)
-    report.chunked = len(column("SELECT DISTINCT job_id FROM tasks WHERE kind = 'chunk'"))
+    report.chunked = len(column(_CHUNKED))
     report.attempts = dict(Counter(column("SELECT outcome FROM attempts")))
     report.breaches = {
         "lost": sorted(accepted.keys() - set(jobs_where("true"))),

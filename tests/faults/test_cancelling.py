@@ -29,7 +29,7 @@ def test_cancel_stops_ffmpeg_in_another_process_and_keeps_the_source(pool, api, 
     assert api.call("POST", f"/api/jobs/{job['id']}/cancel")["status"] == "CANCELLED"
 
     until(lambda: not is_alive(encoder), "FFmpeg to end", 30)
-    assert pool.outcomes(job, "encode") == ["cancelled"]
+    assert pool.outcomes(job, "chunk") == ["cancelled"]
     api.call("POST", f"/api/jobs/{job['id']}/retry")
     assert api.complete(job)["retryCount"] == 0
     pool.assert_plays(job)

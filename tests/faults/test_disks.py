@@ -39,7 +39,7 @@ def test_a_worker_with_a_full_disk_hands_back_and_returns_by_itself(pool, api, c
 
     pool.wait_for_problem(worker, "disk is full")
     api.wait(job, lambda job: job["waitingFor"] == "worker")
-    assert pool.outcomes(job, "encode") == ["handed_back"]
+    assert pool.outcomes(job, "chunk") == ["handed_back"]
     assert internals.health(port)["http"] == 503
 
     filler.unlink()

@@ -19,7 +19,7 @@ def test_an_encode_outlives_its_worker_and_ffmpeg_does_not(pool, api, clip, thro
     pool.worker()
     pool.completes_once(job)
     pool.assert_plays(job)
-    assert pool.outcomes(job, "encode") == ["lost", "succeeded"]
+    assert pool.outcomes(job, "chunk") == ["lost", "succeeded"]
     until(lambda: not list(pool.data.scratch.glob("worker-*/*")), "its scratch files to go")
 
 

@@ -46,7 +46,7 @@ def test_an_encode_goes_on_while_both_servers_die(pool, api, clip, throttle):
 
     pool.completes_once(job)
     pool.assert_plays(job)
-    assert pool.outcomes(job, "encode") == ["succeeded"]
+    assert pool.outcomes(job, "chunk") == ["succeeded"]
 
 
 def test_a_flushed_redis_is_refilled_in_order(pool, api):

@@ -16,7 +16,7 @@ def test_sigterm_hands_an_encode_back_without_spending_a_retry(pool, api, clip, 
 
     assert not is_alive(encoder)
     assert pool.entry(worker) is None
-    assert pool.outcomes(job, "encode") == ["handed_back"]
+    assert pool.outcomes(job, "chunk") == ["handed_back"]
     assert (api.job(job)["status"], api.job(job)["waitingFor"]) == ("QUEUED", "worker")
     pool.worker()
     pool.completes_once(job)

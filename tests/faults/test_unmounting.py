@@ -87,7 +87,7 @@ def test_running_tasks_spend_no_retry(pool, api, clip, throttle, gate, is_remote
         gate.touch()
         throttle.release()
         worker.wait_for_log("Waiting for a service to come back")
-        until(lambda: pool.outcomes(reading, "encode") == ["handed_back"], "FFmpeg to fail")
+        until(lambda: pool.outcomes(reading, "chunk") == ["handed_back"], "FFmpeg to fail")
 
     pool.completes_once(reading)
     pool.assert_plays(reading)

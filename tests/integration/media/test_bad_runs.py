@@ -64,7 +64,7 @@ async def test_ffmpeg_sees_none_of_our_secrets(driver, tmp_path, clip, monkeypat
     monkeypatch.setenv("TRANSCODER_API_KEY", "hunter2")
     body = "print(*os.environ, sep='\\n', file=sys.stderr)"
     run = await driver(program=wrapper(tmp_path / "ffmpeg", body)).run(clip)
-    command, log = next(each for each in run.commands if "libx264" in each[0])
+    command, log = [each for each in run.commands if "-filter_complex" in each[0]][-1]
     assert "libx264" in shlex.split(command)
     assert "PATH" in log.split()
     assert "TRANSCODER" not in log
