@@ -3,9 +3,11 @@
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import anyio
 
+from transcoder.concurrency.task_group import gather
 from transcoder.domain.errors import AttemptFailed
 from transcoder.media.codecs.audio import AAC_FRAME
 from transcoder.media.ffmpeg.input import MediaInput
@@ -68,11 +70,12 @@ async def check_media(
     edges = ("-read_intervals", f"%+{opening:.3f},{last:.3f}%")
     whole = last < 2 * opening or (copied and last < _COPY_DECODED_SECONDS)
     reader = MediaInput(runner, str(path))
-    report, finished = await reader.report(
-        *("-show_format", "-show_streams", "-show_chapters", "-show_entries", _FRAMES),
-        *("-skip_loop_filter", "all", "-threads", "2"),
-        *(() if whole else edges),
-    )
+    options = ["-show_format", "-show_streams", "-show_chapters", "-show_entries", _FRAMES]
+    options += ["-skip_loop_filter", "all", "-threads", "2", *(() if whole else edges)]
+    probes: list[Any] = [lambda: reader.report(*options)]
+    if video and copied and not whole:
+        probes.append(lambda: _check_keyframes(reader, video.size))
+    (report, finished), *_ = await gather(*probes)
     require(finished.status == 0 and report, "it cannot be opened")
     header = read_header(report, ())
     require(len(header.chapters) == chapters, "it has the wrong chapters")
@@ -91,8 +94,6 @@ async def check_media(
         _check_edges(report, "video", video.grid.seconds - frame, slack)
         sizes = {(f.get("width"), f.get("height")) for f in _frames(report, "video")}
         require(sizes == {(video.size.width, video.size.height)}, "its size is not steady")
-    if video and copied and not whole:
-        await _check_keyframes(reader, video.size)
     if audio:
         _check_audio(header.audios[0], audio)
         _check_edges(report, "audio", audio.seconds, 2 * _SLACK_SECONDS)
