@@ -105,7 +105,7 @@ def test_rows_of_work_that_finished_after_the_dump_remove_nothing(cluster, gate)
     for job in (running, fetching):
         api.call("DELETE", f"/api/jobs/{job['id']}")
     settle(cluster)
-    assert cluster.stored() <= everything
+    assert orphans(cluster) == cluster.stored() <= everything
     assert len(everything - cluster.stored()) == 1  # The lost attempt's, which its job's rows name.
 
 

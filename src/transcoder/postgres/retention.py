@@ -78,10 +78,12 @@ class RetentionRepository:
 
     async def add_tombstones(self, job_id: UUID) -> None:
         """Before a job's rows go, record those of its attempts whose files may yet appear."""
-        # A fetch writes under its source, which may outlive the job.
+        # A fetch writes under its source, which may outlive the job. A stale attempt's file may be
+        # the source of jobs that the restored database does not know.
         await fetch(
             """INSERT INTO tombstones SELECT id FROM attempts
-            WHERE job_id = $1 AND (outcome <> 'succeeded' OR stage = $2) ON CONFLICT DO NOTHING""",
+            WHERE job_id = $1 AND (outcome <> 'succeeded' OR stage = $2) AND NOT is_stale
+            ON CONFLICT DO NOTHING""",
             *(job_id, FETCH_STAGE),
         )
 
