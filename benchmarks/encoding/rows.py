@@ -16,7 +16,7 @@ from tests.support.clips import stream
 from tests.support.service import Cluster
 from transcoder.media.codecs import video as encoders
 from transcoder.media.colour import BT709
-from transcoder.media.filters.video import SCALER
+from transcoder.media.filters.conversion import SCALER
 from transcoder.media.streams import HdrMetadata, Ratio, Size
 
 TWO_MINUTES = 120

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.encoding.measures import timed_ffmpeg, vmaf
 from transcoder.media.codecs.video import X264
-from transcoder.media.filters.video import SCALER
+from transcoder.media.filters.conversion import SCALER
 
 BICUBIC = "flags=bicubic"
 SHORTCUT = ("-skip_loop_filter", "noref")  # What a job uses on a 1080p source of this kind.

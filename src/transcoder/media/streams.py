@@ -46,6 +46,15 @@ class Size(Struct, frozen=True, array_like=True):
         return f"{self.width}x{self.height}"
 
 
+class Region(Struct, frozen=True):
+    """A rectangle of pixels, from the top left corner."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
 class Shape(Struct, frozen=True):
     """A frame's coded size and sample aspect ratio."""
 
@@ -117,6 +126,7 @@ class VideoTrack(Track, frozen=True, kw_only=True):
     shape: Shape
     other_shapes: tuple[Shape, ...] = ()  # Its other shapes in mid-stream, none of them larger.
     crop: Size = Size(0, 0)  # The container's total horizontal and vertical crop.
+    region: Region | None = None  # The part of the displayed picture that the job's `crop` keeps.
     pixel_format: str = "yuv420p"
     colour: Colour = Colour()
     hdr_metadata: HdrMetadata = HdrMetadata()

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
 
+from transcoder.jobtypes.transcode.edits.crop import Crop
 from transcoder.jobtypes.transcode.outputs import AnyOutput
 from transcoder.jobtypes.transcode.outputs.base import Request, Time, invalid
 from transcoder.jobtypes.transcode.toolchain import encoder_capability
@@ -26,6 +27,7 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
     preset: Annotated[str, Meta(max_length=64)] | None = None
     outputs: tuple[AnyOutput, ...] | None = None
     trim: Trim | None = None
+    crop: Crop | Literal["auto"] | None = None
     loudness: Loudness | None = None
     speed: Speed | None = None
     allow_partial: bool = False

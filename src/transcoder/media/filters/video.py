@@ -5,48 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from msgspec.structs import replace
-
-from transcoder.media.colour import SCALER_MATRICES, is_rgb, output_colour, source_colour
+from transcoder.media.colour import is_rgb, source_colour
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.filters import retiming
-from transcoder.media.mp4 import spatial
-from transcoder.media.probe import display
-from transcoder.media.streams import Colour, Size, TimeRange, VideoStream, VideoTrack
+from transcoder.media.filters.conversion import SCALER, FilterOutput, convert, fixed_size, setparams
+from transcoder.media.geometry import has_shape
+from transcoder.media.streams import Size, TimeRange, VideoStream, VideoTrack
 from transcoder.media.timeline import MAX_PAD_SECONDS, FrameGrid
 from transcoder.media.verify import accounting
 
-TONEMAP_LUT = "tones.cube"  # Expected in the working directory when HDR is mapped.
-SCALER = "flags=lanczos"  # Sharper than the default, and as fast.
-# JPEG has no colour tags: every viewer takes it for full-range BT.601.
-TO_JPEG = "scale=out_color_matrix=bt601:out_range=pc,format=yuvj420p"
-
 _HIGH_BITS_PER_PIXEL = 0.1
-_ASPECT_TOLERANCE = 0.03  # Closer aspect ratios are stretched to match, not letterboxed.
 _EPSILON_SECONDS = 3e-6  # Far less than one tick of a track's clock.
-_ORIENTATION_FILTERS = {
-    (0, True): "hflip",
-    (90, False): "transpose=clock",
-    (90, True): "transpose=clock_flip",
-    (180, False): "hflip,vflip",
-    (180, True): "vflip",
-    (270, False): "transpose=cclock",
-    (270, True): "transpose=cclock_flip",
-}
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 # The filter removes one type of side data or all of them. Type 1 is closed captions.
 _ALL_BUT_CAPTIONS = ",".join(f"sidedata=delete:type={kind}" for kind in range(40) if kind != 1)
-
-
-@dataclass(frozen=True, kw_only=True)
-class FilterOutput:
-    label: str
-    grid: FrameGrid
-    size: Size
-    keep_hdr: bool = False
-    captions: bool = False  # Its frames keep their CEA-608 data.
-    every: int = 1  # Only frames whose number on the grid is a multiple of this.
-    last_filter: str = "null"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +101,9 @@ def graph(
             if at:
                 filters.append(f"scale={out.size.width}:{out.size.height}:{SCALER},setsar=1")
             else:
-                filters.append(_convert_branches(chunk, out, accelerator))
+                filters.append(
+                    convert(track, out, chunk.origin, chunk.frames(out.grid), accelerator)
+                )
                 # Side data would carry the source's rotation and HDR metadata into the new stream.
                 filters.append(_ALL_BUT_CAPTIONS if captioned else "sidedata=delete")
             then = (
@@ -147,7 +121,8 @@ def graph(
 
 
 def _can_feed(larger: FilterOutput, out: FilterOutput) -> bool:
-    alike = (larger.grid, larger.keep_hdr) == (out.grid, out.keep_hdr)
+    alike = (larger.grid, larger.keep_hdr, larger.fit) == (out.grid, out.keep_hdr, out.fit)
+    alike &= has_shape(out.size, Fraction(larger.size.width, larger.size.height))
     return alike and larger.every == 1 and larger.size.area >= out.size.area
 
 
@@ -161,12 +136,12 @@ def _preprocess(chunk: Chunk) -> Iterator[str]:
         yield f"select='lt(t,{float(chunk.end):.6f})'"
     if track.alpha:
         yield f"split[alpha][colour];[alpha]{accounting.LOG_TRANSPARENCY};[colour]null"
-    yield _setparams(source_colour(track), matrix=not is_rgb(track))
+    yield setparams(source_colour(track), matrix=not is_rgb(track))
     if track.telecined:
-        yield _fixed_size(track, "interl=1")
+        yield fixed_size(track, "interl=1")
         yield from _inverse_telecine(chunk)
     elif track.interlacing:  # Before scaling, which would blend the two fields.
-        yield _fixed_size(track, "interl=1")
+        yield fixed_size(track, "interl=1")
         flagged = track.interlacing == "flagged"
         yield f"bwdif=send_frame:{'auto:interlaced' if flagged else f'{track.interlacing}:all'}"
 
@@ -194,110 +169,3 @@ def _frame_rate_filters(chunk: Chunk, grid: FrameGrid) -> Iterator[str]:
     if padding > 0:
         yield f"tpad=stop_mode=clone:stop={padding}"
     yield f"trim=start_pts={frames.start}:end_pts={frames.stop}"
-
-
-def _convert_branches(chunk: Chunk, out: FilterOutput, accelerator: Accelerator | None) -> str:
-    """One branch per aspect ratio and orientation in the chunk, overlaid while it applies."""
-    track, rate = chunk.video.track, out.grid.rate.exact
-    if not track.display_formats:
-        return ",".join(_convert(track, out, accelerator))
-    frames, enabled = chunk.frames(out.grid), dict[tuple[Fraction, int, bool], list[str]]()
-    for entry, *span in display.ranges(track.display_formats):
-        first, stop = (
-            min(max((time - chunk.origin) * rate, -1), out.grid.frames + 1) for time in span
-        )
-        if first <= frames.stop and stop >= frames.start:
-            aspect = entry.shape.size.width * entry.shape.sar.exact / entry.shape.size.height
-            start, end = ((math.floor(frame + 0.5) - 0.5) / rate for frame in (first, stop))
-            term = f"between(t,{start:.6f},{end:.6f})"
-            enabled.setdefault((aspect, entry.rotation, entry.mirrored), []).append(term)
-    labels = [f"{out.label}_view{n}" for n in range(len(enabled))]
-    chains = [f"split={len(labels)}" + "".join(f"[{label}]" for label in labels)]
-    for at, ((aspect, rotation, mirrored), terms) in enumerate(enabled.items()):
-        turned = replace(track, rotation=rotation, mirrored=mirrored)
-        chain = f"[{labels[at]}]{','.join(_convert(turned, out, None, aspect))}"
-        if at:
-            pixels = "yuv420p10" if out.keep_hdr else "yuv420"
-            chain += f"[{labels[at]}_top];[{labels[at - 1]}_done][{labels[at]}_top]"
-            chain += f"overlay=format={pixels}:enable='{retiming.sum_of(terms)}'"
-        chains.append(f"{chain}[{labels[at]}_done]")
-    return ";".join([*chains, f"[{labels[-1]}_done]format={_pixel_format(out)}"])
-
-
-def _pixel_format(out: FilterOutput) -> str:
-    return "yuv420p10le" if out.keep_hdr else "yuv420p"
-
-
-def _convert(
-    track: VideoTrack,
-    out: FilterOutput,
-    accelerator: Accelerator | None,
-    aspect: Fraction | None = None,
-) -> Iterator[str]:
-    """`aspect` is the display aspect ratio before rotation, if the frames do not carry it."""
-    source, target = source_colour(track), output_colour(track, out.keep_hdr)
-    size = out.size.turned if track.rotation % 180 else out.size
-    tone_mapped = bool(track.hdr) and not out.keep_hdr
-    pixels = _pixel_format(out)
-    read = f"in_color_matrix={SCALER_MATRICES[source.matrix or '']}"
-    read += f":in_range={'pc' if source.full_range else 'tv'}"
-    write = f"out_color_matrix={SCALER_MATRICES[target.matrix or '']}:out_range=tv"
-
-    if accelerator:
-        yield accelerator.download(size, track.pixel_format)
-    elif _needs_even_crop(track, size):
-        yield _fixed_size(track, "interl=0")
-        yield f"crop={size.width}:{size.height}:0:0"  # Scaling by one pixel would blur it all.
-    sides = f"{size.width}:{size.height}"
-    padded = any(_dar_differs(track, other.size, other.sar.exact) for other in track.other_shapes)
-    if aspect:
-        padded = abs(aspect * size.height / size.width - 1) > _ASPECT_TOLERANCE
-    if padded:
-        dar = f"({aspect})" if aspect else "dar"
-        sides = f"w='max(2,2*round(min({size.width},{size.height}*{dar})/2))'"
-        sides += f":h='max(2,2*round(min({size.height},{size.width}/{dar})/2))':eval=frame"
-
-    through_rgb = tone_mapped or track.alpha
-    if through_rgb:
-        yield f"scale={sides}:{SCALER}" + ("" if is_rgb(track) else f":{read}")
-        yield "format=" + ("gbrap" if track.alpha else "gbrp10le")
-    else:
-        yield f"scale={sides}:{SCALER}:{write}" + ("" if is_rgb(track) else f":{read}")
-        yield f"format={pixels}"
-    if padded:
-        yield f"pad={size.width}:{size.height}:-1:-1:eval=frame"
-    if track.alpha:  # Over black, which is what a player shows around the video.
-        yield "premultiply=inplace=1"
-    if tone_mapped:  # After scaling: it is the slowest filter per pixel.
-        yield f"lut3d={TONEMAP_LUT}"
-    if through_rgb:
-        yield f"scale={write},format={pixels}"
-    if turn := _ORIENTATION_FILTERS.get((track.rotation, track.mirrored)):
-        yield turn  # After scaling too, with fewer pixels to move.
-    if swap := spatial.swap_filter(track):
-        yield swap
-    yield f"setsar=1,{_setparams(target)}:field_mode=prog"
-
-
-def _needs_even_crop(track: VideoTrack, size: Size) -> bool:
-    stored = track.shape.size
-    evened = stored != size == Size(stored.width // 2 * 2, stored.height // 2 * 2)
-    return evened and not (track.other_shapes or track.display_formats) and track.crop == Size(0, 0)
-
-
-def _fixed_size(track: VideoTrack, options: str) -> str:
-    """Scales to the track's size, for a following filter that cannot handle a size change."""
-    size = track.shape.size
-    return f"scale={size.width - track.crop.width}:{size.height - track.crop.height}:{options}"
-
-
-def _dar_differs(track: VideoTrack, size: Size, pixel: Fraction) -> bool:
-    own = track.shape.size.width * track.shape.sar.exact / track.shape.size.height
-    return abs(size.width * pixel / size.height / own - 1) > _ASPECT_TOLERANCE
-
-
-def _setparams(colour: Colour, matrix: bool = True) -> str:
-    tags = f"setparams=color_primaries={colour.primaries}:color_trc={colour.transfer}"
-    if matrix:
-        tags += f":colorspace={colour.matrix}:range={'pc' if colour.full_range else 'tv'}"
-    return tags

@@ -17,8 +17,9 @@ from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
 from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
 from transcoder.media.filters import video as video_filters
+from transcoder.media.filters.conversion import TONEMAP_LUT, FilterOutput
 from transcoder.media.filters.tonemap import lut_for
-from transcoder.media.filters.video import Chunk, FilterOutput
+from transcoder.media.filters.video import Chunk
 from transcoder.media.probe.decode import Decoded, decode
 from transcoder.media.probe.seek import may_have_outliers, seek_point
 from transcoder.media.streams import Shape, TimeRange
@@ -63,7 +64,7 @@ async def run_video_graph(
     """Run one FFmpeg that sends each filter output to the file that its arguments describe."""
     track, targets = chunk.video.track, [target for target, _ in outputs]
     if track.hdr and not all(target.keep_hdr for target in targets):
-        table = anyio.Path(task.context.scratch / video_filters.TONEMAP_LUT)
+        table = anyio.Path(task.context.scratch / TONEMAP_LUT)
         await table.write_text(await run_sync(lut_for, track))
     largest = max((target.size for target in targets), key=lambda size: size.area)
     arguments = [

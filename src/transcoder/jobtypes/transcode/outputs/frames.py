@@ -15,7 +15,7 @@ from transcoder.jobtypes.transcode.encode.video_decoder import (
 from transcoder.jobtypes.transcode.outputs.base import CannotMake, Entry, invalid
 from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.task import TranscodeTask
-from transcoder.media.filters.video import FilterOutput
+from transcoder.media.filters.conversion import FilterOutput
 from transcoder.media.streams import Size
 from transcoder.media.timeline import FrameGrid
 from transcoder.media.verify.checks import require
@@ -55,7 +55,12 @@ async def decode_frames(
     chunk = await open_chunk(task, grid.time(frames.start), grid.time(frames.stop))
     path = anyio.Path(task.path(".gray"))
     sample = FilterOutput(
-        label="sample", grid=grid, size=_SCORING_SIZE, every=frames.step, last_filter="format=gray"
+        label="sample",
+        grid=grid,
+        size=_SCORING_SIZE,
+        fit="fill",
+        every=frames.step,
+        last_filter="format=gray",
     )
     async with diagnosing_video(task, chunk):
         outputs = [*outputs, (sample, ["-f", "rawvideo", str(path)])]

@@ -6,7 +6,7 @@ packaging only checks that the index is whole, and describes it.
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 from anyio.to_thread import run_sync
@@ -18,11 +18,11 @@ from transcoder.jobtypes.transcode.encode.segments import with_init
 from transcoder.jobtypes.transcode.outputs.base import (
     Entry,
     FrameRate,
-    OutputRequest,
     Packaged,
     PackagedOutput,
     Resolution,
 )
+from transcoder.jobtypes.transcode.outputs.framing import FramedOutput
 from transcoder.jobtypes.transcode.outputs.tracks import (
     AudioInfo,
     VideoInfo,
@@ -41,8 +41,6 @@ from transcoder.jobtypes.transcode.plan.renditions import (
 from transcoder.jobtypes.transcode.task import Fragment, TranscodeTask
 from transcoder.media.codecs.audio import audio_encoding
 from transcoder.media.codecs.video import SOFTWARE, Quality, rung_cap
-from transcoder.media.geometry import fit, needs_no_upscale, size_limit
-from transcoder.media.streams import Size, VideoTrack
 from transcoder.media.text.languages import language_tag
 from transcoder.media.verify.checks import require
 from transcoder.playback import hls
@@ -64,7 +62,7 @@ class HlsEntry(Entry, frozen=True, kw_only=True):
     audio: tuple[AudioInfo, ...]
 
 
-class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
+class Hls(FramedOutput, frozen=True, kw_only=True, tag="hls"):
     """A ladder of renditions in fMP4 segments."""
 
     resolutions: Annotated[tuple[Resolution, ...], Meta(min_length=1, max_length=8)] = _LADDER
@@ -75,6 +73,10 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
 
     is_unique: ClassVar[bool] = True
     has_video: ClassVar[bool] = True
+
+    def validate(self, field: str, seconds: float | None) -> Self:
+        self.check_aspect(field)
+        return self
 
     def encoders(self) -> Iterable[str]:
         return [SOFTWARE[self.codec]]
@@ -93,7 +95,7 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
             return replace(template, track=replace(track, target_duration=target, **fields))
 
         rungs = []
-        for at, size in enumerate(self._sizes(video.track) if video else ()):
+        for at, size in enumerate(self.sizes(job, self.resolutions) if video else ()):
             cap = rung_cap(size, grid.rate, self.codec, self.quality)
             encoding = video_encoding(
                 job, self.stem, size, self.codec,
@@ -103,7 +105,11 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
                 name=str(size), position=at, max_bit_rate=cap,
                 width=size.width, height=size.height, frame_rate=float(grid.rate),
             )  # fmt: skip
-            rungs.append(VideoRendition(size=size, grid=grid, encoding=encoding, segmenting=layout))
+            rungs.append(
+                VideoRendition(
+                    size=size, fit=self.scaling, grid=grid, encoding=encoding, segmenting=layout
+                )
+            )
         audio_renditions = []
         for at, audio in enumerate(job.source.audios):
             aac = audio_encoding(audio.track, "aac", audio=at)
@@ -155,12 +161,6 @@ class Hls(OutputRequest, frozen=True, kw_only=True, tag="hls"):
             audio=tuple(audio_info(job, rendition.encoding) for rendition in plan.audio),
         )
         return Packaged([entry])
-
-    def _sizes(self, track: VideoTrack) -> Iterable[Size]:
-        """Rungs above the source are left out. A source below all of them gets its own size."""
-        limits = [size_limit(track, resolution) for resolution in sorted(self.resolutions)]
-        filled = [limit for limit in limits if needs_no_upscale(track, limit)]
-        return dict.fromkeys(fit(track, limit) for limit in filled or limits[:1])
 
 
 def _indexed(segmenting: Segmenting | None, parts: Sequence[Fragment]) -> IndexedTrack:

@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 from typing import Literal, Self
 
-from transcoder.jobtypes.transcode.outputs.base import OutputRequest, Packaged, Resolution, Time
+from transcoder.jobtypes.transcode.outputs.base import Packaged, Resolution, Time
 from transcoder.jobtypes.transcode.outputs.frames import (
     ImageEntry,
     check_time,
     decode_frames,
     frame_at,
 )
+from transcoder.jobtypes.transcode.outputs.framing import FramedOutput
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
 from transcoder.jobtypes.transcode.task import TranscodeTask
-from transcoder.media.filters.video import TO_JPEG, FilterOutput
-from transcoder.media.geometry import fit, size_limit
+from transcoder.media.filters.conversion import TO_JPEG, FilterOutput
 from transcoder.media.verify.checks import check_image
 
 # The last filters, and the encoder's arguments.
@@ -29,7 +29,7 @@ _MAX_SCORED_FRAMES = 600  # Scored only if every candidate is black or blank.
 _GOOD_SCORE = 20
 
 
-class Poster(OutputRequest, frozen=True, kw_only=True, tag="poster"):
+class Poster(FramedOutput, frozen=True, kw_only=True, tag="poster"):
     """One frame as an image."""
 
     format: Literal["jpeg", "png", "webp"] = "jpeg"
@@ -37,6 +37,7 @@ class Poster(OutputRequest, frozen=True, kw_only=True, tag="poster"):
     resolution: Resolution = 1080
 
     def validate(self, field: str, seconds: float | None) -> Self:
+        self.check_aspect(field)
         check_time(self.at, field, seconds)
         return self
 
@@ -44,21 +45,20 @@ class Poster(OutputRequest, frozen=True, kw_only=True, tag="poster"):
         return ["libwebp"] if self.format == "webp" else []
 
     def plan(self, job: JobPlan, fallback: OutputFallback) -> OutputPlan:
-        self.video_track(job)
+        self.size(job, self.resolution)
         frame_at(job, self.stem, job.timeline.grid, self.at or 0)
         return OutputPlan(decodes_video=True, cost=0.2)
 
     async def package(
         self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
     ) -> Packaged:
-        track, grid = self.video_track(task.job), task.job.timeline.grid
-        size, (then, arguments) = (
-            fit(track, size_limit(track, self.resolution)),
-            _FORMATS[self.format],
-        )
+        grid, size = task.job.timeline.grid, self.size(task.job, self.resolution)
+        then, arguments = _FORMATS[self.format]
         extension = "jpg" if self.format == "jpeg" else self.format
         path, name = task.path(f".{extension}"), f"{self.stem}.{extension}"
-        output = FilterOutput(label="poster", grid=grid, size=size, last_filter=then)
+        output = FilterOutput(
+            label="poster", grid=grid, size=size, fit=self.scaling, last_filter=then
+        )
         image = [(output, [*arguments, "-f", "image2", "-update", "1", str(path)])]
         if self.at is None:
             candidates = [*dict.fromkeys(int(share * grid.frames) for share in _CANDIDATES)]

@@ -6,21 +6,21 @@ from typing import Annotated, Literal, Self
 import anyio
 from msgspec import Meta
 
-from transcoder.jobtypes.transcode.outputs.base import OutputRequest, Packaged, Time
+from transcoder.jobtypes.transcode.outputs.base import Packaged, Time
 from transcoder.jobtypes.transcode.outputs.frames import (
     ImageEntry,
     check_time,
     decode_frames,
     frame_at,
 )
+from transcoder.jobtypes.transcode.outputs.framing import FramedOutput
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs import video as video_codecs
 from transcoder.media.codecs.video import SOFTWARE, VideoEncoding
 from transcoder.media.colour import output_colour
-from transcoder.media.filters.video import FilterOutput
-from transcoder.media.geometry import fit, size_limit
+from transcoder.media.filters.conversion import FilterOutput
 from transcoder.media.mp4 import boxes
 from transcoder.media.streams import Size, VideoTrack
 from transcoder.media.timeline import FrameGrid
@@ -29,7 +29,7 @@ from transcoder.media.verify.checks import ExpectedVideo, check_image, check_med
 _MAX_RATES = {"webp": 15, "gif": 12.5, "mp4": 30}
 
 
-class Preview(OutputRequest, frozen=True, kw_only=True, tag="preview"):
+class Preview(FramedOutput, frozen=True, kw_only=True, tag="preview"):
     """A short silent loop."""
 
     format: Literal["webp", "gif", "mp4"] = "webp"
@@ -38,6 +38,7 @@ class Preview(OutputRequest, frozen=True, kw_only=True, tag="preview"):
     resolution: Annotated[int, Meta(ge=64, le=720)] = 180
 
     def validate(self, field: str, seconds: float | None) -> Self:
+        self.check_aspect(field)
         check_time(self.at, field, seconds)
         return self
 
@@ -45,21 +46,22 @@ class Preview(OutputRequest, frozen=True, kw_only=True, tag="preview"):
         return {"webp": ["libwebp"], "gif": [], "mp4": [SOFTWARE["h264"]]}[self.format]
 
     def plan(self, job: JobPlan, fallback: OutputFallback) -> OutputPlan:
-        self.video_track(job)
+        self.size(job, self.resolution)
         return OutputPlan(decodes_video=True, cost=0.2 + 0.01 * len(self._frames(job)[1]))
 
     async def package(
         self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
     ) -> Packaged:
         track, (grid, frames) = self.video_track(task.job), self._frames(task.job)
-        size, clip_grid = (
-            fit(track, size_limit(track, self.resolution)),
-            FrameGrid(grid.rate, len(frames)),
-        )
+        size, clip_grid = self.size(task.job, self.resolution), FrameGrid(grid.rate, len(frames))
         path, name = task.path(f".{self.format}"), f"{self.stem}.{self.format}"
         then, arguments = self._encoder(track, size, clip_grid, task.context.threads())
         output = FilterOutput(
-            label="preview", grid=grid, size=size, last_filter=f"setpts=PTS-STARTPTS,{then}"
+            label="preview",
+            grid=grid,
+            size=size,
+            fit=self.scaling,
+            last_filter=f"setpts=PTS-STARTPTS,{then}",
         )
         _, transparent = await decode_frames(
             task, grid, frames, [(output, [*arguments, str(path)])]

@@ -11,8 +11,8 @@ from transcoder.jobtypes.transcode.outputs.base import Entry, OutputRequest, Pac
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan, Thumbnails
 from transcoder.jobtypes.transcode.task import TranscodeTask
-from transcoder.media.filters.video import TO_JPEG
-from transcoder.media.geometry import displayed, fit
+from transcoder.media.filters.conversion import TO_JPEG
+from transcoder.media.geometry import cropped, fit
 from transcoder.media.streams import Size
 from transcoder.media.text import webvtt
 from transcoder.media.text.webvtt import Cue
@@ -45,9 +45,9 @@ class Sprites(OutputRequest, frozen=True, kw_only=True, tag="sprites"):
         if grid.frames > every * _MAX_THUMBNAILS:
             every = math.ceil(grid.frames / _MAX_THUMBNAILS)
             warnings.append(f"The output {self.stem} was thinned to {_MAX_THUMBNAILS} thumbnails.")
-        width, height = displayed(track)
+        width, height = cropped(track)
         tallest = min(math.ceil(self.width * height / width) + 2, 2 * self.width)
-        thumbnails = Thumbnails(size=fit(track, Size(self.width, tallest)), every=every)
+        thumbnails = Thumbnails(size=fit((width, height), Size(self.width, tallest)), every=every)
         return OutputPlan(thumbnails=(thumbnails,), warnings=tuple(warnings))
 
     def layout(self, size: Size, thumbnails: int) -> tuple[int, int]:

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.outputs.base import (
     FrameRate,
-    OutputRequest,
     Packaged,
     Resolution,
     invalid,
 )
+from transcoder.jobtypes.transcode.outputs.framing import FramedOutput
 from transcoder.jobtypes.transcode.outputs.muxing import MUX_COST, Container, package_file
 from transcoder.jobtypes.transcode.outputs.tracks import omissions, video_encoding
 from transcoder.jobtypes.transcode.plan.copying import can_copy_audio, copied_rendition
@@ -23,7 +23,6 @@ from transcoder.jobtypes.transcode.plan.renditions import AudioRendition, Output
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import FORMATS, audio_encoding
 from transcoder.media.codecs.video import SOFTWARE, Codec, Quality, rung_cap
-from transcoder.media.geometry import fit, size_limit
 from transcoder.media.streams import VideoStream
 
 _KEYFRAME_SECONDS = 8
@@ -31,7 +30,7 @@ _MAX_SIZE_TRIES = 5  # Encodes that may exceed `maxBytes` before the job fails.
 _MIN_BITS_PER_PIXEL = 0.002  # Under this an encoder cannot hold its bit rate.
 
 
-class Video(OutputRequest, frozen=True, kw_only=True, tag="video"):
+class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
     """One file with video and audio."""
 
     resolution: Resolution = 720
@@ -46,6 +45,7 @@ class Video(OutputRequest, frozen=True, kw_only=True, tag="video"):
     has_video: ClassVar[bool] = True
 
     def validate(self, field: str, seconds: float | None) -> Self:
+        self.check_aspect(field)
         if self.container == "webm" and self.codec not in ("vp9", "av1"):
             raise invalid(
                 f"{field}.container", f"is webm, which cannot hold the codec {self.codec}"
@@ -95,10 +95,7 @@ class Video(OutputRequest, frozen=True, kw_only=True, tag="video"):
 
     def _rendition(self, job: JobPlan, video: VideoStream, budget: int | None) -> VideoRendition:
         track, grid = video.track, job.timeline.grid.capped(self.max_frame_rate)
-        size, keep_hdr = (
-            fit(track, size_limit(track, self.resolution)),
-            self.keep_hdr and bool(track.hdr),
-        )
+        size, keep_hdr = self.size(job, self.resolution), self.keep_hdr and bool(track.hdr)
         # Each frame holds two bytes of the captions, so none may be dropped.
         captions = track.captions and self.codec == "h264" and grid.rate.exact >= video.stored_rate
         # Encoders refuse a huge maxrate, so it is lowered to one that they never reach.
@@ -120,7 +117,7 @@ class Video(OutputRequest, frozen=True, kw_only=True, tag="video"):
         min_bit_rate = max(_MIN_BITS_PER_PIXEL * size.area * float(grid.rate), 4000)
         if budget is not None and budget < min_bit_rate:
             raise self._too_small(job)
-        return VideoRendition(size=size, grid=grid, encoding=encoding)
+        return VideoRendition(size=size, fit=self.scaling, grid=grid, encoding=encoding)
 
     def _budget(self, job: JobPlan, fallback: OutputFallback) -> int | None:
         """Bits a second for both tracks, after the container's index and one VBV buffer."""

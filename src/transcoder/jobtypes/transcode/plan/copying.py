@@ -56,6 +56,7 @@ def _can_copy_video(source: ProbedSource, timeline: Timeline, wanted: VideoRendi
                 track.display_formats or track.captions or track.spatial.inverted or source.retimed
             ),
             track.crop == Size(0, 0) and source_colour(track) == output_colour(track),
+            not track.region,
             timing.timed and not timing.hidden_frames,
             timing.keyframe_gap <= _MAX_GOP_SECONDS,
             timing.rate == wanted.grid.rate and (timing.constant or timing.frames),

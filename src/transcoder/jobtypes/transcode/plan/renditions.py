@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from transcoder.media.codecs.audio import AAC_FRAME, AudioEncoding
 from transcoder.media.codecs.video import VideoEncoding
+from transcoder.media.geometry import Scaling
 from transcoder.media.streams import Size
 from transcoder.media.timeline import FrameGrid
 from transcoder.plugin import Track
@@ -50,6 +51,7 @@ class VideoRendition(Rendition, frozen=True, kw_only=True):
     size: Size
     grid: FrameGrid
     encoding: VideoEncoding
+    fit: Scaling = "contain"
 
 
 class AudioRendition(Rendition, frozen=True, kw_only=True):

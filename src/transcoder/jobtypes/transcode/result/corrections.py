@@ -117,6 +117,8 @@ def _geometry(track: VideoTrack) -> Iterator[str]:
         yield "Deinterlaced the picture."
     if track.crop != Size(0, 0):
         yield "Cropped the picture as its container states."
+    if region := track.region:
+        yield f"Cropped the picture to {region.width}x{region.height} at {region.x}, {region.y}."
     if len({view.shape.sar for view in track.display_formats}) > 1:
         yield "Followed the changes of aspect ratio, with bars where the shape differs."
     elif track.other_shapes:

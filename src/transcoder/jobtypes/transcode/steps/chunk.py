@@ -31,7 +31,8 @@ from transcoder.media.colour import output_colour
 from transcoder.media.ffmpeg import hardware
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.log import Log
-from transcoder.media.filters.video import Chunk, FilterOutput
+from transcoder.media.filters.conversion import FilterOutput
+from transcoder.media.filters.video import Chunk
 from transcoder.media.mp4 import boxes, fragments, spatial
 from transcoder.media.probe.seek import byte_range
 from transcoder.media.verify.accounting import VideoAccount
@@ -182,6 +183,7 @@ def _video_output(
         label=label,
         grid=rendition.grid,
         size=size,
+        fit=rendition.fit,
         keep_hdr=encoding.keep_hdr,
         captions=encoding.captions,
         last_filter=hardware.upload_filter(encoding.encoder),

@@ -8,6 +8,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.edits.crop import with_crop
 from transcoder.jobtypes.transcode.encode.reconcile import as_decoded
 from transcoder.jobtypes.transcode.plan.job import Fallback
 from transcoder.jobtypes.transcode.request import TranscodePayload
@@ -72,7 +73,8 @@ async def probe_input(
     if fallback.new_shapes:
         video = replace(video, track=with_shapes(video.track, fallback.new_shapes))
     probe.limit_pixels(video.track)
-    return replace(source, video=video), remuxed
+    reader = dataclasses.replace(input, location=str(remuxed)) if remuxed else input
+    return await with_crop(reader, replace(source, video=video), payload.crop), remuxed
 
 
 async def _remux(

@@ -1,0 +1,1 @@
+"""Edits of the picture that apply to every output: their request fields, checks and planning."""
