@@ -98,10 +98,10 @@ async def test_each_output_has_its_own_shape(transcode, tmp_path):
 )
 async def test_cropping_follows_a_change_of_size(driver, tmp_path, sizes, payload):
     parts = [
-        numbered(tmp_path / f"{at}.ts", 1, size=size, audio=None, video=f"setpts=PTS+{at}/TB")
+        numbered(tmp_path / f"{at}.h264", 1, size=size, audio=None)
         for at, size in enumerate(sizes)
     ]
-    (clip := tmp_path / "in.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    (clip := tmp_path / "in.h264").write_bytes(b"".join(part.read_bytes() for part in parts))
     run = await driver(chunk_seconds=1).run(clip, **payload)
     assert size_of(run.file()) == (256, 40)
     assert frame_numbers(run.file()) == 2 * [*range(25)]
