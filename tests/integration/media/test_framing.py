@@ -98,8 +98,7 @@ async def test_each_output_has_its_own_shape(transcode, tmp_path):
 )
 async def test_cropping_follows_a_change_of_size(driver, tmp_path, sizes, payload):
     parts = [
-        numbered(tmp_path / f"{at}.h264", 1, size=size, audio=None)
-        for at, size in enumerate(sizes)
+        numbered(tmp_path / f"{at}.h264", 1, size=size, audio=None) for at, size in enumerate(sizes)
     ]
     (clip := tmp_path / "in.h264").write_bytes(b"".join(part.read_bytes() for part in parts))
     run = await driver(chunk_seconds=1).run(clip, **payload)
