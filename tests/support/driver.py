@@ -10,11 +10,12 @@ from uuid import uuid4
 import msgspec
 
 from tests.support.clips import ffmpeg, ffprobe
+from transcoder.domain.inputs import inputs_in
 from transcoder.domain.segments import IndexedTrack
 from transcoder.domain.work import TaskOutput
 from transcoder.jobtypes import transcode
 from transcoder.playback import hls
-from transcoder.plugin import Context, Host, Plan, Result, Step, StoredFile
+from transcoder.plugin import Context, Host, InputFile, Plan, Result, Step, StoredFile
 from transcoder.storage.local import LocalStorage
 
 _MAX_PLANS = 20
@@ -57,15 +58,24 @@ class JobDriver:
         self.type = make_type(self.host)
 
     def accept(self, payload):
+        """A `Path` stands for an `Input`, as in `watermark={"input": logo}`."""
+        payload = msgspec.to_builtins(payload, enc_hook=lambda path: {"path": str(path)})
         accepted = self.type.accept(msgspec.convert(payload, self.type.payload))
         return msgspec.json.decode(msgspec.json.encode(accepted), type=self.type.payload)
 
+    async def store(self, path):
+        key, copy = f"sources/{uuid4()}/source", self.root / uuid4().hex
+        shutil.copyfile(path, copy)
+        return StoredFile(key, await self.storage.put(key, copy))
+
     async def run(self, source, **payload):
-        job, key, copy = uuid4(), f"sources/{uuid4()}/source", self.root / uuid4().hex
-        shutil.copyfile(source, copy)
-        stored = StoredFile(key, await self.storage.put(key, copy))
+        job, stored = uuid4(), await self.store(source)
         self.last = run = Run(self.root / f"out-{job}")
         accepted, shared, numbers, tracks = self.accept(payload), None, count(), {}
+        inputs = {
+            each: InputFile(await self.store(each.path), Path(each.path).name)
+            for each in inputs_in(accepted)
+        }
         steps = [Step(kind="start", key="", stage=0)]
         done: dict[str, TaskOutput] = {}
 
@@ -89,6 +99,7 @@ class JobDriver:
                     storage=self.storage,
                     scratch=Path(scratch),
                     source=stored,
+                    inputs=inputs,
                     raw_shared=msgspec.json.encode(shared),
                     raw_params=msgspec.json.encode(step.params),
                     raw_results=[

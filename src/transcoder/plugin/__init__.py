@@ -5,6 +5,7 @@ by `job_type`. The names in `__all__` keep working in every later release.
 """
 
 from transcoder.domain.errors import JobFailed, Refused
+from transcoder.domain.inputs import Input, InputFile
 from transcoder.domain.segments import Segment, Track
 from transcoder.domain.work import Output, Plan, Result, Step, StoredFile
 from transcoder.plugin.context import Context, Host
@@ -13,6 +14,8 @@ from transcoder.plugin.definition import JobType, job_type
 __all__ = [
     "Context",
     "Host",
+    "Input",
+    "InputFile",
     "JobFailed",
     "JobType",
     "Output",

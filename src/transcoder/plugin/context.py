@@ -3,7 +3,7 @@
 import math
 import mimetypes
 import shutil
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.errors import AttemptFailed, StorageUnavailable
+from transcoder.domain.inputs import Input, InputFile
 from transcoder.domain.segments import Segment, Track
 from transcoder.domain.storage_keys import attempt_prefix, is_key
 from transcoder.domain.work import Publication, StoredFile, TaskOutput
@@ -51,6 +52,7 @@ class Context(Generic[P]):
     scratch: Path  # An empty directory, removed when the task ends.
     host: Host
     source: StoredFile | None = None
+    inputs: Mapping[Input, InputFile] = field(default_factory=dict)  # Those inside the payload.
     threads: Callable[[], int] = lambda: 1  # This task's fair share of the cores, right now.
     progress: Callable[[float], None] = lambda fraction: None  # Of this task, from 0 to 1.
     # Takes a command and the end of its log, without secrets. The attempt keeps the last.
@@ -91,9 +93,9 @@ class Context(Generic[P]):
             raise TypeError("This job type takes no input.")
         return self.source
 
-    async def input(self) -> Path:
-        """The job's input as a local file, to be read and not changed."""
-        return await self.fetch(self.input_file)
+    async def input(self, other: Input | None = None) -> Path:
+        """The job's own input, or one inside its payload, as a local file not to be changed."""
+        return await self.fetch(self.inputs[other].file if other else self.input_file)
 
     async def locate(self, file: StoredFile) -> str:
         """An absolute path, or a signed URL that honours ranges. Keep the URL out of logs."""

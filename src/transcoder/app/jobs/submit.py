@@ -86,6 +86,8 @@ def _parse_input(job_type: JobType[Any], payload: dict[str, Any], *, has_file: b
             raise Refused("invalid_request", f"A job of type {job_type.name!r} takes no `file`.")
         return Input()
     job_input: Input = _convert(payload.get("input", {}), Input, "payload.input")
+    if job_input.part is not None or job_input.path is not None:
+        raise Refused("invalid_payload", "`payload.input` takes `uploadId`, `url` or `jobId`.")
     given = has_file + sum(value is not None for value in msgspec.structs.astuple(job_input))
     choices = "a multipart `file`, or `uploadId`, `url` or `jobId` in `payload.input`"
     if given == 0:
