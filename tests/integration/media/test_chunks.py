@@ -44,6 +44,8 @@ async def test_ten_minutes_of_open_gop_broadcast_keep_every_frame(driver, tmp_pa
         ("in.mp4", OPEN_GOP),
         ("in.mkv", OPEN_GOP),
         ("in.flv", f"{H264} -c:a aac"),
+        ("in.mxf", "-c:v mpeg2video -q:v 2 -bf 2 -g 15"),
+        ("in.avi", "-c:v mpeg4 -q:v 2 -g 25 -c:a pcm_s16le"),
         ("in.mp4", "-c:v libx265 -preset ultrafast -x265-params log-level=none:keyint=40"),
         ("in.ts", "-c:v libx265 -preset ultrafast -x265-params log-level=none:keyint=40"),
         ("in.webm", "-c:v libvpx-vp9 -deadline realtime -cpu-used 8 -g 60"),

@@ -5,9 +5,15 @@ from dataclasses import dataclass
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.probe import packets
 from transcoder.media.probe.packets import Packet, PacketStats
-from transcoder.media.streams import ProbedSource
+from transcoder.media.streams import ProbedSource, Retiming
 
-_CHUNKABLE = ("mov", "matroska", "mpegts", "flv")
+_CHUNKABLE = ("mov", "matroska", "mpegts", "flv", "mxf", "avi", "dv", "ivf", "yuv4mpegpipe")
+# A seek in these gives audio its true timestamps.
+_SEEKABLE_AUDIO = (
+    *("mov", "matroska", "mpegts", "flv", "mxf", "avi", "dv"),
+    *("ogg", "flac", "wav", "w64", "aiff", "caf", "au", "wv"),
+    *("mp3", "aac", "ac3", "eac3"),
+)
 _MAX_PREROLL = 1000  # Frames that a chunk may have to decode before its own.
 _OVERLAP_SECONDS = 2
 
@@ -26,9 +32,16 @@ def can_chunk(source: ProbedSource) -> bool:
     return preroll <= _MAX_PREROLL
 
 
+def can_seek_audio(source: ProbedSource) -> bool:
+    repaired = any(audio.retiming != Retiming() for audio in source.audios)
+    irregular = source.discontinuities or source.has_outliers or repaired
+    return source.container in _SEEKABLE_AUDIO and not irregular
+
+
 def _can_seek(source: ProbedSource) -> bool:
-    timed = source.video is not None and source.video.timing.timed
-    irregular = source.discontinuities or source.has_outliers or source.retimed
+    video = source.video
+    timed = video is not None and video.timing.timed and video.retiming == Retiming()
+    irregular = source.discontinuities or source.has_outliers
     return timed and source.container in _CHUNKABLE and not irregular
 
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -27,7 +28,9 @@ _TIME_BASE = re.compile(r"config in time_base: (\d+)/(\d+)")
 _FRAME = re.compile(r"n: *(\d+) pts: *(-?\d+|NOPTS) .* iskey:(\d)")
 _ROTATION = re.compile(r"displaymatrix: rotation of (-?\d+)")
 _STEREO = re.compile(r"side data - [Ss]tereo.*: type - (?!2D|unspecified)([a-z ]*[a-z])(.*)")
-_SAMPLES = re.compile(r"n:\d+ pts:(-?\d+|NOPTS) .* rate:([1-9]\d*) nb_samples:(\d+)")
+_SAMPLES = re.compile(
+    r"n:\d+ pts:(-?\d+|NOPTS) .* channels:(\d+) .* rate:([1-9]\d*) nb_samples:(\d+)"
+)
 
 
 class VideoAccount(Struct, kw_only=True, omit_defaults=True):
@@ -68,6 +71,28 @@ class AudioAccount(Struct, kw_only=True, omit_defaults=True):
     gaps: float = 0  # Filled with silence.
     first: float | None = None
     end: float = 0
+
+    def __add__(self, other: "AudioAccount") -> "AudioAccount":
+        """The account of two ranges of the output."""
+        return AudioAccount(
+            read=self.read + other.read,
+            overlapping=self.overlapping + other.overlapping,
+            outliers=self.outliers + other.outliers,
+            before=self.before + other.before,
+            after=self.after + other.after,
+            gaps=self.gaps + other.gaps,
+            first=min(
+                (each.first for each in (self, other) if each.first is not None), default=None
+            ),
+            end=max(self.end, other.end),
+        )
+
+
+class AudioFrame(NamedTuple):
+    time: int  # In samples.
+    samples: int
+    rate: int
+    channels: int
 
 
 def read_video(
@@ -128,18 +153,25 @@ def read_video(
     return account
 
 
-def log_samples(number: int) -> str:
-    return f"ashowinfo@a{number}"
+def log_samples(name: int | str) -> str:
+    return f"ashowinfo@a{name}"
+
+
+def read_audio_frames(report: Path, name: int | str) -> Iterator[AudioFrame]:
+    """The frames that passed `log_samples(name)`. One with no timestamp follows the one before."""
+    prefix, end = f"[{log_samples(name)} @", 0
+    for line in _lines(report):
+        if line.startswith(prefix) and (frame := _SAMPLES.search(line)):
+            time = end if frame[1] == "NOPTS" else int(frame[1])
+            end = time + int(frame[4])
+            yield AudioFrame(time, int(frame[4]), int(frame[3]), int(frame[2]))
 
 
 def read_audio(report: Path, number: int, valid: TimeRange, seconds: float) -> AudioAccount:
     """Models how `aresample` fills and drops audio, for an output that lasts `seconds`."""
-    account, name, longest = AudioAccount(), f"[{log_samples(number)} @", 0.0
-    for line in _lines(report):
-        if not (line.startswith(name) and (frame := _SAMPLES.search(line))):
-            continue
-        length = int(frame[3]) / int(frame[2])
-        time = account.end if frame[1] == "NOPTS" else int(frame[1]) / int(frame[2])
+    account, longest = AudioAccount(), 0.0
+    for frame in read_audio_frames(report, number):
+        time, length = frame.time / frame.rate, frame.samples / frame.rate
         account.read, longest = account.read + length, max(longest, length)
         if not valid.start <= time <= valid.end:
             account.outliers += length
@@ -156,8 +188,13 @@ def read_audio(report: Path, number: int, valid: TimeRange, seconds: float) -> A
             account.end = max(account.end, time + length)
         else:
             account.end += length
-    account.after = max(account.end - seconds - longest - RESAMPLER_TOLERANCE, 0)
+    account.after = audio_after(account.end, seconds, longest)
     return account
+
+
+def audio_after(end: float, seconds: float, longest_frame: float) -> float:
+    """The audio past an output of `seconds` that is more than its last frame's padding."""
+    return max(end - seconds - longest_frame - RESAMPLER_TOLERANCE, 0)
 
 
 def _lines(report: Path) -> Iterator[str]:

@@ -9,6 +9,8 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.encode.audio_range import run_on_range
+from transcoder.jobtypes.transcode.plan.chunking import can_cut_audio
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import FORMATS, AudioEncoding
 from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
@@ -38,13 +40,30 @@ async def run_audio_graph(
     outputs: Sequence[tuple[AudioEncoding, range, Sequence[str]]],
     watch: Callable[[Progress], None] | None,
     last_filter: str = "anull",
-    with_account: bool = False,
+    counted: TimeRange | None = None,
     normalize: bool = False,
 ) -> tuple[Log, dict[int, AudioAccount]]:
     """Each output is an encoding, its range of samples and its arguments.
 
-    Every run seeks to the same point, so sample numbers agree between runs.
+    Ranges that are made separately have the same samples where they meet. The accounts cover the
+    seconds in `counted`, whose ends are infinite at the ends of the timeline.
     """
+    seconds = task.job.timeline.seconds
+    is_whole = all(samples == range(round(seconds * e.sample_rate)) for e, samples, _ in outputs)
+    if can_cut_audio(task.job) and not is_whole:
+        return await run_on_range(task, outputs, watch, last_filter, counted)
+    return await _run_from_start(task, outputs, watch, last_filter, counted is not None, normalize)
+
+
+async def _run_from_start(
+    task: TranscodeTask,
+    outputs: Sequence[tuple[AudioEncoding, range, Sequence[str]]],
+    watch: Callable[[Progress], None] | None,
+    last_filter: str,
+    with_account: bool,
+    normalize: bool,
+) -> tuple[Log, dict[int, AudioAccount]]:
+    """Every run seeks to the same point, so sample numbers agree between runs."""
     source, origin = task.job.source, task.job.timeline.origin
     used = {encoding.audio: source.audios[encoding.audio] for encoding, _, _ in outputs}
     reader, seek, lost_packets = task.input, None, 0

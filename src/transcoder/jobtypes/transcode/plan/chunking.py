@@ -6,12 +6,13 @@ from itertools import pairwise
 
 from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.plan.renditions import Segmenting
-from transcoder.media.probe.seek import can_chunk
+from transcoder.media.probe.seek import can_chunk, can_seek_audio
 from transcoder.media.timeline import FrameGrid
 
 _MIN_SPLIT_SECONDS = 20  # From here, two parallel encoders beat one with more threads.
 _MIN_TAIL_SECONDS = 6  # A shorter chunk's start-up costs more than the load balancing saves.
 _AUDIO_GROWTH = 4
+_AUDIO_RUN_SECONDS = 60
 
 
 def chunk_starts(job: JobPlan, segmenting: Segmenting | None) -> list[Fraction]:
@@ -24,14 +25,20 @@ def chunk_starts(job: JobPlan, segmenting: Segmenting | None) -> list[Fraction]:
 
 
 def audio_runs(job: JobPlan, segmenting: Segmenting) -> list[range]:
-    """Ranges of segments. To join sample-exactly, each run decodes from the start of the audio.
-    So each is several times as long as the one before, which keeps that cost small."""
-    if not _may_chunk(job) or len(_growing_chunks(segmenting, job.chunk_seconds)) == 1:
+    """Ranges of segments. The first are short, so that playback starts early."""
+    if not can_cut_audio(job) or len(_growing_chunks(segmenting, job.chunk_seconds)) == 1:
         return [range(segmenting.count)]
+    longest = max(1, round(_AUDIO_RUN_SECONDS / segmenting.grid.time(segmenting.segment_frames)))
     bounds = [0]
     while bounds[-1] < segmenting.count:
-        bounds.append(min(max(2, bounds[-1] * _AUDIO_GROWTH), segmenting.count))
+        length = min(max(2, bounds[-1] * (_AUDIO_GROWTH - 1)), longest)
+        bounds.append(min(bounds[-1] + length, segmenting.count))
     return [range(first, stop) for first, stop in pairwise(bounds)]
+
+
+def can_cut_audio(job: JobPlan) -> bool:
+    """Whether any range of the job's audio can be encoded alone, and will join its neighbours."""
+    return bool(job.chunk_seconds) and not job.fallback.unchunked and can_seek_audio(job.source)
 
 
 def _may_chunk(job: JobPlan) -> bool:

@@ -1,5 +1,6 @@
 """The `audio` step: encodes whole files, or one run of segments, for its renditions."""
 
+import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -22,13 +23,15 @@ from transcoder.jobtypes.transcode.task import Encoded, Fragment, TranscodeTask
 from transcoder.media.codecs.audio import AAC_FRAME, FORMATS, encoder_arguments
 from transcoder.media.ffmpeg.log import Log, Progress
 from transcoder.media.mp4 import boxes, fragments
+from transcoder.media.probe.packets import ANY_TIME
+from transcoder.media.streams import TimeRange
 from transcoder.media.verify.accounting import AudioAccount
 from transcoder.media.verify.checks import OutputInvalid, check_media, require
 from transcoder.plugin import Plan
 
 # AAC frames that a run encodes past each end and discards. Its encoder is then in the same state
-# at the join as the next run's, so the join is seamless.
-_OVERLAP_FRAMES = 12
+# at the join as the next run's, so the join is seamless. Rate control takes about 15 to settle.
+_OVERLAP_FRAMES = 32
 _TOLERATED_LOST_PACKETS = 10
 
 
@@ -69,7 +72,7 @@ async def _encode_files(
         for encoding, path in zip(encodings, paths, strict=True)
     ]
     log, accounts = await run_audio_graph(
-        task, outputs, _watch(task, seconds), with_account=True, normalize=params.normalize
+        task, outputs, _watch(task, seconds), counted=ANY_TIME, normalize=params.normalize
     )
     for encoding, path in zip(encodings, paths, strict=True):
         await check_media(task.runner, path, None, expected_audio(encoding, seconds))
@@ -95,9 +98,12 @@ async def _encode_segments(
         planned.append((segmenting, rate, path, frames, bounds))
     assert segmenting is not None
     watch = _watch(task, float(segmenting.time(stop) - segmenting.time(first)))
-    # Every run decodes from the start, so the last one's account covers all of the audio.
+    counted = TimeRange(
+        float(segmenting.time(first)) if first else -math.inf,
+        float(segmenting.time(stop)) if stop < segmenting.count else math.inf,
+    )
     log, accounts = await run_audio_graph(
-        task, outputs, watch, with_account=stop == segmenting.count, normalize=params.normalize
+        task, outputs, watch, counted=counted, normalize=params.normalize
     )
     made = []
     for segmenting, rate, path, frames, bounds in planned:

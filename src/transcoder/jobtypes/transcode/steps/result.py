@@ -1,11 +1,14 @@
 """The `result` step: gathers the outputs, and says what was found and what was done."""
 
+from collections.abc import Sequence
+
 from transcoder.jobtypes.transcode.outputs.base import PackagedOutput
 from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.request import TranscodePayload
 from transcoder.jobtypes.transcode.result.corrections import Report, corrections, warnings
 from transcoder.jobtypes.transcode.result.source_info import source_info
 from transcoder.jobtypes.transcode.task import Encoded
+from transcoder.media.verify.accounting import AudioAccount
 from transcoder.plugin import Context, Result
 
 
@@ -20,7 +23,7 @@ async def make_result(context: Context[TranscodePayload]) -> Result:
         job=job,
         plans={name: by_name[name].plan for name in job.kinds},
         video_accounts=accounts,
-        audio_accounts={n: account for step in audio for n, account in step.audio_accounts.items()},
+        audio_accounts=_audio_accounts(audio),
         transparent=any(a.transparent for a in accounts) or any(p.transparent for p in packaged),
     )
     corrected = [*corrections(report), *(text for each in packaged for text in each.corrections)]
@@ -38,3 +41,13 @@ async def make_result(context: Context[TranscodePayload]) -> Result:
         },
         media_seconds=job.timeline.seconds,
     )
+
+
+def _audio_accounts(steps: Sequence[Encoded]) -> dict[int, AudioAccount]:
+    """Adds up the runs of each audio stream. Other renditions decoded the same samples again."""
+    totals: dict[tuple[str, ...], dict[int, AudioAccount]] = {}
+    for step in steps:
+        total = totals.setdefault(tuple(step.fragments), {})
+        for number, account in step.audio_accounts.items():
+            total[number] = total.get(number, AudioAccount()) + account
+    return {number: account for total in totals.values() for number, account in total.items()}
