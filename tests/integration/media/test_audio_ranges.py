@@ -78,7 +78,7 @@ async def test_a_steady_tone_has_no_click(transcode, tmp_path, encoder_inputs, n
     for (start, before), (join, after) in pairwise(runs):
         # Decoders add a little random noise. An offset of one sample would differ by 2,000.
         assert max(abs(a - b) for a, b in zip(before[join - start :], after, strict=False)) < 50
-    assert worst_click(audio_of(run)) < 0.05
+    assert worst_click(audio_of(run)) < 0.09  # AAC alone gives 0.05; a lost sample, 0.13.
 
 
 @pytest.mark.oldest_ffmpeg
