@@ -57,6 +57,7 @@ ALTER TABLE tasks ALTER job_id SET (n_distinct = -0.05);
 -- Each answers one question about a job without reading all of its tasks.
 CREATE INDEX tasks_next ON tasks (job_id, rank, seq) WHERE run_at IS NOT NULL;
 CREATE INDEX tasks_unfinished ON tasks (job_id, stage, key) WHERE result IS NULL;
+CREATE INDEX tasks_finished ON tasks (job_id, key) WHERE result IS NOT NULL;
 CREATE INDEX tasks_blocked ON tasks (job_id, stage) WHERE state = 'blocked';
 CREATE INDEX tasks_held ON tasks (job_id) WHERE attempt_id IS NOT NULL;
 CREATE INDEX tasks_retried ON tasks (job_id, run_at) WHERE failures > 0;
@@ -73,6 +74,8 @@ CREATE TABLE tracks (
     kind text NOT NULL CHECK (kind IN ('video', 'audio', 'subtitles')),
     position integer NOT NULL CHECK (position >= 0),
     description json NOT NULL,
+    seconds double precision[] NOT NULL,
+    step json,
     UNIQUE (job_id, stream, name)
 );
 
@@ -80,11 +83,25 @@ CREATE TABLE segments (
     track_id bigint NOT NULL REFERENCES tracks ON DELETE CASCADE,
     number integer NOT NULL CHECK (number >= 0),
     file_id bigint NOT NULL UNIQUE REFERENCES files ON DELETE CASCADE,
-    seconds double precision NOT NULL CHECK (seconds > 0),
     bytes bigint NOT NULL CHECK (bytes > 0),
-    init_digest text NOT NULL,
     PRIMARY KEY (track_id, number)
 );
+
+-- A row matters for seconds, and a player asks again if it is lost. So no write waits for the disk.
+CREATE UNLOGGED TABLE demands (
+    viewer uuid NOT NULL,
+    job_id uuid NOT NULL,
+    track_id bigint NOT NULL,
+    kind text NOT NULL,
+    number integer NOT NULL,
+    stage integer NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    needs text[] NOT NULL,
+    due_at timestamptz NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX demands_by_viewer ON demands (viewer);
+CREATE INDEX demands_by_expiry ON demands (expires_at);
 """
 
 DROP_PLAYLISTS = """
@@ -98,11 +115,11 @@ WHERE id > $1 AND status = 'COMPLETED' AND playback_path IS NOT NULL ORDER BY id
 """
 ADD_TRACK = """
 WITH track AS (
-    INSERT INTO tracks (job_id, stream, name, kind, position, description)
-    VALUES ($1, $2, $3, $4, $5, $6) RETURNING id
+    INSERT INTO tracks (job_id, stream, name, kind, position, description, seconds)
+    VALUES ($1, $2, $3, $4, $5, $6, $8) RETURNING id
 ) INSERT INTO segments
-SELECT track.id, number - 1, files.id, seconds, files.bytes, ''
-FROM track, unnest($7::text[], $8::float8[]) WITH ORDINALITY AS listed (path, seconds, number)
+SELECT track.id, number - 1, files.id, files.bytes
+FROM track, unnest($7::text[]) WITH ORDINALITY AS listed (path, number)
 JOIN files ON files.job_id = $1 AND files.path = listed.path
 """
 

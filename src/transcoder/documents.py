@@ -1,7 +1,7 @@
 """The public JSON formats, shared by the API's replies, events, webhooks and the client."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, TypeVar, cast
+from typing import Annotated, Any, Generic, Literal, TypeVar, cast
 from uuid import UUID
 
 import msgspec
@@ -68,6 +68,17 @@ class Page(Struct, Generic[T], frozen=True, kw_only=True, rename="camel"):
     total: int
     total_is_estimate: bool
     next_cursor: str | None
+
+
+class TrackDocument(Struct, frozen=True, rename="camel"):
+    name: str
+    kind: Literal["video", "audio", "subtitles"]
+    seconds: float
+    encoded: list[tuple[float, float]]  # The start and the end of each part that is encoded.
+
+
+class TrackList(Struct, frozen=True):
+    items: list[TrackDocument]
 
 
 class AttemptTask(Struct, frozen=True):

@@ -12,10 +12,10 @@ import msgspec
 from tests.support.clips import ffmpeg, ffprobe
 from transcoder.domain.inputs import inputs_in
 from transcoder.domain.segments import IndexedTrack
-from transcoder.domain.work import TaskOutput
+from transcoder.domain.work import Publication, TaskOutput
 from transcoder.jobtypes import transcode
 from transcoder.playback import hls
-from transcoder.plugin import Context, Host, InputFile, Plan, Result, Step, StoredFile
+from transcoder.plugin import ON_DEMAND_STAGE, Context, Host, InputFile, Plan, Result, Step, StoredFile
 from transcoder.storage.local import LocalStorage
 
 _MAX_PLANS = 20
@@ -56,6 +56,7 @@ class JobDriver:
         self.storage = (storage or LocalStorage)(self.root)
         self.host = Host(program, cache or self.root / "cache", 2)
         self.type = make_type(self.host)
+        self.requests = []  # Tracks' names and segments' numbers, asked for once it is playable.
 
     def accept(self, payload):
         """A `Path` stands for an `Input`, as in `watermark={"input": logo}`."""
@@ -71,22 +72,33 @@ class JobDriver:
     async def run(self, source, **payload):
         job, stored = uuid4(), await self.store(source)
         self.last = run = Run(self.root / f"out-{job}")
-        accepted, shared, numbers, tracks = self.accept(payload), None, count(), {}
+        accepted, shared, numbers = self.accept(payload), None, count()
         inputs = {
             each: InputFile(await self.store(each.path), Path(each.path).name)
             for each in inputs_in(accepted)
         }
         steps = [Step(kind="start", key="", stage=0)]
         done: dict[str, TaskOutput] = {}
+        index, requests = _Index(done), list(self.requests)
 
         def awaited(step):
-            return [s for s in steps[1:] if s.stage < step.stage or _named(s, step.after)]
+            stage = 0 if step.stage == ON_DEMAND_STAGE else step.stage
+            planned = (s for s in steps[1:] if s.stage != ON_DEMAND_STAGE)
+            return [s for s in planned if s.stage < stage or _named(s, step.after)]
 
         while True:
             ready = [
                 s for s in steps if s.key not in done and all(w.key in done for w in awaited(s))
             ]
-            step = min(ready, key=lambda step: step.rank)
+            step, segment = min(ready, key=lambda step: step.rank), None
+            if requests and index.is_playable:
+                name, segment = requests.pop(0)
+                wanted = index.planned[name].step
+                key = wanted.key.replace("{number}", str(segment))
+                if wanted.stage == ON_DEMAND_STAGE:
+                    steps.append(step := msgspec.structs.replace(wanted, key=key))
+                else:
+                    step = next(each for each in ready if each.key == key)
             run.tasks.append(step.kind)
             run.progress.append([])
             with tempfile.TemporaryDirectory(dir=self.root) as scratch:
@@ -106,6 +118,8 @@ class JobDriver:
                         (s.kind, msgspec.json.encode(done[s.key].value)) for s in awaited(step)
                     ],
                     find_published=None,
+                    index=index,
+                    segment=segment,
                     threads=lambda: 2,
                     progress=run.progress[-1].append,
                     record=lambda command, log: run.commands.append((command, log)),
@@ -113,9 +127,9 @@ class JobDriver:
                 made = done[step.key] = await self.type.run(
                     (step.stage and step.kind) or None, context
                 )
-            tracks |= {track.name: track for track in made.tracks}
+            index.planned |= {each.track.name: each for each in made.tracks}
             if isinstance(made.value, Result):
-                return self._publish(run, made.value, done, _index(tracks, done))
+                return self._publish(run, made.value, done, index)
             if isinstance(plan := made.value, Plan):
                 assert run.plans <= _MAX_PLANS, "The job keeps planning again."
                 made.value, shared = None, plan.shared or shared
@@ -128,31 +142,71 @@ class JobDriver:
                         steps.remove(old)
                         done.pop(old.key, None)
                 steps += added
-                tracks = {} if "" in plan.replaces else tracks
+                if "" in plan.replaces:
+                    index.planned.clear()
             else:
-                playlists = hls.playlists(_index(tracks, done), complete=False)
+                playlists = hls.playlists(index.read() if index.is_playable else [], complete=False)
                 run.early_playlists.append({path: render() for path, render in playlists.items()})
 
     def _publish(self, run, result, done, index):
         run.result = msgspec.to_builtins(result.details)
         run.result["outputs"] = msgspec.to_builtins(result.outputs)
-        for file in (file for made in done.values() for file in made.files.values()):
+        for file in (*(f for made in done.values() for f in made.files.values()), *index.files()):
             (run.folder / file.path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self.root / file.content.key, run.folder / file.path)
             run.types[file.path] = file.content_type
-        for path, render in hls.playlists(index, complete=True).items():
+        for path, render in hls.playlists(index.read(), complete=True).items():
             (run.folder / path).write_text(render())
             run.types[path] = hls.CONTENT_TYPE
         return run
 
 
-def _index(tracks, done):
-    index = []
-    for track in sorted(tracks.values(), key=lambda track: track.position):
-        own = [s for made in done.values() for of, s in made.segments if of.name == track.name]
-        own = [s for n, s in enumerate(sorted(own, key=lambda s: s.number)) if s.number == n]
-        index.append(IndexedTrack(track, [s.seconds for s in own], [s.bytes for s in own]))
-    return index
+class _Index:
+    """The segment index, as the finished steps give it."""
+
+    def __init__(self, done):
+        self.planned, self._done = {}, done
+
+    @property
+    def is_playable(self):
+        media = [each.track for each in self.read() if each.track.kind != "subtitles"]
+        return bool(media) and all(track.init_bytes for track in media)
+
+    async def tracks(self):
+        return self.read()
+
+    async def encoded(self, track, numbers):
+        return set(numbers) & set(self._segments(track))
+
+    def read(self):
+        inits = {
+            init.track.name: init for made in self._done.values() for init in made.init_segments
+        }
+        index = []
+        for planned in sorted(self.planned.values(), key=lambda each: each.track.position):
+            track, files = planned.track, self._segments(planned.track)
+            if init := inits.get(track.name):
+                track = msgspec.structs.replace(
+                    track, codecs=init.codecs, init_bytes=init.file.bytes
+                )
+            sizes = [files[n].bytes for n in sorted(files) if len(files) == len(planned.seconds)]
+            index.append(IndexedTrack(track, planned.seconds, sizes))
+        return index
+
+    def files(self):
+        for made in self._done.values():
+            for init in made.init_segments:
+                yield Publication(init.track.init_path, init.track.content_type, init.file)
+            for each in made.segments:
+                path = each.track.segment_path(each.number)
+                yield Publication(path, each.track.content_type, each.file)
+
+    def _segments(self, track):
+        own = [
+            s for made in self._done.values() for s in made.segments if s.track.name == track.name
+        ]
+        assert len({s.number for s in own}) == len(own), "A segment was encoded twice."
+        return {segment.number: segment.file for segment in own}
 
 
 class Driver(JobDriver):

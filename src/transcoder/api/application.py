@@ -17,7 +17,7 @@ from transcoder.api.jobs import routes as jobs
 from transcoder.api.openapi.document import schema_route
 from transcoder.api.operations import catalogue, metrics, stats, storage
 from transcoder.api.operations.health import health_route
-from transcoder.api.playback import downloads, links
+from transcoder.api.playback import downloads, links, tracks
 from transcoder.api.state import Api
 from transcoder.api.uploads import routes as uploads
 from transcoder.storage.marker import has_marker
@@ -36,7 +36,7 @@ def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
     groups = {
         "Jobs": _handlers(submit, jobs, events),
         "Uploads": _handlers(uploads),
-        "Results": _handlers(downloads, links),
+        "Results": _handlers(downloads, tracks, links),
         "Webhooks": _handlers(webhooks),
         "Service": [*_handlers(catalogue, metrics, stats), health],
         "Worker storage": _handlers(storage),

@@ -58,6 +58,10 @@ class ApiSettings(Struct, frozen=True, kw_only=True):
         Annotated[str, Meta(pattern="^https?://[!-~]+$")] | None,
         Meta(description="The address that clients use, if a proxy hides it from the service."),
     ] = None
+    segment_wait_seconds: Annotated[
+        float,
+        Meta(gt=0, description="A request for a segment that takes longer to encode gets 503."),
+    ] = 7
     max_link_seconds: Annotated[
         int, Meta(gt=0, description="The longest life of a signed link or an upload URL.")
     ] = 366 * 24 * 3600

@@ -10,6 +10,7 @@ from transcoder.api.access.peers import Peers
 from transcoder.api.access.signing import Signer
 from transcoder.api.jobs.feed import Feed
 from transcoder.api.lookups import Lookups
+from transcoder.api.playback.on_demand import OnDemand
 from transcoder.api.settings import ApiSettings
 from transcoder.app.services import Services
 from transcoder.domain.access import Caller
@@ -24,6 +25,7 @@ class Api:
     settings: ApiSettings
     feed: Feed
     lookups: Lookups
+    on_demand: OnDemand
     signer: Signer
     store_id: str
     webhook_secret: str

@@ -19,6 +19,8 @@ from transcoder.domain.metrics import Series
 
 _CHANGES = "transcode:changes"
 _COUNTS = "transcode:counts"
+_DEMANDS = "transcode:demands"
+_INDEXED = "transcode:indexed"
 _STOPS = "transcode:stops"
 _PING_SECONDS = 20
 
@@ -41,6 +43,8 @@ class Broker:
             push(pipeline, entry, position)
         for job_id in events.changed:
             pipeline.publish(_CHANGES, str(job_id))
+        for job_id in events.indexed:
+            pipeline.publish(_INDEXED, str(job_id))
         for increment in events.counts:
             pipeline.hincrbyfloat(_COUNTS, msgspec.json.encode(increment.series), increment.amount)
         if events.cancels_attempts:
@@ -51,12 +55,24 @@ class Broker:
 
     async def follow_changes(self, changed: Callable[[UUID], None]) -> None:
         """Runs until cancelled. Messages can be lost, so they only trigger an early re-read."""
+        await self._follow_jobs(_CHANGES, changed)
 
-        def on_message(message: str) -> None:
-            with suppress(ValueError):
-                changed(UUID(message))
+    async def follow_index(self, changed: Callable[[UUID], None]) -> None:
+        """Like `follow_changes`, for the jobs that have gained segments."""
+        await self._follow_jobs(_INDEXED, changed)
 
-        await self._follow(_CHANGES, on_message)
+    async def follow_demands(self, changed: Callable[[], None]) -> None:
+        """Like `follow_changes`, for notices that a viewer needs other segments."""
+        await self._follow(_DEMANDS, lambda message: changed())
+
+    async def announce_demand(self) -> None:
+        """Does nothing if Redis is down: workers then ask Postgres more often."""
+        with suppress(BrokerUnavailable), self._breaker():
+            await self._client.publish(_DEMANDS, "")
+
+    @property
+    def is_down(self) -> bool:
+        return self._breaker.has_failed
 
     async def follow_stops(self, stopped: Callable[[], None]) -> None:
         """Like `follow_changes`, for notices that a running attempt has been cancelled."""
@@ -98,6 +114,13 @@ class Broker:
             await self._client.ping()
         except (RedisError, OSError) as error:
             raise BrokerUnavailable(str(error)) from error
+
+    async def _follow_jobs(self, channel: str, on_job: Callable[[UUID], None]) -> None:
+        def on_message(message: str) -> None:
+            with suppress(ValueError):
+                on_job(UUID(message))
+
+        await self._follow(channel, on_message)
 
     async def _follow(self, channel: str, on_message: Callable[[str], None]) -> None:
         while True:

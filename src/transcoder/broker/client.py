@@ -37,6 +37,10 @@ class CircuitBreaker:
     def __init__(self) -> None:
         self._failed_at: float | None = None
 
+    @property
+    def has_failed(self) -> bool:
+        return self._failed_at is not None
+
     @contextmanager
     def __call__(self) -> Iterator[None]:
         if self._failed_at is not None and time.monotonic() - self._failed_at < _OPEN_SECONDS:

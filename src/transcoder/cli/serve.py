@@ -17,6 +17,7 @@ from transcoder.api.http.connections import Admission
 from transcoder.api.http.server import listen, serve_http
 from transcoder.api.jobs.feed import Feed
 from transcoder.api.lookups import Lookups
+from transcoder.api.playback.on_demand import OnDemand
 from transcoder.api.state import Api
 from transcoder.app.jobs.webhooks import stored_secret
 from transcoder.app.keys import create_first_key
@@ -77,6 +78,7 @@ async def run_server(
             maintenance = queue_maintenance(services) + storage_maintenance(services, retention)
             background.start_soon(run_maintenance, services.broker, maintenance, lambda: True)
             background.start_soon(api.feed.run)
+            background.start_soon(api.on_demand.run)
             timeout = process.outbound.webhook_timeout_seconds
             send = partial(send_webhook, services.address_policy, api.webhook_secret, timeout)
             background.start_soon(WebhookSender(services, send, timeout).run)
@@ -112,6 +114,7 @@ async def _api(process: Process, services: Services, lookups: Lookups) -> Api:
         webhook_secret=process.outbound.webhook_secret or await stored_secret(services.db),
         feed=Feed(lookups, services.broker, has_operator_key=runtime.settings.api_key is not None),
         lookups=lookups,
+        on_demand=OnDemand(services, process.api_settings.segment_wait_seconds),
         signer=Signer(link_secret),
         store_id=store_id,
         operator_key=runtime.settings.api_key,

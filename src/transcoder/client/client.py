@@ -13,7 +13,15 @@ import msgspec
 from transcoder.client.downloads import save_archive, save_file
 from transcoder.client.transport import ApiError, Retrier, Transport, Unreachable
 from transcoder.client.uploads import CountedFile, OnBytes, upload_resumably
-from transcoder.documents import AttemptDocument, JobDocument, Link, Page, UploadUrl
+from transcoder.documents import (
+    AttemptDocument,
+    JobDocument,
+    Link,
+    Page,
+    TrackDocument,
+    TrackList,
+    UploadUrl,
+)
 from transcoder.domain.workers import Worker
 
 JobRef = JobDocument | UUID | str
@@ -203,6 +211,10 @@ class Client:
         """Oldest first. For the next page, pass the last one's id as `after`."""
         url, params = f"{_path(job)}/attempts", _given(limit=limit, after=after)
         return self._transport.call(list[AttemptDocument], "GET", url, params=params)
+
+    def tracks(self, job: JobRef) -> list[TrackDocument]:
+        """The stream's tracks, each with the parts that are encoded so far."""
+        return self._transport.call(TrackList, "GET", f"{_path(job)}/tracks").items
 
     def workers(self) -> list[Worker]:
         return self._transport.call(list[Worker], "GET", "/api/jobs/workers")

@@ -23,6 +23,7 @@ class QueueEntry(Struct, frozen=True):
 class Events(Struct):
     queued: list[tuple[QueueEntry, QueuePosition]] = []
     changed: set[UUID] = set()
+    indexed: set[UUID] = set()  # The jobs that have gained a file that a player may wait for.
     counts: list[Increment] = []
     cancels_attempts: bool = False  # Workers then renew leases at once, and see the cancel.
 

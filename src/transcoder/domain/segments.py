@@ -1,5 +1,6 @@
-"""The segment index: the tracks of a job's stream, and each track's checked segments."""
+"""The segment index: the planned tracks of a job's stream, and each track's checked segments."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -15,10 +16,11 @@ class Track(Struct, frozen=True, kw_only=True, omit_defaults=True):
     position: int  # Among the tracks of its kind. The first audio track is the default.
     target_duration: int  # No segment is longer, when rounded.
     max_bit_rate: int = 0
-    # These three are known once the first segment is encoded.
+    # The queue sets these three. `revision` is part of the files' names, so that a track that is
+    # planned again puts no other bytes under a path that has been served.
+    revision: str = ""
     codecs: str = ""
     init_bytes: int = 0
-    init_digest: str = ""
 
     width: int = 0
     height: int = 0
@@ -26,7 +28,8 @@ class Track(Struct, frozen=True, kw_only=True, omit_defaults=True):
     channels: int = 0
     language: str | None = None
 
-    # A subtitle track has no segments. It is one WebVTT file, at this path among the job's files.
+    # A subtitle track is one WebVTT file, at this path among the job's files. It may also have
+    # segments, which its playlist then lists.
     path: str = ""
     seconds: float = 0
     label: str = ""
@@ -34,22 +37,25 @@ class Track(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def init_path(self) -> str:
-        return f"{self.stream}/{self.name}/init.mp4"
+        return f"{self.stream}/{self.name}/init{self.revision}.mp4"
+
+    @property
+    def content_type(self) -> str:
+        return "text/vtt" if self.kind == "subtitles" else f"{self.kind}/mp4"
 
     def segment_path(self, number: int) -> str:
-        return f"{self.stream}/{self.name}/{number + 1:05}.m4s"
+        """`number` counts from 0."""
+        extension = "vtt" if self.kind == "subtitles" else "m4s"
+        return f"{self.stream}/{self.name}/{number + 1:05}{self.revision}.{extension}"
 
-
-class Segment(Struct, frozen=True):
-    number: int  # From 0.
-    seconds: float
-    bytes: int
-    init_digest: str  # Of its init segment. It is listed only if this matches the track's.
+    def segment_number(self, path: str) -> int | None:
+        """The inverse of `segment_path`."""
+        digits = re.match("[0-9]{5,9}", path.rpartition("/")[2])
+        number = int(digits[0]) - 1 if digits else -1
+        return number if number >= 0 and self.segment_path(number) == path else None
 
 
 class IndexedTrack(Struct, frozen=True):
-    """A track, and its segments from the first up to the first one that is missing."""
-
     track: Track
-    seconds: Sequence[float] = ()
-    sizes: Sequence[int] = ()
+    seconds: Sequence[float] = ()  # Of every planned segment.
+    sizes: Sequence[int] = ()  # Empty until all of them are encoded.

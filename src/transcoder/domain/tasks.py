@@ -12,6 +12,9 @@ from transcoder.domain.sources import Source
 # The queue's own kinds of task. A plan's steps have the stages from 1 up.
 FETCH, FETCH_STAGE = "fetch", -1
 START, START_STAGE = "start", 0
+# A task of this stage exists only because a viewer asked for its segment. The plan's own steps
+# make that segment too, so nothing waits for it, and its failure does not fail the job.
+ON_DEMAND_STAGE = 1_000_000
 
 
 def type_capability(job_type: str) -> str:
@@ -30,6 +33,10 @@ class Task(Struct, frozen=True, kw_only=True):
     weight: float
     failures: int
     crashes: int
+
+    @property
+    def is_on_demand(self) -> bool:
+        return self.stage == ON_DEMAND_STAGE
 
     @property
     def label(self) -> str:

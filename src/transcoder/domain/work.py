@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from transcoder.domain.segments import Segment, Track
+from transcoder.domain.segments import Track
 
 
 class StoredFile(Struct, frozen=True):
@@ -75,12 +75,31 @@ class Result(Struct, frozen=True, kw_only=True):
     media_seconds: float | None = None  # The length of what was encoded, for the speed metric.
 
 
+class PlannedTrack(Struct, frozen=True):
+    track: Track
+    seconds: Sequence[float] = ()
+    step: Step | None = None  # Makes a segment that a viewer asks for.
+
+
+class InitSegment(Struct, frozen=True):
+    track: Track
+    codecs: str
+    file: StoredFile
+
+
+class Segment(Struct, frozen=True):
+    track: Track
+    number: int
+    file: StoredFile
+
+
 @dataclass
 class TaskOutput:
     """All that a task made. It is recorded in one transaction, and only if the task succeeds."""
 
     value: Any = None
     files: dict[str, Publication] = field(default_factory=dict)
-    tracks: list[Track] = field(default_factory=list)
-    segments: list[tuple[Track, Segment]] = field(default_factory=list)
+    tracks: list[PlannedTrack] = field(default_factory=list)
+    init_segments: list[InitSegment] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
     counters: Counter[str] = field(default_factory=Counter)

@@ -15,18 +15,15 @@ MASTER = "master.m3u8"
 def playlists(index: Sequence[IndexedTrack], complete: bool) -> dict[str, Callable[[], str]]:
     """Each playlist's path among the job's files, and the function that renders it.
 
-    Until the stream is `complete`, they list only as many segments as every track has.
+    Only the master's bit rates change when the stream is `complete`: they are then measured.
     """
     media = [each for each in index if each.track.kind != "subtitles"]
-    ready = min((len(each.sizes) for each in media), default=0)
-    if not ready:
+    if not media:
         return {}
-    media = [IndexedTrack(each.track, each.seconds[:ready], each.sizes[:ready]) for each in media]
     subtitles = [each.track for each in index if each.track.kind == "subtitles"]
     return {
         f"{media[0].track.stream}/{MASTER}": partial(_master_playlist, media, subtitles, complete),
-        **{playlist_path(each.track): partial(_media_playlist, each, complete) for each in media},
-        **{playlist_path(track): partial(_subtitle_playlist, track) for track in subtitles},
+        **{playlist_path(each.track): partial(_media_playlist, each) for each in index},
     }
 
 
@@ -47,18 +44,20 @@ def _uri(track: Track) -> str:
     return f"{track.name}.m3u8" if track.kind == "subtitles" else f"{track.name}/index.m3u8"
 
 
-def _media_playlist(indexed: IndexedTrack, complete: bool) -> str:
+def _media_playlist(indexed: IndexedTrack) -> str:
     track = indexed.track
-    lines = [*_header(track, complete), f'#EXT-X-MAP:URI="{basename(track.init_path)}"']
+    lines = [
+        *("#EXTM3U", "#EXT-X-VERSION:7", f"#EXT-X-TARGETDURATION:{track.target_duration}"),
+        *("#EXT-X-MEDIA-SEQUENCE:0", "#EXT-X-PLAYLIST-TYPE:VOD"),
+    ]
+    folder = f"{track.name}/" if track.kind == "subtitles" else ""
+    if track.kind != "subtitles":
+        lines.append(f'#EXT-X-MAP:URI="{basename(track.init_path)}"')
+    elif not indexed.seconds:  # The whole file as one segment, which the RFC allows in VOD.
+        lines += (f"#EXTINF:{track.seconds:.5f},", f"../{track.path}")
     for number, seconds in enumerate(indexed.seconds):
-        lines += (f"#EXTINF:{seconds:.5f},", basename(track.segment_path(number)))
-    return _text([*lines, "#EXT-X-ENDLIST"] if complete else lines)
-
-
-def _subtitle_playlist(track: Track) -> str:
-    """The whole file as one segment, which the RFC allows of subtitles in a VOD playlist."""
-    segment = (f"#EXTINF:{track.seconds:.5f},", f"../{track.path}")
-    return _text([*_header(track, complete=True), *segment, "#EXT-X-ENDLIST"])
+        lines += (f"#EXTINF:{seconds:.5f},", folder + basename(track.segment_path(number)))
+    return _text([*lines, "#EXT-X-ENDLIST"])
 
 
 def _master_playlist(
@@ -67,8 +66,6 @@ def _master_playlist(
     videos = [each for each in media if each.track.kind == "video"]
     audios = [each for each in media if each.track.kind == "audio"]
     lines = ["#EXTM3U", "#EXT-X-VERSION:7", "#EXT-X-INDEPENDENT-SEGMENTS"]
-    if not complete:  # Or a player would join at the newest segment, as for a live event.
-        lines.append("#EXT-X-START:TIME-OFFSET=0")
     groups = ""
     if audios and (videos or len(audios) > 1):
         groups += ',AUDIO="audio"'
@@ -95,7 +92,7 @@ def _stream_inf(
     """A player loads one track of each group, so the largest of each counts."""
 
     def peak(each: IndexedTrack) -> int:
-        return max(peak_bandwidth(each), 0 if complete else each.track.max_bit_rate)
+        return peak_bandwidth(each) if complete else each.track.max_bit_rate
 
     yield f"BANDWIDTH={sum(max(map(peak, group)) for group in groups)}"
     if complete:
@@ -124,13 +121,6 @@ def _unique_names(names: Sequence[str]) -> Iterator[str]:
             name = f"{plain} {count}"
         taken.add(name)
         yield name
-
-
-def _header(track: Track, complete: bool) -> list[str]:
-    return [
-        *("#EXTM3U", "#EXT-X-VERSION:7", f"#EXT-X-TARGETDURATION:{track.target_duration}"),
-        *("#EXT-X-MEDIA-SEQUENCE:0", f"#EXT-X-PLAYLIST-TYPE:{'VOD' if complete else 'EVENT'}"),
-    ]
 
 
 def _text(lines: Sequence[str]) -> str:

@@ -6,12 +6,14 @@ by `job_type`. The names in `__all__` keep working in every later release.
 
 from transcoder.domain.errors import JobFailed, Refused
 from transcoder.domain.inputs import Input, InputFile
-from transcoder.domain.segments import Segment, Track
+from transcoder.domain.segments import Track
+from transcoder.domain.tasks import ON_DEMAND_STAGE
 from transcoder.domain.work import Output, Plan, Result, Step, StoredFile
 from transcoder.plugin.context import Context, Host
 from transcoder.plugin.definition import JobType, job_type
 
 __all__ = [
+    "ON_DEMAND_STAGE",
     "Context",
     "Host",
     "Input",
@@ -22,7 +24,6 @@ __all__ = [
     "Plan",
     "Refused",
     "Result",
-    "Segment",
     "Step",
     "StoredFile",
     "Track",

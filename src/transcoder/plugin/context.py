@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 from uuid import UUID, uuid4
 
 import anyio
@@ -17,9 +17,17 @@ from msgspec import Struct
 from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.errors import AttemptFailed, StorageUnavailable
 from transcoder.domain.inputs import Input, InputFile
-from transcoder.domain.segments import Segment, Track
+from transcoder.domain.segments import IndexedTrack, Track
 from transcoder.domain.storage_keys import attempt_prefix, is_key
-from transcoder.domain.work import Publication, StoredFile, TaskOutput
+from transcoder.domain.work import (
+    InitSegment,
+    PlannedTrack,
+    Publication,
+    Segment,
+    Step,
+    StoredFile,
+    TaskOutput,
+)
 from transcoder.media.ffmpeg.log import Progress
 from transcoder.media.ffmpeg.run import Runner
 from transcoder.storage.base import Storage
@@ -28,7 +36,7 @@ from transcoder.storage.marker import try_writing
 P = TypeVar("P", bound=Struct)
 T = TypeVar("T")
 
-_NICENESS = 10  # So that the API and the leases get the processor before FFmpeg.
+BACKGROUND_NICENESS = 15  # The API, the leases and a viewer's segment get the processor first.
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,16 @@ class Host:
 
     async def runner(self) -> Runner:
         ffmpeg, ffprobe = await self.program("ffmpeg"), await self.program("ffprobe")
-        return Runner(ffmpeg_path=ffmpeg, ffprobe_path=ffprobe, niceness=_NICENESS)
+        return Runner(ffmpeg_path=ffmpeg, ffprobe_path=ffprobe, niceness=BACKGROUND_NICENESS)
+
+
+class SegmentIndex(Protocol):
+    """Reads a job's stream as it is now."""
+
+    async def tracks(self) -> list[IndexedTrack]: ...
+
+    async def encoded(self, track: Track, numbers: range) -> set[int]:
+        """Those of these segments that are in the index."""
 
 
 @dataclass(kw_only=True)
@@ -57,6 +74,9 @@ class Context(Generic[P]):
     progress: Callable[[float], None] = lambda fraction: None  # Of this task, from 0 to 1.
     # Takes a command and the end of its log, without secrets. The attempt keeps the last.
     record: Callable[[str, str], None] = lambda command, log: None
+    index: SegmentIndex
+    segment: int | None = None  # The number of the segment that a viewer needs from this task.
+    niceness: int = BACKGROUND_NICENESS  # For its subprocesses. Lower if a viewer is waiting.
 
     # The fields below are the worker's, and are no part of the interface.
     attempt_id: UUID
@@ -173,16 +193,26 @@ class Context(Generic[P]):
         self.output.files[name] = Publication(name, content_type, content, early)
         return content
 
-    def add_track(self, track: Track) -> None:
-        """Adds a track to the job's stream, or replaces the description of one of that name."""
-        self.output.tracks.append(track)
+    def add_track(
+        self, track: Track, seconds: Sequence[float] = (), step: Step | None = None
+    ) -> None:
+        """Lists a track in the job's stream, with the duration of each of its segments.
 
-    async def add_segment(self, track: Track, segment: Segment, file: StoredFile) -> None:
-        """The job is playable once each of its audio and video tracks has its first segment."""
-        await self.publish(
-            track.segment_path(segment.number), file, f"{track.kind}/mp4", early=True
-        )
-        self.output.segments.append((track, segment))
+        A request for a missing segment waits for `step`, in whose key `{number}` is the segment's
+        number. It is one of the plan's steps, which then starts at once, or its stage is
+        `ON_DEMAND_STAGE`, and it is run for that segment alone.
+        """
+        self.output.tracks.append(PlannedTrack(track, seconds, step))
+
+    async def add_init_segment(self, track: Track, init: bytes, codecs: str) -> None:
+        """The job is playable once each of its audio and video tracks has one."""
+        path = self.scratch / uuid4().hex
+        await run_sync(_write, init, path)
+        self.output.init_segments.append(InitSegment(track, codecs, await self.save(path)))
+
+    def add_segment(self, track: Track, number: int, file: StoredFile) -> None:
+        """It is served once this task succeeds, unless another task has added it first."""
+        self.output.segments.append(Segment(track, number, file))
 
     async def ffmpeg(self, *arguments: str | Path, seconds: float | None = None) -> None:
         """Runs FFmpeg in `scratch`. `seconds`, the output's length, makes it report progress."""
@@ -191,7 +221,12 @@ class Context(Generic[P]):
             if seconds:
                 self.progress(progress.seconds / seconds)
 
-        runner = replace(await self.host.runner(), directory=self.scratch, record=self.record)
+        runner = replace(
+            await self.host.runner(),
+            directory=self.scratch,
+            record=self.record,
+            niceness=self.niceness,
+        )
         await runner.ffmpeg([str(argument) for argument in arguments], watch=watch)
 
     async def _can_write(self) -> bool:

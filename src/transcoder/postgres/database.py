@@ -13,6 +13,7 @@ from transcoder.domain.events import Events
 from transcoder.postgres import engine
 from transcoder.postgres.attempts import AttemptRepository
 from transcoder.postgres.deliveries import DeliveryRepository
+from transcoder.postgres.demands import DemandRepository
 from transcoder.postgres.files import FileRepository
 from transcoder.postgres.jobs import JobRepository
 from transcoder.postgres.keys import KeyRepository
@@ -39,6 +40,7 @@ class UnitOfWork:
         self.tasks = TaskRepository()
         self.steps = StepRepository()
         self.segments = SegmentRepository()
+        self.demands = DemandRepository()
         self.attempts = AttemptRepository()
         self.files = FileRepository()
         self.sources = SourceRepository()

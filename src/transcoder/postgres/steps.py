@@ -8,13 +8,16 @@ from uuid import UUID
 
 import msgspec
 
-from transcoder.domain.tasks import START_STAGE, Task
+from transcoder.domain.tasks import ON_DEMAND_STAGE, START_STAGE, Task
 from transcoder.domain.work import Step
-from transcoder.postgres.engine import fetch, fetch_column, to_json
+from transcoder.postgres.engine import fetch, fetch_column, fetch_value, to_json
 
 # Only done tasks have a result. An index on `state <> 'done'` would also qualify for every query
 # about one state, and the planner would then read all of a job's unfinished tasks.
 _UNFINISHED = "FROM tasks WHERE job_id = $1 AND result IS NULL"
+_PLANNED = f"stage < {ON_DEMAND_STAGE}"
+# `0` is the character after the slash, so the range is that of the prefix.
+_HAS_PREFIX = "key >= prefix AND key < left(prefix, -1) || '0'"
 
 
 def _as_prefixes(keys: Sequence[str]) -> list[str]:
@@ -43,10 +46,23 @@ class StepRepository:
             *(job_id, to_json(rows)),
         )
 
-    async def next_seq(self, job_id: UUID) -> int:
-        query = "SELECT coalesce(max(seq) + 1, 0) FROM tasks WHERE job_id = $1 AND stage > $2"
-        found: list[int] = await fetch_column(query, job_id, START_STAGE)
+    async def next_seq(self, job_id: UUID, stages: range) -> int:
+        found: list[int] = await fetch_column(
+            """SELECT coalesce(max(seq) + 1, 0) FROM tasks
+            WHERE job_id = $1 AND stage >= $2 AND stage < $3""",
+            *(job_id, stages.start, stages.stop),
+        )
         return found[0]
+
+    async def make_ready(self, job_id: UUID, stage: int, key: str) -> int | None:
+        """The id of the unfinished task with this stored key, if there is one."""
+        task_id: int | None = await fetch_value(
+            f"""UPDATE tasks SET state = 'ready', run_at = clock_timestamp()
+            WHERE id = (SELECT id {_UNFINISHED} AND stage = $2 AND key = $3 LIMIT 1)
+            RETURNING id""",
+            *(job_id, stage, key),
+        )
+        return task_id
 
     async def remove(
         self, job_id: UUID, prefixes: Sequence[str], keys: Sequence[str] = ()
@@ -86,13 +102,12 @@ class StepRepository:
         """Makes ready each task that has nothing left to wait for. True if there was one."""
         return bool(
             await fetch(
-                # `0` is the character after the slash, so the range is that of the prefix.
                 f"""UPDATE tasks AS waiting SET state = 'ready', run_at = clock_timestamp()
                 WHERE job_id = $1 AND state = 'blocked'
-                    AND stage = (SELECT stage {_UNFINISHED} ORDER BY stage LIMIT 1)
+                    AND stage = (SELECT stage {_UNFINISHED} AND {_PLANNED} ORDER BY stage LIMIT 1)
                     AND NOT EXISTS (SELECT FROM unnest(after) AS prefix WHERE (
-                        SELECT true {_UNFINISHED} AND stage = waiting.stage
-                            AND key >= prefix AND key < left(prefix, -1) || '0' LIMIT 1
+                        SELECT true {_UNFINISHED} AND stage = waiting.stage AND {_HAS_PREFIX}
+                        LIMIT 1
                     ))
                 RETURNING 1""",
                 job_id,
@@ -102,22 +117,29 @@ class StepRepository:
     async def unfinished(self, job_id: UUID) -> tuple[bool, bool]:
         """Whether the job has a task that is ready or running, and whether it has a blocked one."""
         (row,) = await fetch(
-            """SELECT (
+            f"""SELECT (
                 SELECT true FROM tasks WHERE job_id = $1 AND run_at IS NOT NULL
                 ORDER BY rank, seq LIMIT 1
-            ) OR EXISTS (SELECT FROM tasks WHERE job_id = $1 AND attempt_id IS NOT NULL),
-            EXISTS (SELECT FROM tasks WHERE job_id = $1 AND state = 'blocked')""",
+            ) OR EXISTS (
+                SELECT FROM tasks
+                WHERE job_id = $1 AND attempt_id IS NOT NULL AND stage <> {ON_DEMAND_STAGE}
+            ), EXISTS (SELECT FROM tasks WHERE job_id = $1 AND state = 'blocked' AND {_PLANNED})""",
             job_id,
         )
         return bool(row[0]), row[1]
 
     async def results(self, task: Task) -> list[tuple[str, bytes]]:
         """The kind and the value of each step that the task waited for, in plan order."""
-        if task.stage <= START_STAGE + 1 and not task.after:
+        stage = START_STAGE if task.is_on_demand else task.stage
+        if stage <= START_STAGE + 1 and not task.after:
             return []
         rows = await fetch(
-            """SELECT kind, result FROM tasks WHERE job_id = $1 AND state = 'done'
-                AND stage > $2 AND (stage < $3 OR key ^@ ANY($4)) ORDER BY seq""",
-            *(task.job_id, START_STAGE, task.stage, task.after),
+            f"""SELECT seq, kind, result FROM tasks
+            WHERE job_id = $1 AND stage > $2 AND stage < $3 AND state = 'done'
+            UNION SELECT step.* FROM unnest($4::text[]) AS prefix, LATERAL (
+                SELECT seq, kind, result FROM tasks WHERE job_id = $1 AND result IS NOT NULL
+                    AND {_HAS_PREFIX} AND stage <> {ON_DEMAND_STAGE} OFFSET 0
+            ) AS step ORDER BY seq""",
+            *(task.job_id, START_STAGE, stage, task.after),
         )
-        return [(kind, value.encode()) for kind, value in rows]
+        return [(kind, value.encode()) for _, kind, value in rows]

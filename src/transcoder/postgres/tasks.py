@@ -101,6 +101,13 @@ class TaskRepository:
             *(task_id, delay, failures, crashes),
         )
 
+    async def stop(self, task_id: int, *, failures: int, crashes: int) -> None:
+        await fetch(
+            f"""UPDATE tasks SET state = 'stopped', failures = $2, crashes = $3, {_CLEAR_LEASE}
+            WHERE id = $1""",
+            *(task_id, failures, crashes),
+        )
+
     async def stop_unfinished(self, job_id: UUID) -> None:
         await fetch(
             f"""UPDATE tasks SET state = 'stopped', run_at = NULL, {_CLEAR_LEASE}

@@ -4,6 +4,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
@@ -14,6 +15,7 @@ from transcoder.app.services import Services
 from transcoder.app.tasks.fail import fail_task, hand_back
 from transcoder.app.tasks.fetch import fetch_source
 from transcoder.app.tasks.finish import finish_task
+from transcoder.app.tasks.indexing import IndexReader
 from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.errors import (
     AttemptFailed,
@@ -29,7 +31,7 @@ from transcoder.domain.jobs import Failure
 from transcoder.domain.sources import Received
 from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, Claim
 from transcoder.domain.work import Plan, Publication, Result, TaskOutput
-from transcoder.plugin import Context
+from transcoder.plugin.context import BACKGROUND_NICENESS, Context
 from transcoder.worker.capabilities import Capabilities
 from transcoder.worker.health import DISK_FULL, STORAGE_FULL, WorkerHealth
 from transcoder.worker.leases import STOPPED, Lease
@@ -39,6 +41,14 @@ from transcoder.worker.scratch import Scratch
 # A task that fills the disk or meets an outage this often is the likely cause, and spends retries.
 _MAX_HAND_BACKS = 5
 _SAVE_LEASES = 20  # Five minutes by default: how long storage may refuse one file.
+
+
+@dataclass(frozen=True)
+class Resources:
+    """A task's share of the processor."""
+
+    threads: Callable[[], int]
+    niceness: int = BACKGROUND_NICENESS
 
 
 class TaskRunner:
@@ -51,7 +61,8 @@ class TaskRunner:
         self._capabilities = capabilities
         self._hand_backs: Counter[int] = Counter()
 
-    async def run(self, lease: Lease, threads: Callable[[], int]) -> None:
+    async def run(self, lease: Lease, resources: Resources, segment: int | None = None) -> None:
+        """`segment` is the number of the one that a viewer needs from this task."""
         claim = lease.claim
         reporter = Reporter(self._services, claim)
         logger.info("Started {}", claim.task.label)
@@ -63,7 +74,7 @@ class TaskRunner:
                 try:
                     folder = self._scratch.directory(claim.attempt_id.hex)
                     scratch = await stack.enter_async_context(folder)
-                    ending = await self._perform(claim, reporter, scratch, threads)
+                    ending = await self._perform(claim, reporter, scratch, resources, segment)
                 except Exception as error:
                     # Before the scratch files go, or a full disk would no longer show.
                     ending = await self._classify(claim, reporter, error, started)
@@ -74,7 +85,12 @@ class TaskRunner:
             await retry_outages(self._confirm_stopped, claim)
 
     async def _perform(
-        self, claim: Claim, reporter: Reporter, scratch: Path, threads: Callable[[], int]
+        self,
+        claim: Claim,
+        reporter: Reporter,
+        scratch: Path,
+        resources: Resources,
+        segment: int | None,
     ) -> TaskOutput | Received:
         if claim.task.stage == FETCH_STAGE:
             reporter.trace.saved_files = True
@@ -99,7 +115,10 @@ class TaskRunner:
             raw_results=claim.results,
             find_published=find_published,
             raw_params=claim.task.params.encode(),
-            threads=threads,
+            index=IndexReader(self._services.db, claim.job.id),
+            segment=segment,
+            threads=resources.threads,
+            niceness=resources.niceness,
             progress=reporter.progress,
             record=reporter.record,
             save_failed=self._health.request_write_test,

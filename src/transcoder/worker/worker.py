@@ -24,7 +24,8 @@ from transcoder.worker.capabilities import Capabilities
 from transcoder.worker.fetcher import Fetcher
 from transcoder.worker.health import WorkerHealth
 from transcoder.worker.leases import Leases
-from transcoder.worker.runner import TaskRunner
+from transcoder.worker.on_demand import OnDemandSlots
+from transcoder.worker.runner import Resources, TaskRunner
 from transcoder.worker.scratch import Scratch
 from transcoder.worker.settings import WorkerSettings
 
@@ -63,6 +64,9 @@ class Slots:
         self._scratch = Scratch(scratch)
         self._leases = Leases(lease_db, services.policy)
         self._fetcher = Fetcher(services, self._claimant)
+        self._on_demand = OnDemandSlots(
+            services, self._leases, cores, self._on_demand_claimant, self._work_on_demand
+        )
         self._health = WorkerHealth(
             services, self._scratch, settings.min_scratch_bytes, schema_problem, self._changed
         )
@@ -100,11 +104,13 @@ class Slots:
         async with anyio.create_task_group() as background:
             background.start_soon(self._leases.keep_renewing)
             background.start_soon(self._services.broker.follow_stops, self._leases.renew_now)
+            background.start_soon(self._services.broker.follow_demands, self._on_demand.wake)
             background.start_soon(self._beat)
             background.start_soon(self._monitor_health)
             async with anyio.create_task_group() as slots:
                 for _ in range(self._count):
                     slots.start_soon(self._slot)
+                slots.start_soon(self._on_demand.run)
                 await stop.wait()
                 background.start_soon(self._drain, force_stop, slots.cancel_scope)
             background.cancel_scope.cancel()
@@ -118,7 +124,7 @@ class Slots:
                 claim = await self._next_claim()
                 if claim is None:
                     return
-                if claim.task.crashes >= self._services.policy.crashes_before_isolation:
+                if self._needs_isolation(claim):
                     await self._work(claim)  # Holding the lock keeps the other slots idle.
                     continue
             await self._work(claim)
@@ -135,14 +141,20 @@ class Slots:
         return None
 
     async def _work(self, claim: Claim) -> None:
+        # Counted now: later on, the job's other tasks would be counted as held too.
+        expected = min(self._count, len(self._leases.held) + 1 + claim.others_ready)
+        await self._run(claim, Resources(partial(self._threads, expected)))
+
+    async def _work_on_demand(self, claim: Claim, segment: int, niceness: int) -> None:
+        await self._run(claim, Resources(lambda: self._cores, niceness), segment)
+
+    async def _run(self, claim: Claim, resources: Resources, segment: int | None = None) -> None:
         with self._leases.hold(claim) as lease, logger.contextualize(job=str(claim.job.id)):
             self._changed()
             if self._is_stopping:
                 lease.scope.cancel()
-            # Counted now: later on, the job's other tasks would be counted as held too.
-            expected = min(self._count, len(self._leases.held) + claim.others_ready)
             try:
-                await self._runner.run(lease, partial(self._threads, expected))
+                await self._runner.run(lease, resources, segment)
             except Exception:  # The lease will run out, so the task is not lost.
                 logger.exception("Could not record an attempt")
         self._changed()
@@ -154,6 +166,13 @@ class Slots:
         if self._is_stopping or not self.takes_work():
             return None
         return Claimant(self._id, self._capabilities.capabilities, is_idle=not self._leases.held)
+
+    def _on_demand_claimant(self) -> Claimant | None:
+        is_isolated = any(self._needs_isolation(each.claim) for each in self._leases.held.values())
+        return None if is_isolated else self._claimant()
+
+    def _needs_isolation(self, claim: Claim) -> bool:
+        return claim.task.crashes >= self._services.policy.crashes_before_isolation
 
     async def _monitor_health(self) -> None:
         await self._scratch.remove_abandoned()
@@ -182,6 +201,7 @@ class Slots:
     async def _drain(self, force_stop: anyio.Event, slots: anyio.CancelScope) -> None:
         self._is_stopping = True
         self._fetcher.wake()
+        self._on_demand.stop()
         slots.deadline = anyio.current_time() + self._settings.drain_seconds + _HAND_BACK_SECONDS
         with anyio.move_on_after(self._settings.drain_seconds):
             with suppress(BrokerUnavailable):

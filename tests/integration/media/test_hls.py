@@ -1,10 +1,10 @@
-"""The ladder, its playlists, and how they grow."""
+"""The ladder and its playlists."""
 
 import pytest
 
 from tests.support import hls
 from tests.support.clips import count_frames, make_clip, run_ffmpeg
-from tests.support.signals import frame_numbers, numbered, sync_errors
+from tests.support.signals import frame_numbers, numbered, sync_errors, worst_click
 from transcoder.media.text import webvtt
 
 CUES = "1\n00:00:00,500 --> 00:00:01,500\nHello <i>there</i>\n\n"
@@ -84,24 +84,36 @@ async def test_languages_and_subtitles_become_renditions(transcode, tmp_path):
         assert times == pytest.approx([0, 0.5, 1, 2], abs=0.01)
 
 
-async def test_the_stream_grows_in_order_once_picture_and_sound_have_begun(driver, tmp_path):
+async def test_the_playlists_are_whole_before_any_video_is_encoded(driver, tmp_path):
     clip = numbered(tmp_path / "in.mp4", 12)
     run = await driver(chunk_seconds=3).run(clip, outputs=ladder(segmentSeconds=1))
-    assert run.tasks[:3] == ["start", "audio", "chunk"]
+    assert run.tasks[:3] == ["start", "audio", "init"]
     assert [bool(files) for files in run.early_playlists[:2]] == [False, True]
-    before = ""
-    for files in run.early_playlists[1:]:
-        picture, sound = files["hls/128x72/index.m3u8"], files["hls/audio-1/index.m3u8"]
-        assert picture.startswith(before)  # An EVENT playlist may only be appended to.
-        assert "#EXT-X-PLAYLIST-TYPE:EVENT" in picture
-        assert "ENDLIST" not in picture
-        assert len(hls.segments(picture)) == len(hls.segments(sound))
-        assert "AVERAGE-BANDWIDTH" not in files["hls/master.m3u8"]
-        assert f"BANDWIDTH={100_000 + 70_400}," in files["hls/master.m3u8"]  # The two caps.
-        before = picture
-    assert len(hls.segments(before)) == 12
+    first = run.early_playlists[1]
+    for path in ("hls/128x72/index.m3u8", "hls/audio-1/index.m3u8"):
+        assert first[path] == (run.folder / path).read_text()
+    (variant,) = hls.variants(first["hls/master.m3u8"])
+    assert int(variant["BANDWIDTH"]) == 100_000 + 70_400  # The two caps.
+    assert variant["CODECS"] == hls.variants(run.file().read_text())[0]["CODECS"]
     assert count_frames(run.file()) == 300
     assert sync_errors(run.file(), 25) == pytest.approx([0] * 5, abs=0.005)
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc", "av1"])
+@pytest.mark.oldest_ffmpeg
+async def test_chunks_encode_only_what_viewers_have_not_had(driver, tmp_path, codec):
+    clip = numbered(tmp_path / "in.mp4", 9.6, size="256x144", tone=True)
+    encoder = driver(chunk_seconds=4)
+    # Of the chunks 0, 1, 2-3, 4-6, 7-8 and 9: one whole, one's start, one's middle, and the last.
+    encoder.requests = [("256x144", n) for n in (5, 1, 9, 2)] + [("128x72", 1), ("128x72", 6)]
+    encoder.requests += [("audio-1", n) for n in (9, 4, 6)]
+    rungs = ladder(codec=codec, resolutions=[72, 144], segmentSeconds=1)
+    run = await encoder.run(clip, outputs=rungs)  # It fails if a segment is made twice.
+    assert (run.tasks.count("segment"), run.plans) == (9, 1)
+    hls.assert_conforms(run.file())
+    for rung in run.output()["renditions"]:
+        assert frame_numbers(hls.joined(run.folder / rung["path"])) == list(range(240))
+    assert worst_click(hls.joined(run.folder / "hls/audio-1/index.m3u8")) < 0.05
 
 
 async def test_a_starved_source_is_not_starved_further(transcode, tmp_path):

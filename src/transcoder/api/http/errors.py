@@ -69,6 +69,7 @@ STATUS_BY_CODE = {
     "redis_unavailable": 503,
     "storage_unavailable": 503,
     "too_many_connections": 503,
+    "segment_not_ready": 503,
     "storage_full": 507,
 }
 

@@ -1,6 +1,7 @@
 """Routes that serve what a job has published."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 from uuid import UUID
@@ -14,8 +15,8 @@ from transcoder.api.http.errors import errors
 from transcoder.api.http.ranges import attachment, serve, serve_body
 from transcoder.api.jobs.routes import JobId
 from transcoder.api.playback.archive import archive_of
-from transcoder.api.state import Request, services_of
-from transcoder.app.jobs.files import completed_job, published_file
+from transcoder.api.state import Request, api_of, services_of
+from transcoder.app.jobs.files import NotPublishedYet, ServedFile, completed_job, published_file
 from transcoder.domain.access import Caller
 from transcoder.domain.jobs import Job, Status
 
@@ -42,17 +43,35 @@ async def get_file(request: Request, id: JobId, path: FilePath) -> Stream:
 async def serve_published(
     request: Request, caller: Caller, job_id: UUID, path: str, audience: str, max_age: int
 ) -> Stream:
-    job, file = await published_file(services_of(request).db, caller, job_id, path.lstrip("/"))
+    job, file = await playable_file(request, caller, job_id, path.lstrip("/"))
     headers = _cache_headers(job.status, file.path, audience, max_age)
     return await serve(request, file.content, file.content_type, headers)
 
 
+async def playable_file(
+    request: Request, caller: Caller, job_id: UUID, path: str
+) -> tuple[Job, ServedFile]:
+    """Like `published_file`, and waits for a segment that is not encoded yet."""
+    api = api_of(request)
+
+    async def find() -> tuple[Job, ServedFile] | None:
+        with suppress(NotPublishedYet):
+            return await published_file(api.services.db, caller, job_id, path)
+        return None
+
+    if found := await find():
+        if not found[0].status.is_final:
+            await api.on_demand.served(request, job_id, path)
+        return found
+    found = await api.on_demand.wait_for(request, job_id, path, find)
+    return found or await published_file(api.services.db, caller, job_id, path)
+
+
 def _cache_headers(status: Status, path: str, audience: str, max_age: int) -> dict[str, str]:
     """Only a media segment is cached as immutable, since its playlist is revalidated."""
-    if status is not Status.COMPLETED:  # Another file may yet be published under this path.
-        return {"Cache-Control": "private, no-cache"}
     if not path.endswith(".m4s"):
-        return {"Cache-Control": f"{audience}, no-cache"}
+        # While the job runs, another file may yet be published under this path.
+        return {"Cache-Control": f"{audience if status.is_final else 'private'}, no-cache"}
     headers = {"Cache-Control": f"{audience}, max-age={max_age}, immutable"}
     return headers | {"Vary": "Authorization"} if audience == "private" else headers
 

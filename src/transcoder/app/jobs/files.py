@@ -27,6 +27,10 @@ class _Result(Struct):
     outputs: list[_Output] = []
 
 
+class NotPublishedYet(Refused):
+    """The job is playable and still running, so the path may be a planned segment."""
+
+
 class ServedFile(Struct, frozen=True):
     path: str
     content_type: str
@@ -47,12 +51,16 @@ async def published_file(
         file = await work.files.get(job_id, path) if is_key(path) else None
         if file and (file.is_early or not is_running):
             return job, ServedFile(path, file.content_type, file.content)
-        index = await work.segments.index(job_id) if path.endswith(".m3u8") else []
+        index = []
+        if path.endswith(".m3u8") and job.playback_path:
+            with_sizes = not is_running and path.endswith(hls.MASTER)
+            index = await work.segments.index(job_id, with_sizes=with_sizes)
     if render := hls.playlists(index, complete=not is_running).get(path):
         return job, ServedFile(path, hls.CONTENT_TYPE, await run_sync(render))
     if job.playback_path is None:
         _require_results(job)
-    raise Refused("file_not_found", f"The job has published no file at {path!r}.")
+    refusal = NotPublishedYet if is_running else Refused
+    raise refusal("file_not_found", f"The job has published no file at {path!r}.")
 
 
 async def completed_job(db: Database, caller: Caller, job_id: UUID) -> Job:

@@ -3,12 +3,15 @@
 from collections.abc import Awaitable, Callable, Sequence
 from uuid import UUID, uuid4
 
+from msgspec.structs import replace
+
 from transcoder.concurrency.backoff import retry_outages
+from transcoder.domain.demand import Demand
 from transcoder.domain.errors import DatabaseUnavailable
 from transcoder.domain.events import QueuePosition
-from transcoder.domain.jobs import Priority
+from transcoder.domain.jobs import Job, Priority
 from transcoder.domain.policy import Policy
-from transcoder.domain.tasks import START_STAGE, Claim, Claimant, NoClaim
+from transcoder.domain.tasks import ON_DEMAND_STAGE, START_STAGE, Claim, Claimant, NoClaim
 from transcoder.postgres.database import Database, UnitOfWork
 
 
@@ -29,6 +32,24 @@ async def claim_oldest(
         if job_id is None:
             return NoClaim.NOTHING_READY
         return await _claim(work, policy, claimant, job_id)
+
+    return await _commit(db, policy, claim)
+
+
+async def claim_demand(
+    db: Database, policy: Policy, claimant: Claimant, demand: Demand
+) -> Claim | NoClaim:
+    """Takes the task that makes a viewer's segment, and adds it first if the plan has none."""
+
+    async def claim(work: UnitOfWork) -> Claim | NoClaim:
+        job = await work.jobs.lock(demand.job_id)
+        step = await work.demands.step_for(demand) if job else None
+        if job is None or step is None:
+            return NoClaim.NOTHING_READY
+        while not (task_id := await work.steps.make_ready(job.id, demand.stage, demand.key)):
+            seq = await work.steps.next_seq(job.id, range(ON_DEMAND_STAGE, ON_DEMAND_STAGE + 1))
+            await work.steps.add(job.id, [replace(step, key=demand.key.rstrip("/"), weight=0)], seq)
+        return await _start(work, policy, claimant, job, task_id, others_ready=0)
 
     return await _commit(db, policy, claim)
 
@@ -66,9 +87,14 @@ async def _claim(
         return NoClaim.NOT_CAPABLE if due.task_id is None else NoClaim.NEEDS_ISOLATION
     if due.has_others:
         work.events.enqueue(job, QueuePosition.NEAR_FRONT)
+    return await _start(work, policy, claimant, job, due.task_id, due.capable_count - 1)
 
-    attempt_id = uuid4()
-    task = await work.tasks.claim(due.task_id, attempt_id, policy.lease_seconds)
+
+async def _start(
+    work: UnitOfWork, policy: Policy, claimant: Claimant, job: Job, task_id: int, others_ready: int
+) -> Claim:
+    attempt_id, job_id = uuid4(), job.id
+    task = await work.tasks.claim(task_id, attempt_id, policy.lease_seconds)
     await work.attempts.start(attempt_id, task, claimant.worker_id)
     request, plan, done, total = await work.jobs.request_and_plan(job_id)
     scale = 1 / total if total and task.stage > START_STAGE else 0
@@ -82,5 +108,5 @@ async def _claim(
         results=await work.steps.results(task),
         done=done * scale,
         share=task.weight * (scale if task.stage > START_STAGE else 1),
-        others_ready=due.capable_count - 1,
+        others_ready=others_ready,
     )

@@ -21,7 +21,7 @@ async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, tr
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.FAILED)
         if isinstance(fault, JobFailed):
             await stop_job(work, job, Status.FAILED, failure)
-        elif task.failures >= job.max_retries:
+        elif task.failures >= job.max_retries and not task.is_on_demand:
             await stop_job(work, job, Status.DEAD_LETTER, failure)
         else:
             failures = task.failures + 1
@@ -44,7 +44,7 @@ async def reap(db: Database, policy: Policy, job_id: UUID, attempt_id: UUID) -> 
         await work.attempts.end(attempt_id, AttemptOutcome.LOST, Trace(saved_files=True), lost)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.LOST)
         crashes = task.crashes + 1
-        if crashes >= policy.max_crashes:
+        if crashes >= policy.max_crashes and not task.is_on_demand:
             reason = f"A worker was lost each of the {crashes} times that this job ran."
             await stop_job(work, job, Status.DEAD_LETTER, Failure(lost.code, reason))
         else:
@@ -54,6 +54,10 @@ async def reap(db: Database, policy: Policy, job_id: UUID, attempt_id: UUID) -> 
 async def _requeue(
     work: UnitOfWork, job: Job, task: Task, delay: float, failures: int, crashes: int
 ) -> None:
+    if task.is_on_demand:  # It starts again only if a viewer still needs it.
+        await work.tasks.stop(task.id, failures=failures, crashes=crashes)
+        await work.jobs.requeue(job.id, 0)
+        return
     await work.tasks.requeue(task.id, delay=delay, failures=failures, crashes=crashes)
     await work.jobs.requeue(job.id, failures)
     if not delay:  # The refill pass queues a delayed task when it is due.

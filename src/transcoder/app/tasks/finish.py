@@ -8,6 +8,7 @@ import msgspec
 
 from transcoder.app.jobs.final_states import complete_job, count_cancelled, discard_work, halt_tasks
 from transcoder.app.jobs.webhooks import notify_if_now_playable
+from transcoder.app.tasks.indexing import add_segments, add_tracks
 from transcoder.domain.errors import AttemptFailed, JobFailed, Superseded
 from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Job
@@ -16,6 +17,7 @@ from transcoder.domain.policy import MAX_REPLANS
 from transcoder.domain.sources import Received, SourceState
 from transcoder.domain.tasks import (
     FETCH_STAGE,
+    ON_DEMAND_STAGE,
     START_STAGE,
     AttemptOutcome,
     Claim,
@@ -26,6 +28,8 @@ from transcoder.domain.tasks import (
 from transcoder.domain.work import Plan, Result, TaskOutput
 from transcoder.plugin import JobType
 from transcoder.postgres.database import Database, UnitOfWork
+
+_STAGES = range(START_STAGE + 1, ON_DEMAND_STAGE)  # Those that a plan may use.
 
 
 async def fence(
@@ -78,17 +82,20 @@ async def _finish_step(
     if taken := await work.files.publish(task, output.files.values()):
         reason = f"Two steps of stage {task.stage} both published {min(taken)!r}."
         raise JobFailed("duplicate_output", reason)
-    await work.segments.put_tracks(job.id, output.tracks)
-    await work.segments.add(job.id, output.segments)
     counters.update(output.counters)
 
+    replaces_steps = False
     if isinstance(value, Plan):
-        await _apply_plan(work, job_type, job, task, value)
+        replaces_steps = await _apply_plan(work, job_type, job, task, value)
         weight = 0  # The job's weights have been summed again, with this task's among them.
         if "" in value.replaces:
             counters.clear()
             await work.segments.remove_tracks(job.id)
-    elif isinstance(value, Result) or task.stage == START_STAGE:
+    await add_tracks(work, job, output.tracks, replaces_steps=replaces_steps)
+    await add_segments(work, task, output)
+    if job.playback_path:
+        work.events.indexed.add(job.id)
+    if isinstance(value, Result) or (task.stage == START_STAGE and not isinstance(value, Plan)):
         if task.stage > START_STAGE:
             await halt_tasks(work, job)
         await complete_job(work, job, task, value, counters)
@@ -98,6 +105,8 @@ async def _finish_step(
         if not is_active and (is_blocked or isinstance(value, Plan)):
             raise _invalid("left no step that can start")
         if not is_active:
+            if job.playback_path:  # On-demand tasks may still be running.
+                await halt_tasks(work, job)
             await complete_job(work, job, task, value, counters)
             return
     await notify_if_now_playable(work, job, await work.jobs.advance(job.id, weight, counters))
@@ -105,16 +114,17 @@ async def _finish_step(
 
 async def _apply_plan(
     work: UnitOfWork, job_type: JobType[Any], job: Job, task: Task, plan: Plan
-) -> None:
+) -> bool:
+    """True if it replaced any step."""
     for step in plan.steps:
-        if step.kind not in job_type.steps or step.stage <= START_STAGE or not step.weight >= 0:
+        if step.kind not in job_type.steps or step.stage not in _STAGES or not step.weight >= 0:
             raise _invalid(f"planned an impossible step, {step.kind!r}")
     keys = [step.key for step in plan.steps if step.key]
     if len(set(keys)) < len(keys):
         raise _invalid("gave two steps the same key")
     first_seq = removed = 0
     if task.stage > START_STAGE:
-        first_seq = await work.steps.next_seq(job.id)
+        first_seq = await work.steps.next_seq(job.id, _STAGES)
         removed, running = await work.steps.remove(job.id, plan.replaces, keys)
         count_cancelled(work, job, running)
     if removed and job.replans >= MAX_REPLANS:
@@ -123,6 +133,7 @@ async def _apply_plan(
     steps = [msgspec.structs.replace(step, needs=(own, *step.needs)) for step in plan.steps]
     await work.steps.add(job.id, steps, first_seq)
     await work.jobs.plan(job.id, plan.shared, replaced=removed > 0)
+    return removed > 0
 
 
 async def _unblock(work: UnitOfWork, job: Job) -> bool:

@@ -98,6 +98,22 @@ def show(client: "Client", job_id: UUID, as_json: bool) -> None:
 
 @jobs.command()
 @one_job
+@flags.as_json
+@with_client
+def tracks(client: "Client", job_id: UUID, as_json: bool) -> None:
+    """List the tracks of a job's stream, and the seconds of each that are encoded."""
+    found = client.tracks(job_id)
+    if as_json:
+        return print_json(found)
+    rows = [
+        [each.name, each.kind, each.seconds, ", ".join(f"{a:g}-{b:g}" for a, b in each.encoded)]
+        for each in found
+    ]
+    return print_table(["TRACK", "KIND", "SECONDS", "ENCODED"], rows)
+
+
+@jobs.command()
+@one_job
 @flag("--limit", type=click.IntRange(1), help="How many to list.  [default: all]")
 @flag("--after", metavar="ID", type=click.UUID, help="Start after this attempt.")
 @flags.as_json

@@ -3,7 +3,8 @@
 `request` and `presets` validate the payload at submit. `steps` holds the functions that the queue
 runs. The first probes the input, and `plan` turns that into a graph of the others: `chunk` and
 `audio` steps encode with the help of `encode`, a `package` step for each output calls that kind's
-module in `outputs`, and the last step writes the `result`. `docs/architecture.md` has the diagram.
+module in `outputs`, and the last step writes the `result`. A viewer who is ahead of them adds
+`segment` steps. `docs/architecture.md` has the diagram.
 """
 
 from collections.abc import Awaitable, Callable
@@ -17,10 +18,11 @@ from transcoder.jobtypes.transcode.plan.job import Fallback, JobPlan, Replan
 from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
 from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.jobtypes.transcode.steps.audio import encode_audio
-from transcoder.jobtypes.transcode.steps.chunk import encode_chunk
+from transcoder.jobtypes.transcode.steps.chunk import encode_chunk, encode_init
 from transcoder.jobtypes.transcode.steps.package import package_output
 from transcoder.jobtypes.transcode.steps.plan import plan_steps, replan
 from transcoder.jobtypes.transcode.steps.result import make_result
+from transcoder.jobtypes.transcode.steps.segment import encode_segment
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.jobtypes.transcode.toolchain import Toolchain
 from transcoder.plugin import Context, Host, JobType, Plan
@@ -53,6 +55,8 @@ def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
         TranscodePayload,
         steps={
             "plan": plan_again,
+            "init": partial(run, encode_init),
+            "segment": partial(run, encode_segment),
             "chunk": partial(run, encode_chunk),
             "audio": partial(run, encode_audio),
             "package": partial(run, package_output),

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -21,21 +21,20 @@ from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.ffmpeg.run import Runner
 from transcoder.media.verify.accounting import AudioAccount, VideoAccount
 from transcoder.media.verify.checks import require
-from transcoder.plugin import Context, Segment, StoredFile
+from transcoder.plugin import Context, StoredFile
 
 
 class Fragment(Struct, frozen=True, kw_only=True):
     """One step's part of a rendition: a stored file, or segments that are in the index."""
 
     file: StoredFile | None = None
-    segments: tuple[Segment, ...] = ()
-    init: bytes = b""  # The MP4 initialisation segment. Only the first fragment has it.
+    init: bytes = b""  # The MP4 initialisation segment. Only a file's first fragment has it.
     init_digest: str = ""
     encoder: str = ""
 
 
 class Encoded(Struct, frozen=True, kw_only=True):
-    """What a `chunk` or an `audio` step returns."""
+    """What an `init`, a `chunk` or an `audio` step returns."""
 
     group: str
     fragments: dict[str, Fragment]  # By the rendition's id.
@@ -69,6 +68,10 @@ class TranscodeTask:
     def runner(self) -> Runner:
         return self.input.runner
 
+    def ahead_of_background(self) -> Self:
+        """For a brief step that playback waits for: its FFmpeg is not niced."""
+        return replace(self, input=replace(self.input, runner=replace(self.runner, niceness=0)))
+
     def path(self, suffix: str) -> Path:
         """A new name in the scratch directory."""
         return self.context.scratch / f"{uuid4().hex[:12]}{suffix}"
@@ -88,7 +91,7 @@ class TranscodeTask:
         ranges = (step.byte_range for step in steps if step.group == group)
         if any(before[1] != after[0] for before, after in pairwise(ranges)):
             raise Replan(self.job.fallback, scan_all=True)  # A discontinuity between two chunks.
-        if len({fragment.init_digest for fragment in found}) > 1:
+        if len({fragment.init_digest for fragment in found if fragment.file}) > 1:
             # FFmpeg would join fragments with different codec headers, and report nothing.
             raise Replan(self.job.fallback, unchunked=True)
         return found

@@ -76,6 +76,7 @@ class Toolchain:
             (await self.ffmpeg()).runner,
             directory=context.scratch,
             record=context.record,
+            niceness=context.niceness,
             stall_seconds=self.settings.stall_seconds,
         )
         location = await context.locate(file)

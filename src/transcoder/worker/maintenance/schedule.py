@@ -41,6 +41,7 @@ def storage_maintenance(services: Services, retention: Retention) -> list[Mainte
     """Only for `serve`, since a worker's storage may be misconfigured."""
     return [
         MaintenanceTask("sweep", partial(sweep_files, services), every=1),
+        MaintenanceTask("demands", partial(_remove_expired_demands, services), every=30),
         MaintenanceTask("expire", partial(expire, services.db, retention), every=2),
         MaintenanceTask(
             "abandoned_files",
@@ -49,6 +50,11 @@ def storage_maintenance(services: Services, retention: Retention) -> list[Mainte
         ),
         MaintenanceTask("generation", GenerationCounter(services).run, every=60, is_shared=False),
     ]
+
+
+async def _remove_expired_demands(services: Services) -> None:
+    async with services.db.autocommit() as work:
+        await work.demands.remove_expired()
 
 
 async def run_maintenance(

@@ -3,21 +3,18 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any
 
 import anyio
 from anyio.to_thread import run_sync
-from msgspec.structs import replace
 
-from transcoder.jobtypes.transcode.plan.renditions import Segmenting
-from transcoder.jobtypes.transcode.task import Fragment, TranscodeTask
+from transcoder.jobtypes.transcode.plan.job import Replan
+from transcoder.jobtypes.transcode.plan.renditions import AudioRendition, Rendition, Segmenting
+from transcoder.jobtypes.transcode.task import Encoded, TranscodeTask
 from transcoder.media.mp4 import boxes, fragments
 from transcoder.media.mp4.fragments import Sample
 from transcoder.media.verify.checks import check_decodes
-from transcoder.plugin import Segment, Track
 
 _CHECKED_START_FRAMES = 3
 
@@ -43,15 +40,32 @@ class EncodedSamples:
                     target, origin, samples, first=start, ticks=self.ticks, shift=self.shift
                 )
 
-    def fragment(self, encoder: str, **content: Any) -> Fragment:
-        init = b"" if self.first else self.init
-        return Fragment(init=init, init_digest=_digest(self.init), encoder=encoder, **content)
+    @property
+    def init_digest(self) -> str:
+        return hashlib.sha256(self.init).hexdigest()[:16]
 
 
-def with_init(track: Track, init: bytes) -> Track:
-    return replace(
-        track, codecs=boxes.codecs(init), init_bytes=len(init), init_digest=_digest(init)
-    )
+async def missing_segments(
+    task: TranscodeTask, segmenting: Segmenting, numbers: range
+) -> list[range]:
+    """The runs of these segments that no other task has put in the index."""
+    indexed = await task.context.index.encoded(segmenting.track, numbers)
+    runs = ([*run] for is_in, run in groupby(numbers, indexed.__contains__) if not is_in)
+    return [range(run[0], run[-1] + 1) for run in runs]
+
+
+async def match_init_segment(
+    task: TranscodeTask, rendition: Rendition, encoded: EncodedSamples
+) -> None:
+    """Publishes the track's init segment, or checks that these samples fit the published one."""
+    assert rendition.segmenting is not None
+    # Every step of a track waits for the one that makes its init segment.
+    kind = "audio" if isinstance(rendition, AudioRendition) else "init"
+    if not (earlier := task.context.results(kind, Encoded)):
+        codecs = boxes.codecs(encoded.init)
+        await task.context.add_init_segment(rendition.segmenting.track, encoded.init, codecs)
+    elif earlier[0].fragments[rendition.id].init_digest != encoded.init_digest:
+        raise Replan(task.job.fallback, unchunked=True)
 
 
 async def index_segments(
@@ -60,25 +74,15 @@ async def index_segments(
     segmenting: Segmenting,
     first: int,
     bounds: Sequence[int],
-    rate: Fraction,
-) -> tuple[Segment, ...]:
-    """Saves a segment for each pair of adjacent `bounds`. `rate` is MP4 samples a second."""
+) -> None:
+    """Saves a segment for each pair of adjacent sample numbers in `bounds`."""
     await _check_ends(task, encoded, bounds, is_last=first + len(bounds) - 1 == segmenting.count)
-    context, track = task.context, with_init(segmenting.track, encoded.init)
-    if first == 0:
-        context.add_track(track)
-        await context.publish(track.init_path, encoded.init, f"{track.kind}/mp4", early=True)
-    segments = []
+    context, track = task.context, segmenting.track
     for number, (start, stop) in enumerate(pairwise(bounds), first):
         path = task.path(".m4s")
         await run_sync(encoded.write, path, [start, stop])
-        file = await context.save(path, track.segment_path(number))
+        context.add_segment(track, number, await context.save(path, track.segment_path(number)))
         await anyio.Path(path).unlink()
-        segments.append(
-            Segment(number, float((stop - start) / rate), file.bytes, track.init_digest)
-        )
-        await context.add_segment(track, segments[-1], file)
-    return tuple(segments)
 
 
 async def _check_ends(
@@ -92,7 +96,3 @@ async def _check_ends(
         path = task.path(".mp4")
         await run_sync(encoded.write, path, [start, stop], True)
         await check_decodes(task.runner, path, stop - start)
-
-
-def _digest(init: bytes) -> str:
-    return hashlib.sha256(init).hexdigest()[:16]

@@ -10,7 +10,7 @@ from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.streams import VideoTrack
-from transcoder.plugin import Output, Track
+from transcoder.plugin import Output
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$(?!\n)")]
 Resolution = Annotated[int, Meta(ge=64, le=4320)]
@@ -38,7 +38,6 @@ class Packaged(Struct, frozen=True):
     corrections: Sequence[str] = ()
     warnings: Sequence[str] = ()
     transparent: bool = False  # The frames that packaging decoded had transparency.
-    tracks: Sequence[Track] = ()  # Those that it added to the job's stream.
 
 
 class PackagedOutput(Struct, frozen=True):

@@ -14,12 +14,10 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from transcoder.domain.segments import IndexedTrack
-from transcoder.jobtypes.transcode.encode.segments import with_init
 from transcoder.jobtypes.transcode.outputs.base import (
     Entry,
     FrameRate,
     Packaged,
-    PackagedOutput,
     Resolution,
 )
 from transcoder.jobtypes.transcode.outputs.framing import FramedOutput
@@ -38,7 +36,7 @@ from transcoder.jobtypes.transcode.plan.renditions import (
     Segmenting,
     VideoRendition,
 )
-from transcoder.jobtypes.transcode.task import Fragment, TranscodeTask
+from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import audio_encoding
 from transcoder.media.codecs.video import SOFTWARE, Quality, rung_cap
 from transcoder.media.text.languages import language_tag
@@ -128,10 +126,9 @@ class Hls(FramedOutput, frozen=True, kw_only=True, tag="hls"):
     async def package(
         self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
     ) -> Packaged:
-        job, index, rungs = task.job, [], []
+        job, index, rungs = task.job, await task.context.index.tracks(), []
         for rendition in plan.renditions:
-            parts = task.fragments(rendition)
-            index.append(indexed := _indexed(rendition.segmenting, parts))
+            parts, indexed = task.fragments(rendition), _indexed(rendition.segmenting, index)
             if isinstance(rendition, VideoRendition):
                 rung = Rung(
                     **msgspec.structs.asdict(video_info(job, rendition, parts[0].encoder)),
@@ -141,8 +138,6 @@ class Hls(FramedOutput, frozen=True, kw_only=True, tag="hls"):
                     average_bandwidth=hls.average_bandwidth(indexed),
                 )
                 rungs.append(rung)
-        for other in task.context.results("package", PackagedOutput):
-            index += [IndexedTrack(track) for track in other.packaged.tracks]
         playlists = hls.playlists(index, complete=True)
         sizes = {path: len((await run_sync(render)).encode()) for path, render in playlists.items()}
         master = f"{self.stem}/{hls.MASTER}"
@@ -163,13 +158,8 @@ class Hls(FramedOutput, frozen=True, kw_only=True, tag="hls"):
         return Packaged([entry])
 
 
-def _indexed(segmenting: Segmenting | None, parts: Sequence[Fragment]) -> IndexedTrack:
+def _indexed(segmenting: Segmenting | None, index: Sequence[IndexedTrack]) -> IndexedTrack:
     assert segmenting is not None
-    segments = [segment for part in parts for segment in part.segments]
-    require(
-        [each.number for each in segments] == [*range(segmenting.count)], "segments are missing"
-    )
-    track = with_init(segmenting.track, parts[0].init)
-    return IndexedTrack(
-        track, [each.seconds for each in segments], [each.bytes for each in segments]
-    )
+    indexed = next(each for each in index if each.track.name == segmenting.track.name)
+    require(len(indexed.sizes) == segmenting.count, "segments are missing")
+    return indexed

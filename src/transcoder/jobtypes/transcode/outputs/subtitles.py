@@ -95,10 +95,9 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
                 forced=track.forced,
             )
             entries.append(entry)
-        tracks = list(_stream_tracks(task.job, entries))
-        for each in tracks:
+        for each in _stream_tracks(task.job, entries):
             task.context.add_track(each)
-        return Packaged(entries, warnings=warnings, tracks=tracks)
+        return Packaged(entries, warnings=warnings)
 
 
 def _text_tracks(job: JobPlan) -> list[SubtitleTrack]:

@@ -17,7 +17,7 @@ _AUDIO_RUN_SECONDS = 60
 
 def chunk_starts(job: JobPlan, segmenting: Segmenting | None) -> list[Fraction]:
     """With `segmenting`, each is the start of a segment."""
-    if not _may_chunk(job):
+    if not can_cut_video(job):
         return [Fraction(0)]
     if segmenting:
         return [segmenting.time(n) for n in _growing_chunks(segmenting, job.chunk_seconds)]
@@ -41,7 +41,7 @@ def can_cut_audio(job: JobPlan) -> bool:
     return bool(job.chunk_seconds) and not job.fallback.unchunked and can_seek_audio(job.source)
 
 
-def _may_chunk(job: JobPlan) -> bool:
+def can_cut_video(job: JobPlan) -> bool:
     if not job.chunk_seconds or job.fallback.unchunked or job.source.discontinuities:
         return False
     return not job.source.video or can_chunk(job.source)
@@ -61,8 +61,8 @@ def _equal_chunks(grid: FrameGrid, chunk_seconds: float) -> list[Fraction]:
 
 
 def _growing_chunks(segmenting: Segmenting, chunk_seconds: float) -> list[int]:
-    """Each chunk's first segment. Chunks start at one segment, so that playback starts early.
-    They then grow, and shrink again towards the end."""
+    """Each chunk's first segment. Chunks start at one segment, since the first viewer may ask
+    for the same ones. They then grow, and shrink again towards the end."""
     if segmenting.grid.seconds < min(12, 1.5 * chunk_seconds):
         return [0]
     longest = max(1, round(chunk_seconds / segmenting.grid.time(segmenting.segment_frames)))

@@ -2,13 +2,15 @@
 
 | Key | Kind | Waits for |
 |---|---|---|
-| `video/GROUP/N` | `chunk` | |
-| `audio/GROUP/file`, `audio/GROUP/segments/N` | `audio` | |
+| `video/GROUP/init`, for a stream | `init` | |
+| `video/GROUP/N` | `chunk` | `init` |
+| `audio/GROUP/file`, `audio/GROUP/segments/N` | `audio` | The first run of segments |
 | `output/NAME` | `package` | The steps that encode its renditions |
 | `result` | `result` | Every other step |
 
 A group is a set of renditions that are encoded from one decode. The first plan has one, `shared`.
 An output that falls back gets a group of its own for the renditions that it alone needs.
+`tracks.py` has the steps that viewers add.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +18,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from transcoder.jobtypes.transcode.plan.chunking import audio_runs, chunk_starts
+from transcoder.jobtypes.transcode.plan.chunking import audio_runs, can_cut_video, chunk_starts
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import (
     DECODE_COST,
@@ -37,7 +39,7 @@ _ENCODE_COST = 9e-9  # For each pixel.
 _AUDIO_COST = 0.015  # For each second.
 _START_COST = 0.1
 # The rank of a chunk or a run of segments is its start in milliseconds.
-_BEFORE_CHUNKS, _AFTER_FIRST_SEGMENT, _AFTER_CHUNKS = -1, 1, 1 << 40
+_INIT, _BEFORE_CHUNKS, _AFTER_FIRST_SEGMENT, _AFTER_CHUNKS = -2, -1, 1, 1 << 40
 
 
 class ChunkParams(Struct, frozen=True, kw_only=True):
@@ -88,27 +90,31 @@ def video_key(group: str) -> str:
 
 
 def chunk_steps(job: JobPlan, params: ChunkParams) -> Iterator[Step]:
-    """One for each chunk of the renditions in `params`."""
+    """One for each chunk of the renditions in `params`, after one for a stream's init segments."""
     assert job.source.video is not None
     grid = job.timeline.grid
     cost = DECODE_COST * job.source.video.track.shape.size.area
     cost += _ENCODE_COST * sum(rendition.size.area for rendition in params.video)
-    starts = chunk_starts(job, next(filter(None, (r.segmenting for r in params.video)), None))
+    segmenting = next(filter(None, (r.segmenting for r in params.video)), None)
+    starts = chunk_starts(job, segmenting)
     encoders = sorted({encoder_capability(r.encoding.encoder) for r in params.video})
+    step = Step(kind="chunk", params=params, needs=(*job.needs, *encoders), phase="encoding")
+    if segmenting and segmenting.count > 1 and can_cut_video(job):
+        key = f"{video_key(params.group)}/init"
+        yield replace(step, kind="init", key=key, rank=_INIT, weight=_START_COST)
+        step = replace(step, after=(key,))
     for number, (start, end) in enumerate(zip(starts, [*starts[1:], None], strict=True)):
-        yield Step(
-            kind="chunk",
+        yield replace(
+            step,
             key=f"{video_key(params.group)}/{number}",
             rank=round(1000 * start),
             params=replace(params, start=Ratio.of(start), end=Ratio.of(end) if end else None),
-            needs=(*job.needs, *encoders),
             weight=_START_COST + ((end or grid.seconds) - start) * float(grid.rate) * cost,
-            phase="encoding",
         )
 
 
 def audio_steps(job: JobPlan, params: AudioParams) -> Iterator[Step]:
-    """One for whole files, or one for each run of segments."""
+    """One for whole files, or one for each run of segments. The first makes the init segments."""
     step = Step(kind="audio", key=params.key, params=params, needs=job.needs, phase="encoding")
     cost = _AUDIO_COST * len(params.renditions)
     if not (segmenting := params.renditions[0].segmenting):
@@ -119,7 +125,8 @@ def audio_steps(job: JobPlan, params: AudioParams) -> Iterator[Step]:
         yield replace(
             step,
             key=f"{params.key}/{run.start}",
-            rank=round(1000 * start),
+            after=(f"{params.key}/0",) if run.start else (),
+            rank=round(1000 * start) if run.start else _INIT,
             params=replace(params, segments=(run.start, run.stop)),
             weight=_START_COST + (end - start) * cost,
         )

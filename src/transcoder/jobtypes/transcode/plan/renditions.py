@@ -32,6 +32,12 @@ class Segmenting(Struct, frozen=True, kw_only=True):
         """The frame at which a segment starts, or for one past the last, the end."""
         return segment * self.segment_frames if segment < self.count else self.grid.frames
 
+    def segments(self, frames: range) -> range:
+        """Those that these frames fill."""
+        is_last = frames.stop == self.grid.frames
+        stop = self.count if is_last else frames.stop // self.segment_frames
+        return range(frames.start // self.segment_frames, stop)
+
     def time(self, segment: int) -> Fraction:
         return self.grid.time(self.frame(segment))
 

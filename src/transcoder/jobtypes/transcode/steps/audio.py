@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -17,8 +16,14 @@ from transcoder.jobtypes.transcode.encode.audio_decoder import (
     run_audio_graph,
 )
 from transcoder.jobtypes.transcode.encode.reconcile import reconcile_audio
-from transcoder.jobtypes.transcode.encode.segments import EncodedSamples, index_segments
+from transcoder.jobtypes.transcode.encode.segments import (
+    EncodedSamples,
+    index_segments,
+    match_init_segment,
+    missing_segments,
+)
 from transcoder.jobtypes.transcode.plan.graph import AudioParams, audio_steps
+from transcoder.jobtypes.transcode.plan.tracks import list_tracks
 from transcoder.jobtypes.transcode.task import Encoded, Fragment, TranscodeTask
 from transcoder.media.codecs.audio import AAC_FRAME, FORMATS, encoder_arguments
 from transcoder.media.ffmpeg.log import Log, Progress
@@ -37,6 +42,22 @@ _TOLERATED_LOST_PACKETS = 10
 
 async def encode_audio(task: TranscodeTask) -> Encoded | Plan:
     params = task.context.params(AudioParams)
+    first, stop = params.segments
+    if (segmenting := params.renditions[0].segmenting) and not first and stop < segmenting.count:
+        task = task.ahead_of_background()  # It makes the init segments.
+    return await _encode(task, params, params)
+
+
+async def encode_audio_segment(
+    task: TranscodeTask, group: AudioParams, rendition_id: str, number: int
+) -> Plan | None:
+    renditions = tuple(each for each in group.renditions if each.id == rendition_id)
+    params = replace(group, renditions=renditions, segments=(number, number + 1))
+    encoded = await _encode(task, params, group)
+    return encoded if isinstance(encoded, Plan) else None
+
+
+async def _encode(task: TranscodeTask, params: AudioParams, group: AudioParams) -> Encoded | Plan:
     numbers = sorted({rendition.encoding.audio for rendition in params.renditions})
     encode = _encode_segments if params.renditions[0].segmenting else _encode_files
     try:
@@ -44,8 +65,9 @@ async def encode_audio(task: TranscodeTask) -> Encoded | Plan:
             log, accounts, made = await encode(task, params)
     except AudioFormatChanged:
         logger.info("Encoding the audio again, from a normalized copy")
-        steps = audio_steps(task.job, replace(params, normalize=True))
-        return Plan(list(steps), replaces=(params.key,))
+        steps = list(audio_steps(task.job, replace(group, normalize=True)))
+        list_tracks(task.context, task.job, steps)
+        return Plan(steps, replaces=(group.key,))
     if log.lost_packets > _TOLERATED_LOST_PACKETS:  # The output may be mostly silence.
         await refuse_if_damaged(task, numbers)
     for number, account in accounts.items():
@@ -85,17 +107,26 @@ async def _encode_segments(
     (first, stop), seconds = params.segments, task.job.timeline.seconds
     outputs, planned = [], []
     for rendition in params.renditions:
-        encoding, segmenting, path = rendition.encoding, rendition.segmenting, task.path(".mp4")
+        encoding, segmenting, rate = (
+            rendition.encoding,
+            rendition.segmenting,
+            rendition.encoding.sample_rate,
+        )
         assert segmenting is not None
-        bounds = [
-            segmenting.aac_frame(n, encoding.sample_rate, seconds) for n in range(first, stop + 1)
-        ]
-        frames = range(max(0, bounds[0] - _OVERLAP_FRAMES), bounds[-1] + _OVERLAP_FRAMES)
-        samples = range(frames.start * AAC_FRAME, frames.stop * AAC_FRAME)
-        arguments = [*encoder_arguments(encoding), *fragments.MUXER, str(path)]
-        outputs.append((encoding, samples, arguments))
-        rate = Fraction(encoding.sample_rate, AAC_FRAME)
-        planned.append((segmenting, rate, path, frames, bounds))
+        runs = await missing_segments(task, segmenting, range(first, stop))
+        if runs != [range(first, stop)]:  # Viewers have had some. Every sample is still counted.
+            start, end = (AAC_FRAME * segmenting.aac_frame(n, rate, seconds) for n in (first, stop))
+            outputs.append((encoding, range(start, end), ["-f", "null", "-"]))
+        for run in runs:
+            path = task.path(".mp4")
+            bounds = [
+                segmenting.aac_frame(n, rate, seconds) for n in range(run.start, run.stop + 1)
+            ]
+            frames = range(max(0, bounds[0] - _OVERLAP_FRAMES), bounds[-1] + _OVERLAP_FRAMES)
+            samples = range(frames.start * AAC_FRAME, frames.stop * AAC_FRAME)
+            arguments = [*encoder_arguments(encoding), *fragments.MUXER, str(path)]
+            outputs.append((encoding, samples, arguments))
+            planned.append((rendition, segmenting, path, run, frames, bounds))
     assert segmenting is not None
     watch = _watch(task, float(segmenting.time(stop) - segmenting.time(first)))
     counted = TimeRange(
@@ -105,12 +136,13 @@ async def _encode_segments(
     log, accounts = await run_audio_graph(
         task, outputs, watch, counted=counted, normalize=params.normalize
     )
-    made = []
-    for segmenting, rate, path, frames, bounds in planned:
+    made = dict.fromkeys(params.renditions, Fragment(encoder="aac"))
+    for rendition, segmenting, path, run, frames, bounds in planned:
         encoded = await run_sync(_read_samples, path, frames, bounds)
-        segments = await index_segments(task, encoded, segmenting, first, bounds, rate)
-        made.append(encoded.fragment("aac", segments=segments))
-    return log, accounts, made
+        await match_init_segment(task, rendition, encoded)
+        await index_segments(task, encoded, segmenting, run.start, bounds)
+        made[rendition] = Fragment(encoder="aac", init_digest=encoded.init_digest)
+    return log, accounts, list(made.values())
 
 
 def _read_samples(path: Path, encoded: range, bounds: Sequence[int]) -> EncodedSamples:

@@ -1,9 +1,14 @@
-"""The `chunk` step: encodes one range of the video, for all of its group's renditions at once."""
+"""The `chunk` step: encodes one range of the video, for all of its group's renditions at once.
 
-import dataclasses
+A stream's `init` and `segment` steps are the same run, of the first frame and of one segment.
+"""
+
 import math
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import anyio
@@ -14,7 +19,12 @@ from msgspec.structs import replace
 from transcoder.concurrency.task_group import gather
 from transcoder.domain.errors import AttemptFailed
 from transcoder.jobtypes.transcode.encode.reconcile import reconcile_video
-from transcoder.jobtypes.transcode.encode.segments import EncodedSamples, index_segments
+from transcoder.jobtypes.transcode.encode.segments import (
+    EncodedSamples,
+    index_segments,
+    match_init_segment,
+    missing_segments,
+)
 from transcoder.jobtypes.transcode.encode.video_decoder import (
     check_log,
     diagnosing_video,
@@ -22,8 +32,9 @@ from transcoder.jobtypes.transcode.encode.video_decoder import (
     run_video_graph,
 )
 from transcoder.jobtypes.transcode.plan.graph import ChunkParams, chunk_steps, video_key
-from transcoder.jobtypes.transcode.plan.job import JobPlan, Replan
+from transcoder.jobtypes.transcode.plan.job import Replan
 from transcoder.jobtypes.transcode.plan.renditions import Thumbnails, VideoRendition
+from transcoder.jobtypes.transcode.plan.tracks import list_tracks
 from transcoder.jobtypes.transcode.task import Encoded, Fragment, TranscodeTask
 from transcoder.media.codecs import video as video_codecs
 from transcoder.media.codecs.video import SOFTWARE
@@ -35,48 +46,76 @@ from transcoder.media.filters.conversion import FilterOutput
 from transcoder.media.filters.video import Chunk
 from transcoder.media.mp4 import boxes, fragments, spatial
 from transcoder.media.probe.seek import byte_range
+from transcoder.media.streams import Ratio, Size
 from transcoder.media.verify.accounting import VideoAccount
 from transcoder.media.verify.checks import OutputInvalid, require
 from transcoder.plugin import Plan
 
 _FRAGMENT_FRAMES = 300
-_FIRST_SEGMENT_NICENESS = 2
+
+
+# The runs of frames that a task encodes of each rendition.
+_Wanted = dict[VideoRendition, list[range]]
 
 
 @dataclass(frozen=True)
 class _Run:
     log: Log
     account: VideoAccount
-    video: dict[VideoRendition, EncodedSamples]
+    video: dict[VideoRendition, list[EncodedSamples]]  # One for each run of frames.
     thumbnails: dict[Thumbnails, Path]
 
 
 async def encode_chunk(task: TranscodeTask) -> Encoded | Plan:
-    job, context, params = task.job, task.context, task.context.params(ChunkParams)
-    grids = [job.timeline.grid, *(rendition.grid for rendition in params.video)]
-    end = params.end.exact if params.end else max(grid.time(grid.frames) for grid in grids)
-    threads = context.threads()
+    params, threads = task.context.params(ChunkParams), task.context.threads()
     if not params.start.exact and not params.end:  # The only chunk: other steps use little CPU.
-        threads = min(2 * threads, context.host.cores)
-    elif not params.start.exact and any(rendition.segmenting for rendition in params.video):
-        # Playback waits for the first segment, so this chunk gets a higher CPU priority.
-        runner = dataclasses.replace(task.runner, niceness=_FIRST_SEGMENT_NICENESS)
-        task = dataclasses.replace(task, input=dataclasses.replace(task.input, runner=runner))
-        threads = context.host.cores
+        threads = min(2 * threads, task.context.host.cores)
+    return await _or_redo_in_software(task, params, _encode_range(task, params, threads))
+
+
+async def encode_init(task: TranscodeTask) -> Encoded | Plan:
+    """Only the encoder can write the codec headers, and players need them before any segment."""
+    task, params = task.ahead_of_background(), task.context.params(ChunkParams)
+    rungs = [each for each in params.video if each.segmenting]
+
+    async def encode() -> Encoded:
+        chunk = await open_chunk(task, Fraction(0), rungs[0].grid.time(1))
+        async with diagnosing_video(task, chunk):
+            run = await _encode(task, {each: [range(1)] for each in rungs}, (), chunk, 1, None)
+        made = {}
+        for rung, (encoded,) in run.video.items():
+            await match_init_segment(task, rung, encoded)
+            made[rung.id] = Fragment(init_digest=encoded.init_digest)
+        return Encoded(group=params.group, fragments=made)
+
+    return await _or_redo_in_software(task, params, encode())
+
+
+async def encode_video_segment(
+    task: TranscodeTask, group: ChunkParams, rendition_id: str, number: int
+) -> None:
+    rung = next(each for each in group.video if each.id == rendition_id)
+    assert rung.segmenting is not None
+    start, end = (Ratio.of(rung.segmenting.time(each)) for each in (number, number + 1))
+    is_last = number + 1 == rung.segmenting.count
+    params = replace(group, video=(rung,), thumbnails=(), start=start, end=None if is_last else end)
+    await _encode_range(task, params, task.context.threads())
+
+
+async def _encode_range(task: TranscodeTask, params: ChunkParams, threads: int) -> Encoded:
+    grids = [task.job.timeline.grid, *(rendition.grid for rendition in params.video)]
+    end = params.end.exact if params.end else max(grid.time(grid.frames) for grid in grids)
     packet_range = await _check_discontinuity(task, params)
     chunk = await open_chunk(task, params.start.exact, end, is_last=params.end is None)
+    wanted = {r: await _missing_frames(task, r, chunk.frames(r.grid)) for r in params.video}
     async with diagnosing_video(task, chunk):
-        try:
-            run = await _encode_preferring_hardware(task, params, chunk, threads)
-        except AttemptFailed:
-            if all(r.encoding.encoder in SOFTWARE.values() for r in params.video):
-                raise
-            return _redo_in_software(job, params)
+        run = await _encode_preferring_hardware(task, wanted, params.thumbnails, chunk, threads)
     damaged = await check_log(task, chunk, run.log)
     stored = await gather(*(partial(_store, task, *each) for each in run.video.items()))
     made = {rendition.id: fragment for rendition, fragment in zip(run.video, stored, strict=True)}
+    made |= {r.id: Fragment(encoder=r.encoding.encoder) for r in params.video if r.segmenting}
     for thumbnails, path in run.thumbnails.items():
-        made[thumbnails.id] = Fragment(file=await context.save(path))
+        made[thumbnails.id] = Fragment(file=await task.context.save(path))
     return Encoded(
         group=params.group,
         fragments=made,
@@ -86,15 +125,33 @@ async def encode_chunk(task: TranscodeTask) -> Encoded | Plan:
     )
 
 
-def _redo_in_software(job: JobPlan, params: ChunkParams) -> Plan:
+async def _missing_frames(
+    task: TranscodeTask, rendition: VideoRendition, frames: range
+) -> list[range]:
+    """Leaves out the segments that were encoded for a viewer."""
+    if not (frames and (segmenting := rendition.segmenting)):
+        return [frames] if frames else []
+    missing = await missing_segments(task, segmenting, segmenting.segments(frames))
+    return [range(segmenting.frame(run.start), segmenting.frame(run.stop)) for run in missing]
+
+
+async def _or_redo_in_software(
+    task: TranscodeTask, params: ChunkParams, encoding: Awaitable[Encoded]
+) -> Encoded | Plan:
     """All of the group's chunks are replaced, since those of two encoders cannot be joined."""
+    try:
+        return await encoding
+    except AttemptFailed:
+        if all(each.encoding.encoder in SOFTWARE.values() for each in params.video):
+            raise
     logger.warning("Encoding the video again in software, since the hardware encoder failed")
     video = tuple(
         replace(each, encoding=replace(each.encoding, encoder=SOFTWARE[each.encoding.codec]))
         for each in params.video
     )
-    steps = chunk_steps(job, replace(params, video=video))
-    return Plan(list(steps), replaces=(video_key(params.group),))
+    steps = list(chunk_steps(task.job, replace(params, video=video)))
+    list_tracks(task.context, task.job, steps)
+    return Plan(steps, replaces=(video_key(params.group),))
 
 
 async def _check_discontinuity(
@@ -114,29 +171,34 @@ async def _check_discontinuity(
 
 
 async def _encode_preferring_hardware(
-    task: TranscodeTask, params: ChunkParams, chunk: Chunk, threads: int
+    task: TranscodeTask,
+    wanted: _Wanted,
+    thumbnails: Sequence[Thumbnails],
+    chunk: Chunk,
+    threads: int,
 ) -> _Run:
     accelerator = task.accelerator
     if accelerator and accelerator.can_decode(chunk.video.track):
         try:
-            return await _encode(task, params, chunk, threads, accelerator)
+            return await _encode(task, wanted, thumbnails, chunk, threads, accelerator)
         except AttemptFailed as error:
             logger.warning("Decoding in software, since {} failed: {}", accelerator.family, error)
-    return await _encode(task, params, chunk, threads, None)
+    return await _encode(task, wanted, thumbnails, chunk, threads, None)
 
 
 async def _encode(
     task: TranscodeTask,
-    params: ChunkParams,
+    wanted: _Wanted,
+    thumbnails: Sequence[Thumbnails],
     chunk: Chunk,
     threads: int,
     accelerator: Accelerator | None,
 ) -> _Run:
     grid, frames = task.job.timeline.grid, chunk.frames(task.job.timeline.grid)
-    videos = {each: task.path(".mp4") for each in params.video if chunk.frames(each.grid)}
-    rgb_files = {each: task.path(".rgb") for each in params.thumbnails if each.count(frames)}
+    videos = {each: task.path(".mp4") for each, runs in wanted.items() if runs}
+    rgb_files = {each: task.path(".rgb") for each in thumbnails if each.count(frames)}
     outputs = [
-        _video_output(chunk, rendition, f"v{at}", path, threads)
+        _video_output(chunk, rendition, wanted[rendition], f"v{at}", path, threads)
         for at, (rendition, path) in enumerate(videos.items())
     ]
     for at, (each, path) in enumerate(rgb_files.items()):
@@ -144,11 +206,18 @@ async def _encode(
             label=f"t{at}", grid=grid, size=each.size, every=each.every, last_filter="format=rgb24"
         )
         outputs.append((raw, ["-f", "rawvideo", str(path)]))
+    if not outputs and frames:  # Viewers have had it all. The source's frames are still counted.
+        outputs.append(
+            (FilterOutput(label="null", grid=grid, size=Size(16, 16)), ["-f", "null", "-"])
+        )
     if not outputs:
         return _Run(Log(), VideoAccount(), {}, {})
 
-    first_output = outputs[0][0]  # FFmpeg counts the frames of its first output.
-    total = max(1, len(chunk.frames(first_output.grid)) / first_output.every)
+    # FFmpeg counts the frames of its first output.
+    total = max(
+        1,
+        sum(map(len, wanted[next(iter(videos))])) if videos else len(frames) / outputs[0][0].every,
+    )
     log, account = await run_video_graph(
         task,
         chunk,
@@ -163,7 +232,8 @@ async def _encode(
         size = (await anyio.Path(path).stat()).st_size if await anyio.Path(path).exists() else 0
         require(size == each.count(frames) * each.size.area * 3, "thumbnails are missing")
     encoded = {
-        each: await run_sync(_read_samples, path, each, chunk) for each, path in videos.items()
+        each: await run_sync(_read_samples, path, each, wanted[each], chunk)
+        for each, path in videos.items()
     }
     return _Run(log, account, encoded, rgb_files)
 
@@ -176,9 +246,19 @@ def _timescale(rendition: VideoRendition) -> tuple[int, int]:
 
 
 def _video_output(
-    chunk: Chunk, rendition: VideoRendition, label: str, path: Path, threads: int
+    chunk: Chunk,
+    rendition: VideoRendition,
+    runs: Sequence[range],
+    label: str,
+    path: Path,
+    threads: int,
 ) -> tuple[FilterOutput, list[str]]:
     track, encoding, size = chunk.video.track, rendition.encoding, rendition.size
+    last_filter, frames = hardware.upload_filter(encoding.encoder), chunk.frames(rendition.grid)
+    if sum(map(len, runs)) < len(frames):
+        # Whole GOPs are left out, so the keyframes stay at the segments' starts.
+        kept = (f"between(n,{r.start - frames.start},{r.stop - frames.start - 1})" for r in runs)
+        last_filter = f"select='{'+'.join(kept)}',{last_filter}"
     output = FilterOutput(
         label=label,
         grid=rendition.grid,
@@ -186,7 +266,7 @@ def _video_output(
         fit=rendition.fit,
         keep_hdr=encoding.keep_hdr,
         captions=encoding.captions,
-        last_filter=hardware.upload_filter(encoding.encoder),
+        last_filter=last_filter,
     )
     colour = output_colour(track, encoding.keep_hdr)
     return output, [
@@ -197,10 +277,12 @@ def _video_output(
     ]
 
 
-def _read_samples(path: Path, rendition: VideoRendition, chunk: Chunk) -> EncodedSamples:
-    """Check that the file has each of the chunk's frames once, in the planned size and order."""
+def _read_samples(
+    path: Path, rendition: VideoRendition, runs: Sequence[range], chunk: Chunk
+) -> list[EncodedSamples]:
+    """Checks that the file has each of the runs' frames once, in the planned size and order."""
     (scale, ticks), encoding = _timescale(rendition), rendition.encoding
-    frames = chunk.frames(rendition.grid)
+    frames = [frame for run in runs for frame in run]
     spatial_boxes = spatial.sample_entry_boxes(chunk.video.track, rendition.size)
     try:
         read = fragments.read(path)
@@ -214,39 +296,45 @@ def _read_samples(path: Path, rendition: VideoRendition, chunk: Chunk) -> Encode
     samples = read.samples
     require(len(samples) == len(frames), f"it has {len(samples)} frames instead of {len(frames)}")
     require(size == (rendition.size.width, rendition.size.height), "it has the wrong size")
-    start = samples[0].pts
-    times = sorted(sample.pts - start for sample in samples)
+    start = samples[0].pts - frames[0] * ticks  # Where the rendition's first frame would be.
+    times = [sample.pts - start for sample in samples]
     require(
-        file_scale == scale and all(time == n * ticks for n, time in enumerate(times)),
+        file_scale == scale and sorted(times) == [frame * ticks for frame in frames],
         "its frames are off the planned grid",
     )
     require(
-        all(s.pts - start >= (n - encoding.delay) * ticks for n, s in enumerate(samples)),
+        all(time >= (n - encoding.delay) * ticks for n, time in zip(frames, times, strict=True)),
         "its frames are reordered too far",
     )
     keyframes = range(0, len(samples), encoding.keyframe_interval) if encoding.segmented else [0]
     require(
-        all(samples[n].is_keyframe and samples[n].pts - start == n * ticks for n in keyframes),
+        all(samples[at].is_keyframe and times[at] == frames[at] * ticks for at in keyframes),
         "its keyframes are not where they were planned",
     )
-    shift = (frames.start + encoding.delay) * ticks - start
-    return EncodedSamples(path, header, samples, frames.start, ticks, shift)
+    shift, left = encoding.delay * ticks - start, iter(samples)
+    return [
+        EncodedSamples(path, header, [*islice(left, len(run))], run.start, ticks, shift)
+        for run in runs
+    ]
 
 
 async def _store(
-    task: TranscodeTask, rendition: VideoRendition, encoded: EncodedSamples
+    task: TranscodeTask, rendition: VideoRendition, runs: Sequence[EncodedSamples]
 ) -> Fragment:
-    encoder, stop = rendition.encoding.encoder, encoded.first + len(encoded.samples)
+    encoder, encoded = rendition.encoding.encoder, runs[0]
     if segmenting := rendition.segmenting:
-        first = encoded.first // segmenting.segment_frames
-        is_last = stop == segmenting.grid.frames
-        last = segmenting.count if is_last else stop // segmenting.segment_frames
-        bounds = [segmenting.frame(segment) for segment in range(first, last + 1)]
-        segments = await index_segments(
-            task, encoded, segmenting, first, bounds, rendition.grid.rate.exact
-        )
-        return encoded.fragment(encoder, segments=segments)
-    path = task.path(".m4s")
+        await match_init_segment(task, rendition, encoded)
+        for run in runs:
+            numbers = segmenting.segments(range(run.first, run.first + len(run.samples)))
+            bounds = [segmenting.frame(each) for each in range(numbers.start, numbers.stop + 1)]
+            await index_segments(task, run, segmenting, numbers.start, bounds)
+        return Fragment(encoder=encoder)
+    path, stop = task.path(".m4s"), encoded.first + len(encoded.samples)
     await run_sync(encoded.write, path, [*range(encoded.first, stop, _FRAGMENT_FRAMES), stop])
     await anyio.Path(encoded.path).unlink()
-    return encoded.fragment(encoder, file=await task.context.save(path))
+    return Fragment(
+        file=await task.context.save(path),
+        init=b"" if encoded.first else encoded.init,
+        init_digest=encoded.init_digest,
+        encoder=encoder,
+    )

@@ -4,6 +4,7 @@ from transcoder.jobtypes.transcode.encode.loudness import with_gains
 from transcoder.jobtypes.transcode.plan.graph import job_steps
 from transcoder.jobtypes.transcode.plan.job import Fallback
 from transcoder.jobtypes.transcode.plan.planner import plan_job
+from transcoder.jobtypes.transcode.plan.tracks import list_tracks
 from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
 from transcoder.jobtypes.transcode.steps.probe import probe_input
 from transcoder.jobtypes.transcode.task import TranscodeTask
@@ -29,10 +30,9 @@ async def plan_steps(
     job = await with_gains(
         await TranscodeTask.open(toolchain, context, job), (each.encoding for each in audio)
     )
-    for rendition in (each for plan in outputs.values() for each in plan.renditions):
-        if rendition.segmenting:
-            context.add_track(rendition.segmenting.track)
-    return Plan(job_steps(job, outputs), job)
+    steps = job_steps(job, outputs)
+    list_tracks(context, job, steps)
+    return Plan(steps, job)
 
 
 def replan(payload: TranscodePayload, fallback: Fallback) -> Plan:

@@ -1,0 +1,106 @@
+"""Which segments a viewer needs, and when: the order in which they are encoded on demand.
+
+A segment is due when the viewer would reach it by playing on from their last seek. A player that
+fills its buffer, or a downloader, thus gets one second of video each second ahead of other work,
+and whatever it asks for beyond that shares the processor with the rest.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from msgspec import Struct
+
+_AHEAD_SECONDS = 8  # Of video, encoded after the last segment that was asked for.
+_MAX_LEAD_SECONDS = 60  # No segment is due later than this.
+_MAX_DEMANDS = 8  # Of one viewer at a time. The others wait for these.
+# Seeks are served first for this much waiting in a row, and then for this share of the time.
+_SEEK_BURST_SECONDS, _SEEK_SHARE = 20, 0.5
+
+
+class TrackSegment(Struct, frozen=True, order=True):
+    """A planned segment of a track that can be encoded on demand."""
+
+    track_id: int
+    number: int
+    count: int  # Of the track's segments.
+    seconds: float  # Their usual duration.
+    kind: str
+
+    @property
+    def start(self) -> float:
+        return self.number * self.seconds
+
+    def following(self, count: int) -> "list[TrackSegment]":
+        numbers = range(self.number + 1, min(self.number + 1 + count, self.count))
+        return [
+            TrackSegment(self.track_id, n, self.count, self.seconds, self.kind) for n in numbers
+        ]
+
+
+class Demand(Struct, frozen=True, kw_only=True):
+    """A missing segment that some viewer needs, and that no task is making."""
+
+    job_id: UUID
+    track_id: int
+    kind: str
+    number: int
+    stage: int
+    key: str
+    due_in: float  # Seconds. Negative if the viewer is already waiting.
+
+
+@dataclass
+class Viewer:
+    """One player's requests for one kind of track. Times are seconds on any steady clock."""
+
+    _due: dict[TrackSegment, float] = field(default_factory=dict)
+    _open: Counter[TrackSegment] = field(default_factory=Counter)
+    _last: TrackSegment | None = None
+    _last_due: float = -math.inf
+    _has_left: bool = False
+    _seek: tuple[TrackSegment, float] | None = None  # Being waited for, and since when.
+    _seek_budget: float = _SEEK_BURST_SECONDS
+    _refilled_at: float = -math.inf
+
+    def ask(self, segment: TrackSegment, now: float) -> None:
+        refill = (now - self._refilled_at) * _SEEK_SHARE
+        self._seek_budget = min(self._seek_budget + refill, _SEEK_BURST_SECONDS)
+        self._refilled_at = now
+        step = segment.number - self._last.number if self._last else None
+        if step in (0, 1):  # A retry, another rung, or the next segment.
+            due = self._last_due + step * segment.seconds
+        # A player that seeks aborts its request, but the new one may arrive first.
+        elif self._seek_budget > 0 and self._open.total() <= 1:
+            self._charge_seek(now)
+            due, self._seek = now, (segment, now)
+        else:
+            due = self._last_due + segment.seconds
+        if step != 0:  # A retry keeps its place in the order.
+            due = min(max(due, now), now + _MAX_LEAD_SECONDS)
+        self._last, self._last_due, self._has_left = segment, due, False
+        self._open[segment] += 1
+        self._due.setdefault(segment, due)
+
+    def end(self, segment: TrackSegment, now: float, *, aborted: bool) -> None:
+        self._open -= Counter([segment])
+        if segment in self._open:
+            return
+        del self._due[segment]
+        if self._seek and self._seek[0] == segment:
+            self._charge_seek(now)
+        self._has_left |= aborted and segment == self._last
+
+    def needs(self) -> dict[TrackSegment, float]:
+        """When each is due. The last one that was asked for stays, as a player may ask again."""
+        needed = dict(sorted(self._due.items(), key=lambda item: item[1])[:_MAX_DEMANDS])
+        if (last := self._last) and not self._has_left and len(self._due) <= _MAX_DEMANDS:
+            for segment in (last, *last.following(math.ceil(_AHEAD_SECONDS / last.seconds - 0.1))):
+                needed.setdefault(segment, self._last_due + segment.start - last.start)
+        return needed
+
+    def _charge_seek(self, now: float) -> None:
+        if self._seek:
+            self._seek_budget -= now - self._seek[1]
+        self._seek = None

@@ -1,0 +1,118 @@
+"""Extra slots for the segments that viewers need, so that no running task has to end first.
+
+Their subprocesses get the processor before those of ordinary slots, which slow down and lose
+nothing. `domain/demand.py` decides when a segment is due.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.abc import TaskGroup
+
+from transcoder.app.services import Services
+from transcoder.app.tasks.claim import claim_demand
+from transcoder.concurrency.backoff import log_errors
+from transcoder.domain.demand import Demand
+from transcoder.domain.jobs import Failure
+from transcoder.domain.tasks import Claim, Claimant
+from transcoder.plugin.context import BACKGROUND_NICENESS
+from transcoder.worker.leases import Leases
+
+# A task's urgency is 0 if its viewer is waiting, 1 if they soon would be, and otherwise 2.
+_DUE_SECONDS = (1, 12)
+_NICENESS = (0, 4, BACKGROUND_NICENESS)
+_BUSY_POLL_SECONDS, _IDLE_POLL_SECONDS = 0.25, 5
+_LOAD_DELAY_SECONDS = 0.01  # For each task on each core.
+_CANCEL_SECONDS = 1.5  # A task that nobody needs any more is finished if it has run this long.
+_ABANDONED = Failure("not_needed", "The viewer no longer needs this segment.")
+
+
+@dataclass(frozen=True, eq=False)
+class _Running:
+    claim: Claim
+    demand: Demand
+    urgency: int
+    started: float = field(default_factory=anyio.current_time)
+
+
+class OnDemandSlots:
+    def __init__(
+        self,
+        services: Services,
+        leases: Leases,
+        cores: int,
+        claimant: Callable[[], Claimant | None],
+        work: Callable[[Claim, int, int], Awaitable[None]],
+    ) -> None:
+        """`work` runs a claim, given its segment's number and its niceness."""
+        self._services = services
+        self._leases = leases
+        self._cores = cores
+        self._claimant = claimant
+        self._work = work
+        self._running: set[_Running] = set()
+        self._woken = anyio.Event()
+        self._is_stopping = False
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self.wake()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self) -> None:
+        """Returns after `stop`, once the running tasks have ended."""
+        async with anyio.create_task_group() as tasks:
+            while not self._is_stopping:
+                self._woken, has_demand = anyio.Event(), True
+                with log_errors("Could not claim a segment"):
+                    has_demand = await self._start_tasks(tasks)
+                # No notice comes when a demand grows more urgent, or a lost task is taken back.
+                is_busy = has_demand or self._services.broker.is_down
+                with anyio.move_on_after(_BUSY_POLL_SECONDS if is_busy else _IDLE_POLL_SECONDS):
+                    await self._woken.wait()
+
+    async def _start_tasks(self, tasks: TaskGroup) -> bool:
+        """Starts the most urgent task that fits. Says whether there is any demand."""
+        # Every worker is woken at once, and the one with the least load claims first.
+        load = (len(self._leases.held) + 3 * len(self._running)) / self._cores
+        await anyio.sleep(_LOAD_DELAY_SECONDS * min(load, 10))
+        services, claimant = self._services, self._claimant()
+        async with services.db.autocommit() as work:
+            live = await work.demands.live()
+            found = await work.demands.startable(claimant.capabilities) if live and claimant else []
+        self._cancel_unneeded(live)
+        for demand in sorted(found, key=lambda demand: demand.due_in):
+            urgency = sum(demand.due_in > seconds for seconds in _DUE_SECONDS)
+            if claimant and self._has_slot(demand.kind, urgency):
+                claim = await claim_demand(services.db, services.policy, claimant, demand)
+                if isinstance(claim, Claim):
+                    self._running.add(running := _Running(claim, demand, urgency))
+                    tasks.start_soon(self._run_task, running)
+                self.wake()
+                break
+        return bool(live)
+
+    def _has_slot(self, kind: str, urgency: int) -> bool:
+        """Few run at once, since the first viewer is served sooner by all the cores."""
+        rivals = sum(r.demand.kind == kind and r.urgency <= urgency for r in self._running)
+        return rivals < (max(1, self._cores // 4) if urgency else max(2, self._cores // 2))
+
+    def _cancel_unneeded(self, live: set[tuple[int, int]]) -> None:
+        for running in self._running:
+            is_needed = (running.demand.track_id, running.demand.number) in live
+            is_new = anyio.current_time() - running.started < _CANCEL_SECONDS
+            lease = self._leases.held.get(running.claim.attempt_id)
+            if lease and running.claim.task.is_on_demand and is_new and not is_needed:
+                lease.hand_back(_ABANDONED)
+
+    async def _run_task(self, running: _Running) -> None:
+        is_text = running.demand.kind == "subtitles"  # Speech recognition must not slow the video.
+        niceness = _NICENESS[min(running.urgency + is_text, 2)]
+        try:
+            await self._work(running.claim, running.demand.number, niceness)
+        finally:
+            self._running.remove(running)
+            self.wake()
