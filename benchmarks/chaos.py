@@ -1,5 +1,7 @@
 """Sends short jobs through three workers while killing workers, Redis and Postgres at random.
 
+One job in ten is a stream, in which a viewer seeks from the moment that it is playable.
+
     python -m benchmarks.chaos [--jobs 500] [--seed 1]
 
 The seed fixes the jobs, the victims and the pauses between kills. What each kill interrupts
@@ -18,13 +20,16 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field
 from io import StringIO
 from pathlib import Path
+from urllib.parse import urljoin
 
-from tests.support import internals
+from tests.support import hls, internals
 from tests.support.clips import count_frames, make_clip, run_ffmpeg
 from tests.support.service import Cluster, until
 
 WORKERS, SLOTS, RATE = 3, 2, 10
-WHOLE_SECONDS, CHUNKED_SECONDS = 1, 2
+WHOLE_SECONDS, CHUNKED_SECONDS, STREAM_SECONDS = 1, 2, 6
+STREAM = {"outputs": [{"kind": "hls", "segmentSeconds": 1}]}
+VIEWERS = 4
 SETTINGS = {
     "chunk_seconds": 1,
     "lease_seconds": 4,
@@ -45,6 +50,7 @@ class Report:
     seconds: float = 0
     jobs: int = 0
     chunked: int = 0
+    on_demand: int = 0
     kills: Counter = field(default_factory=Counter)
     attempts: dict = field(default_factory=dict)
     breaches: dict = field(default_factory=dict)  # Each kind, with its cases. All must be empty.
@@ -52,11 +58,16 @@ class Report:
 
 def run(folder, jobs, seed, mean_pause):
     report, started = Report(), time.monotonic()
-    with Cluster(folder, **SETTINGS) as cluster, ThreadPoolExecutor(1) as client:
+    with Cluster(folder, **SETTINGS) as cluster, ThreadPoolExecutor(1 + VIEWERS) as client:
         api = cluster.serve(0)
         workers = [cluster.worker(SLOTS, wait=False) for _ in range(WORKERS)]
         _wait_until_ready(workers)
-        submitting = client.submit(_submit, api, folder, jobs, random.Random(seed))
+        viewings = []
+
+        def watch(job_id):
+            viewings.append(client.submit(_seek, api, job_id, random.Random(seed + len(viewings))))
+
+        submitting = client.submit(_submit, api, folder, jobs, random.Random(seed), watch)
 
         chance, progress = random.Random(seed), _Progress(api)
         for victim in _victims(chance):
@@ -79,6 +90,9 @@ def run(folder, jobs, seed, mean_pause):
             time.sleep(0.5)
         report.seconds = time.monotonic() - started
         _audit(cluster, api, accepted, report)
+        served = (each for viewing in viewings for each in viewing.result().items())
+        changed = [url for url, content in served if api.http.get(url).content != content]
+        report.breaches["segments that changed after they were served"] = changed
         ended = [process for process in (api, *workers) if process.popen.poll() is not None]
         report.breaches["processes that died unasked"] = [process.log for process in ended]
     return report
@@ -94,11 +108,26 @@ def _victims(chance):
         yield from chance.sample(["worker", "worker", "redis", "postgres"], 4)
 
 
-def _submit(api, folder, count, chance):
+def _seek(api, job_id, chance):
+    """Asks for each segment of a stream in random order. Returns what was served, by URL."""
+
+    def job():
+        reply = api.http.get(f"/api/jobs/{job_id}")
+        found = reply.is_success and reply.json()["data"]
+        return found if found and (found["playable"] or found["finishedAt"]) else None
+
+    if not (master := until(job, "a playable job", timeout=10 * STUCK_SECONDS)["playbackUrl"]):
+        return {}
+    names = [f"{t}/{n + 1:05}.m4s" for t in ("64x36", "audio-1") for n in range(STREAM_SECONDS)]
+    urls = [urljoin(master, name) for name in chance.sample(names, len(names))]
+    return {url: hls.fetch(api.http, url) for url in urls}
+
+
+def _submit(api, folder, count, chance, watch):
     """The seconds of each accepted job, by id. As a client would, it repeats what got a 503."""
     clips = {
         seconds: make_clip(folder / f"{seconds}.mp4", seconds, "64x36", RATE, options="-g 5")
-        for seconds in (WHOLE_SECONDS, CHUNKED_SECONDS)
+        for seconds in (WHOLE_SECONDS, CHUNKED_SECONDS, STREAM_SECONDS)
     }
     accepted = {}
     for number in range(count):
@@ -107,10 +136,14 @@ def _submit(api, folder, count, chance):
             "priority": chance.choice(["high", "normal", "normal", "low"]),
             "headers": {"Idempotency-Key": f"chaos-{number}"},
         }
+        if number % 10 == 0:
+            seconds, fields["payload"] = STREAM_SECONDS, STREAM
         while (reply := api.post_job(clips[seconds], **fields)).status_code == 503:
             time.sleep(0.1)
         assert reply.is_success, reply.text
-        accepted[reply.json()["data"]["id"]] = seconds
+        accepted[job_id := reply.json()["data"]["id"]] = seconds
+        if seconds == STREAM_SECONDS:
+            watch(job_id)
     return accepted
 
 
@@ -152,6 +185,7 @@ def _audit(cluster, api, accepted, report):
     completed, verdicts = set(jobs_where("status = 'COMPLETED'")), {}
     report.jobs = len(accepted)
     report.chunked = len(column(_CHUNKED))
+    report.on_demand = len(column("SELECT id FROM tasks WHERE kind = 'segment'"))
     report.attempts = dict(Counter(column("SELECT outcome FROM attempts")))
     report.breaches = {
         "lost": sorted(accepted.keys() - set(jobs_where("true"))),
@@ -163,16 +197,20 @@ def _audit(cluster, api, accepted, report):
             job_id
             for job_id, seconds in accepted.items()
             if job_id in completed
-            and _frames(api, job_id, cluster.folder, verdicts) != seconds * RATE
+            and _frames(api, job_id, seconds, cluster.folder, verdicts) != seconds * RATE
         ],
         "files missing": sorted(internals.needed_keys(cluster) - cluster.stored()),
         "orphans": orphans(),
     }
 
 
-def _frames(api, job_id, folder, verdicts):
+def _frames(api, job_id, seconds, folder, verdicts):
     """Outputs with the same bytes are decoded once."""
     with suppress(AssertionError):
+        if seconds == STREAM_SECONDS:
+            master = hls.download(api.http, api.job({"id": job_id})["playbackUrl"], folder)
+            run_ffmpeg("-xerror -i", master, "-f null -")
+            return count_frames(master)
         output = api.download({"id": job_id}, folder / "output.mp4")
         digest = hashlib.sha256(output.read_bytes()).digest()
         if digest not in verdicts:
@@ -193,6 +231,7 @@ def main():
         folder = (options.keep or Path(temporary)).absolute()
         report = run(folder, options.jobs, options.seed, options.pause)
     print(f"{report.jobs} jobs, {report.chunked} of them chunked, in {report.seconds:.0f} s")
+    print("Segments encoded on demand:", report.on_demand)
     print("Kills:", dict(report.kills))
     print("Attempts:", report.attempts)
     for kind, cases in report.breaches.items():

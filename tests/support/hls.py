@@ -4,10 +4,14 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from urllib.parse import urljoin
 
+import httpx
+import m3u8
 import pytest
 
 from tests.support.clips import probe
+from tests.support.service import until
 
 
 def attributes(line):
@@ -99,3 +103,28 @@ def assert_conforms(master: Path):
         if own.track["codec_name"] == "h264":
             assert re.match(rf"avc1\.64..{own.track['level']:02x}", variant["CODECS"])
     return found
+
+
+def fetch(client, url):
+    """As a player does, it asks again after a 503."""
+    reply = until(lambda: (reply := client.get(url)).status_code != 503 and reply, url)
+    assert reply.status_code == 200, reply.text
+    return reply.content
+
+
+def download(client, master_url, folder):
+    """Copies a stream and its subtitles under `folder`, and returns its master playlist."""
+
+    def save(url):
+        path = folder / httpx.URL(url).path.lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(fetch(client, url))
+        return path
+
+    master = save(master_url)
+    listed = m3u8.loads(master.read_text())
+    for each in (*listed.playlists, *listed.media):
+        playlist = m3u8.loads(save(url := urljoin(master_url, each.uri)).read_text())
+        for file in (*playlist.segment_map, *playlist.segments):
+            save(urljoin(url, file.uri))
+    return master

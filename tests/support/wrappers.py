@@ -16,3 +16,18 @@ def wrapper(path, body):
     )
     path.chmod(0o755)
     return path
+
+
+def holding_chunks(path, gate, then=""):
+    """Holds each run that encodes several rungs, bar the first frame's, until `gate` exists.
+
+    So only segments that are asked for get encoded. `then` is Python, and can read `is_segment`.
+    """
+    body = f"""
+import re
+rungs, is_init = args.count('libx264'), re.search(r'end_pts=1\\b', str(args))
+is_chunk, is_segment = rungs > 1 and not is_init, rungs == 1
+while is_chunk and not os.path.exists('{gate}'):
+    time.sleep(0.05)
+"""
+    return wrapper(path, body + then)

@@ -31,8 +31,13 @@ def test_a_video_over_max_bytes_leaves_the_stream_playing(cluster, tmp_path):
         replies = [service.http.get(f"/api/jobs/{job['id']}/files/{path}") for path in paths]
         return [reply.status_code == 200 and reply.headers["ETag"] for reply in replies]
 
+    def tracks():
+        return service.call("GET", f"/api/jobs/{job['id']}/tracks")["items"]
+
     with service.events(job) as states:
-        until(lambda: (tmp_path / "again").exists() and all(segments()), "the second try")
+        until((tmp_path / "again").exists, "the second try")
+        until(lambda: all(track["encoded"][0][1] > 11.9 for track in tracks()), "the audio")
+        assert all(segments())
         assert service.http.get(service.job(job)["playbackUrl"]).status_code == 200
         before, runs = segments(), (tmp_path / "rungs").read_text().split().count("1")
         (tmp_path / "go").touch()
@@ -43,4 +48,4 @@ def test_a_video_over_max_bytes_leaves_the_stream_playing(cluster, tmp_path):
     assert (seen[-1]["status"], seen[-1]["retryCount"]) == ("COMPLETED", 0)
     assert seen[-1]["result"]["outputs"][1]["bytes"] <= 150_000
     assert segments() == before
-    assert (tmp_path / "rungs").read_text().split().count("1") == runs == 5
+    assert (tmp_path / "rungs").read_text().split().count("1") == runs == 6  # With the init.

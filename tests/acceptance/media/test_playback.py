@@ -1,11 +1,15 @@
-"""The stream in real Chromium, with hls.js."""
+"""The stream in real Chromium, with hls.js and with Shaka Player."""
+
+from contextlib import closing
+from urllib.parse import urljoin
 
 import pytest
 
 from tests.acceptance.console.browser_user import CONSOLE
-from tests.support.clips import make_clip, run_ffmpeg
+from tests.support import hls
+from tests.support.clips import count_frames, make_clip, run_ffmpeg
 from tests.support.service import TIMEOUT
-from tests.support.wrappers import wrapper
+from tests.support.wrappers import holding_chunks
 
 PLAYER = """url => {
   document.body.innerHTML = "<video></video>"
@@ -31,6 +35,21 @@ PLAYER = """url => {
   hls.loadSource(url)
   hls.attachMedia(video)
 }"""
+# Each player as it comes, with its default time-outs and retries.
+AT_DEFAULTS = {
+    "hls.js/dist/hls.min.js": """url => {
+      const hls = new Hls()
+      hls.on(Hls.Events.ERROR, (_, {fatal, details}) => fatal && errors.push(details))
+      hls.loadSource(url)
+      hls.attachMedia(video)
+    }""",
+    "shaka-player/dist/shaka-player.compiled.js": """async url => {
+      const player = new shaka.Player()
+      player.addEventListener("error", ({detail}) => errors.push(detail.code))
+      await player.attach(video)
+      await player.load(url)
+    }""",
+}
 LADDER = {"kind": "hls", "resolutions": [90, 180], "segmentSeconds": 1}
 
 
@@ -74,24 +93,34 @@ def test_it_plays_switches_rung_seeks_and_shows_subtitles(service, open_player, 
     assert set(page.evaluate("errors")) <= {"aborted"}  # hls.js drops its own loads on a switch.
 
 
-def test_it_plays_with_sound_while_the_job_still_runs(cluster, open_player, tmp_path):
-    gate = tmp_path / "gate"
-    hold = f"while 'start_pts=40:' in str(args) and not os.path.exists('{gate}'): time.sleep(0.05)"
-    service = cluster.serve(ffmpeg=wrapper(tmp_path / "ffmpeg", hold), stall_seconds=TIMEOUT)
-    clip = make_clip(tmp_path / "in.mp4", 12, rate=10)
-    job = service.submit(clip, payload={"outputs": [LADDER]})
-    page = open_player(service, service.wait(job, lambda job: job["playable"]))
+def test_any_point_plays_with_sound_as_soon_as_the_job_is_playable(cluster, browser, tmp_path):
+    ffmpeg = holding_chunks(tmp_path / "ffmpeg", tmp_path / "never")
+    service = cluster.serve(ffmpeg=ffmpeg, stall_seconds=10 * TIMEOUT)
+    clip = make_clip(tmp_path / "in.mp4", 100, "320x180", rate=5)
+    payload = {"outputs": [LADDER | {"segmentSeconds": 4}]}
+    for script, start in AT_DEFAULTS.items():
+        job = service.wait(service.submit(clip, payload=payload), lambda job: job["playable"])
+        with closing(browser.new_page()) as page:
+            page.set_default_timeout(1000 * TIMEOUT)
+            page.goto(f"{service.url}/healthz")
+            page.add_script_tag(path=CONSOLE / "node_modules" / script)
+            page.evaluate("""document.body.innerHTML = "<video id=video></video>"; errors = []""")
+            page.evaluate(start, job["playbackUrl"])
+            page.wait_for_function("video.duration > 0")
+            assert page.evaluate("video.duration") == pytest.approx(100, abs=0.5)
 
-    assert page.evaluate("beganAt") < 1
-    page.wait_for_function("video.currentTime > 0.5 && video.webkitAudioDecodedByteCount > 0")
-    assert page.evaluate("video.webkitDecodedFrameCount") > 0
-    assert service.job(job)["status"] == "PROCESSING"
-
-    gate.touch()
-    service.complete(job)
-    page.evaluate("video.playbackRate = 8")
-    page.wait_for_function("video.ended")
-    assert page.evaluate("video.currentTime") == pytest.approx(12, abs=0.25)
+            page.evaluate("video.currentTime = 0.8 * video.duration; void video.play()")
+            page.wait_for_function("video.currentTime > 80.6 && video.readyState >= 3")
+            decoded = "[video.webkitAudioDecodedByteCount, video.webkitDecodedFrameCount]"
+            audio, frames = page.evaluate(decoded)
+            page.wait_for_function(f"{decoded}[0] > {audio} && {decoded}[1] > {frames}")
+            assert page.evaluate("errors") == []
+        encoded = [
+            each["encoded"]
+            for each in service.call("GET", f"/api/jobs/{job['id']}/tracks")["items"]
+        ]
+        assert not any(start < 70 < end for runs in encoded for start, end in runs)
+        service.call("DELETE", f"/api/jobs/{job['id']}")
 
 
 @pytest.mark.parametrize(
@@ -99,18 +128,19 @@ def test_it_plays_with_sound_while_the_job_still_runs(cluster, open_player, tmp_
     [("sys.exit(1)", "DEAD_LETTER"), ("print('corrupt decoded frame', file=sys.stderr)", None)],
     ids=["a failure", "a new plan"],
 )
-def test_early_segments_are_withdrawn(cluster, tmp_path, mishap, status):
+def test_a_withdrawn_segments_path_never_gets_other_bytes(cluster, tmp_path, mishap, status):
     gate, line = tmp_path / "gate", "' '.join(args)"
     script = (
-        f"while 'start_pts=40:' in {line} and not os.path.exists('{gate}'): time.sleep(0.05)\n"
-        f"if 'start_pts=40:' in {line}: {mishap}\n"
-        f"if 'start_pts=0:end_pts=120' in {line}: time.sleep(999)"
+        f"if is_chunk and 'start_pts=40:' in {line}: {mishap}\n"
+        f"while 'start_pts=0:end_pts=120' in {line} and not os.path.exists('{gate}2'): time.sleep(0.05)"
     )
-    service = cluster.serve(ffmpeg=wrapper(tmp_path / "ffmpeg", script), stall_seconds=TIMEOUT)
+    ffmpeg = holding_chunks(tmp_path / "ffmpeg", gate, script)
+    service = cluster.serve(ffmpeg=ffmpeg, stall_seconds=TIMEOUT)
     clip = make_clip(tmp_path / "in.mp4", 12, rate=10)
     job = service.submit(clip, payload={"outputs": [LADDER]}, maxRetries=0)
     url = service.wait(job, lambda job: job["playable"])["playbackUrl"]
-    assert service.http.get(url).is_success
+    segment = urljoin(url, "160x90/00001.m4s")
+    assert hls.fetch(service.http, segment)
 
     gate.touch()
 
@@ -120,3 +150,9 @@ def test_early_segments_are_withdrawn(cluster, tmp_path, mishap, status):
         status,
     )
     assert service.http.get(url).is_client_error
+    if status is None:
+        (tmp_path / "gate2").touch()
+        service.complete(job)
+        master = hls.download(service.http, url, tmp_path / "stream")
+        assert count_frames(master) == 120
+    assert service.http.get(segment).is_client_error
