@@ -15,7 +15,16 @@ from transcoder.domain.segments import IndexedTrack
 from transcoder.domain.work import Publication, TaskOutput
 from transcoder.jobtypes import transcode
 from transcoder.playback import hls
-from transcoder.plugin import ON_DEMAND_STAGE, Context, Host, InputFile, Plan, Result, Step, StoredFile
+from transcoder.plugin import (
+    ON_DEMAND_STAGE,
+    Context,
+    Host,
+    InputFile,
+    Plan,
+    Result,
+    Step,
+    StoredFile,
+)
 from transcoder.storage.local import LocalStorage
 
 _MAX_PLANS = 20

@@ -8,7 +8,7 @@ import anyio
 from msgspec import Struct
 
 from transcoder.domain.errors import AttemptFailed, JobFailed
-from transcoder.plugin import Output, Plan, Result, Segment, Step, Track, job_type
+from transcoder.plugin import Output, Plan, Result, Step, Track, job_type
 
 # Each part is also a segment of this track, so the job is playable once its first part is done.
 TRACK = Track(stream="hls", name="parts", kind="audio", position=0, target_duration=1)
@@ -57,7 +57,9 @@ async def part(context):
     number = context.params(int)
     file = await follow(context, f"part{number}.txt")
     await context.publish(f"part{number}.txt", file, "text/plain", early=True)
-    await context.add_segment(TRACK, Segment(number, 1, file.bytes, ""), file)
+    context.add_segment(TRACK, number, file)
+    if number == 0:
+        await context.add_init_segment(TRACK, b"init", "mp4a.40.2")
     context.count(partsDone=1)
     return number
 
@@ -71,7 +73,7 @@ async def join(context):
 async def start(context):
     script = context.payload
     if script.parts:
-        context.add_track(TRACK)
+        context.add_track(TRACK, [1] * script.parts)
         context.count(partsDone=0, parts=script.parts)
         steps = [Step(kind="part", params=n, needs=script.part_needs) for n in range(script.parts)]
         return Plan([*steps, Step(kind="join", stage=2, weight=0)])

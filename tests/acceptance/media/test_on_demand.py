@@ -138,15 +138,16 @@ def test_segments_in_random_order_over_two_workers_of_which_one_dies(cluster, cl
 
 
 def test_requests_share_a_task_and_encoding_stops_just_ahead(cluster, clip, gate, tmp_path):
+    """With Redis away, which only delays."""
     service = cluster.serve(1, ffmpeg=holding_chunks(tmp_path / "ffmpeg", gate), **PATIENT)
     job = playable(service, clip)
 
     def ask(viewer):
         return service.http.get(segment_url(job, 10), headers={"User-Agent": f"{viewer}"})
 
-    with internals.frozen([psutil.Process(internals.redis_pid(cluster.data))]):
-        with ThreadPoolExecutor(10) as viewers:
-            replies = list(viewers.map(ask, range(10)))
+    redis = psutil.Process(internals.redis_pid(cluster.data))
+    with internals.frozen([redis]), ThreadPoolExecutor(10) as viewers:
+        replies = list(viewers.map(ask, range(10)))
 
     assert {(reply.status_code, reply.content) for reply in replies} == {(200, replies[0].content)}
     assert "immutable" in replies[0].headers["Cache-Control"]

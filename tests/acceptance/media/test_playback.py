@@ -132,7 +132,8 @@ def test_a_withdrawn_segments_path_never_gets_other_bytes(cluster, tmp_path, mis
     gate, line = tmp_path / "gate", "' '.join(args)"
     script = (
         f"if is_chunk and 'start_pts=40:' in {line}: {mishap}\n"
-        f"while 'start_pts=0:end_pts=120' in {line} and not os.path.exists('{gate}2'): time.sleep(0.05)"
+        f"while 'start_pts=0:end_pts=120' in {line} and not os.path.exists('{gate}2'):\n"
+        "    time.sleep(0.05)"
     )
     ffmpeg = holding_chunks(tmp_path / "ffmpeg", gate, script)
     service = cluster.serve(ffmpeg=ffmpeg, stall_seconds=TIMEOUT)

@@ -18,6 +18,7 @@ async def save(tmp_path, root, **options):
         storage=LocalStorage(root),
         scratch=tmp_path,
         host=None,
+        index=None,
         find_published=None,
         save_seconds=0,
         **options,
