@@ -107,10 +107,29 @@ class UploadUrl(Struct, frozen=True, rename="camel"):
     expires_at: datetime
 
 
-class Link(Struct, frozen=True, rename="camel"):
+class Link(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    id: UUID
     base_url: Annotated[str, Meta(description="Ends in a slash. Add a file's `path` to it.")]
-    zip_url: Annotated[str, Meta(description="The job's `/download/zip`. It too needs no key.")]
-    expires_at: datetime
+    playback_url: Annotated[
+        str | None, Meta(description="The HLS master playlist, if the link opens a stream.")
+    ]
+    embed_url: Annotated[str, Meta(description="A page with the player, to open or to frame.")]
+    zip_url: Annotated[
+        str | None, Meta(description="The job's `/download/zip`. A restricted link has none.")
+    ] = None
+    outputs: list[str] | None
+    viewer: str | None
+    start: float | None
+    end: float | None
+    max_resolution: int | None
+    created_at: datetime
+    expires_at: Annotated[datetime | None, Meta(description="Null if it lasts until revoked.")]
+    revoked_at: datetime | None
+
+
+class LinkPage(Struct, frozen=True, rename="camel"):
+    items: list[Link]
+    next_cursor: str | None
 
 
 class WebhookEvent(Struct, frozen=True):

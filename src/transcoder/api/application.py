@@ -17,14 +17,15 @@ from transcoder.api.jobs import routes as jobs
 from transcoder.api.openapi.document import schema_route
 from transcoder.api.operations import catalogue, metrics, stats, storage
 from transcoder.api.operations.health import health_route
-from transcoder.api.playback import downloads, links, tracks
+from transcoder.api.playback import downloads, linked, links, tracks
+from transcoder.api.playback.segments import with_segments
 from transcoder.api.state import Api
 from transcoder.api.uploads import routes as uploads
 from transcoder.storage.marker import has_marker
 
 
 def create_api(api: Api, is_worker_healthy: Callable[[], bool] | None) -> App:
-    app = with_no_store(with_tus(routes(api, is_worker_healthy)))
+    app = with_no_store(with_segments(api, with_tus(routes(api, is_worker_healthy))))
     return logged(with_cors(app, api.settings.cors_origins))
 
 
@@ -36,7 +37,7 @@ def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
     groups = {
         "Jobs": _handlers(submit, jobs, events),
         "Uploads": _handlers(uploads),
-        "Results": _handlers(downloads, tracks, links),
+        "Results": _handlers(downloads, tracks, links, linked),
         "Webhooks": _handlers(webhooks),
         "Service": [*_handlers(catalogue, metrics, stats), health],
         "Worker storage": _handlers(storage),

@@ -7,6 +7,7 @@ import msgspec
 
 from transcoder.app.jobs.actions import job_not_found
 from transcoder.app.jobs.views import JobView, describe
+from transcoder.app.links.lookups import LinkLookups
 from transcoder.broker.broker import Broker
 from transcoder.concurrency.single_flight import SingleFlight, WeakCache
 from transcoder.documents import JobDocument, public_content
@@ -25,6 +26,7 @@ class Lookups:
         self._keys = SingleFlight(self._read_keys)
         self._jobs = SingleFlight(self.read_jobs)
         self._contents = WeakCache[tuple[UUID, datetime], JobContent]()
+        self.links = LinkLookups(db)
 
     async def any_key_exists(self) -> bool:
         return bool(await self._any_key.get(None))

@@ -1,9 +1,10 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 # As a browser sends it: with a path, even a lone slash, it would never match.
 _Origin = Annotated[str, Meta(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/*]+)$")]
+_A_YEAR = 366 * 24 * 3600
 
 
 class ApiSettings(Struct, frozen=True, kw_only=True):
@@ -63,5 +64,21 @@ class ApiSettings(Struct, frozen=True, kw_only=True):
         Meta(gt=0, description="A request for a segment that takes longer to encode gets 503."),
     ] = 7
     max_link_seconds: Annotated[
-        int, Meta(gt=0, description="The longest life of a signed link or an upload URL.")
-    ] = 366 * 24 * 3600
+        int,
+        Meta(
+            gt=0,
+            description="The longest life of a signed link or an upload URL. Lowering it also"
+            " forbids links that last until they are revoked.",
+        ),
+    ] = _A_YEAR
+    segment_delivery: Annotated[
+        Literal["direct", "nginx", "redirect"],
+        Meta(
+            description="Who sends a link's segments: `serve` itself, nginx by X-Accel-Redirect,"
+            " or S3 after a redirect."
+        ),
+    ] = "direct"
+
+    @property
+    def allows_lasting_links(self) -> bool:
+        return self.max_link_seconds >= _A_YEAR

@@ -12,6 +12,7 @@ from transcoder.api.jobs.feed import Feed
 from transcoder.api.lookups import Lookups
 from transcoder.api.playback.on_demand import OnDemand
 from transcoder.api.settings import ApiSettings
+from transcoder.app.links.thumbnails import Thumbnails
 from transcoder.app.services import Services
 from transcoder.domain.access import Caller
 
@@ -27,6 +28,8 @@ class Api:
     lookups: Lookups
     on_demand: OnDemand
     signer: Signer
+    thumbnails: Thumbnails
+    bucket_origin: str | None  # Set if segments are redirected there.
     store_id: str
     webhook_secret: str
     operator_key: str | None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from transcoder.cli.commands import doctor, jobs, keys, orphans, servers, submit
+from transcoder.cli.commands import doctor, jobs, keys, links, orphans, servers, submit
 from transcoder.domain.errors import SetupError
 
 
@@ -34,6 +34,7 @@ for command in (
     servers.serve,
     submit.submit,
     jobs.jobs,
+    links.links,
     servers.worker,
     jobs.workers,
     keys.keys,

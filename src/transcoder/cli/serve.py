@@ -18,9 +18,11 @@ from transcoder.api.http.server import listen, serve_http
 from transcoder.api.jobs.feed import Feed
 from transcoder.api.lookups import Lookups
 from transcoder.api.playback.on_demand import OnDemand
+from transcoder.api.playback.segments import bucket_origin
 from transcoder.api.state import Api
 from transcoder.app.jobs.webhooks import stored_secret
 from transcoder.app.keys import create_first_key
+from transcoder.app.links.thumbnails import Thumbnails, ThumbnailSettings
 from transcoder.app.services import Services
 from transcoder.cli.banner import print_banner, show_first_key
 from transcoder.cli.environment import load
@@ -116,6 +118,8 @@ async def _api(process: Process, services: Services, lookups: Lookups) -> Api:
         lookups=lookups,
         on_demand=OnDemand(services, process.api_settings.segment_wait_seconds),
         signer=Signer(link_secret),
+        thumbnails=Thumbnails(services, load(ThumbnailSettings)),
+        bucket_origin=await bucket_origin(services.storage, process.api_settings),
         store_id=store_id,
         operator_key=runtime.settings.api_key,
         has_keys=has_keys,

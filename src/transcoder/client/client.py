@@ -11,12 +11,13 @@ import httpx
 import msgspec
 
 from transcoder.client.downloads import save_archive, save_file
-from transcoder.client.transport import ApiError, Retrier, Transport, Unreachable
+from transcoder.client.transport import ApiError, ClientError, Retrier, Transport, Unreachable
 from transcoder.client.uploads import CountedFile, OnBytes, upload_resumably
 from transcoder.documents import (
     AttemptDocument,
     JobDocument,
     Link,
+    LinkPage,
     Page,
     TrackDocument,
     TrackList,
@@ -122,10 +123,48 @@ class Client:
         body = _given(ttlSeconds=ttl_seconds, maxBytes=max_bytes)
         return self._transport.call(UploadUrl, "POST", "/api/upload-urls", json=body)
 
-    def link(self, job: JobRef, *, ttl_seconds: int | None = None) -> Link:
-        """A base URL under which the job's files need no key."""
-        body = _given(ttlSeconds=ttl_seconds)
+    def link(
+        self,
+        job: JobRef,
+        *,
+        ttl_seconds: int | None = None,
+        lasting: bool = False,
+        outputs: list[str] | None = None,
+        viewer: str | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        max_resolution: int | None = None,
+    ) -> Link:
+        """URLs that need no key. A `lasting` link works until it is revoked."""
+        if lasting and ttl_seconds is not None:
+            raise ClientError("A link is either lasting or has a time to live: give only one.")
+        body = _given(
+            ttlSeconds=ttl_seconds, outputs=outputs, viewer=viewer,
+            start=start, end=end, maxResolution=max_resolution,
+        )  # fmt: skip
+        body |= {"ttlSeconds": None} if lasting else {}
         return self._transport.call(Link, "POST", f"{_path(job)}/links", json=body)
+
+    def links(self, job: JobRef, *, viewer: str | None = None) -> Iterator[Link]:
+        """The job's links that still work, newest first."""
+        cursor = None
+        while True:
+            params = _given(viewer=viewer, cursor=cursor)
+            page = self._transport.call(LinkPage, "GET", f"{_path(job)}/links", params=params)
+            yield from page.items
+            if (cursor := page.next_cursor) is None:
+                return
+
+    def revoke_link(self, job: JobRef, link: Link | UUID | str) -> Link:
+        link_id = link.id if isinstance(link, Link) else UUID(str(link))
+        return self._transport.call(Link, "DELETE", f"{_path(job)}/links/{link_id}")
+
+    def revoke_viewer(self, viewer: str) -> int:
+        """Revoke every link that this key made for a viewer, and return their number."""
+        params = {"viewer": viewer}
+        return self._transport.call(dict[str, int], "DELETE", "/api/links", params=params)[
+            "revoked"
+        ]
 
     def job(self, job: JobRef) -> JobDocument:
         return self._transport.call(JobDocument, "GET", _path(job))

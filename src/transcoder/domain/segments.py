@@ -59,3 +59,6 @@ class IndexedTrack(Struct, frozen=True):
     track: Track
     seconds: Sequence[float] = ()  # Of every planned segment.
     sizes: Sequence[int] = ()  # Empty until all of them are encoded.
+    # In a clip, the number and the time of the first of these segments.
+    first: int = 0
+    start: float = 0

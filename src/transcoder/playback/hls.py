@@ -55,7 +55,7 @@ def _media_playlist(indexed: IndexedTrack) -> str:
         lines.append(f'#EXT-X-MAP:URI="{basename(track.init_path)}"')
     elif not indexed.seconds:  # The whole file as one segment, which the RFC allows in VOD.
         lines += (f"#EXTINF:{track.seconds:.5f},", f"../{track.path}")
-    for number, seconds in enumerate(indexed.seconds):
+    for number, seconds in enumerate(indexed.seconds, indexed.first):
         lines += (f"#EXTINF:{seconds:.5f},", folder + basename(track.segment_path(number)))
     return _text([*lines, "#EXT-X-ENDLIST"])
 
@@ -69,13 +69,13 @@ def _master_playlist(
     groups = ""
     if audios and (videos or len(audios) > 1):
         groups += ',AUDIO="audio"'
-        names = _unique_names([each.track.language or "Audio" for each in audios])
+        names = unique_names([each.track.language or "Audio" for each in audios])
         for at, (audio, name) in enumerate(zip(audios, names, strict=True)):
             attribute = f'CHANNELS="{audio.track.channels}"'
             lines.append(_media_tag(audio.track, name, attribute, default=at == 0))
     if subtitles:
         groups += ',SUBTITLES="subtitles"'
-        names = _unique_names([track.label for track in subtitles])
+        names = unique_names([track.label for track in subtitles])
         for track, name in zip(subtitles, names, strict=True):
             attribute = f"FORCED={'YES' if track.forced else 'NO'}"
             lines.append(_media_tag(track, name, attribute, default=False))
@@ -110,7 +110,7 @@ def _media_tag(track: Track, name: str, attribute: str, default: bool) -> str:
     return f'{line},{attribute},URI="{_uri(track)}"'
 
 
-def _unique_names(names: Sequence[str]) -> Iterator[str]:
+def unique_names(names: Sequence[str]) -> Iterator[str]:
     """Names come from the upload: a quoted string can hold no quote and no line break."""
     taken: set[str] = set()
     for name in names:

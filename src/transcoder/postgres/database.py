@@ -17,6 +17,7 @@ from transcoder.postgres.demands import DemandRepository
 from transcoder.postgres.files import FileRepository
 from transcoder.postgres.jobs import JobRepository
 from transcoder.postgres.keys import KeyRepository
+from transcoder.postgres.links import LinkRepository
 from transcoder.postgres.metadata import MetadataRepository
 from transcoder.postgres.retention import RetentionRepository
 from transcoder.postgres.segments import SegmentRepository
@@ -45,6 +46,7 @@ class UnitOfWork:
         self.files = FileRepository()
         self.sources = SourceRepository()
         self.keys = KeyRepository()
+        self.links = LinkRepository()
         self.metadata = MetadataRepository()
         self.stats = StatsRepository()
         self.uploads = UploadRepository()

@@ -33,6 +33,10 @@ class FileRepository:
     async def of_job(self, job_id: UUID) -> list[Publication]:
         return await _select("WHERE job_id = $1", job_id)
 
+    async def early_at_top(self, job_id: UUID) -> list[Publication]:
+        """Those outside any folder, such as a poster, that are served before the job completes."""
+        return await _select("WHERE job_id = $1 AND is_early AND strpos(path, '/') = 0", job_id)
+
     async def in_plan_order(self, last: Task) -> list[Publication]:
         """All of the job's files, with those of its `last` task first."""
         return await _select(

@@ -73,6 +73,15 @@ class JobRepository:
             Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_NOT_DELETED}", job_id
         )
 
+    async def by_ids(self, job_ids: Sequence[UUID]) -> list[Job]:
+        return await fetch_all(
+            Job, f"SELECT {_JOB} FROM jobs WHERE id = ANY($1) AND {_NOT_DELETED}", job_ids
+        )
+
+    async def request(self, job_id: UUID) -> str | None:
+        text: str | None = await fetch_value("SELECT request::text FROM jobs WHERE id = $1", job_id)
+        return text
+
     async def content(self, job_id: UUID) -> JobContent | None:
         rows = await fetch(f"SELECT {_CONTENT} FROM jobs WHERE id = $1", job_id)
         return _content(rows[0]) if rows else None

@@ -33,6 +33,9 @@ class Storage(Protocol):
     async def locate(self, key: str) -> str:
         """An absolute path or a signed URL, from which another program can read by range."""
 
+    async def signed_url(self, key: str, seconds: int) -> str | None:
+        """A URL from which anyone can read the file for that long, if the store gives such."""
+
     def list(self, prefix: str, after: str = "") -> AsyncGenerator[StoredFile]:
         """In key order, the files under a prefix that ends in a slash, or under "" for all."""
 

@@ -96,6 +96,9 @@ class HttpStorage:
         )
         return self._address + link.url
 
+    async def signed_url(self, key: str, seconds: int) -> str | None:
+        return None
+
     async def list(self, prefix: str, after: str = "") -> AsyncGenerator[StoredFile]:
         params = {"prefix": prefix and checked_prefix(prefix)}
         while True:

@@ -87,6 +87,9 @@ class LocalStorage:
         await self.size(key)
         return str(self._path(key))
 
+    async def signed_url(self, key: str, seconds: int) -> str | None:
+        return None
+
     async def list(self, prefix: str, after: str = "") -> AsyncGenerator[StoredFile]:
         ahead: deque[StoredFile | str] = deque([prefix and checked_prefix(prefix)])
         while ahead:

@@ -26,7 +26,7 @@ _PART_MIB = 8
 _MAX_PARTS = 10_000
 _ABORT_TIMEOUT = 10
 _KEYS_PER_REQUEST = 1000
-_LINK_LIFETIME = timedelta(days=1)
+_LOCATION_SECONDS = 24 * 3600
 
 _MAX_STREAMS = 16
 _MAX_RANGE_REQUESTS = 16
@@ -129,8 +129,12 @@ class S3Storage:
 
     async def locate(self, key: str) -> str:
         await self.size(key)
+        return await self.signed_url(key, _LOCATION_SECONDS)
+
+    async def signed_url(self, key: str, seconds: int) -> str:
+        lifetime = timedelta(seconds=seconds)
         with self._errors():
-            return await obstore.sign_async(self._store, "GET", key, _LINK_LIFETIME)
+            return await obstore.sign_async(self._store, "GET", checked_key(key), lifetime)
 
     async def list(self, prefix: str, after: str = "") -> AsyncGenerator[StoredFile]:
         folder = checked_prefix(prefix) if prefix else None

@@ -59,6 +59,9 @@ class VerifiedStorage:
     async def locate(self, key: str) -> str:
         return await self._look_up(self._storage.locate, key)
 
+    async def signed_url(self, key: str, seconds: int) -> str | None:
+        return await self._storage.signed_url(key, seconds)
+
     async def list(self, prefix: str, after: str = "") -> AsyncGenerator[StoredFile]:
         async with self._verified(), aclosing(self._storage.list(prefix, after)) as files:
             async for file in files:

@@ -5,6 +5,7 @@ import pytest
 
 from transcoder.domain.access import Key
 from transcoder.domain.jobs import Job
+from transcoder.domain.links import StoredLink
 from transcoder.domain.sources import Source
 from transcoder.domain.tasks import Attempt, Task
 from transcoder.domain.webhooks import Delivery
@@ -15,6 +16,7 @@ _STRUCTS = {
     "attempts": Attempt,
     "deliveries": Delivery,
     "jobs": Job,
+    "links": StoredLink,
     "sources": Source,
     "tasks": Task,
 }

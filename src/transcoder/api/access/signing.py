@@ -4,31 +4,53 @@ import base64
 import hmac
 import math
 import time
+from uuid import UUID
 
 from transcoder.domain.errors import Refused
 
+NEVER = 0  # As an expiry.
+
+_SHORT_SIGNATURE = 22  # Characters, or 132 bits.
+
 
 class Signer:
+    """A token is one segment of a path. One whose subject is an id is short enough to paste."""
+
     def __init__(self, secret: str) -> None:
         self._secret = secret.encode()
 
     def sign(self, purpose: str, subject: str, expires: int) -> str:
-        """The token is one segment of a path."""
-        claims = f"{_encode(subject.encode())}.{expires}"
-        return f"{claims}.{self._signature(purpose, claims)}"
+        return self._sign(purpose, subject.encode(), expires, None)
 
     def subject(self, purpose: str, token: str) -> str:
-        claims, _, signature = token.rpartition(".")
-        if not hmac.compare_digest(signature.encode(), self._signature(purpose, claims).encode()):
-            raise Refused("invalid_link", "This link is not one that the service made.")
-        subject, _, expires = claims.partition(".")
-        if time.time() >= int(expires):
-            raise Refused("link_expired", "This link has expired. Ask for a new one.")
-        return base64.urlsafe_b64decode(subject + "==").decode()
+        return self._verify(purpose, token, None).decode()
 
-    def seconds_left(self, token: str) -> int:
-        """For a token that `subject` has accepted."""
-        return max(0, int(token.split(".")[1]) - math.ceil(time.time()))
+    def sign_id(self, purpose: str, id: UUID, expires: int) -> str:
+        return self._sign(purpose, id.bytes, expires, _SHORT_SIGNATURE)
+
+    def id(self, purpose: str, token: str) -> UUID:
+        return UUID(bytes=self._verify(purpose, token, _SHORT_SIGNATURE))
+
+    def is_of_id(self, token: str) -> bool:
+        return len(token.rpartition(".")[2]) == _SHORT_SIGNATURE
+
+    def expiry(self, token: str) -> float:
+        """For a token that has been verified."""
+        expires = int(token.split(".")[1])
+        return math.inf if expires == NEVER else expires
+
+    def _sign(self, purpose: str, subject: bytes, expires: int, length: int | None) -> str:
+        claims = f"{_encode(subject)}.{expires}"
+        return f"{claims}.{self._signature(purpose, claims)[:length]}"
+
+    def _verify(self, purpose: str, token: str, length: int | None) -> bytes:
+        claims, _, signature = token.rpartition(".")
+        expected = self._signature(purpose, claims)[:length]
+        if not hmac.compare_digest(signature.encode(), expected.encode()):
+            raise Refused("invalid_link", "This link is not one that the service made.")
+        if time.time() >= self.expiry(token):
+            raise Refused("link_expired", "This link has expired. Ask for a new one.")
+        return base64.urlsafe_b64decode(claims.partition(".")[0] + "==")
 
     def _signature(self, purpose: str, claims: str) -> str:
         return _encode(hmac.digest(self._secret, f"{purpose}\n{claims}".encode(), "sha256"))

@@ -151,6 +151,7 @@ class Connection(HttpToolsProtocol):
             await send({"type": "http.response.start", "status": status, "headers": headers})
             await send({"type": "http.response.body", "body": body})
             return
+        scope["abort"] = self.transport.abort  # ASGI has no way to end a reply early.
         admission.requests += 1
         try:
             await self._routes(scope, receive, send_and_drain)

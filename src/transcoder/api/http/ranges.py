@@ -20,7 +20,7 @@ _RANGE = re.compile(r"bytes=([0-9]{0,30})-([0-9]{0,30})", re.IGNORECASE)
 
 # A result may be HTML made from a user's text: it runs nothing, and loads only its own images.
 _POLICY = "default-src 'none'; img-src 'self'; media-src 'self'; style-src 'unsafe-inline'"
-_SECURITY_HEADERS = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": _POLICY}
+SECURITY_HEADERS = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": _POLICY}
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,14 @@ class Body:
 async def serve(
     request: Request, content: StoredFile | str, content_type: str, headers: Mapping[str, str]
 ) -> Stream:
+    return await serve_body(request, await body_of(request, content), content_type, headers)
+
+
+async def body_of(request: Request, content: StoredFile | str) -> Body:
     storage = services_of(request).storage
     if request.method == "HEAD" and isinstance(content, StoredFile):
         await storage.size(content.key)  # So that it fails where a GET would.
-    reader = partial(read, storage, content)
-    body = Body(size_of(content), digest(identity_of(content)), reader)
-    return await serve_body(request, body, content_type, headers)
+    return Body(size_of(content), digest(identity_of(content)), partial(read, storage, content))
 
 
 async def serve_body(
@@ -47,8 +49,8 @@ async def serve_body(
 ) -> Stream:
     size = body.size
     etag = f'"{body.digest}"'
-    headers = {**_SECURITY_HEADERS, **headers, "ETag": etag, "Accept-Ranges": "bytes"}
-    if _matches_etag(request.headers.get("if-none-match", ""), etag):
+    headers = {**SECURITY_HEADERS, **headers, "ETag": etag, "Accept-Ranges": "bytes"}
+    if is_unmodified(request, body.digest):
         return Stream(_empty(), status_code=304, media_type=content_type, headers=headers)
 
     status, start, end = 200, 0, size
@@ -129,7 +131,8 @@ def attachment(name: str) -> str:
     return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"
 
 
-def _matches_etag(header: str, etag: str) -> bool:
+def is_unmodified(request: Request, body_digest: str) -> bool:
+    header, etag = request.headers.get("if-none-match", ""), f'"{body_digest}"'
     return any(tag.strip().removeprefix("W/") in (etag, "*") for tag in header.split(","))
 
 

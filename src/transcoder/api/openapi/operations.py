@@ -1,5 +1,6 @@
 """Adds what Litestar cannot infer, because the route parses or streams by itself."""
 
+import msgspec
 from litestar.handlers import HTTPRouteHandler
 
 from transcoder.api.http.envelope import camel
@@ -73,6 +74,8 @@ def complete_operation(
     success["description"] = "Success"
     if body := handler.opt.get("body"):
         operation["requestBody"] = _request_body(body, schemas)
+    if query := handler.opt.get("query"):
+        operation.setdefault("parameters", []).extend(_query_parameters(query))
     if handler.opt.get("is_file"):
         _describe_file(operation)
     if step := handler.opt.get("tus"):
@@ -107,6 +110,14 @@ def _request_body(body: type, schemas: Schemas) -> Json:
     as_json["examples"] = {name: {"value": value} for name, value in _SUBMISSIONS.items()}
     content = {"multipart/form-data": {"schema": schemas.form()}, "application/json": as_json}
     return {"required": True, "content": content}
+
+
+def _query_parameters(query: type) -> list[Json]:
+    _, named = msgspec.json.schema_components([query])
+    return [
+        {"name": name, "in": "query", "required": False, "schema": schema}
+        for name, schema in named[query.__name__]["properties"].items()
+    ]
 
 
 def _describe_file(operation: Json) -> None:

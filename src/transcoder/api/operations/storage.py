@@ -14,7 +14,7 @@ from transcoder.api.http.bodies import body_chunks, json_body
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.http.ranges import serve
-from transcoder.api.state import Request, api_of, services_of
+from transcoder.api.state import Api, Request, api_of, services_of
 from transcoder.app.uploads.receive import batched
 from transcoder.documents import Listing, Located, Space
 from transcoder.domain.errors import Refused
@@ -111,8 +111,11 @@ async def locate_stored(request: Request) -> Envelope[Located]:
     """Make a path at which FFmpeg can read one stored file with no key."""
     api, key = api_of(request), _key((await json_body(request, Locate)).key)
     await api.services.storage.size(key)
-    token = api.signer.sign(_PURPOSE, key, int(time.time()) + _LINK_SECONDS)
-    return ok(Located(f"/api/storage/signed?token={token}"))
+    return ok(Located(f"/api/storage/signed?token={storage_token(api, key, _LINK_SECONDS)}"))
+
+
+def storage_token(api: Api, key: str, seconds: int) -> str:
+    return api.signer.sign(_PURPOSE, key, int(time.time()) + seconds)
 
 
 @route(

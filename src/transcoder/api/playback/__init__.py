@@ -1,1 +1,1 @@
-"""Routes that serve a job's published files: singly or as a ZIP, by key or by signed link."""
+"""Routes that serve a job's published files, by key or through a link, and that manage links."""

@@ -1,79 +1,76 @@
 """Routes that serve what a job has published."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 from uuid import UUID
 
-from litestar import route
+from litestar import get, route
 from litestar.params import PathParameter
 from litestar.response import Stream
 
 from transcoder.api.access.guard import FILES
+from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
-from transcoder.api.http.ranges import attachment, serve, serve_body
+from transcoder.api.http.ranges import Body, attachment, serve, serve_body
 from transcoder.api.jobs.routes import JobId
 from transcoder.api.playback.archive import archive_of
+from transcoder.api.playback.thumbnails import ThumbnailQuery, serve_thumbnail
 from transcoder.api.state import Request, api_of, services_of
-from transcoder.app.jobs.files import NotPublishedYet, ServedFile, completed_job, published_file
+from transcoder.app.jobs.actions import job_not_found
+from transcoder.app.jobs.files import completed_job, published_file
+from transcoder.app.links.files import current_selection, is_segment, linked_file
+from transcoder.app.services import Services
 from transcoder.domain.access import Caller
 from transcoder.domain.jobs import Job, Status
+from transcoder.domain.links import NO_LIMITS
+from transcoder.playback.player import PlayerDocument, player_document
 
 FilePath = Annotated[str, PathParameter(description="A `path` of the job's result.")]
 
 _A_YEAR = 365 * 24 * 3600
 
 
-def result_route(path: str, access: Mapping[str, Any]) -> route:
+def result_route(path: str, access: Mapping[str, Any], *, has_thumbnails: bool = False) -> route:
     return route(
         path,
         http_method=["GET", "HEAD"],
-        opt={**access, "is_file": True},
+        opt={**access, "is_file": True, "query": ThumbnailQuery if has_thumbnails else None},
         responses=errors(404, 409, 410, 416),
     )
 
 
-@result_route("/api/jobs/{id:str}/files/{path:path}", FILES)
+@result_route("/api/jobs/{id:str}/files/{path:path}", FILES, has_thumbnails=True)
 async def get_file(request: Request, id: JobId, path: FilePath) -> Stream:
-    """Get one published file."""
-    return await serve_published(request, request.user, id, path, "private", _A_YEAR)
+    """Get one published file. `thumbnail.jpg`, `.png` and `.webp` are any frame of the video."""
+    api, path = api_of(request), path.lstrip("/")
+    job = await _visible_job(request, id)
+    if reply := await serve_thumbnail(request, job, NO_LIMITS, path, request.user.id, "private"):
+        return reply
+    file = await linked_file(api.services, api.lookups.links, job, NO_LIMITS, path)
+    return await serve(request, file.content, file.content_type, _cache_headers(job.status, path))
 
 
-async def serve_published(
-    request: Request, caller: Caller, job_id: UUID, path: str, audience: str, max_age: int
-) -> Stream:
-    job, file = await playable_file(request, caller, job_id, path.lstrip("/"))
-    headers = _cache_headers(job.status, file.path, audience, max_age)
-    return await serve(request, file.content, file.content_type, headers)
+@get("/api/jobs/{id:str}/files/_player.json", opt=FILES, responses=errors(404, 409, 410))
+async def get_player_document(request: Request, id: JobId) -> Envelope[PlayerDocument]:
+    """List what a player shows of a job: videos, poster, storyboard, chapters and subtitles."""
+    job = await _visible_job(request, id)
+    selection = await current_selection(api_of(request).lookups.links, job, NO_LIMITS, fresh=True)
+    return ok(player_document(selection, expires_at=None))
 
 
-async def playable_file(
-    request: Request, caller: Caller, job_id: UUID, path: str
-) -> tuple[Job, ServedFile]:
-    """Like `published_file`, and waits for a segment that is not encoded yet."""
-    api = api_of(request)
-
-    async def find() -> tuple[Job, ServedFile] | None:
-        with suppress(NotPublishedYet):
-            return await published_file(api.services.db, caller, job_id, path)
-        return None
-
-    if found := await find():
-        if not found[0].status.is_final:
-            await api.on_demand.served(request, job_id, path)
-        return found
-    found = await api.on_demand.wait_for(request, job_id, path, find)
-    return found or await published_file(api.services.db, caller, job_id, path)
+async def _visible_job(request: Request, job_id: UUID) -> Job:
+    job = await api_of(request).lookups.links.job(job_id, fresh=True)
+    if not request.user.can_see(job.owner_id):
+        raise job_not_found(job_id)
+    return job
 
 
-def _cache_headers(status: Status, path: str, audience: str, max_age: int) -> dict[str, str]:
+def _cache_headers(status: Status, path: str) -> dict[str, str]:
     """Only a media segment is cached as immutable, since its playlist is revalidated."""
-    if not path.endswith(".m4s"):
-        # While the job runs, another file may yet be published under this path.
-        return {"Cache-Control": f"{audience if status.is_final else 'private'}, no-cache"}
-    headers = {"Cache-Control": f"{audience}, max-age={max_age}, immutable"}
-    return headers | {"Vary": "Authorization"} if audience == "private" else headers
+    if status is not Status.COMPLETED or not is_segment(path):
+        return {"Cache-Control": "private, no-cache"}
+    return {"Cache-Control": f"private, max-age={_A_YEAR}, immutable", "Vary": "Authorization"}
 
 
 @result_route("/api/jobs/{id:str}/download", FILES)
@@ -87,16 +84,14 @@ async def download(request: Request, id: JobId) -> Stream:
 @result_route("/api/jobs/{id:str}/download/zip", FILES)
 async def download_zip(request: Request, id: JobId) -> Stream:
     """Download all of a completed job's files, and the job itself as `metadata.json`."""
-    return await serve_zip(request, request.user, id)
+    body, headers = await zip_of(services_of(request), request.user, id)
+    return await serve_body(request, body, "application/zip", headers)
 
 
-async def serve_zip(request: Request, caller: Caller, job_id: UUID) -> Stream:
-    services = services_of(request)
+async def zip_of(services: Services, caller: Caller, job_id: UUID) -> tuple[Body, dict[str, str]]:
+    """With the headers of its reply."""
     job = await completed_job(services.db, caller, job_id)
-    body = await archive_of(services, job)
-    return await serve_body(
-        request, body, "application/zip", _download_headers(f"{_stem(job)}.zip")
-    )
+    return await archive_of(services, job), _download_headers(f"{_stem(job)}.zip")
 
 
 def _download_headers(name: str) -> dict[str, str]:

@@ -45,7 +45,7 @@ async def published_file(
         job = await find_job(work, caller, job_id)
         is_running = path is not None and not job.status.is_final
         if not is_running:
-            _require_results(job)
+            require_results(job)
         if path is None:
             path = _first_output(await work.jobs.result(job_id))
         file = await work.files.get(job_id, path) if is_key(path) else None
@@ -58,7 +58,7 @@ async def published_file(
     if render := hls.playlists(index, complete=not is_running).get(path):
         return job, ServedFile(path, hls.CONTENT_TYPE, await run_sync(render))
     if job.playback_path is None:
-        _require_results(job)
+        require_results(job)
     refusal = NotPublishedYet if is_running else Refused
     raise refusal("file_not_found", f"The job has published no file at {path!r}.")
 
@@ -66,7 +66,7 @@ async def published_file(
 async def completed_job(db: Database, caller: Caller, job_id: UUID) -> Job:
     async with db.autocommit() as work:
         job = await find_job(work, caller, job_id)
-    _require_results(job)
+    require_results(job)
     return job
 
 
@@ -89,7 +89,7 @@ async def published_files(db: Database, job: Job) -> list[ServedFile]:
     return [*files, ServedFile(_JOB_FILE, "application/json", f"{{\n{lines}\n}}")]
 
 
-def _require_results(job: Job) -> None:
+def require_results(job: Job) -> None:
     if job.status is not Status.COMPLETED:
         raise Refused("job_not_completed", f"The job is {job.status}, so it has no results.")
     if job.results_removed_at is not None:

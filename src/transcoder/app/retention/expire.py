@@ -10,6 +10,8 @@ _BATCH = 500
 
 async def expire(db: Database, retention: Retention) -> None:
     await _expire_jobs(db, retention.keep_jobs_seconds)
+    async with db.autocommit() as work:
+        await work.links.remove_expired(_BATCH)
     if retention.keep_results_seconds is not None:
         await _expire_results(db, retention.keep_results_seconds)
     if retention.keep_sources_seconds is not None:

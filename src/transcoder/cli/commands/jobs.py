@@ -160,17 +160,6 @@ def download(client: "Client", job_id: UUID, out: str | None, as_json: bool) -> 
 
 
 @jobs.command()
-@one_job
-@flag("--link-seconds", type=click.IntRange(1), help="How long it works.  [default: 3600]")
-@flags.as_json
-@with_client
-def link(client: "Client", job_id: UUID, link_seconds: int | None, as_json: bool) -> None:
-    """Print a signed base URL under which the job's files need no key."""
-    made = client.link(job_id, ttl_seconds=link_seconds)
-    return print_json(made) if as_json else click.echo(made.base_url)
-
-
-@jobs.command()
 @some_jobs
 @flags.as_json
 @with_client

@@ -31,6 +31,11 @@ def lut_for(track: VideoTrack) -> str:
     return _table(track.hdr, source_colour(track).primaries or "", max(round(peak, -2), 400))
 
 
+def default_lut(hdr: Hdr) -> str:
+    """For a video whose peak brightness is not known."""
+    return _table(hdr, "bt2020", _DEFAULT_PEAK)
+
+
 @lru_cache(maxsize=4)
 def _table(hdr: Hdr, primaries: str, peak: float) -> str:
     decode = _pq_nits if hdr == "pq" else _hlg_scene

@@ -28,6 +28,8 @@ class SpritesEntry(Entry, frozen=True, kw_only=True):
     interval: float
     thumbnails: int
     sheets: tuple[str, ...]
+    columns: int
+    rows: int
 
 
 class Sprites(OutputRequest, frozen=True, kw_only=True, tag="sprites"):
@@ -109,5 +111,7 @@ class Sprites(OutputRequest, frozen=True, kw_only=True, tag="sprites"):
             interval=round(float(interval), 3),
             thumbnails=total,
             sheets=tuple(f"{self.stem}/{name}" for name in names),
+            columns=columns,
+            rows=rows,
         )
         return Packaged([entry])

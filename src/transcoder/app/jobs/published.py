@@ -1,0 +1,42 @@
+"""Reads a job's outputs and its segment index, for playback."""
+
+from typing import Any
+
+import msgspec
+
+from transcoder.domain.jobs import Job, Status
+from transcoder.playback.published import OutputInfo, Published
+from transcoder.postgres.database import UnitOfWork
+
+
+class _Outputs(msgspec.Struct):
+    outputs: list[dict[str, Any]] = []
+
+
+async def read_published(work: UnitOfWork, job: Job) -> Published:
+    index = await work.segments.index(job.id)
+    if job.status is Status.COMPLETED:
+        result = msgspec.json.decode(await work.jobs.result(job.id) or "{}", type=_Outputs)
+        return Published([_output(entry) for entry in result.outputs], index, complete=True)
+    paths = {
+        each.path.partition(".")[0]: each.path for each in await work.files.early_at_top(job.id)
+    }
+    asked = [
+        OutputInfo(name=name, kind=kind, path=paths.get(name, ""))
+        for name, kind in (await requested_outputs(work, job)).items()
+    ]
+    return Published(asked, index, complete=False)
+
+
+async def requested_outputs(work: UnitOfWork, job: Job) -> dict[str, str]:
+    """Each one's kind, by its name. Only a `transcode` job's request lists them."""
+    text = await work.jobs.request(job.id) if job.job_type == "transcode" else None
+    request = msgspec.json.decode(text or "{}", type=_Outputs)
+    return {output["name"]: output["kind"] for output in request.outputs}
+
+
+def _output(entry: dict[str, Any]) -> OutputInfo:
+    try:
+        return msgspec.convert(entry, OutputInfo)
+    except msgspec.ValidationError:  # A plug-in's own field has the name of one of ours.
+        return OutputInfo(name=entry["name"], kind=entry["kind"], path=entry["path"])

@@ -1,0 +1,1 @@
+"""Links: making and revoking them, and finding what one opens."""

@@ -1,0 +1,47 @@
+"""Decodes one frame of a video that we encoded, and encodes it as an image."""
+
+import io
+from pathlib import Path
+from typing import Literal
+
+import anyio
+from anyio.to_thread import run_sync
+from PIL import Image, ImageOps
+
+from transcoder.media.ffmpeg.input import MediaInput
+from transcoder.media.filters.tonemap import default_lut
+
+Format = Literal["jpeg", "png", "webp"]
+
+_QUALITY = 85
+_PNG_LEVEL = 3  # Higher levels take three times as long, for a tenth less.
+
+
+async def decode_frame(
+    video: MediaInput, folder: Path, *, seek: float, number: int, hdr: str | None
+) -> Path:
+    """The frame `number` frames after `seek`, in RGB. `folder` is the runner's directory."""
+    filters = [f"select=gte(n\\,{number})", "scale=flags=accurate_rnd+full_chroma_int"]
+    if hdr:
+        table = await run_sync(default_lut, "pq" if hdr == "pq" else "hlg")
+        await anyio.Path(folder / "sdr.cube").write_text(table)
+        filters += ["format=gbrp10le", "lut3d=sdr.cube"]
+    path = folder / "frame.ppm"
+    await video.runner.ffmpeg(
+        [
+            # One thread, since frame threads would decode past the frame that is wanted.
+            *video.input("-threads", "1", *(("-ss", f"{seek:.6f}") if seek else ())),
+            *("-map", "0:v:0", "-vf", ",".join(filters), "-fps_mode", "passthrough"),
+            *("-frames:v", "1", "-pix_fmt", "rgb24", "-update", "1", path.name),
+        ]
+    )
+    return path
+
+
+def encode_image(frame: Path, size: tuple[int, int], adds_bars: bool, format: Format) -> bytes:
+    """A frame of another shape than `size` is cropped, or gets black bars."""
+    with Image.open(frame) as image:
+        resized = (ImageOps.pad if adds_bars else ImageOps.fit)(image, size)
+    encoded = io.BytesIO()
+    resized.save(encoded, format, quality=_QUALITY, compress_level=_PNG_LEVEL)
+    return encoded.getvalue()
