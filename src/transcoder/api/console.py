@@ -94,6 +94,8 @@ async def _page(request: Request, name: str, policy: str) -> Response[bytes]:
         return _reply(_NOT_BUILT.encode(), "text/plain", policy, headers, status=503)
     if api_of(request).has_keys:  # So that the console asks for one without being refused first.
         page = page.replace(b'data-keys="off"', b'data-keys="on"')
+    if origin := api_of(request).bucket_origin:  # Segments are redirected there.
+        policy = re.sub(r"(?:connect|media)-src 'self'", lambda own: f"{own[0]} {origin}", policy)
     return _reply(page, "text/html", policy, headers)
 
 

@@ -5,6 +5,8 @@ from uuid import UUID
 
 from msgspec import Struct
 
+KIND = "kind:"
+
 
 class Limits(Struct, frozen=True, kw_only=True):
     """What a link opens. None means no limit."""
@@ -18,11 +20,10 @@ class Limits(Struct, frozen=True, kw_only=True):
     def has_range(self) -> bool:
         return bool(self.start) or self.end is not None
 
-    def names(self, output: str) -> bool:
-        """`subtitles` also stands for `subtitles.1`, `subtitles.2` and so on."""
-        return self.outputs is None or not {output, output.partition(".")[0]}.isdisjoint(
-            self.outputs
-        )
+    def names(self, name: str, kind: str) -> bool:
+        """`subtitles` also stands for `subtitles.1`, and `kind:poster` for every poster."""
+        spellings = {name, name.partition(".")[0], f"{KIND}{kind}"}
+        return self.outputs is None or not spellings.isdisjoint(self.outputs)
 
     def fits(self, width: int, height: int) -> bool:
         """A resolution is a 16:9 box, upright for portrait video, as in a job's payload."""

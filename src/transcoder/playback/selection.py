@@ -33,7 +33,7 @@ class Selection:
     def __init__(self, published: Published, limits: Limits) -> None:
         self.published, self.limits = published, limits
         self.stream = published.stream
-        self.names_stream = limits.names(published.stream_output or "")
+        self.names_stream = limits.names(published.stream_output or "", "hls")
         self.clip = _clip(published.index, limits) if limits.has_range else None
         self.outputs = [each for each in published.outputs if self._opens_output(each)]
         # Subtitles are part of the stream. If the link does not open a track's file as it is, the
@@ -94,7 +94,7 @@ class Selection:
         """What is not known to be within a limit is outside it."""
         limits = self.limits
         is_text = output.kind in _TEXT_KINDS
-        if not limits.names(output.name):
+        if not limits.names(output.name, output.kind):
             return False
         if not (is_text or self._is_audio(output) or limits.fits(*output.size)):
             return False

@@ -21,6 +21,7 @@ LINKS = {
     "viewer": ({"viewer": "ann", "ttlSeconds": None}, r".*"),
     "stream": ({"outputs": ["hls"]}, r"hls/.*"),
     "files": ({"outputs": ["small", "subtitles", "sprites"]}, r"small\.mp4|s(ubtitl|prit)es/.*"),
+    "kinds": ({"outputs": ["hls", "kind:poster"]}, r"hls/.*|poster\.jpg|thumbnail\.jpg"),
     "resolution": (
         {"maxResolution": 100},
         rf"{MANIFESTS}|hls/(128x72|audio-1|subtitles-1)/.*|{TEXT}|sprites/.*"

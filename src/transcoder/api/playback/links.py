@@ -34,7 +34,7 @@ class LinkRequest(Struct, rename="camel", forbid_unknown_fields=True):
     ] = 3600
     outputs: Annotated[
         Annotated[list[Name], Meta(min_length=1, max_length=1000)] | None,
-        Meta(description="The names of the outputs that it opens. By default, all."),
+        Meta(description="What it opens: names, or `kind:poster` and the like. By default, all."),
     ] = None
     viewer: Annotated[Name | None, Meta(description="Your id for whoever gets it.")] = None
     start: Annotated[_Time | None, Meta(description="It plays from this second.")] = None
@@ -116,7 +116,7 @@ def _document(request: Request, link: StoredLink, published: Published) -> Link:
     signer, limits = api_of(request).signer, link.limits
     token = token_for(signer, FILES, link)
     base = public_url(request, f"/api/links/{token}/")
-    plays = published.stream_output is not None and limits.names(published.stream_output)
+    plays = published.stream_output is not None and limits.names(published.stream_output, "hls")
     archive = public_url(request, f"/api/links/{token_for(signer, ZIP, link)}")
     return Link(
         id=link.id,

@@ -69,7 +69,7 @@ def not_in_link(what: str) -> Refused:
 def _refusal(job: Job, selection: Selection, path: str) -> Refused:
     output, is_planned = selection.published.owner(path), bool(selection.published.index)
     is_unknown_yet = not (selection.is_in_stream(path) and is_planned)
-    if is_unknown_yet and output and selection.limits.names(output.name):
+    if is_unknown_yet and output and selection.limits.names(output.name, output.kind):
         require_results(job)  # Its size and its time are known once the job completes.
     return not_in_link(repr(path))
 

@@ -7,7 +7,7 @@ from transcoder.app.jobs.actions import find_job, job_not_found
 from transcoder.app.jobs.published import read_published, requested_outputs
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
-from transcoder.domain.links import Limits, NewLink, StoredLink
+from transcoder.domain.links import KIND, Limits, NewLink, StoredLink
 from transcoder.playback.published import Published
 from transcoder.playback.selection import Selection, main_track
 from transcoder.postgres.database import Database
@@ -56,7 +56,7 @@ def _check_names(limits: Limits, published: Published, requested: Collection[str
     made = {output.name for output in published.outputs}
     known = made | {name.partition(".")[0] for name in made} | {*requested}
     for name in limits.outputs or ():
-        if name not in known:
+        if name not in known and not name.startswith(KIND):
             listed = ", ".join(sorted(known)[:50])
             raise _invalid(f"`outputs` has {name!r}, and the job's outputs are: {listed}.")
 
@@ -68,7 +68,9 @@ def _check_limits(limits: Limits, published: Published) -> None:
         raise _invalid("`start` and `end` need a link that opens an `hls` output.")
     if limits.has_range and selection.clip is None and (main := main_track(published.index)):
         raise _invalid(f"`start` must be before the end, at {sum(main.seconds):.3f} s.")
-    sizes = [each.size for each in published.outputs if each.video and limits.names(each.name)]
+    sizes = [
+        each.size for each in published.outputs if each.video and limits.names(each.name, each.kind)
+    ]
     if selection.names_stream:
         tracks = (each.track for each in published.index)
         sizes += [(track.width, track.height) for track in tracks if track.kind == "video"]

@@ -27,7 +27,7 @@ export async function filesOf(id: string): Promise<Files> {
   try {
     const link = await signLink(id, asked);
     // Only the paths: the service may call itself by another name than this page's.
-    const files = { folder: pathOf(link.baseUrl), zip: pathOf(link.zipUrl) };
+    const files = { folder: pathOf(link.baseUrl), zip: pathOf(link.zipUrl ?? "") };
     signed.set(id, { files, renewAt: Date.now() + 1000 * asked * 0.75 });
     return files;
   } catch (error) {

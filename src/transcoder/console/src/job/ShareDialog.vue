@@ -57,7 +57,7 @@ const texts = computed(() => {
         <CodeBlock :text="text" :label="label.toLowerCase()" />
       </div>
       <p class="muted small">
-        They work until {{ moment(link.expiresAt) }}, or until the job is deleted.
+        They work until {{ moment(link.expiresAt ?? "") }}, or until the job is deleted.
       </p>
     </template>
   </ModalDialog>
