@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate, groupby, pairwise
-from posixpath import relpath
+from posixpath import basename, relpath
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from msgspec import Struct
@@ -29,6 +29,12 @@ class Frames(Struct, frozen=True):
 
     start: float
     end: float
+
+
+def sprite_sheets(outputs: Sequence[OutputInfo]) -> OutputInfo | None:
+    """The first `sprites` output that gives its layout, which an older result does not."""
+    usable = (each for each in outputs if each.kind == "sprites" and each.columns and each.sheets)
+    return next(usable, None)
 
 
 def manifest(
@@ -61,7 +67,7 @@ def manifest(
         )
     names = hls.unique_names([each.track.label for each in subtitles])
     for each, name in zip(subtitles, names, strict=True):
-        _add_subtitles(period, each.track, name)
+        _add_subtitles(period, each, name, complete)
     if videos and isinstance(thumbnails, Frames):
         _add_frames(period, thumbnails, videos[-1].track, main.start)
     elif videos and isinstance(thumbnails, OutputInfo):
@@ -107,14 +113,23 @@ def _add_media(parent: Element, indexed: IndexedTrack, origin: float, complete: 
         _add(
             representation, "AudioChannelConfiguration", schemeIdUri=_CHANNELS, value=track.channels
         )
+    _add_segments(
+        representation,
+        indexed,
+        presentationTimeOffset=round(origin * _TIMESCALE),
+        initialization=relpath(track.init_path, track.stream),
+    )
+
+
+def _add_segments(representation: Element, indexed: IndexedTrack, **others: object) -> None:
+    name = basename(indexed.track.segment_path(0)).replace("00001", "$Number%05d$", 1)
     template = _add(
         representation,
         "SegmentTemplate",
         timescale=_TIMESCALE,
-        presentationTimeOffset=round(origin * _TIMESCALE),
-        initialization=relpath(track.init_path, track.stream),
-        media=f"{track.name}/$Number%05d$.m4s",
+        media=f"{indexed.track.name}/{name}",
         startNumber=indexed.first + 1,
+        **others,
     )
     times = accumulate(indexed.seconds, initial=indexed.start)
     _add_timeline(template, [round(time * _TIMESCALE) for time in times])
@@ -127,11 +142,16 @@ def _add_timeline(template: Element, times: Sequence[int]) -> None:
         _add(timeline, "S", t=start, d=duration, r=len([*run]) - 1 or None)
 
 
-def _add_subtitles(period: Element, track: Track, name: str) -> None:
+def _add_subtitles(period: Element, indexed: IndexedTrack, name: str, complete: bool) -> None:
+    """A track's segments are listed only until its whole file is sure to be there."""
+    track = indexed.track
     role = "forced-subtitle" if track.forced else "subtitle"
     parent = _named_set(period, track, "text/vtt", name, role)
     representation = _add(parent, "Representation", id=track.name, bandwidth=256)
-    _add(representation, "BaseURL").text = relpath(track.path, track.stream)
+    if indexed.seconds and not complete:
+        _add_segments(representation, indexed)
+    else:
+        _add(representation, "BaseURL").text = relpath(track.path, track.stream)
 
 
 def _add_sheets(period: Element, sprites: OutputInfo, stream: str) -> None:

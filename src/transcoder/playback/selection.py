@@ -4,8 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import accumulate
-from posixpath import basename
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -41,9 +40,8 @@ class Selection:
         self.subtitle_files: dict[str, str] = {}
         self.index = list(self._tracks()) if self.names_stream else []
         self.manifests = hls.playlists(self.index, published.complete)
-        if self.manifests and published.complete:
-            thumbnails = self.sprite_sheets or self._frames()
-            render = partial(dash.manifest, self.index, published.complete, thumbnails)
+        if self.manifests:
+            render = partial(dash.manifest, self.index, published.complete, self._thumbnails())
             self.manifests[f"{self.stream}/{dash.MANIFEST}"] = render
 
     @property
@@ -56,12 +54,6 @@ class Selection:
         if main := main_track(self.index):
             return sum(main.seconds)
         return next((each.duration_seconds for each in self.of_kind("video", "audio")), None)
-
-    @property
-    def sprite_sheets(self) -> OutputInfo | None:
-        """Sprites whose sheets it opens. An older result does not give their layout."""
-        found = (each for each in self.of_kind("sprites") if each.columns and each.sheets)
-        return None if self.clip else next(found, None)
 
     def opens(self, path: str) -> bool:
         if self.limits == NO_LIMITS:
@@ -86,7 +78,11 @@ class Selection:
     def tracks(self, kind: str) -> list[IndexedTrack]:
         return [each for each in self.index if each.track.kind == kind]
 
-    def _frames(self) -> dash.Frames:
+    def _thumbnails(self) -> OutputInfo | dash.Frames | None:
+        if self.clip is None and (sheets := dash.sprite_sheets(self.outputs)):
+            return sheets
+        if not any(each.kind == "sprites" for each in self.published.outputs):
+            return None
         end = self.clip.end if self.clip else self.seconds or 0
         return dash.Frames(self.limits.start or 0, min(self.limits.end or end, end))
 
@@ -122,16 +118,23 @@ class Selection:
                 yield _cut(each, self.clip) if self.clip else each
 
     def _subtitles(self, indexed: IndexedTrack) -> IndexedTrack:
-        track = indexed.track
+        track, clip = indexed.track, self.clip
         is_inside = self.is_in_stream(track.path)
-        if self.is_whole_stream if is_inside else self.clip is None and self.opens(track.path):
-            return indexed
-        path = f"{track.stream}/{track.name}.vtt"
-        self.subtitle_files[path] = track.path
-        seconds = self.clip.end - self.clip.start if self.clip else track.seconds
-        return IndexedTrack(
-            replace(track, path=path, seconds=seconds, target_duration=math.ceil(seconds))
-        )
+        if not (self.is_whole_stream if is_inside else clip is None and self.opens(track.path)):
+            path = f"{track.stream}/{track.name}.vtt"
+            self.subtitle_files[path] = track.path
+            track = replace(track, path=path)
+        if clip is None:
+            return replace(indexed, track=track)
+        seconds = clip.end - clip.start
+        if not indexed.seconds:
+            return IndexedTrack(replace(track, seconds=seconds, target_duration=math.ceil(seconds)))
+        # These segments are longer than the video's, so the first and the last are shortened.
+        cut = _cut(indexed, clip)
+        times = [clip.start, *accumulate(cut.seconds[:-1], initial=cut.start), clip.end]
+        del times[1]
+        durations = [end - start for start, end in pairwise(times)]
+        return IndexedTrack(replace(track, seconds=seconds), durations, first=cut.first)
 
 
 def main_track(index: Sequence[IndexedTrack]) -> IndexedTrack | None:
@@ -161,9 +164,6 @@ def _cut(indexed: IndexedTrack, clip: Clip) -> IndexedTrack:
 
 
 def _has_file(indexed: IndexedTrack, path: str) -> bool:
-    track = indexed.track
-    digits = basename(path).partition(".")[0]
-    if not (digits.isascii() and digits.isdecimal() and len(digits) < 10):
-        return path == track.init_path
-    number = int(digits) - 1
-    return path == track.segment_path(number) and 0 <= number - indexed.first < len(indexed.seconds)
+    if (number := indexed.track.segment_number(path)) is None:
+        return path == indexed.track.init_path
+    return 0 <= number - indexed.first < len(indexed.seconds)

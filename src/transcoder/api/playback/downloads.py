@@ -15,14 +15,15 @@ from transcoder.api.http.errors import errors
 from transcoder.api.http.ranges import Body, attachment, serve, serve_body
 from transcoder.api.jobs.routes import JobId
 from transcoder.api.playback.archive import archive_of
+from transcoder.api.playback.files import file_within
 from transcoder.api.playback.thumbnails import ThumbnailQuery, serve_thumbnail
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.jobs.actions import job_not_found
 from transcoder.app.jobs.files import completed_job, published_file
-from transcoder.app.links.files import current_selection, is_segment, linked_file
+from transcoder.app.links.files import current_selection, is_segment
 from transcoder.app.services import Services
 from transcoder.domain.access import Caller
-from transcoder.domain.jobs import Job, Status
+from transcoder.domain.jobs import Job
 from transcoder.domain.links import NO_LIMITS
 from transcoder.playback.player import PlayerDocument, player_document
 
@@ -47,8 +48,8 @@ async def get_file(request: Request, id: JobId, path: FilePath) -> Stream:
     job = await _visible_job(request, id)
     if reply := await serve_thumbnail(request, job, NO_LIMITS, path, request.user.id, "private"):
         return reply
-    file = await linked_file(api.services, api.lookups.links, job, NO_LIMITS, path)
-    return await serve(request, file.content, file.content_type, _cache_headers(job.status, path))
+    file = await file_within(api, request, job, NO_LIMITS, path)
+    return await serve(request, file.content, file.content_type, _cache_headers(path))
 
 
 @get("/api/jobs/{id:str}/files/_player.json", opt=FILES, responses=errors(404, 409, 410))
@@ -66,9 +67,9 @@ async def _visible_job(request: Request, job_id: UUID) -> Job:
     return job
 
 
-def _cache_headers(status: Status, path: str) -> dict[str, str]:
+def _cache_headers(path: str) -> dict[str, str]:
     """Only a media segment is cached as immutable, since its playlist is revalidated."""
-    if status is not Status.COMPLETED or not is_segment(path):
+    if not is_segment(path):
         return {"Cache-Control": "private, no-cache"}
     return {"Cache-Control": f"private, max-age={_A_YEAR}, immutable", "Vary": "Authorization"}
 

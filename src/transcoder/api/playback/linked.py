@@ -15,10 +15,11 @@ from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.http.ranges import Body, body_of, serve_body
 from transcoder.api.playback.downloads import FilePath, result_route, zip_of
+from transcoder.api.playback.files import file_within
 from transcoder.api.playback.thumbnails import serve_thumbnail
 from transcoder.api.playback.tokens import FILES, ZIP, Grant, grant_of
 from transcoder.api.state import Request, api_of
-from transcoder.app.links.files import current_selection, is_segment, linked_file
+from transcoder.app.links.files import current_selection, is_segment
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import Refused, Unavailable
 from transcoder.playback.player import PlayerDocument, player_document
@@ -33,7 +34,7 @@ async def get_linked_file(request: Request, token: FromPath[str], path: FilePath
     requester = grant.link.id if grant.link else job.id
     if reply := await serve_thumbnail(request, job, limits, path, requester, grant.audience):
         return reply
-    file = await linked_file(api.services, api.lookups.links, job, limits, path)
+    file = await file_within(api, request, job, limits, path)
     body = _until_revoked(request, grant, await body_of(request, file.content))
     headers = {"Cache-Control": grant.cache_control(path)}
     return await serve_body(request, body, file.content_type, headers)

@@ -16,10 +16,10 @@ from transcoder.api.http.errors import error_reply
 from transcoder.api.http.middleware import App, adding_headers
 from transcoder.api.http.ranges import SECURITY_HEADERS, digest
 from transcoder.api.operations.storage import storage_token
+from transcoder.api.playback.files import file_within
 from transcoder.api.playback.tokens import FILES, grant_of
 from transcoder.api.settings import ApiSettings
 from transcoder.api.state import Api
-from transcoder.app.links.files import linked_file
 from transcoder.domain.errors import SetupError
 from transcoder.domain.storage_keys import STORE_ID_KEY
 from transcoder.domain.work import StoredFile
@@ -41,7 +41,7 @@ def with_segments(api: Api, app: App) -> App:
             url = signed_urls[key] = await storage.signed_url(key, _URL_SECONDS) or ""
         return url
 
-    async def serve(scope: Any, send: Any, token: str, path: str) -> bool:
+    async def serve(scope: Any, receive: Any, send: Any, token: str, path: str) -> bool:
         """False for a request that only the ordinary route can answer."""
         request = dict(scope["headers"])
         # Only if nginx asks for it: a caller that reaches `serve` directly needs the bytes.
@@ -52,7 +52,7 @@ def with_segments(api: Api, app: App) -> App:
         if not (is_for_nginx or api.bucket_origin or _CONDITIONS.isdisjoint(request)):
             return False
         grant = await grant_of(api, FILES, token, fresh=False)
-        file = await linked_file(api.services, lookups, grant.job, grant.limits, path)
+        file = await file_within(api, Request(scope, receive), grant.job, grant.limits, path)
         stored = file.content
         assert isinstance(stored, StoredFile)
         headers = {"Content-Type": file.content_type, "Cache-Control": grant.cache_control(path)}
@@ -73,7 +73,7 @@ def with_segments(api: Api, app: App) -> App:
     async def wrapped(scope: Any, receive: Any, send: Any) -> None:
         if scope["method"] == "GET" and (match := _SEGMENT.fullmatch(scope["path"])):
             try:
-                if await serve(scope, send, match[1], match[2]):
+                if await serve(scope, receive, send, match[1], match[2]):
                     return
             except _BrokenReply:
                 raise

@@ -9,9 +9,10 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from transcoder.api.http.bodies import convert, refuse_unknown_parameters
 from transcoder.api.http.ranges import Body, digest, is_unmodified, serve_body
+from transcoder.api.playback.files import playable_file
 from transcoder.api.state import Request, api_of
 from transcoder.app.jobs.files import require_results
-from transcoder.app.links.files import current_selection, not_in_link, stored_file
+from transcoder.app.links.files import current_selection, not_in_link
 from transcoder.app.links.thumbnails import Thumbnail
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import Job
@@ -53,7 +54,7 @@ async def serve_thumbnail(
     refuse_unknown_parameters(request, fields)
     query = convert(dict(request.query_params), ThumbnailQuery, from_text=True)
     frame = _frame(job, selection, query)
-    files = [await stored_file(api.services, api.lookups.links, job, each) for each in frame.paths]
+    files = [await playable_file(api, request, job, each) for each in frame.paths]
     keys = tuple(file.content.key for file in files if isinstance(file.content, StoredFile))
     thumbnail = Thumbnail(keys, frame, query.fit, _FORMATS[path])
     tag = digest(repr(thumbnail))

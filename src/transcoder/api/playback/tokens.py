@@ -10,7 +10,7 @@ from msgspec import Struct
 from transcoder.api.access.signing import NEVER, Signer
 from transcoder.api.state import Api
 from transcoder.app.links.files import is_segment
-from transcoder.domain.jobs import Job, Status
+from transcoder.domain.jobs import Job
 from transcoder.domain.links import NO_LIMITS, Limits, StoredLink
 
 FILES, ZIP = "link files", "link zip"  # Separate, since the ZIP also shows the job's metadata.
@@ -32,13 +32,12 @@ class Grant(Struct, frozen=True):
     @property
     def audience(self) -> str:
         """Whether a shared cache may keep what this link serves."""
-        is_personal = self.link is not None and self.link.viewer is not None
-        return "private" if is_personal or self.job.status is not Status.COMPLETED else "public"
+        return "private" if self.link and self.link.viewer is not None else "public"
 
     def cache_control(self, path: str) -> str:
         """Only a segment is reused without a check, and briefly, since links can be revoked."""
-        if self.job.status is not Status.COMPLETED or not is_segment(path):
-            return f"{self.audience}, no-cache"
+        if not is_segment(path):
+            return f"{self.audience if self.job.status.is_final else 'private'}, no-cache"
         seconds = max(0, int(min(self.expires - time.time(), _SEGMENT_SECONDS)))
         return f"{self.audience}, max-age={seconds}, immutable"
 

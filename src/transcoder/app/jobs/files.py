@@ -7,13 +7,14 @@ from anyio.to_thread import run_sync
 from msgspec import Struct
 
 from transcoder.app.jobs.actions import find_job, job_not_found
+from transcoder.app.jobs.published import read_published
 from transcoder.documents import job_document
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import Job, Status
 from transcoder.domain.storage_keys import is_key
 from transcoder.domain.work import StoredFile
-from transcoder.playback import hls
+from transcoder.playback import dash, hls
 from transcoder.postgres.database import Database
 
 _JOB_FILE = "metadata.json"
@@ -71,14 +72,18 @@ async def completed_job(db: Database, caller: Caller, job_id: UUID) -> Job:
 
 
 async def published_files(db: Database, job: Job) -> list[ServedFile]:
-    """The stored files, the playlists, and `metadata.json` unless the job published its own."""
+    """The stored files, the manifests, and `metadata.json` unless the job published its own."""
     async with db.autocommit() as work:
-        stored, index = await work.files.of_job(job.id), await work.segments.index(job.id)
+        stored, published = await work.files.of_job(job.id), await read_published(work, job)
         if (content := await work.jobs.content(job.id)) is None:
             raise job_not_found(job.id)
     files = [ServedFile(file.path, file.content_type, file.content) for file in stored]
-    for path, render in hls.playlists(index, complete=True).items():
+    for path, render in (playlists := hls.playlists(published.index, complete=True)).items():
         files.append(ServedFile(path, hls.CONTENT_TYPE, await run_sync(render)))
+    if playlists:
+        sheets = dash.sprite_sheets(published.outputs)
+        text = await run_sync(dash.manifest, published.index, True, sheets)
+        files.append(ServedFile(f"{published.stream}/{dash.MANIFEST}", dash.CONTENT_TYPE, text))
     files.sort(key=lambda file: file.path)
     if any(file.path == _JOB_FILE for file in files):
         return files

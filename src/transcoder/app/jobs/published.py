@@ -14,8 +14,10 @@ class _Outputs(msgspec.Struct):
 
 
 async def read_published(work: UnitOfWork, job: Job) -> Published:
-    index = await work.segments.index(job.id)
-    if job.status is Status.COMPLETED:
+    """It has no index until the job is playable."""
+    complete = job.status is Status.COMPLETED
+    index = await work.segments.index(job.id, with_sizes=complete) if job.playback_path else []
+    if complete:
         result = msgspec.json.decode(await work.jobs.result(job.id) or "{}", type=_Outputs)
         return Published([_output(entry) for entry in result.outputs], index, complete=True)
     paths = {

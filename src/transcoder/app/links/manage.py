@@ -62,7 +62,7 @@ def _check_names(limits: Limits, published: Published, requested: Collection[str
 
 
 def _check_limits(limits: Limits, published: Published) -> None:
-    """Refuses a link that could never play. A job that is not yet planned is not checked."""
+    """Refuses a link that could never play. A job that is not yet playable is not checked."""
     selection = Selection(published, limits)
     if limits.has_range and not (published.stream and selection.names_stream):
         raise _invalid("`start` and `end` need a link that opens an `hls` output.")
