@@ -95,6 +95,9 @@ class JobDriver:
             planned = (s for s in steps[1:] if s.stage != ON_DEMAND_STAGE)
             return [s for s in planned if s.stage < stage or _named(s, step.after)]
 
+        async def find_published(path):
+            return next((made.files[path] for made in done.values() if path in made.files), None)
+
         while True:
             ready = [
                 s for s in steps if s.key not in done and all(w.key in done for w in awaited(s))
@@ -126,7 +129,7 @@ class JobDriver:
                     raw_results=[
                         (s.kind, msgspec.json.encode(done[s.key].value)) for s in awaited(step)
                     ],
-                    find_published=None,
+                    find_published=find_published,
                     index=index,
                     segment=segment,
                     threads=lambda: 2,

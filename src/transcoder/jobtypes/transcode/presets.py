@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from transcoder.domain.errors import Refused, SetupError
+from transcoder.jobtypes.transcode.edits.watermark import Watermark
 from transcoder.jobtypes.transcode.outputs import AnyOutput
 from transcoder.jobtypes.transcode.outputs.base import Name, Request, invalid
 from transcoder.jobtypes.transcode.request import (
@@ -25,6 +26,7 @@ class Preset(Request, frozen=True, kw_only=True):
     name: Name
     description: str = ""
     outputs: tuple[AnyOutput, ...]
+    watermark: Watermark | None = None
     speed: Speed | None = None
     loudness: Loudness | None = None
 
@@ -66,6 +68,7 @@ def accept(offered: dict[str, Preset], limit: int, payload: TranscodePayload) ->
             payload,
             preset=name,
             outputs=preset.outputs,
+            watermark=payload.watermark or preset.watermark,
             speed=payload.speed or preset.speed,
             loudness=preset.loudness if payload.loudness is None else payload.loudness,
         )

@@ -8,6 +8,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from transcoder.jobtypes.transcode.edits.crop import Crop
+from transcoder.jobtypes.transcode.edits.watermark import Watermark
 from transcoder.jobtypes.transcode.outputs import AnyOutput
 from transcoder.jobtypes.transcode.outputs.base import Request, Time, invalid
 from transcoder.jobtypes.transcode.toolchain import encoder_capability
@@ -28,6 +29,7 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
     outputs: tuple[AnyOutput, ...] | None = None
     trim: Trim | None = None
     crop: Crop | Literal["auto"] | None = None
+    watermark: Watermark | None = None
     loudness: Loudness | None = None
     speed: Speed | None = None
     allow_partial: bool = False
@@ -55,6 +57,8 @@ def validate_outputs(
         name = output.name or next(name for name in defaults if name not in taken)
         taken.add(name)
         named.append(replace(output, name=name).validate(f"{field}[{at}]", seconds))
+    for at, output in enumerate(named):
+        output.check_references(f"{field}[{at}]", named)
     return tuple(named)
 
 

@@ -9,6 +9,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     presets_file: Annotated[
         str | None, Meta(description="A TOML file of presets to offer beside the built-in ones.")
     ] = None
+    fonts_dir: Annotated[
+        str | None,
+        Meta(description="A folder of more fonts for `burnSubtitles`, such as for Chinese."),
+    ] = None
     chunk_seconds: Annotated[
         float, Meta(ge=0, description="Seconds of video in a chunk, or 0 to never cut a job.")
     ] = 30

@@ -14,6 +14,7 @@ from msgspec import Struct, field
 
 from transcoder.jobtypes.transcode.plan.job import JobPlan, Replan
 from transcoder.jobtypes.transcode.plan.renditions import AudioRendition, Rendition
+from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.jobtypes.transcode.toolchain import Toolchain
 from transcoder.media.ffmpeg.capabilities import Capabilities
 from transcoder.media.ffmpeg.hardware import Accelerator
@@ -51,6 +52,7 @@ class TranscodeTask:
     input: MediaInput
     capabilities: Capabilities
     accelerator: Accelerator | None
+    settings: Settings
 
     @classmethod
     async def open(cls, toolchain: Toolchain, context: Context[Any], job: JobPlan) -> Self:
@@ -62,6 +64,7 @@ class TranscodeTask:
             input=opened.as_probed(job.source),
             capabilities=ffmpeg.capabilities,
             accelerator=ffmpeg.accelerator,
+            settings=toolchain.settings,
         )
 
     @property

@@ -43,6 +43,8 @@ class FilterOutput:
     fit: Scaling = "contain"  # For a picture of another shape than `size`.
     keep_hdr: bool = False
     captions: bool = False  # Its frames keep their CEA-608 data.
+    watermarked: bool = True  # If the job has a watermark.
+    subtitles: str | None = None  # The name of the text track to draw into it.
     every: int = 1  # Only frames whose number on the grid is a multiple of this.
     last_filter: str = "null"
 

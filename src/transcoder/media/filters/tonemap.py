@@ -13,7 +13,7 @@ from transcoder.media.streams import Hdr, VideoTrack
 Rgb = tuple[float, float, float]
 
 _LUT_SIZE = 33
-_REFERENCE_WHITE = 203  # Nits, from ITU-R BT.2408.
+REFERENCE_WHITE = 203  # Nits, from ITU-R BT.2408.
 _DEFAULT_PEAK = 1000
 _KNEE = 0.3  # Linear light below this fraction of reference white is unchanged.
 _DISPLAY_GAMMA = 2.4
@@ -51,7 +51,7 @@ def _table(hdr: Hdr, primaries: str, peak: float) -> str:
 
 def _to_sdr(linear: Rgb, hdr: Hdr, primaries: str, peak: float) -> Rgb:
     r, g, b = linear
-    gain = 1 / _REFERENCE_WHITE
+    gain = 1 / REFERENCE_WHITE
     if hdr == "hlg":
         # BT.2100's system gamma of 1.2 for 1000 nits. Half of it goes on each channel rather than
         # on luminance, for the richer colour that people expect of SDR.
@@ -63,7 +63,7 @@ def _to_sdr(linear: Rgb, hdr: Hdr, primaries: str, peak: float) -> Rgb:
     top = max(r, g, b)
     if top > _KNEE:
         # Scaling all channels equally preserves hue. Highlights are desaturated.
-        mapped = _shoulder(top, peak / _REFERENCE_WHITE)
+        mapped = _shoulder(top, peak / REFERENCE_WHITE)
         desaturation = 0.5 * max(0, 1 - 1.5 / top) ** 2
         r, g, b = (
             mapped * (value / top * (1 - desaturation) + desaturation * min(1, 2 * value / top))

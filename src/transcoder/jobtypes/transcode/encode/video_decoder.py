@@ -10,6 +10,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.encode.overlays import with_overlays
 from transcoder.jobtypes.transcode.encode.reconcile import reconcile_tags
 from transcoder.jobtypes.transcode.plan.job import JobPlan, Replan
 from transcoder.jobtypes.transcode.task import TranscodeTask
@@ -62,6 +63,7 @@ async def run_video_graph(
     before: Sequence[str] = (),
 ) -> tuple[Log, VideoAccount]:
     """Run one FFmpeg that sends each filter output to the file that its arguments describe."""
+    outputs = await with_overlays(task, outputs)
     track, targets = chunk.video.track, [target for target, _ in outputs]
     if track.hdr and not all(target.keep_hdr for target in targets):
         table = anyio.Path(task.context.scratch / TONEMAP_LUT)

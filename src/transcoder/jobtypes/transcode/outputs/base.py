@@ -76,6 +76,9 @@ class OutputRequest(Request, frozen=True, kw_only=True, tag_field="kind"):
         """
         return self
 
+    def check_references(self, field: str, outputs: Sequence["OutputRequest"]) -> None:
+        """Runs at submit, once every output has its name. Raises `invalid`."""
+
     def encoders(self) -> Iterable[str]:
         """The encoders that it needs and that an FFmpeg build may lack."""
         return ()

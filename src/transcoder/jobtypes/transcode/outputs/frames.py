@@ -59,6 +59,7 @@ async def decode_frames(
         grid=grid,
         size=_SCORING_SIZE,
         fit="fill",
+        watermarked=False,
         every=frames.step,
         last_filter="format=gray",
     )

@@ -1,7 +1,7 @@
 """The `video` output: one MP4 or WebM file."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, ClassVar, Literal, Self
 
 from msgspec import Meta
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.outputs.base import (
     FrameRate,
+    OutputRequest,
     Packaged,
     Resolution,
     invalid,
@@ -41,6 +42,9 @@ class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
     max_frame_rate: FrameRate = 60
     max_bytes: Annotated[int, Meta(ge=1, le=1 << 50)] | None = None
     keep_hdr: bool = False
+    burn_subtitles: Annotated[str, Meta(pattern=r"^[\w-]{1,64}(\.[0-9]{1,4})?$(?!\n)")] | None = (
+        None
+    )
 
     has_video: ClassVar[bool] = True
 
@@ -53,6 +57,15 @@ class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
         if self.keep_hdr and self.codec not in ("hevc", "av1"):
             raise invalid(f"{field}.keepHdr", f"needs the codec hevc or av1, not {self.codec}")
         return replace(self, container=self.container or ("webm" if self.codec == "vp9" else "mp4"))
+
+    def check_references(self, field: str, outputs: Sequence[OutputRequest]) -> None:
+        names = [each.stem for each in outputs if each.kind in ("subtitles", "transcript")]
+        if self.burn_subtitles and self.burn_subtitles.partition(".")[0] not in names:
+            raise invalid(
+                f"{field}.burnSubtitles",
+                "must name a `subtitles` or `transcript` output of this job, which has "
+                + (", ".join(names) or "none"),
+            )
 
     def encoders(self) -> Iterable[str]:
         yield SOFTWARE[self.codec]
@@ -117,7 +130,9 @@ class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
         min_bit_rate = max(_MIN_BITS_PER_PIXEL * size.area * float(grid.rate), 4000)
         if budget is not None and budget < min_bit_rate:
             raise self._too_small(job)
-        return VideoRendition(size=size, fit=self.scaling, grid=grid, encoding=encoding)
+        return VideoRendition(
+            size=size, fit=self.scaling, subtitles=self.burn_subtitles, grid=grid, encoding=encoding
+        )
 
     def _budget(self, job: JobPlan, fallback: OutputFallback) -> int | None:
         """Bits a second for both tracks, after the container's index and one VBV buffer."""

@@ -24,6 +24,8 @@ def _copied_grid(video: VideoStream, planned: FrameGrid) -> FrameGrid:
 
 def copied_rendition(job: JobPlan, wanted: VideoRendition) -> VideoRendition | None:
     """Describes the source's video, if it can be copied in place of `wanted`."""
+    if job.watermarked or wanted.subtitles:
+        return None
     if not (
         job.source.video and _may_copy(job) and _can_copy_video(job.source, job.timeline, wanted)
     ):

@@ -9,7 +9,8 @@
 | `result` | `result` | Every other step |
 
 A group is a set of renditions that are encoded from one decode. The first plan has one, `shared`.
-An output that falls back gets a group of its own for the renditions that it alone needs.
+An output that falls back gets a group of its own for the renditions that it alone needs. So does
+a video with burnt-in subtitles, whose chunks wait for the output that makes them.
 `tracks.py` has the steps that viewers add.
 """
 
@@ -70,9 +71,12 @@ class PackageParams(Struct, frozen=True, kw_only=True):
 
 def job_steps(job: JobPlan, outputs: Mapping[str, OutputPlan]) -> list[Step]:
     plans = list(outputs.values())
-    shared = frozenset(rendition.id for plan in plans for rendition in plan.renditions)
-    steps = _encode_steps(job, SHARED, plans, frozenset())
+    # Video with burnt-in subtitles waits for them, so it must not hold up the shared group.
+    waiting = frozenset(r.id for plan in plans for r in plan.video if r.subtitles)
+    shared = frozenset(r.id for plan in plans for r in plan.renditions) - waiting
+    steps = _encode_steps(job, SHARED, plans, waiting)
     for name, plan in outputs.items():
+        steps += _encode_steps(job, _own_group(name), [plan], shared)
         steps.append(_package_step(job, PackageParams(name=name, plan=plan, shared=shared)))
     result = Step(kind="result", key="result", stage=2, weight=0, phase="assembling")
     return [*_with_ranks(steps, plans), replace(result, needs=job.needs)]
@@ -99,6 +103,7 @@ def chunk_steps(job: JobPlan, params: ChunkParams) -> Iterator[Step]:
     starts = chunk_starts(job, segmenting)
     encoders = sorted({encoder_capability(r.encoding.encoder) for r in params.video})
     step = Step(kind="chunk", params=params, needs=(*job.needs, *encoders), phase="encoding")
+    step = replace(step, after=_text_outputs(job, params))
     if segmenting and segmenting.count > 1 and can_cut_video(job):
         key = f"{video_key(params.group)}/init"
         yield replace(step, kind="init", key=key, rank=_INIT, weight=_START_COST)
@@ -178,6 +183,12 @@ def _with_ranks(steps: Sequence[Step], plans: Sequence[OutputPlan]) -> Iterator[
         if step.rank == _AFTER_CHUNKS and (is_text or step.weight > longest / 2):
             step = replace(step, rank=_AFTER_FIRST_SEGMENT if is_stream else _BEFORE_CHUNKS)
         yield step
+
+
+def _text_outputs(job: JobPlan, params: ChunkParams) -> tuple[str, ...]:
+    """The keys of the steps that make the subtitles which these chunks draw."""
+    names = {each.subtitles.partition(".")[0] for each in params.video if each.subtitles}
+    return tuple(f"output/{name}" for name in job.kinds if name in names)
 
 
 def _own_group(name: str) -> str:

@@ -56,6 +56,7 @@ class JobPlan(Struct, frozen=True, kw_only=True):
     timeline: Timeline
     remuxed: StoredFile | None = None  # A repaired copy of the input, which `source` describes.
     speed: Speed = "balanced"
+    watermarked: bool = False
     loudness: float | None = None
     gains: dict[int, float] = {}  # In dB, by the number of the audio stream in `source`.
     chapters: tuple[Chapter, ...] = ()  # On the output's clock.

@@ -28,6 +28,7 @@ def plan_job(
         source=_without_trimmed_audio(source, timeline),
         timeline=timeline,
         speed=payload.speed or "balanced",
+        watermarked=payload.watermark is not None,
         loudness=payload.loudness,
         chapters=tuple(chapters.within(source.chapters, timeline.origin, timeline.seconds)),
         **settings,

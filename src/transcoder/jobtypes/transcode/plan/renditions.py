@@ -58,6 +58,7 @@ class VideoRendition(Rendition, frozen=True, kw_only=True):
     grid: FrameGrid
     encoding: VideoEncoding
     fit: Scaling = "contain"
+    subtitles: str | None = None  # The output, or the entry of one, that is drawn into it.
 
 
 class AudioRendition(Rendition, frozen=True, kw_only=True):

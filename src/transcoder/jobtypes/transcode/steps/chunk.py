@@ -264,6 +264,7 @@ def _video_output(
         grid=rendition.grid,
         size=size,
         fit=rendition.fit,
+        subtitles=rendition.subtitles,
         keep_hdr=encoding.keep_hdr,
         captions=encoding.captions,
         last_filter=last_filter,

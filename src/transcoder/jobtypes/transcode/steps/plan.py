@@ -1,6 +1,7 @@
 """The job's first task, and the `plan` step after a fallback: probes, and returns the graph."""
 
 from transcoder.jobtypes.transcode.encode.loudness import with_gains
+from transcoder.jobtypes.transcode.encode.overlays import read_watermark
 from transcoder.jobtypes.transcode.plan.graph import job_steps
 from transcoder.jobtypes.transcode.plan.job import Fallback
 from transcoder.jobtypes.transcode.plan.planner import plan_job
@@ -15,6 +16,8 @@ from transcoder.plugin import Context, Plan, Step
 async def plan_steps(
     toolchain: Toolchain, context: Context[TranscodePayload], fallback: Fallback
 ) -> Plan:
+    if watermark := context.payload.watermark:  # A bad image fails the job before it is playable.
+        await read_watermark(await context.input(watermark.input), toolchain.settings.max_pixels)
     source, remuxed = await probe_input(toolchain, context, fallback)
     ffmpeg = await toolchain.ffmpeg()
     job, outputs = plan_job(
