@@ -133,7 +133,7 @@ def test_segments_in_random_order_over_two_workers_of_which_one_dies(cluster, cl
     )
     assert frame_numbers(low) == frame_numbers(high) == list(range(SECONDS * RATE))
     assert beeps(english) == pytest.approx(range(2, SECONDS, 2), abs=0.01)
-    assert worst_click(french) < 0.05
+    assert worst_click(french) < 0.09  # AAC alone gives up to 0.07, and one lost sample 0.13.
     until(lambda: cluster.stored() == internals.needed_keys(cluster), "the sweeper")
 
 
