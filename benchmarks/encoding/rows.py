@@ -149,30 +149,6 @@ def _download_rung(service, job, path, folder):
     return hls.joined(playlist)
 
 
-def playable(lab):
-    """The long job is run to its end only once."""
-
-    def wait_for(source, follow=False):
-        with lab.service() as service:
-            job = service.submit(source, preset="stream")
-            start = time.perf_counter()
-            service.wait(job, lambda job: job["playable"])
-            wait = time.perf_counter() - start
-            if follow:
-                service.complete(job)
-                lab.scores["whole"] = time.perf_counter() - start
-            return wait
-
-    short = wait_for(lab.source)
-    wait = wait_for(looped(lab.source, 600, lab.folder), follow="whole" not in lab.scores)
-    return {
-        "wait against the short input's": wait / short,
-        "percent of the job": 100 * wait / lab.scores["whole"],
-        "the job's seconds": lab.scores["whole"],
-        "our seconds": wait,
-    }
-
-
 def workers(lab):
     source, cores = looped(lab.source, TWO_MINUTES, lab.folder), sorted(os.sched_getaffinity(0))
 
@@ -202,4 +178,4 @@ def length(lab):
     }
 
 
-ROWS = {row.__name__: row for row in (default, overhead, copy, ladder, playable, workers, length)}
+ROWS = {row.__name__: row for row in (default, overhead, copy, ladder, workers, length)}

@@ -175,9 +175,12 @@ def test_unfinished_jobs_complete_with_no_retry_spent(old):
         assert service.complete(job)["retryCount"] == 0
         assert {each["outcome"] for each in service.attempts(job)} <= {"succeeded", "handed_back"}
     stream, reference = archived(service, old.streaming), old.files["hls"]
-    assert stream.keys() == {p for p in reference if p.startswith("hls/") and "subtitles" not in p}
+    # Its segments have new names, since the first plan's may have been served.
+    assert not any(path.endswith(".m4s") for path in stream.keys() & reference.keys())
+    renamed = {path.replace("-0-1.", "."): content for path, content in stream.items()}
+    assert renamed.keys() == {p for p in reference if p.startswith("hls/") and "subtitles" not in p}
     for path in (path for path in stream if path.endswith("index.m3u8")):
-        assert stream[path] == reference[path][0]
+        assert stream[path].replace(b"-0-1.", b".") == reference[path][0]
 
     prefix = f"jobs/{old.streaming['id']}/"
     published = {key for key in internals.needed_keys(service) if key.startswith(prefix)}

@@ -107,13 +107,12 @@ async def _encode_segments(
     (first, stop), seconds = params.segments, task.job.timeline.seconds
     outputs, planned = [], []
     for rendition in params.renditions:
-        encoding, segmenting, rate = (
-            rendition.encoding,
-            rendition.segmenting,
-            rendition.encoding.sample_rate,
-        )
+        encoding, segmenting = rendition.encoding, rendition.segmenting
         assert segmenting is not None
-        runs = await missing_segments(task, segmenting, range(first, stop))
+        rate, runs = (
+            encoding.sample_rate,
+            await missing_segments(task, segmenting, range(first, stop)),
+        )
         if runs != [range(first, stop)]:  # Viewers have had some. Every sample is still counted.
             start, end = (AAC_FRAME * segmenting.aac_frame(n, rate, seconds) for n in (first, stop))
             outputs.append((encoding, range(start, end), ["-f", "null", "-"]))
