@@ -19,7 +19,7 @@ def breaking_changes(old, new, at=""):
     has_keywords = not at.endswith("/properties")
     if has_keywords:
         yield from (f"{at}/{key} is a new limit" for key in new.keys() - old.keys() & _NARROWING)
-        if new.get("additionalProperties") is False:  # Only requests refuse unknown fields.
+        if old.get("additionalProperties") is False:  # Only requests refuse unknown fields.
             for name in set(new.get("required", ())) - set(old.get("required", ())):
                 yield f"{at}/{name} is now required"
     for key, value in old.items():
@@ -32,6 +32,8 @@ def breaking_changes(old, new, at=""):
 
 
 def _is_loosened(key, value, new):
+    if key == "additionalProperties":
+        return value is False
     if key in _UPPER:
         return new.get(key, value) >= value
     return key in _LOWER and new.get(key, value) <= value

@@ -8,7 +8,7 @@ import anyio
 from msgspec import Struct
 
 from transcoder.domain.errors import AttemptFailed, JobFailed
-from transcoder.plugin import Output, Plan, Result, Step, Track, job_type
+from transcoder.plugin import Input, Output, Plan, Result, Step, Track, job_type
 
 # Each part is also a segment of this track, so the job is playable once its first part is done.
 TRACK = Track(stream="hls", name="parts", kind="audio", position=0, target_duration=1)
@@ -92,14 +92,17 @@ SCRIPTED = job_type(
 )(start)
 
 
-class Nothing(Struct, forbid_unknown_fields=True):
-    pass
+class Echo(Struct, forbid_unknown_fields=True):
+    also: tuple[Input, ...] = ()  # Each is published as `also/N`, after its file's name.
 
 
 async def echo(context):
     copy = await context.save(await context.input(), "copy.bin")
     await context.publish("copy.bin", copy, "application/x-copy")
+    for at, each in enumerate(context.payload.also):
+        content = await anyio.Path(await context.input(each)).read_bytes()
+        await context.publish(f"also/{at}", f"{context.inputs[each].filename}:".encode() + content)
     return Result(outputs=[Output(name="copy", kind="file", path="copy.bin", bytes=copy.bytes)])
 
 
-ECHO = job_type("echo", Nothing)(echo)
+ECHO = job_type("echo", Echo)(echo)

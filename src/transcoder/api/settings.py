@@ -9,8 +9,9 @@ _A_YEAR = 366 * 24 * 3600
 
 class ApiSettings(Struct, frozen=True, kw_only=True):
     max_upload_bytes: Annotated[
-        int, Meta(gt=0, description="The largest input. A larger upload gets 413.")
+        int, Meta(gt=0, description="The largest input, and all of a form's files. More gets 413.")
     ] = 50_000_000_000
+    max_inputs: Annotated[int, Meta(gt=0, description="The most inputs of one job.")] = 100
     max_json_bytes: Annotated[
         int, Meta(gt=0, description="The largest JSON body, and all of a form's text fields.")
     ] = 1_000_000

@@ -23,4 +23,6 @@ class Services:
     address_policy: AddressPolicy
     download: Callable[[str], AsyncGenerator[bytes]]
     min_free_bytes: int = 0
+    max_inputs: int = 100
+    upload_expiry_seconds: float = 24 * 3600
     bucket_folder: str | None = None  # Where `storage` is, if it is in S3.

@@ -24,6 +24,7 @@ from transcoder.app.jobs.webhooks import stored_secret
 from transcoder.app.keys import create_first_key
 from transcoder.app.links.thumbnails import Thumbnails, ThumbnailSettings
 from transcoder.app.services import Services
+from transcoder.app.uploads.preset_files import check_preset_files
 from transcoder.cli.banner import print_banner, show_first_key
 from transcoder.cli.environment import load
 from transcoder.cli.open_files import raise_file_limit
@@ -54,6 +55,7 @@ async def run_server(
             "Only a worker can store through the API: give `serve` a directory or an s3:// URL"
             " as TRANSCODER_STORAGE_URL."
         )
+    check_preset_files(process.types)
     settings = process.api_settings
     admission = Admission(settings, raise_file_limit(settings.max_connections))
     async with AsyncExitStack() as stack:

@@ -40,7 +40,7 @@ class Process:
         self.unverified_storage = open_storage(
             self.runtime.storage_url, api_key=self.runtime.settings.api_key
         )
-        self._types: JobTypes = load_job_types(self.runtime.host)
+        self.types: JobTypes = load_job_types(self.runtime.host)
         # Two at least, so that a short job need not wait behind one long task.
         self.slot_count = (
             min(max(self.runtime.host.cores, 2), 32) if slot_count is None else slot_count
@@ -66,11 +66,13 @@ class Process:
             db=db,
             broker=broker,
             storage=storage,
-            types=self._types,
+            types=self.types,
             host=self.runtime.host,
             policy=self._policy,
             address_policy=self._address_policy,
             min_free_bytes=self.api_settings.min_free_bytes,
+            max_inputs=self.api_settings.max_inputs,
+            upload_expiry_seconds=self.api_settings.upload_expiry_seconds,
             bucket_folder=bucket_folder(runtime.storage_url),
             download=partial(
                 download, self._address_policy, self.outbound, self.api_settings.max_upload_bytes

@@ -7,9 +7,14 @@ from uuid import UUID
 import msgspec
 from msgspec import Meta, Struct
 
+from transcoder.domain.filenames import display_name
+from transcoder.domain.urls import masked
 from transcoder.domain.work import StoredFile
 
 T = TypeVar("T")
+
+FILE_PART = "file"  # The form's field for a job's own input.
+OWN_INPUT = "payload.input"
 
 Url = Annotated[str, Meta(max_length=8192)]
 
@@ -21,9 +26,19 @@ class Input(Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omi
     url: Annotated[Url | None, Meta(description="http(s), or s3 under an allowed prefix.")] = None
     job_id: Annotated[UUID | None, Meta(description="The job whose source to use.")] = None
     part: Annotated[str | None, Meta(description="A file field of the same form.")] = None
-    path: Annotated[str | None, Meta(description="Only in a presets file: a file beside it.")] = (
-        None
-    )
+    path: Annotated[str | None, Meta(description="A file, in a presets file only.")] = None
+
+    @property
+    def choices(self) -> int:
+        """How many of the fields are given."""
+        return sum(value is not None for value in msgspec.structs.astuple(self))
+
+    @property
+    def shown(self) -> "Input":
+        """Without a URL's credentials, or the folders of the service's host."""
+        return msgspec.structs.replace(
+            self, url=self.url and masked(self.url), path=self.path and display_name(self.path)
+        )
 
 
 class InputFile(Struct, frozen=True):
@@ -31,6 +46,11 @@ class InputFile(Struct, frozen=True):
 
     file: StoredFile
     filename: str | None  # The uploader's text: a label, never a path or an argument.
+
+
+def stored_input(source_id: UUID) -> Input:
+    """How an accepted job's request names a source, whichever way it came in."""
+    return Input(upload_id=source_id)
 
 
 def map_inputs(value: T, change: Callable[[Input, str], Input], field: str = "payload") -> T:

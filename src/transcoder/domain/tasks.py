@@ -4,6 +4,7 @@ from datetime import datetime
 from enum import Enum, StrEnum, auto
 from uuid import UUID
 
+import msgspec
 from msgspec import Struct
 
 from transcoder.domain.jobs import Job, JobContent
@@ -19,6 +20,18 @@ ON_DEMAND_STAGE = 1_000_000
 
 def type_capability(job_type: str) -> str:
     return f"type:{job_type}"
+
+
+class FetchParams(Struct, frozen=True):
+    """Of a `fetch` task for an input inside the payload. That for the job's own input has none."""
+
+    source_id: UUID
+    place: str
+
+
+def fetch_params(params: str) -> FetchParams | None:
+    found: FetchParams | None = msgspec.json.decode(params, type=FetchParams | None)
+    return found
 
 
 class Task(Struct, frozen=True, kw_only=True):
@@ -93,7 +106,8 @@ class Claim(Struct, frozen=True, kw_only=True):
     attempt_id: UUID
     job: Job
     task: Task
-    source: Source | None
+    source: Source | None  # The job's own, or the one that a `fetch` task is to make.
+    inputs: list[Source]  # Those inside the payload.
     request: bytes
     plan: bytes
     results: list[tuple[str, bytes]]  # The kind and the value of each step that it waited for.

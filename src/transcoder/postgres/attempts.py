@@ -79,6 +79,12 @@ class AttemptRepository:
             Attempt, f"SELECT {_ATTEMPT} FROM attempts WHERE id = $1", attempt_id
         )
 
+    async def params(self, attempt: Attempt) -> str:
+        """Its task's, as JSON."""
+        query = "SELECT params FROM tasks WHERE (job_id, stage, seq) = ($1, $2, $3)"
+        found = await fetch_column(query, attempt.job_id, attempt.stage, attempt.seq)
+        return str(found[0]) if found else "null"
+
     async def ids_of_job(self, job_id: UUID) -> set[UUID]:
         return set(await fetch_column("SELECT id FROM attempts WHERE job_id = $1", job_id))
 

@@ -42,6 +42,9 @@ class RetentionRepository:
                 AND (id = $3) IS NOT FALSE AND NOT EXISTS (
                     SELECT FROM jobs
                     WHERE source_id = sources.id AND (finished_at <= {_AGO}) IS NOT TRUE
+                ) AND NOT EXISTS (
+                    SELECT FROM job_inputs JOIN jobs ON jobs.id = job_id
+                    WHERE job_inputs.source_id = sources.id AND (finished_at <= {_AGO}) IS NOT TRUE
                 ) LIMIT $2""",
             *(seconds, limit, only),
         )

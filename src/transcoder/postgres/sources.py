@@ -1,10 +1,20 @@
+from collections.abc import Iterable, Mapping
 from uuid import UUID, uuid4
 
+from transcoder.domain.inputs import Input
 from transcoder.domain.sources import Received, Source, SourceState
-from transcoder.postgres.engine import columns_of, fetch, fetch_all, fetch_column, fetch_one
+from transcoder.postgres.engine import (
+    columns_of,
+    fetch,
+    fetch_all,
+    fetch_column,
+    fetch_one,
+    to_json,
+)
 
 _SOURCE = columns_of(Source)
-_UNUSED = "NOT EXISTS (SELECT FROM jobs WHERE source_id = sources.id)"
+_UNUSED = """NOT EXISTS (SELECT FROM jobs WHERE source_id = sources.id)
+    AND NOT EXISTS (SELECT FROM job_inputs WHERE source_id = sources.id)"""
 _EXPIRE = """UPDATE sources SET expires_at = clock_timestamp() + make_interval(secs => $2)
     WHERE id = $1 AND state NOT IN ('removing', 'removed')"""
 
@@ -37,6 +47,64 @@ class SourceRepository:
         return await fetch_one(
             Source, f"SELECT {_SOURCE} FROM sources WHERE id = $1 FOR NO KEY UPDATE", source_id
         )
+
+    async def lock_all(self, source_ids: Iterable[UUID]) -> dict[UUID, Source]:
+        """In the order of their ids, so that two jobs that share several cannot deadlock."""
+        if not (wanted := list(source_ids)):
+            return {}
+        query = f"SELECT {_SOURCE} FROM sources WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE"
+        return {source.id: source for source in await fetch_all(Source, query, wanted)}
+
+    async def attach(self, job_id: UUID, inputs: Mapping[Input, Source]) -> None:
+        if inputs:
+            await fetch(
+                "INSERT INTO job_inputs SELECT $1, * FROM unnest($2::uuid[], $3::text[])",
+                job_id,
+                [source.id for source in inputs.values()],
+                [to_json(each.shown) for each in inputs],
+            )
+
+    async def attached(self, job_id: UUID) -> list[Source]:
+        """The sources of the inputs inside a job's payload."""
+        query = f"SELECT {_SOURCE} FROM job_inputs JOIN sources ON id = source_id WHERE job_id = $1"
+        return await fetch_all(Source, query, job_id)
+
+    async def shown_as(self, job_id: UUID, shown: Input) -> list[UUID]:
+        query = "SELECT source_id FROM job_inputs WHERE job_id = $1 AND shown = $2"
+        return await fetch_column(query, job_id, to_json(shown))
+
+    async def detach(self, job_id: UUID) -> list[UUID]:
+        query = "DELETE FROM job_inputs WHERE job_id = $1 RETURNING source_id"
+        return await fetch_column(query, job_id)
+
+    async def allow_reuse(self, source_id: UUID, seconds: float, origin: str | None = None) -> None:
+        """It will outlast its last job by `seconds`."""
+        query = "UPDATE sources SET reuse_seconds = $2, origin = $3 WHERE id = $1"
+        await fetch(query, source_id, seconds, origin)
+
+    async def renew_copy(self, origin: str) -> Source | None:
+        """The newest copy of a preset's file. If no job uses it, its time starts again."""
+        return await fetch_one(
+            Source,
+            f"""UPDATE sources SET expires_at = CASE WHEN expires_at IS NOT NULL
+                THEN clock_timestamp() + make_interval(secs => reuse_seconds) END
+            WHERE state = 'ready' AND id = (
+                SELECT id FROM sources WHERE origin = $1 AND state = 'ready'
+                ORDER BY created_at DESC LIMIT 1
+            ) RETURNING {_SOURCE}""",
+            origin,
+        )
+
+    async def release(self, source_id: UUID) -> None:
+        """No job needs it any longer, so it is removed: now, or after its time for reuse."""
+        if not await fetch(
+            """UPDATE sources
+            SET expires_at = clock_timestamp() + make_interval(secs => reuse_seconds)
+            WHERE id = $1 AND reuse_seconds IS NOT NULL AND state IN ('pending', 'ready')
+            RETURNING 1""",
+            source_id,
+        ):
+            await self.start_removing(source_id)
 
     async def any_stored(self) -> bool:
         stored = """SELECT FROM sources WHERE state = 'ready' UNION ALL SELECT FROM pieces

@@ -13,7 +13,7 @@ from loguru import logger
 
 from transcoder.app.services import Services
 from transcoder.app.tasks.fail import fail_task, hand_back
-from transcoder.app.tasks.fetch import fetch_source
+from transcoder.app.tasks.fetch import fetch_input
 from transcoder.app.tasks.finish import finish_task
 from transcoder.app.tasks.indexing import IndexReader
 from transcoder.concurrency.backoff import retry_outages
@@ -27,6 +27,7 @@ from transcoder.domain.errors import (
     first_of,
     is_disk_full,
 )
+from transcoder.domain.inputs import InputFile, stored_input
 from transcoder.domain.jobs import Failure
 from transcoder.domain.sources import Received
 from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, Claim
@@ -94,7 +95,7 @@ class TaskRunner:
     ) -> TaskOutput | Received:
         if claim.task.stage == FETCH_STAGE:
             reporter.trace.saved_files = True
-            return await fetch_source(self._services, claim)
+            return await fetch_input(self._services, claim)
         job_type = self._services.types[claim.job.job_type]
         kind = None if claim.task.stage == START_STAGE else claim.task.kind
 
@@ -109,6 +110,11 @@ class TaskRunner:
             storage=self._services.storage,
             scratch=scratch,
             source=claim.source.file if claim.source else None,
+            inputs={
+                stored_input(each.id): InputFile(each.file, each.filename)
+                for each in claim.inputs
+                if each.file
+            },
             filename=claim.job.filename,
             host=self._services.host,
             raw_shared=claim.plan,

@@ -68,6 +68,7 @@ STATUS_BY_CODE = {
     "headers_too_large": 431,
     "checksum_mismatch": 460,
     "internal_error": 500,
+    "preset_unreadable": 500,
     "database_unavailable": 503,
     "redis_unavailable": 503,
     "storage_unavailable": 503,

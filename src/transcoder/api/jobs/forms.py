@@ -1,4 +1,4 @@
-"""The multipart form of a submit. Its file goes to storage as it arrives, and is never spooled."""
+"""The multipart form of a submit. Its files go to storage as they arrive, and are not spooled."""
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -17,10 +17,13 @@ from transcoder.api.http.bodies import (
     upload_chunks,
 )
 from transcoder.api.state import Request, api_of
+from transcoder.app.jobs.inputs import unused_part
+from transcoder.app.jobs.submit import Parts
 from transcoder.app.uploads.disk_space import require_disk_space
 from transcoder.app.uploads.receive import Upload, UploadReceiver
 from transcoder.domain.errors import Refused
 from transcoder.domain.filenames import display_name
+from transcoder.domain.inputs import FILE_PART
 from transcoder.domain.submissions import Submission
 
 JSON_FIELDS = ("payload", "metadata")
@@ -33,7 +36,7 @@ _ENCODED_FILENAME = re.compile(r";\s*filename\*=utf-8'[\w-]*'([^;\s]+)\s*(?:;|$)
 Event: TypeAlias = MultipartSegment | bytes | None
 
 
-async def read_form(request: Request, receiver: UploadReceiver) -> tuple[Submission, Upload | None]:
+async def read_form(request: Request, receiver: UploadReceiver) -> tuple[Submission, Parts]:
     api = api_of(request)
     limit, text_limit = api.settings.max_upload_bytes, api.settings.max_json_bytes
     declared = request.content_length or 0
@@ -42,20 +45,25 @@ async def read_form(request: Request, receiver: UploadReceiver) -> tuple[Submiss
     await require_disk_space(api.services, declared)
 
     fields: dict[str, bytes] = {}  # Not parsed: they are held for as long as the file takes.
-    upload = None
-    text_left = text_limit
+    parts: dict[str, Upload] = {}
+    text_left, files_left = text_limit, limit
     async with aclosing(_events(request)) as events:
         async for part in events:
             assert isinstance(part, MultipartSegment)
             name = _header_text(part.name or "")
-            _check_name(name, is_repeated=name in fields or (name == "file" and bool(upload)))
-            if name == "file":
-                if (filename := _filename(part)) is None:
-                    raise Refused("invalid_request", "`file` is text. With curl: -F file=@PATH.")
-                content = _content(events, limit, input_too_large(limit))
-                upload = await receiver.receive(request.user.id, display_name(filename), content)
+            if name in fields or name in parts:
+                raise Refused("invalid_request", f"The field `{name}` is given twice.")
+            if name not in _TEXT_FIELDS:
+                filename = _filename(part)
+                _check_file_field(name, filename, fields.get("payload"))
+                if len(parts) == (most := api.services.max_inputs):
+                    raise Refused("invalid_request", f"A form may have {most} files.")
+                content = _content(events, files_left, input_too_large(limit))
+                label = display_name(filename or "")
+                upload = parts[name] = await receiver.receive(request.user.id, label, content)
+                files_left -= upload.received.file.bytes
                 if not upload.received.file.bytes:
-                    raise Refused("empty_file", "The `file` is empty.")
+                    raise Refused("empty_file", f"The `{name}` is empty.")
             else:
                 content = _content(events, text_left, text_too_large(text_limit))
                 text = b"".join([chunk async for chunk in content])
@@ -64,7 +72,7 @@ async def read_form(request: Request, receiver: UploadReceiver) -> tuple[Submiss
                 # Validated now, so that an invalid field is refused before the file is read.
                 related = _PAYLOAD_FIELDS if name in _PAYLOAD_FIELDS else {name}
                 _submission({each: fields[each] for each in related & fields.keys()})
-    return _submission(fields), upload
+    return _submission(fields), parts
 
 
 async def _events(request: Request) -> AsyncGenerator[Event]:
@@ -107,12 +115,24 @@ def _header_text(latin: str) -> str:
         return latin
 
 
-def _check_name(name: str, *, is_repeated: bool) -> None:
-    if name != "file" and name not in _TEXT_FIELDS:
-        choices = ", ".join(["file", *_TEXT_FIELDS])
+def _check_file_field(name: str, filename: str | None, payload: bytes | None) -> None:
+    """Refuses before the file is read, if the `payload` came first and does not use it."""
+    is_used = name == FILE_PART or (
+        payload is not None and _names_part(_value("payload", payload), name)
+    )
+    if filename is None and is_used:
+        raise Refused("invalid_request", f"`{name}` is text. With curl: -F {name}=@PATH.")
+    if filename is None:
+        choices = ", ".join([FILE_PART, *_TEXT_FIELDS])
         raise Refused("invalid_request", f"Unknown field {name!r}. Use any of: {choices}.")
-    if is_repeated:
-        raise Refused("invalid_request", f"The field `{name}` is given twice.")
+    if payload is not None and not is_used:
+        raise unused_part(name)
+
+
+def _names_part(value: Any, name: str) -> bool:
+    if isinstance(value, dict):
+        return value.get("part") == name or _names_part(list(value.values()), name)
+    return isinstance(value, list) and any(_names_part(each, name) for each in value)
 
 
 def _value(name: str, text: bytes) -> Any:

@@ -71,9 +71,9 @@ async def _from_form(request: Request, idempotency_key: str | None) -> Accepted:
     try:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(receiver.keep_alive)
-            submission, upload = await read_form(request, receiver)
+            submission, parts = await read_form(request, receiver)
             tasks.cancel_scope.cancel()
-        accepted = await submit_job(services, request.user, submission, upload, idempotency_key)
+        accepted = await submit_job(services, request.user, submission, parts, idempotency_key)
         return accepted
     finally:
         if accepted is None or accepted.is_replay:

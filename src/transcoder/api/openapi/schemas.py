@@ -65,12 +65,13 @@ class Schemas:
         """A submission as multipart, where objects are JSON text."""
         fields = self._named["Submission"]["properties"]
         texts = {name: {"type": "string", "description": "As JSON text."} for name in JSON_FIELDS}
-        extra = {
+        extra: Json = {
             "file": {"type": "string", "format": "binary"},
             "preset": {"type": "string", "examples": ["720p"]},
         }
         properties = extra | fields | texts
-        return {"type": "object", "properties": properties, "additionalProperties": False}
+        part = extra["file"] | {"description": "A file that an input's `part` names."}
+        return {"type": "object", "properties": properties, "additionalProperties": part}
 
     def inline_generics(self, document: Json) -> Json:
         generics = {

@@ -10,7 +10,7 @@ from transcoder.api.access.guard import READ
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.state import Request, services_of
-from transcoder.domain.inputs import Input
+from transcoder.domain.inputs import Input, map_inputs
 from transcoder.domain.workers import Worker
 from transcoder.plugin import JobType
 
@@ -38,7 +38,8 @@ async def list_workers(request: Request) -> Envelope[list[Worker]]:
 async def list_presets(request: Request) -> Envelope[list[dict[str, Any]]]:
     """List each preset, with the outputs that it stands for."""
     types = services_of(request).types.values()
-    return ok([msgspec.to_builtins(preset) for job_type in types for preset in job_type.presets])
+    presets = [preset for job_type in types for preset in job_type.presets]
+    return ok(msgspec.to_builtins(map_inputs(presets, lambda each, place: each.shown)))
 
 
 @get("/api/job-types", opt=READ, responses=errors())

@@ -66,7 +66,7 @@ async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | N
             job = await work.jobs.lock(job_id)
             if not await _has_queue_capacity(work, caller):
                 break
-            if job and job.status is Status.DEAD_LETTER and await _has_source(work, job):
+            if job and job.status is Status.DEAD_LETTER and await _keep_sources(work, job):
                 await _reopen(work, job)
                 retried += 1
     return retried
@@ -82,14 +82,14 @@ async def mark_for_removal(work: UnitOfWork, job: Job) -> None:
     if not job.status.is_final:
         await stop_job(work, job, Status.CANCELLED)
     await work.jobs.mark_deleted(job.id)
-    if job.source_id is not None:
-        await work.sources.lock(job.source_id)
-        if await work.sources.is_unused(job.source_id):
-            await work.sources.start_removing(job.source_id)
+    used = [*filter(None, [job.source_id]), *await work.sources.detach(job.id)]
+    for source_id in await work.sources.lock_all(used):
+        if await work.sources.is_unused(source_id):
+            await work.sources.release(source_id)
 
 
 async def _reopen(work: UnitOfWork, job: Job) -> Job:
-    if not await _has_source(work, job):
+    if not await _keep_sources(work, job):
         raise Refused("source_removed", "The job's input has been removed. Upload it again.")
     keep_plan = job.status is Status.DEAD_LETTER and job.failure_code not in _INVALIDATES_PARTS
     if not keep_plan:
@@ -109,11 +109,15 @@ async def _has_queue_capacity(work: UnitOfWork, caller: Caller) -> bool:
     return await work.jobs.count_unfinished(caller.key.id) < limit
 
 
-async def _has_source(work: UnitOfWork, job: Job) -> bool:
-    if job.source_id is None:
-        return True
-    source = await work.sources.lock(job.source_id)
-    return source is not None and not source.is_gone
+async def _keep_sources(work: UnitOfWork, job: Job) -> bool:
+    """Stops the job's sources from expiring. False if one has been removed."""
+    used = {*filter(None, [job.source_id]), *(s.id for s in await work.sources.attached(job.id))}
+    sources = await work.sources.lock_all(used)
+    if any(source.is_gone for source in sources.values()):
+        return False
+    for source_id in sources:
+        await work.sources.expire_in(source_id, None)
+    return True
 
 
 async def _lock(work: UnitOfWork, caller: Caller, job_id: UUID) -> Job:

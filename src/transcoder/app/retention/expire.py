@@ -46,4 +46,4 @@ async def _expire_sources(db: Database, seconds: float) -> None:
         async with db.unit_of_work() as work:
             await work.sources.lock(source_id)
             if await work.retention.old_sources(seconds, 1, only=source_id):
-                await work.sources.start_removing(source_id)
+                await work.sources.release(source_id)

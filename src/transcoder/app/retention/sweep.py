@@ -14,7 +14,7 @@ from transcoder.domain.storage_keys import (
     pieces_prefix,
     source_prefix,
 )
-from transcoder.domain.tasks import FETCH_STAGE, Attempt
+from transcoder.domain.tasks import FETCH_STAGE, Attempt, fetch_params
 from transcoder.postgres.database import Database
 from transcoder.storage.base import Storage
 from transcoder.storage.marker import detect_restore
@@ -108,7 +108,9 @@ async def _sweep_attempt(db: Database, storage: Storage, attempt: Attempt) -> bo
 async def _sweep_fetch(db: Database, storage: Storage, attempt: Attempt) -> None:
     async with db.autocommit() as work:
         job = await work.jobs.get(attempt.job_id)
-        source = await work.sources.get(job.source_id) if job and job.source_id else None
+        further = fetch_params(await work.attempts.params(attempt))
+        source_id = further.source_id if further else job and job.source_id
+        source = await work.sources.get(source_id) if source_id else None
     if source is not None:
         unused = [fetch_prefix(source.id, attempt.id)]
         if source.key is not None and not source.is_stale:

@@ -11,7 +11,15 @@ from transcoder.domain.errors import DatabaseUnavailable
 from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Job, Priority
 from transcoder.domain.policy import Policy
-from transcoder.domain.tasks import ON_DEMAND_STAGE, START_STAGE, Claim, Claimant, NoClaim
+from transcoder.domain.tasks import (
+    FETCH_STAGE,
+    ON_DEMAND_STAGE,
+    START_STAGE,
+    Claim,
+    Claimant,
+    NoClaim,
+    fetch_params,
+)
 from transcoder.postgres.database import Database, UnitOfWork
 
 
@@ -98,11 +106,14 @@ async def _start(
     await work.attempts.start(attempt_id, task, claimant.worker_id)
     request, plan, done, total = await work.jobs.request_and_plan(job_id)
     scale = 1 / total if total and task.stage > START_STAGE else 0
+    further = fetch_params(task.params) if task.stage == FETCH_STAGE else None
+    source_id = further.source_id if further else job.source_id
     return Claim(
         attempt_id=attempt_id,
         job=await work.jobs.start(job_id, task.phase),
         task=task,
-        source=await work.sources.get(job.source_id) if job.source_id else None,
+        source=await work.sources.get(source_id) if source_id else None,
+        inputs=await work.sources.attached(job_id),
         request=request,
         plan=plan,
         results=await work.steps.results(task),

@@ -10,8 +10,18 @@ from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.errors import AttemptFailed, FileMissing, JobFailed, Refused
 from transcoder.domain.sources import Received, Source
 from transcoder.domain.storage_keys import fetch_prefix, pieces_prefix
-from transcoder.domain.tasks import Claim
+from transcoder.domain.tasks import Claim, fetch_params
 from transcoder.domain.work import StoredFile
+
+
+async def fetch_input(services: Services, claim: Claim) -> Received:
+    """`fetch_source`, with a failure that says which of the payload's inputs it is about."""
+    try:
+        return await fetch_source(services, claim)
+    except (JobFailed, AttemptFailed) as fault:
+        if further := fetch_params(claim.task.params):
+            raise type(fault)(fault.code, f"`{further.place}`: {fault.reason}") from fault
+        raise
 
 
 async def fetch_source(services: Services, claim: Claim) -> Received:

@@ -14,7 +14,7 @@ from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Job
 from transcoder.domain.metrics import ATTEMPTS_ENDED
 from transcoder.domain.policy import MAX_REPLANS
-from transcoder.domain.sources import Received, SourceState
+from transcoder.domain.sources import Received, Source, SourceState
 from transcoder.domain.tasks import (
     FETCH_STAGE,
     ON_DEMAND_STAGE,
@@ -51,7 +51,7 @@ async def finish_task(
         await work.attempts.end(claim.attempt_id, AttemptOutcome.SUCCEEDED, trace)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.SUCCEEDED)
         if isinstance(output, Received):
-            await _finish_fetch(work, job, task, output)
+            await _finish_fetch(work, job, task, claim.source, output)
         else:
             await _finish_step(work, job_type, job, task, output)
 
@@ -64,9 +64,11 @@ async def replan_job(work: UnitOfWork, job: Job) -> None:
     await _unblock(work, job)
 
 
-async def _finish_fetch(work: UnitOfWork, job: Job, task: Task, received: Received) -> None:
+async def _finish_fetch(
+    work: UnitOfWork, job: Job, task: Task, claimed: Source | None, received: Received
+) -> None:
     await work.tasks.finish(task.id, None)
-    source = await work.sources.lock(job.source_id) if job.source_id else None
+    source = await work.sources.lock(claimed.id) if claimed else None
     if source is not None and source.state is SourceState.PENDING:
         await work.sources.make_ready(source.id, received)
     await work.attempts.schedule_sweep(job.id, FETCH_STAGE)

@@ -58,13 +58,13 @@ async def batched(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 
 
 class UploadReceiver:
-    """Inserts the source's row first. It expires unless renewed, so a crash leaks no file."""
+    """Inserts each source's row first. It expires unless renewed, so a crash leaks no file."""
 
     def __init__(self, db: Database, storage: Storage, lease: float) -> None:
         self._db = db
         self._storage = storage
         self._lease = lease
-        self._source_id: UUID | None = None
+        self._source_ids: list[UUID] = []
 
     async def receive(
         self, owner_id: UUID | None, filename: str | None, chunks: AsyncIterable[bytes]
@@ -73,7 +73,7 @@ class UploadReceiver:
             source = await work.sources.add(
                 SourceState.RECEIVING, owner_id=owner_id, filename=filename, expires_in=self._lease
             )
-        self._source_id = source.id
+        self._source_ids.append(source.id)
         key = source_prefix(source.id) + "original"
         return Upload(source.id, await store(self._storage, key, chunks))
 
@@ -81,23 +81,25 @@ class UploadReceiver:
         """Runs during the request until cancelled, which must happen before the submit."""
         while True:
             await anyio.sleep(self._lease / 3)
-            if self._source_id is not None:
-                with anyio.CancelScope(shield=True), suppress(Unavailable):
+            with anyio.CancelScope(shield=True), suppress(Unavailable):
+                for source_id in self._source_ids:
                     async with self._db.autocommit() as work:
-                        await work.sources.renew(self._source_id, self._lease)
+                        await work.sources.renew(source_id, self._lease)
 
     async def discard_if_unused(self) -> None:
-        """If this fails, the row expires and the sweeper does it."""
-        if self._source_id is None:
-            return
+        """If this fails, the rows expire and the sweeper does it."""
         with anyio.move_on_after(10, shield=True), suppress(Unavailable):
-            async with self._db.unit_of_work() as work:
-                source = await work.sources.lock(self._source_id)
-                # A commit whose acknowledgement was lost may have created a job that uses it.
-                if source is not None and not await work.sources.is_unused(source.id):
-                    return
-                await work.sources.start_removing(self._source_id)
-            if source is None:  # The row expired while the bytes were still arriving.
-                await self._storage.delete_prefix(source_prefix(self._source_id))
-            else:
-                await remove_source(self._db, self._storage, self._source_id)
+            for source_id in self._source_ids:
+                await self._discard(source_id)
+
+    async def _discard(self, source_id: UUID) -> None:
+        async with self._db.unit_of_work() as work:
+            source = await work.sources.lock(source_id)
+            # A commit whose acknowledgement was lost may have created a job that uses it.
+            if source is not None and not await work.sources.is_unused(source.id):
+                return
+            await work.sources.start_removing(source_id)
+        if source is None:  # The row expired while the bytes were still arriving.
+            await self._storage.delete_prefix(source_prefix(source_id))
+        else:
+            await remove_source(self._db, self._storage, source_id)

@@ -1,12 +1,14 @@
 """Presets are data: the built-in ones and an operator's are read from the same kind of file."""
 
 import tomllib
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import msgspec
 
 from transcoder.domain.errors import Refused, SetupError
+from transcoder.domain.inputs import Input, map_inputs
 from transcoder.jobtypes.transcode.edits.watermark import Watermark
 from transcoder.jobtypes.transcode.outputs import AnyOutput
 from transcoder.jobtypes.transcode.outputs.base import Name, Request, invalid
@@ -37,8 +39,9 @@ def load(settings: Settings) -> dict[str, Preset]:
     presets = _parse(built_in, len(built_in))
     if settings.presets_file:
         try:
-            text = Path(settings.presets_file).expanduser().read_text(encoding="utf-8-sig")
-            presets |= _parse(text, settings.max_outputs)
+            path = Path(settings.presets_file).expanduser().absolute()
+            for name, preset in _parse(path.read_text("utf-8-sig"), settings.max_outputs).items():
+                presets[name] = map_inputs(preset, partial(_located, path.parent), name)
         except OSError as error:
             raise SetupError(
                 f"Cannot read the presets file {settings.presets_file}: {error.strerror}."
@@ -73,6 +76,13 @@ def accept(offered: dict[str, Preset], limit: int, payload: TranscodePayload) ->
             loudness=preset.loudness if payload.loudness is None else payload.loudness,
         )
     return payload
+
+
+def _located(folder: Path, given: Input, place: str) -> Input:
+    """A `path` is relative to the presets file."""
+    if given.choices != 1 or given.part is not None:
+        raise ValueError(f"`{place}` must have one of `path`, `url`, `uploadId` and `jobId`.")
+    return given if given.path is None else Input(path=str(folder / Path(given.path).expanduser()))
 
 
 def _parse(text: str, max_outputs: int) -> dict[str, Preset]:
