@@ -51,9 +51,9 @@ def serving():
         yield cluster.serve(CORES)
 
 
-def start(service, source):
+def start(service, source=None, **fields):
     """The playable job, and the seconds since the end of its upload."""
-    job, started = service.submit(source, preset="stream"), time.perf_counter()
+    job, started = service.submit(source, preset="stream", **fields), time.perf_counter()
     job = service.wait(job, lambda job: job["playable"])
     return job, time.perf_counter() - started
 
@@ -100,20 +100,21 @@ def waits(reel, folder, seeks):
         source = looped(reel, seconds, folder)
         bare = [bare_segment(source, offset + number, folder) for number in points]
         with serving() as service:
-            playable = []
-            for _ in range(2):
-                job, seconds = start(service, source)
-                playable.append(seconds)
-                service.call("DELETE", f"/api/jobs/{job['id']}")
-                until(lambda: not service.stored())
+            job, playable = start(service, source)
+            repeats = [playable]
+            for _ in range(4):  # Of the stored source, since 2 hours are slow to upload.
+                service.call("POST", f"/api/jobs/{job['id']}/cancel")
+                until(lambda: not service.descendants("ff"))
+                job, seconds = start(service, payload={"input": {"jobId": job["id"]}})
+                repeats.append(seconds)
             with peak_memory(service) as peak:
-                job, seconds = start(service, source)
                 cold = [seek(service, job, offset + number) for number in points]
-            playable = statistics.median([*playable, seconds])
+            playable = statistics.median(repeats)
             ratio = statistics.median(ours / its for ours, its in zip(cold, bare, strict=True))
             found[name] = (playable, statistics.median(cold), peak[0])
             print(f"{name}: bare FFmpeg takes {statistics.median(bare):.2f} s for a segment")
             print(f"  playable after {playable:.2f} s, {playable / statistics.median(bare):.2f}x")
+            print(f"  ({repeats[0]:.2f} s after the upload itself)")
             print(
                 f"  a cold segment in {found[name][1]:.2f} s (at most {max(cold):.2f}), {ratio:.2f}x"
             )
