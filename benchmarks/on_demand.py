@@ -111,13 +111,11 @@ def waits(reel, folder, seeks):
                 cold = [seek(service, job, offset + number) for number in points]
             playable = statistics.median(repeats)
             ratio = statistics.median(ours / its for ours, its in zip(cold, bare, strict=True))
-            found[name] = (playable, statistics.median(cold), peak[0])
+            found[name] = (playable, wait := statistics.median(cold), peak[0])
             print(f"{name}: bare FFmpeg takes {statistics.median(bare):.2f} s for a segment")
             print(f"  playable after {playable:.2f} s, {playable / statistics.median(bare):.2f}x")
             print(f"  ({repeats[0]:.2f} s after the upload itself)")
-            print(
-                f"  a cold segment in {found[name][1]:.2f} s (at most {max(cold):.2f}), {ratio:.2f}x"
-            )
+            print(f"  a cold segment in {wait:.2f} s, {ratio:.2f}x; worst {max(cold):.2f} s")
             print(f"  peak memory {peak[0] / 1e6:.0f} MB", flush=True)
             if not offset:
                 print(f"  least buffer in a minute's viewing: {watch(service, job, 130):.1f} s")
