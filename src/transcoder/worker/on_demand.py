@@ -98,7 +98,12 @@ class OnDemandSlots:
     def _has_slot(self, kind: str, urgency: int) -> bool:
         """Few run at once, since the first viewer is served sooner by all the cores."""
         rivals = sum(r.demand.kind == kind and r.urgency <= urgency for r in self._running)
-        return rivals < (max(1, self._cores // 4) if urgency else max(2, self._cores // 2))
+        if not urgency:
+            return rivals < max(2, self._cores // 2)
+        # Nothing is encoded ahead on the cores that a waiting viewer's video needs.
+        if kind != "video":
+            rivals += sum(r.demand.kind == "video" and not r.urgency for r in self._running)
+        return rivals < max(1, self._cores // 4)
 
     def _cancel_unneeded(self, live: set[tuple[int, int]]) -> None:
         for running in self._running:
