@@ -9,11 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from PIL import Image
+
 from benchmarks.encoding import measures
 from benchmarks.encoding.measures import looped, stock_arguments, timed, timed_ffmpeg
 from tests.support import hls
 from tests.support.clips import stream
 from tests.support.service import Cluster
+from transcoder.client import Client
 from transcoder.media.codecs import video as encoders
 from transcoder.media.colour import BT709
 from transcoder.media.filters.conversion import SCALER
@@ -55,10 +58,10 @@ class Lab:
         with self.cluster() as cluster:
             yield cluster.serve(len(os.sched_getaffinity(0)))
 
-    def vmaf(self, name, output):
+    def vmaf(self, name, output, source=None):
         """Scored once: a repeat encodes the same picture."""
         if name not in self.scores:
-            self.scores[name] = measures.vmaf(output, self.source)
+            self.scores[name] = measures.vmaf(output, source or self.source)
         return self.scores[name]
 
 
@@ -84,6 +87,49 @@ def default(lab):
     }
 
 
+def clips(lab):
+    """`default` for each file that `benchmarks.encoding.footage` made in KEEP/footage."""
+    theirs, ours = lab.folder / "stock.mp4", lab.folder / "ours.mp4"
+    figures, stock, seconds = {}, 0, 0
+    files = sorted((lab.folder / "footage").glob("*.mp4"))
+    assert files, "Run `python -m benchmarks.encoding.footage KEEP/footage CLIP...` first."
+    with lab.service() as service:
+        for clip in files:
+            stock += timed_ffmpeg(*stock_arguments(clip, theirs))[0]
+            took, job = run_job(service, clip)
+            seconds += took
+            service.download(job, ours)
+            scores = [lab.vmaf((clip, file), file, clip) for file in (ours, theirs)]
+            figures[f"{clip.stem}: bytes"] = ours.stat().st_size / theirs.stat().st_size
+            figures[f"{clip.stem}: VMAF change"] = scores[0] - scores[1]
+    return {"times as fast": stock / seconds, **figures}
+
+
+def fast(lab):
+    seconds, sizes, scores = {}, {}, {}
+    with lab.service() as service:
+        for speed in ("balanced", "fast"):
+            seconds[speed], job = run_job(service, lab.source, payload={"speed": speed})
+            service.download(job, file := lab.folder / f"{speed}.mp4")
+            sizes[speed], scores[speed] = file.stat().st_size, lab.vmaf(speed, file)
+    return {
+        "times as fast": seconds["balanced"] / seconds["fast"],
+        "bytes": sizes["fast"] / sizes["balanced"],
+        "VMAF change": scores["fast"] - scores["balanced"],
+        "our seconds": seconds["fast"],
+    }
+
+
+def watermark(lab):
+    source, logo = looped(lab.source, TWO_MINUTES, lab.folder), lab.folder / "logo.png"
+    Image.merge("RGBA", 4 * [Image.radial_gradient("L")]).resize((800, 400)).save(logo)
+    with lab.service() as service, Client(service.url) as client:
+        mark = {"input": {"uploadId": client.upload(logo)}, "opacity": 0.8}
+        plain, _ = run_job(service, source)
+        marked, _ = run_job(service, source, payload={"watermark": mark})
+    return {"time": marked / plain, "our seconds": marked}
+
+
 def overhead(lab):
     source = looped(lab.source, TWO_MINUTES, lab.folder)
     with lab.service() as service:
@@ -92,7 +138,9 @@ def overhead(lab):
     (output,) = job["result"]["outputs"]
     size = Size(output["video"]["width"], output["video"]["height"])
     rate = Ratio(*map(int, stream(source, "video")["r_frame_rate"].split("/")))
-    encoding = encoders.VideoEncoding(codec="h264", encoder="libx264", keyframe_interval=240)
+    encoding = encoders.VideoEncoding(
+        codec="h264", encoder="libx264", keyframe_interval=240, downscaled=True
+    )
     threads = len(os.sched_getaffinity(0))
     bare, _ = timed_ffmpeg(
         *("-skip_loop_filter", "noref" if "noref" in commands else "default"),
@@ -178,4 +226,7 @@ def length(lab):
     }
 
 
-ROWS = {row.__name__: row for row in (default, overhead, copy, ladder, workers, length)}
+ROWS = {
+    row.__name__: row
+    for row in (default, clips, fast, watermark, overhead, copy, ladder, workers, length)
+}

@@ -21,14 +21,20 @@ SHORTEST_SIDE: dict[Codec, int] = {"h264": 2, "hevc": 16, "vp9": 2, "av1": 64}
 
 # For each speed: x264's preset, CRF and parameter overrides.
 X264: dict[Speed, tuple[str, float, str]] = {
-    "fast": ("superfast", 22.5, "aq-strength=0.7:mbtree=1:rc-lookahead=10:weightp=0"),
+    "fast": (
+        "superfast",
+        24,
+        "aq-strength=0.6:mbtree=1:rc-lookahead=20:bframes=0:weightp=0:partitions=none",
+    ),
     "balanced": (
         "veryfast",
-        22,
-        "aq-strength=0.7:rc-lookahead=20:b-adapt=0:weightp=0:me=dia:partitions=i8x8,i4x4",
+        22.5,
+        "aq-strength=0.9:rc-lookahead=30:ref=2:trellis=1:weightp=0:me=dia:partitions=i8x8,i4x4",
     ),
-    "small": ("slow", 25, "aq-strength=0.7"),
+    "small": ("slow", 24.5, "aq-strength=0.7"),
 }
+# Scaling down sharpens, which adds both bytes and quality. This gives some of each back.
+DOWNSCALED_CRF_OFFSET = 0.5
 _X265: dict[Speed, str] = {"fast": "ultrafast", "balanced": "veryfast", "small": "medium"}
 _VP9: dict[Speed, tuple[str, str]] = {
     "fast": ("realtime", "7"),
@@ -47,6 +53,7 @@ class VideoEncoding(Struct, frozen=True, kw_only=True):
     max_bit_rate: int | None = None
     keyframe_interval: int
     segmented: bool = False  # Fixed GOP: no keyframes at scene cuts.
+    downscaled: bool = False
     keep_hdr: bool = False
     captions: bool = False  # Keep CEA-608 data. Set only for libx264.
 
@@ -96,6 +103,7 @@ def _vbv(encoding: VideoEncoding) -> Iterator[str]:
 
 def _x264(encoding: VideoEncoding, threads: int) -> Iterator[str]:
     preset, crf, overrides = X264[encoding.speed]
+    crf += DOWNSCALED_CRF_OFFSET if encoding.downscaled else 0
     # stitchable: all chunks get the same SPS and PPS, whatever their content.
     params = ["stitchable=1", overrides, "scenecut=0" if encoding.segmented else ""]
     yield from ("-preset", preset, "-crf", f"{crf + _CRF_OFFSETS[encoding.quality]:g}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from transcoder.media.codecs.video import Speed
 from transcoder.media.colour import is_rgb, source_colour
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.filters import retiming
@@ -15,6 +16,7 @@ from transcoder.media.timeline import MAX_PAD_SECONDS, FrameGrid
 from transcoder.media.verify import accounting
 
 _HIGH_BITS_PER_PIXEL = 0.1
+_SHORT_GOP_SECONDS = 2.1
 _EPSILON_SECONDS = 3e-6  # Far less than one tick of a track's clock.
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 # The filter removes one type of side data or all of them. Type 1 is closed captions.
@@ -67,12 +69,14 @@ def decoder_options(track: VideoTrack, decoders: frozenset[str]) -> list[str]:
     return options
 
 
-def deblock_options(video: VideoStream, largest: Size) -> list[str]:
-    """Skip deblocking of non-reference frames when a high-bit-rate source is scaled well down."""
+def deblock_options(video: VideoStream, largest: Size, speed: Speed) -> list[str]:
+    """Skip deblocking when a high-bit-rate source is scaled well down."""
     track, area = video.track, video.track.shape.size.area
     high_rate = track.bit_rate >= _HIGH_BITS_PER_PIXEL * area * float(video.timing.rate)
     invisible = track.codec == "h264" and high_rate and 2 * largest.area <= area
-    return ["-skip_loop_filter", "noref"] if invisible else []
+    # Skipped in reference frames too, the error grows until the next keyframe.
+    everywhere = speed == "fast" and video.timing.keyframe_gap <= _SHORT_GOP_SECONDS
+    return ["-skip_loop_filter", "all" if everywhere else "noref"] if invisible else []
 
 
 def graph(

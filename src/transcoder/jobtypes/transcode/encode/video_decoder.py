@@ -74,7 +74,7 @@ async def run_video_graph(
         *task.input.input(
             *video_filters.clock_options(chunk.origin, chunk.seek),
             *video_filters.decoder_options(track, task.capabilities.decoders),
-            *video_filters.deblock_options(chunk.video, largest),
+            *video_filters.deblock_options(chunk.video, largest, task.job.speed),
             *(accelerator.decoder_options() if accelerator else ()),
             *("-threads", str(min(threads, 16)), *task.input.pixel_limit),
         ),

@@ -9,6 +9,7 @@ from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.plan.renditions import VideoRendition
 from transcoder.media.codecs.audio import FORMATS, AudioEncoding
 from transcoder.media.codecs.video import SHORTEST_SIDE, SOFTWARE, Codec, VideoEncoding
+from transcoder.media.geometry import cropped
 from transcoder.media.streams import Size
 from transcoder.media.text.languages import language_tag
 
@@ -39,8 +40,15 @@ def video_encoding(
         reason = f"The output {name} would be {size}, and {codec} needs {SHORTEST_SIDE[codec]}"
         raise CannotMake("picture_too_small", f"{reason} pixels a side.")
     in_hardware = None if in_software or job.speed == "small" else job.hardware.get(codec)
+    assert job.source.video is not None
+    width, height = cropped(job.source.video.track)
+    downscaled = max(size.width / width, size.height / height) < 0.9
     return VideoEncoding(
-        codec=codec, encoder=in_hardware or SOFTWARE[codec], speed=job.speed, **fields
+        codec=codec,
+        encoder=in_hardware or SOFTWARE[codec],
+        speed=job.speed,
+        downscaled=downscaled,
+        **fields,
     )
 
 
