@@ -17,6 +17,7 @@ from transcoder.jobtypes.transcode.request import (
     TranscodePayload,
     trim_seconds,
     validate_outputs,
+    with_framing,
 )
 from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.media.codecs.video import Speed
@@ -75,7 +76,7 @@ def accept(offered: dict[str, Preset], limit: int, payload: TranscodePayload) ->
             speed=payload.speed or preset.speed,
             loudness=preset.loudness if payload.loudness is None else payload.loudness,
         )
-    return payload
+    return with_framing(payload)
 
 
 def _located(folder: Path, given: Input, place: str) -> Input:

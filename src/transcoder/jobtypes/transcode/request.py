@@ -11,6 +11,7 @@ from transcoder.jobtypes.transcode.edits.crop import Crop
 from transcoder.jobtypes.transcode.edits.watermark import Watermark
 from transcoder.jobtypes.transcode.outputs import AnyOutput
 from transcoder.jobtypes.transcode.outputs.base import Request, Time, invalid
+from transcoder.jobtypes.transcode.outputs.framing import Aspect, Fit, FramedOutput, check_aspect
 from transcoder.jobtypes.transcode.toolchain import encoder_capability
 from transcoder.media.codecs.video import Speed
 
@@ -30,6 +31,8 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
     trim: Trim | None = None
     crop: Crop | Literal["auto"] | None = None
     watermark: Watermark | None = None
+    aspect: Aspect | None = None  # This and `fit` are the defaults of every output that has them.
+    fit: Fit | None = None
     loudness: Loudness | None = None
     speed: Speed | None = None
     allow_partial: bool = False
@@ -60,6 +63,18 @@ def validate_outputs(
     for at, output in enumerate(named):
         output.check_references(f"{field}[{at}]", named)
     return tuple(named)
+
+
+def with_framing(payload: TranscodePayload) -> TranscodePayload:
+    """Gives the payload's `aspect` and `fit` to the outputs that have none of their own."""
+    check_aspect(payload.aspect, "payload")
+    outputs = tuple(
+        replace(each, aspect=each.aspect or payload.aspect, fit=each.fit or payload.fit)
+        if isinstance(each, FramedOutput)
+        else each
+        for each in payload.outputs or ()
+    )
+    return replace(payload, outputs=outputs)
 
 
 def trim_seconds(trim: Trim | None) -> float | None:

@@ -15,22 +15,26 @@ from transcoder.media.streams import Size, Spatial
 _NUMBER = r"[0-9]{1,5}(\.[0-9]{1,4})?"
 _WIDEST = 10
 
+Aspect = Annotated[str, Meta(pattern=rf"^{_NUMBER}:{_NUMBER}$(?!\n)")]
+Fit = Literal["cover", "contain"]
+
+
+def check_aspect(aspect: Aspect | None, field: str) -> None:
+    if aspect:
+        shorter, longer = sorted(map(Fraction, aspect.split(":")))
+        if not 0 < longer <= _WIDEST * shorter:
+            raise invalid(f"{field}.aspect", f"must be from 1:{_WIDEST} to {_WIDEST}:1")
+
 
 class FramedOutput(OutputRequest, frozen=True, kw_only=True):
     """An output whose frame can have another shape than the source's."""
 
-    aspect: Annotated[str, Meta(pattern=rf"^{_NUMBER}:{_NUMBER}$(?!\n)")] | None = None
-    fit: Literal["cover", "contain"] | None = None
+    aspect: Aspect | None = None
+    fit: Fit | None = None
 
     @property
     def scaling(self) -> Scaling:
         return self.fit or ("cover" if self.aspect else "contain")
-
-    def check_aspect(self, field: str) -> None:
-        if self.aspect:
-            shorter, longer = sorted(map(Fraction, self.aspect.split(":")))
-            if not 0 < longer <= _WIDEST * shorter:
-                raise invalid(f"{field}.aspect", f"must be from 1:{_WIDEST} to {_WIDEST}:1")
 
     def size(self, job: JobPlan, resolution: int) -> Size:
         track = self.video_track(job)

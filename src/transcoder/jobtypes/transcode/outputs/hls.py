@@ -20,7 +20,7 @@ from transcoder.jobtypes.transcode.outputs.base import (
     Packaged,
     Resolution,
 )
-from transcoder.jobtypes.transcode.outputs.framing import FramedOutput
+from transcoder.jobtypes.transcode.outputs.framing import FramedOutput, check_aspect
 from transcoder.jobtypes.transcode.outputs.tracks import (
     AudioInfo,
     VideoInfo,
@@ -73,7 +73,7 @@ class Hls(FramedOutput, frozen=True, kw_only=True, tag="hls"):
     has_video: ClassVar[bool] = True
 
     def validate(self, field: str, seconds: float | None) -> Self:
-        self.check_aspect(field)
+        check_aspect(self.aspect, field)
         return self
 
     def encoders(self) -> Iterable[str]:

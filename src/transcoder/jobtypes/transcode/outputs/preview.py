@@ -13,7 +13,7 @@ from transcoder.jobtypes.transcode.outputs.frames import (
     decode_frames,
     frame_at,
 )
-from transcoder.jobtypes.transcode.outputs.framing import FramedOutput
+from transcoder.jobtypes.transcode.outputs.framing import FramedOutput, check_aspect
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
 from transcoder.jobtypes.transcode.task import TranscodeTask
@@ -38,7 +38,7 @@ class Preview(FramedOutput, frozen=True, kw_only=True, tag="preview"):
     resolution: Annotated[int, Meta(ge=64, le=720)] = 180
 
     def validate(self, field: str, seconds: float | None) -> Self:
-        self.check_aspect(field)
+        check_aspect(self.aspect, field)
         check_time(self.at, field, seconds)
         return self
 

@@ -15,7 +15,7 @@ from transcoder.jobtypes.transcode.outputs.base import (
     Resolution,
     invalid,
 )
-from transcoder.jobtypes.transcode.outputs.framing import FramedOutput
+from transcoder.jobtypes.transcode.outputs.framing import FramedOutput, check_aspect
 from transcoder.jobtypes.transcode.outputs.muxing import MUX_COST, Container, package_file
 from transcoder.jobtypes.transcode.outputs.tracks import omissions, video_encoding
 from transcoder.jobtypes.transcode.plan.copying import can_copy_audio, copied_rendition
@@ -49,7 +49,7 @@ class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
     has_video: ClassVar[bool] = True
 
     def validate(self, field: str, seconds: float | None) -> Self:
-        self.check_aspect(field)
+        check_aspect(self.aspect, field)
         if self.container == "webm" and self.codec not in ("vp9", "av1"):
             raise invalid(
                 f"{field}.container", f"is webm, which cannot hold the codec {self.codec}"
