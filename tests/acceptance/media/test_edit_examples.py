@@ -1,0 +1,55 @@
+"""The examples of docs/edits.md, run against the real service."""
+
+import json
+import re
+from contextlib import ExitStack
+
+import pytest
+from PIL import Image
+
+from tests.support.clips import make_clip, run_ffmpeg
+from tests.support.service import ROOT
+from tests.support.signals import colours
+
+PAGE = (ROOT / "docs/edits.md").read_text(encoding="utf-8")
+MAGENTA = (200, 0, 200)
+
+
+def examples(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """By the names that the page's forms give them."""
+    folder = tmp_path_factory.mktemp("edits")
+    (folder / "cues.srt").write_text("1\n00:00:00,500 --> 00:00:01,500\nHello\n")
+    plain = make_clip(folder / "plain.mov", 4, "320x180", 5)
+    run_ffmpeg(
+        *("-i", plain, "-i", folder / "cues.srt"),
+        *("-map 0 -map 0:a -map 1 -c copy -c:s mov_text", folder / "talk.mov"),
+    )
+    Image.new("RGB", (64, 64), MAGENTA).save(logo := folder / "logo.png")
+    return {"file": folder / "talk.mov", "logo": logo, "card": logo, "intro": plain}
+
+
+@pytest.mark.parametrize(
+    "example", examples("json"), ids=lambda text: re.sub(r"\W+", "-", text)[:30]
+)
+def test_each_example_runs(service, files, example):
+    with ExitStack() as stack:
+        names = {"file", *re.findall(r'"part": "(\w+)"', example)}
+        form = {name: stack.enter_context(files[name].open("rb")) for name in names}
+        reply = service.http.post("/api/jobs", data={"payload": example}, files=form)
+    assert reply.status_code == 201, reply.text
+    outputs = service.complete(reply.json()["data"])["result"]["outputs"]
+    assert len(outputs) >= len(json.loads(example).get("outputs", [None]))
+
+
+def test_the_example_preset_draws_its_watermark(cluster, files, tmp_path):
+    presets = files["logo"].with_name("presets.toml")
+    presets.write_text("\n".join(examples("toml")))
+    service = cluster.serve(presets_file=presets)
+    job = service.complete(service.submit(files["file"], preset="branded"))
+    service.download(job, poster := tmp_path / "poster.jpg", "poster.jpg")
+    assert colours(poster, 16, 9)[17] == pytest.approx(MAGENTA, abs=12)
