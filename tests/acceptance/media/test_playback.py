@@ -115,11 +115,8 @@ def test_any_point_plays_with_sound_as_soon_as_the_job_is_playable(cluster, brow
             audio, frames = page.evaluate(decoded)
             page.wait_for_function(f"{decoded}[0] > {audio} && {decoded}[1] > {frames}")
             assert page.evaluate("errors") == []
-        encoded = [
-            each["encoded"]
-            for each in service.call("GET", f"/api/jobs/{job['id']}/tracks")["items"]
-        ]
-        assert not any(start < 70 < end for runs in encoded for start, end in runs)
+        done = [each["task"]["kind"] for each in service.attempts(job) if each["finishedAt"]]
+        assert ("segment" in done, service.job(job)["status"]) == (True, "PROCESSING")
         service.call("DELETE", f"/api/jobs/{job['id']}")
 
 
@@ -155,5 +152,5 @@ def test_a_withdrawn_segments_path_never_gets_other_bytes(cluster, tmp_path, mis
         (tmp_path / "gate2").touch()
         service.complete(job)
         master = hls.download(service.http, url, tmp_path / "stream")
-        assert count_frames(master) == 120
+        assert count_frames(master.parent / "160x90/index.m3u8") == 120
     assert service.http.get(segment).is_client_error
