@@ -11,7 +11,7 @@ from transcoder.app.links.lookups import LinkLookups
 from transcoder.broker.broker import Broker
 from transcoder.concurrency.single_flight import SingleFlight, WeakCache
 from transcoder.documents import JobDocument, public_content
-from transcoder.domain.access import Caller, Key
+from transcoder.domain.access import Caller
 from transcoder.domain.jobs import Job, JobContent
 from transcoder.postgres.database import Database
 
@@ -31,7 +31,7 @@ class Lookups:
     async def any_key_exists(self) -> bool:
         return bool(await self._any_key.get(None))
 
-    async def key(self, secret: str) -> Key | None:
+    async def holder(self, secret: str) -> Caller | None:
         return await self._keys.get(secret)
 
     async def job(self, caller: Caller, job_id: UUID) -> JobView:
@@ -69,6 +69,6 @@ class Lookups:
         async with self._db.autocommit() as work:
             return {None: await work.keys.any_exists()}
 
-    async def _read_keys(self, secrets: list[str]) -> dict[str, Key]:
+    async def _read_keys(self, secrets: list[str]) -> dict[str, Caller]:
         async with self._db.autocommit() as work:
-            return await work.keys.by_secrets(secrets)
+            return await work.keys.holders(secrets)

@@ -19,6 +19,7 @@ def with_database(
     from transcoder.cli import signals
     from transcoder.cli.logs import set_up_logs
     from transcoder.cli.runtime import Runtime
+    from transcoder.domain.errors import Refused, SetupError
     from transcoder.postgres.migrate import migrate
 
     results: list[T] = []
@@ -29,7 +30,10 @@ def with_database(
         async with runtime.database() as db:
             if not any_schema:
                 await migrate(db)
-            results.append(await use(db))
+            try:
+                results.append(await use(db))
+            except Refused as refusal:
+                raise SetupError(refusal.reason) from None
 
     signals.run(run)
     if not results:

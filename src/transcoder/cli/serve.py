@@ -20,8 +20,8 @@ from transcoder.api.lookups import Lookups
 from transcoder.api.playback.on_demand import OnDemand
 from transcoder.api.playback.segments import bucket_origin
 from transcoder.api.state import Api
+from transcoder.app.accounts.keys import create_first_key
 from transcoder.app.jobs.webhooks import stored_secret
-from transcoder.app.keys import create_first_key
 from transcoder.app.links.thumbnails import Thumbnails, ThumbnailSettings
 from transcoder.app.services import Services
 from transcoder.app.uploads.preset_files import check_preset_files

@@ -4,10 +4,12 @@ import asyncio
 import os
 import signal
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
+
+from transcoder.concurrency.cpu_time import children
 
 # The guard reads the child's id from a pipe, then waits. If the pipe closes before it is told
 # to stand down, we have died. Unlike PR_SET_PDEATHSIG this is portable and reaches grandchildren.
@@ -40,6 +42,8 @@ async def child_process(
     guard: asyncio.subprocess.Process | None = None
     process: asyncio.subprocess.Process | None = None
     lowering: asyncio.Task[None] | None = None
+    measured = ExitStack()
+    children.settle()
     try:
         with anyio.CancelScope(shield=True):
             guard = await asyncio.create_subprocess_exec(
@@ -62,6 +66,7 @@ async def child_process(
                 start_new_session=True,
             )
         assert process is not None
+        measured.enter_context(children.measuring(process))
         if niceness:
             lowering = asyncio.create_task(_lower_priority(process.pid, niceness))
         yield process
@@ -70,7 +75,8 @@ async def child_process(
             lowering.cancel()
         with anyio.CancelScope(shield=True):
             if process is not None:
-                await _end(process)
+                with measured:
+                    await _end(process)
             os.write(tell, b"\n")
             os.close(tell)
             os.close(listen)

@@ -58,7 +58,8 @@ class Job(Struct, frozen=True, kw_only=True):
     external_id: str | None
     webhook_url: str | None
     ttl_seconds: int | None
-    owner_id: UUID | None
+    owner_id: UUID | None  # Its account's id, or None for the operator.
+    account: str | None
     fingerprint: str | None
     source_id: UUID | None
     filename: str | None

@@ -70,6 +70,7 @@ class Trace(Struct):
     command: str | None = None
     log: str | None = None
     saved_files: bool = False
+    cpu_seconds: float = 0
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -86,6 +87,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     failure_reason: str | None
     command: str | None
     log: str | None
+    cpu_seconds: float
     is_stale: bool  # It was running in the copy from which the database was restored.
 
     @property

@@ -73,6 +73,9 @@ class Result(Struct, frozen=True, kw_only=True):
     outputs: Sequence[Any] | None = None  # By default, one for each published file.
     details: Any = None
     media_seconds: float | None = None  # The length of what was encoded, for the speed metric.
+    # For the account's usage.
+    input_seconds: float = 0
+    output_seconds: float = 0
 
 
 class PlannedTrack(Struct, frozen=True):

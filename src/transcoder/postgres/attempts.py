@@ -34,7 +34,7 @@ class AttemptRepository:
         await fetch(
             """UPDATE attempts SET outcome = $2, finished_at = clock_timestamp(),
                 command = coalesce($3, command), log = coalesce($4, log),
-                failure_code = $5, failure_reason = $6, has_files = $7,
+                failure_code = $5, failure_reason = $6, has_files = $7, cpu_seconds = $8,
                 sweep_at = CASE WHEN $7 AND $2 <> 'succeeded' THEN clock_timestamp() END
             WHERE id = $1""",
             attempt_id,
@@ -44,6 +44,7 @@ class AttemptRepository:
             failure and storable(failure.code),
             failure and storable(failure.reason),
             trace.saved_files,
+            trace.cpu_seconds,
         )
 
     async def cancel_running(self, job_id: UUID) -> int:
@@ -66,12 +67,13 @@ class AttemptRepository:
             *(job_id, from_stage),
         )
 
-    async def confirm_stopped(self, attempt_id: UUID) -> None:
+    async def confirm_stopped(self, attempt_id: UUID, cpu_seconds: float = 0) -> None:
         """Records that a superseded attempt's worker has stopped writing."""
         await fetch(
-            """UPDATE attempts SET sweep_at = clock_timestamp(), quiet_at = NULL, has_files = true
+            """UPDATE attempts SET sweep_at = clock_timestamp(), quiet_at = NULL, has_files = true,
+                cpu_seconds = greatest(cpu_seconds, $2)
             WHERE id = $1 AND outcome <> 'succeeded'""",
-            attempt_id,
+            *(attempt_id, cpu_seconds),
         )
 
     async def get(self, attempt_id: UUID) -> Attempt | None:

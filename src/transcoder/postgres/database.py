@@ -11,6 +11,7 @@ import msgspec
 from transcoder.domain.errors import DatabaseUnavailable
 from transcoder.domain.events import Events
 from transcoder.postgres import engine
+from transcoder.postgres.accounts import AccountRepository
 from transcoder.postgres.attempts import AttemptRepository
 from transcoder.postgres.deliveries import DeliveryRepository
 from transcoder.postgres.demands import DemandRepository
@@ -26,6 +27,7 @@ from transcoder.postgres.stats import StatsRepository
 from transcoder.postgres.steps import StepRepository
 from transcoder.postgres.tasks import TaskRepository
 from transcoder.postgres.uploads import UploadRepository
+from transcoder.postgres.usage import UsageRepository
 
 Announce = Callable[[Events], Awaitable[None]]
 
@@ -45,6 +47,8 @@ class UnitOfWork:
         self.attempts = AttemptRepository()
         self.files = FileRepository()
         self.sources = SourceRepository()
+        self.accounts = AccountRepository()
+        self.usage = UsageRepository()
         self.keys = KeyRepository()
         self.links = LinkRepository()
         self.metadata = MetadataRepository()

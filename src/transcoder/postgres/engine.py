@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import asyncpg
 import msgspec
@@ -71,6 +72,17 @@ async def fetch_value(sql: str, *arguments: Any) -> Any:
 async def run_script(sql: str) -> None:
     with outages():
         await current.get().execute(sql)
+
+
+def from_row(struct: type[T], row: asyncpg.Record, prefix: str = "") -> T:
+    """For a struct whose fields have other names in JSON than their columns."""
+    names = _names(cast(Any, struct))
+    return msgspec.convert({shown: row[prefix + name] for name, shown in names}, struct)
+
+
+@cache
+def _names(struct: Any) -> list[tuple[str, str]]:
+    return [(field.name, field.encode_name) for field in msgspec.structs.fields(struct)]
 
 
 def columns_of(struct: type[msgspec.Struct]) -> str:

@@ -182,12 +182,16 @@ class JobRepository:
             job_id, "shared = NULL, playback_path = NULL, counters = '{}', replans = replans + 1"
         )
 
-    async def complete(self, job_id: UUID, result: Any, counters: Mapping[str, int]) -> Job:
+    async def complete(
+        self, job_id: UUID, result: Any, counters: Mapping[str, int], seconds: tuple[float, float]
+    ) -> Job:
+        """`seconds` is the length of its input and of its outputs."""
         return await self._change(
             job_id,
             f"status = 'COMPLETED', phase = 'completed', {_FINISHED},"
-            f" progress = 100, result = $2, counters = $3, playback_path = {PLAYBACK_PATH}",
-            *(to_json(result), to_json(counters)),
+            f" progress = 100, result = $2, counters = $3, playback_path = {PLAYBACK_PATH},"
+            " input_seconds = $4, output_seconds = $5",
+            *(to_json(result), to_json(counters), *seconds),
         )
 
     async def stop(self, job_id: UUID, status: Status, failure: Failure | None) -> Job:

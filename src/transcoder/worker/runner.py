@@ -17,6 +17,7 @@ from transcoder.app.tasks.fetch import fetch_input
 from transcoder.app.tasks.finish import finish_task
 from transcoder.app.tasks.indexing import IndexReader
 from transcoder.concurrency.backoff import retry_outages
+from transcoder.concurrency.cpu_time import metering
 from transcoder.domain.errors import (
     AttemptFailed,
     Fault,
@@ -71,7 +72,7 @@ class TaskRunner:
         ending: TaskOutput | Received | Fault | Failure | None = None
         started = anyio.current_time()
         async with AsyncExitStack() as stack:
-            with lease.scope:
+            with lease.scope, metering(reporter.trace):
                 try:
                     folder = self._scratch.directory(claim.attempt_id.hex)
                     scratch = await stack.enter_async_context(folder)
@@ -83,7 +84,7 @@ class TaskRunner:
             await self._record(claim, reporter, lease.reason if ending is None else ending)
         except Superseded:
             logger.info("Dropped {}: it is no longer ours", claim.task.label)
-            await retry_outages(self._confirm_stopped, claim)
+            await retry_outages(self._confirm_stopped, claim, reporter.trace.cpu_seconds)
 
     async def _perform(
         self,
@@ -193,10 +194,10 @@ class TaskRunner:
                 self._capabilities.record_success(claim)
                 self._hand_backs.pop(task.id, None)
 
-    async def _confirm_stopped(self, claim: Claim) -> None:
+    async def _confirm_stopped(self, claim: Claim, cpu_seconds: float) -> None:
         """Only the sweeper removes files: our commit may have succeeded with its reply lost."""
         async with self._services.db.autocommit() as work:
-            await work.attempts.confirm_stopped(claim.attempt_id)
+            await work.attempts.confirm_stopped(claim.attempt_id, cpu_seconds)
 
 
 def _outage(error: Exception) -> str | None:

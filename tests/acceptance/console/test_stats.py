@@ -40,7 +40,7 @@ def test_the_figures_follow_each_job_and_keep_to_the_callers_own(cluster):
     add(cluster, "COMPLETED", 100, 50, 40, count=3)
     add(cluster, "CANCELLED", 36, None, 32)
     add(cluster, "DEAD_LETTER", 28, 24, 20, count=2, code="encoder_failed")
-    add(cluster, "DEAD_LETTER", 28, 24, 20, code="worker_lost", owner=made["id"])
+    add(cluster, "DEAD_LETTER", 28, 24, 20, code="worker_lost", owner=made["accountId"])
     add(cluster, "QUEUED", 10, 90)  # Retried by hand, long after it first began.
     add(cluster, "PROCESSING", 10, 5)
 

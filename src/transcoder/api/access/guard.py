@@ -61,10 +61,9 @@ async def _by_key(api: Api, authorization: str) -> Caller:
         raise Refused("unauthorized", "Send a key, as `Authorization: Bearer KEY`.")
     if api.operator_key and hmac.compare_digest(secret.encode(), api.operator_key.encode()):
         return OPERATOR
-    key = await api.lookups.key(secret)
-    if key is None or key.revoked_at is not None:
+    if (caller := await api.lookups.holder(secret)) is None:
         raise Refused("unauthorized", "The key is wrong, or has been revoked.")
-    return Caller(key)
+    return caller
 
 
 async def _limit_rate(api: Api, key: Key) -> None:

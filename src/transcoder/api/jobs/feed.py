@@ -88,9 +88,9 @@ class Feed:
 
     async def _dispatch(self, job_ids: set[UUID]) -> None:
         found = await self._lookups.read_jobs(list(job_ids))
-        revoked = await self._revoked_among({watcher.caller.id for watcher in self._all_watchers()})
+        revoked = await self._revoked_among({each.caller.key_id for each in self._all_watchers()})
         for watcher in self._all_watchers():
-            if watcher.caller.id in revoked:
+            if watcher.caller.key_id in revoked:
                 watcher.is_revoked = True
                 watcher.wake.set()
         for view in found.values():

@@ -84,7 +84,7 @@ async def mint_upload_url(request: Request) -> Envelope[UploadUrl]:
     refuse_unknown_parameters(request)
     api, wanted = api_of(request), await json_body(request, UploadUrlRequest)
     limit = api.settings.max_upload_bytes
-    grant = _Grant(uuid4(), request.user.id, wanted.max_bytes or limit)
+    grant = _Grant(uuid4(), request.user.key_id, wanted.max_bytes or limit)
     if grant.max_bytes > limit:
         raise input_too_large(limit)
     expires = expiry(api, wanted.ttl_seconds)
@@ -155,10 +155,10 @@ async def _verify_grant(request: Request, purpose: str, token: str) -> tuple[_Gr
     if grant.key_id is None:
         return grant, OPERATOR
     async with api.services.db.autocommit() as work:
-        key = await work.keys.get(grant.key_id)
-    if key is None or key.revoked_at is not None:
+        caller = await work.keys.holder(grant.key_id)
+    if caller is None:
         raise Refused("invalid_link", "The key that made this URL has been revoked.")
-    return grant, Caller(key)
+    return grant, caller
 
 
 async def _granted_caller(request: Request, token: str, upload_id: UUID) -> Caller:

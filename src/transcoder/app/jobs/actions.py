@@ -105,8 +105,8 @@ async def _reopen(work: UnitOfWork, job: Job) -> Job:
 async def _has_queue_capacity(work: UnitOfWork, caller: Caller) -> bool:
     if caller.key is None or (limit := caller.key.max_waiting_jobs) is None:
         return True
-    await work.advisory_lock(f"key {caller.key.id}")
-    return await work.jobs.count_unfinished(caller.key.id) < limit
+    await work.advisory_lock(f"jobs of {caller.id}")
+    return await work.jobs.count_unfinished(caller.key.account_id) < limit
 
 
 async def _keep_sources(work: UnitOfWork, job: Job) -> bool:

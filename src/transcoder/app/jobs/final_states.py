@@ -30,7 +30,8 @@ async def complete_job(
             for file in await work.files.in_plan_order(last)
         ]
     await work.attempts.schedule_sweep(job.id, START_STAGE)
-    completed = await work.jobs.complete(job.id, details | {"outputs": outputs}, counters)
+    seconds = (result.input_seconds, result.output_seconds)
+    completed = await work.jobs.complete(job.id, details | {"outputs": outputs}, counters, seconds)
     await notify_if_now_playable(work, job, completed)
     _observe_times(work, completed, result.media_seconds)
     return await _ended(work, completed)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from transcoder.domain.access import Key
     from transcoder.postgres.database import Database
 
-_SCOPES = ("read", "submit", "admin", "worker")  # Importing the domain would slow `--help`.
+_SCOPES = ("read", "submit", "admin", "worker", "metrics")  # The domain is slow to import.
 _LIMIT = click.IntRange(1, 2**31 - 1)
 
 
@@ -31,20 +31,25 @@ def keys() -> None:
 
 
 @keys.command()
-@click.argument("name", default="unnamed")
+@click.argument("name", required=False)
+@click.option(
+    "--account",
+    help="Whose jobs it sees. The account is made if it is new.  [default: the key's name]",
+)
 @flag(
     "--scope",
     "scopes",
     multiple=True,
     callback=_scopes,
-    help="read, submit, admin or worker; repeat it for several.  [default: read and submit]",
+    help="read, submit, admin, worker or metrics; repeat it for several.  [default: read,submit]",
 )
 @flag("--requests-per-minute", type=_LIMIT, help="Past this, requests get 429.")
 @flag("--max-waiting-jobs", type=_LIMIT, help="With this many unfinished jobs, submits get 429.")
 @flags.as_json
 @flags.data_dir
 def create(
-    name: str,
+    name: str | None,
+    account: str | None,
     scopes: list[str],
     requests_per_minute: int | None,
     max_waiting_jobs: int | None,
@@ -54,14 +59,17 @@ def create(
     """Make a key and print it, once. From then on every caller needs a key."""
     import msgspec
 
-    from transcoder.app.keys import create_key
-    from transcoder.domain.access import Scope
+    from transcoder.app.accounts.keys import create_key
+    from transcoder.domain.access import NewKey, Scope
 
-    allowed = [Scope(scope) for scope in scopes]
-    key, secret = with_database(
-        data_dir,
-        lambda db: create_key(db, printable(name), allowed, requests_per_minute, max_waiting_jobs),
+    new = NewKey(
+        name=printable(name) if name else None,
+        scopes=[Scope(scope) for scope in scopes],
+        requests_per_minute=requests_per_minute,
+        max_waiting_jobs=max_waiting_jobs,
     )
+    owner = printable(account) if account else None
+    key, secret = with_database(data_dir, lambda db: create_key(db, new, owner))
     if as_json:
         return print_json(msgspec.to_builtins(key) | {"key": secret})
     click.echo(f"Key {key.id} may {', '.join(scopes)}. It is shown only now:", err=True)
@@ -77,10 +85,10 @@ def list_keys(as_json: bool, data_dir: Path | None) -> None:
     if as_json:
         return print_json(found)
     return print_table(
-        ["ID", "NAME", "KEY", "SCOPES", "A MINUTE", "WAITING", "CREATED", "REVOKED"],
+        ["ID", "NAME", "ACCOUNT", "KEY", "SCOPES", "A MINUTE", "WAITING", "CREATED", "REVOKED"],
         [
             [
-                *(key.id, key.name, f"{key.hint}...", ",".join(key.scopes)),
+                *(key.id, key.name, key.account, f"{key.hint}...", ",".join(key.scopes)),
                 *(key.requests_per_minute, key.max_waiting_jobs, key.created_at, key.revoked_at),
             ]
             for key in found
@@ -92,26 +100,10 @@ def list_keys(as_json: bool, data_dir: Path | None) -> None:
 @click.argument("which", metavar="ID_OR_NAME")
 @flags.data_dir
 def revoke(which: str, data_dir: Path | None) -> None:
-    """Revoke a key, at once. Its jobs stay, and admins still see them."""
+    """Revoke a key, at once. Its jobs stay with its account."""
+    from transcoder.app.accounts.keys import revoke_key
 
-    async def run(db: "Database") -> list["Key"]:
-        named = [
-            key
-            for key in await _all(db)
-            if str(key.id) == which.lower() or (key.name == which and key.revoked_at is None)
-        ]
-        if len(named) == 1:
-            async with db.unit_of_work() as work:
-                await work.keys.revoke(named[0].id)
-        return named
-
-    match with_database(data_dir, run):
-        case [key]:
-            click.echo(f"Revoked {key.id}.")
-        case named:
-            raise click.ClickException(
-                f"{len(named)} keys go by {which!r}: give an id from `transcoder keys list`."
-            )
+    click.echo(f"Revoked {with_database(data_dir, lambda db: revoke_key(db, which)).id}.")
 
 
 @keys.command("webhook-secret")

@@ -16,6 +16,7 @@ import anyio
 import msgspec
 from anyio.to_thread import run_sync
 
+from transcoder.concurrency.cpu_time import charge, metering, seconds_of
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
 from transcoder.jobtypes.ocr.messages import (
@@ -87,15 +88,18 @@ class ReaderPool:
     async def _reader(self, source: str, scratch: Path) -> AsyncIterator["_Reader"]:
         reader = next((each for each in self._idle if each.can_read(source)), None)
         if reader is None:
-            reader = await _Reader.start(source, scratch, self._settings.ocr_memory_bytes)
+            with metering(None):  # It outlasts the task, so each task is charged for its own part.
+                reader = await _Reader.start(source, scratch, self._settings.ocr_memory_bytes)
         else:
             self._idle.remove(reader)
         reader.commands += 1
         try:
             yield reader
         except BaseException:
+            reader.charge()
             await reader.aclose()
             raise
+        reader.charge()
         self._idle.append(reader)
         timer = asyncio.create_task(self._close_when_idle(reader, reader.commands))
         self._idle_timers.add(timer)
@@ -122,6 +126,7 @@ class _Reader:
     def __init__(self, source: str) -> None:
         self.commands = 0
         self._source = source
+        self._charged = 0.0
         self._resources = AsyncExitStack()
 
     @classmethod
@@ -152,6 +157,10 @@ class _Reader:
     def can_read(self, source: str) -> bool:
         is_alive = self._process.returncode is None
         return is_alive and source == self._source and self.commands < _MAX_COMMANDS
+
+    def charge(self) -> None:
+        before, self._charged = self._charged, seconds_of(self._process.pid)
+        charge(self._charged - before)
 
     async def exchange(self, message: bytes) -> Reply | None:
         """Sends a message and returns the reply, or None if the process has exited."""

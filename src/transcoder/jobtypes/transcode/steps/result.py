@@ -11,6 +11,8 @@ from transcoder.jobtypes.transcode.task import Encoded
 from transcoder.media.verify.accounting import AudioAccount
 from transcoder.plugin import Context, Result
 
+_MEDIA = ("hls", "video", "audio")
+
 
 async def make_result(context: Context[TranscodePayload]) -> Result:
     job = context.shared(JobPlan)
@@ -40,6 +42,8 @@ async def make_result(context: Context[TranscodePayload]) -> Result:
             "warnings": tuple(dict.fromkeys(warned)),
         },
         media_seconds=job.timeline.seconds,
+        input_seconds=source_info(job.source).duration_seconds,
+        output_seconds=job.timeline.seconds * sum(kind in _MEDIA for kind in job.kinds.values()),
     )
 
 

@@ -1,0 +1,1 @@
+"""Accounts: managing them and their keys, their limits, and their usage."""

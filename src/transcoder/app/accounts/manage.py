@@ -1,0 +1,57 @@
+"""Making, changing, merging and removing accounts."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from transcoder.domain.accounts import Account, AccountSettings
+from transcoder.domain.errors import Refused
+from transcoder.postgres.database import Database, UnitOfWork
+
+
+async def find_account(work: UnitOfWork, name: str) -> Account:
+    """By its name, or else by its id."""
+    found = await work.accounts.named(name)
+    with suppress(ValueError):
+        found = found or await work.accounts.get(UUID(name))
+    if found is None:
+        raise account_not_found(name)
+    return found
+
+
+def account_not_found(name: str) -> Refused:
+    return Refused("account_not_found", f"No account is named {name!r}.")
+
+
+async def lock_names(work: UnitOfWork) -> None:
+    """Changes to accounts and keys are rare, so they are made one at a time."""
+    await work.advisory_lock("accounts")
+
+
+async def lock_account(work: UnitOfWork, name: str) -> Account:
+    await lock_names(work)
+    account = await work.accounts.lock((await find_account(work, name)).id)
+    assert account is not None, "the names are locked"
+    return account
+
+
+async def create_account(db: Database, name: str, settings: AccountSettings) -> Account:
+    async with db.unit_of_work() as work:
+        await lock_names(work)
+        if (account := await work.accounts.add(name, settings)) is None:
+            raise _account_exists(name)
+        return account
+
+
+async def change_account(db: Database, name: str, changes: Mapping[str, Any]) -> Account:
+    async with db.unit_of_work() as work:
+        account = await lock_account(work, name)
+        renamed = changes.get("name", account.name)
+        if renamed != account.name and await work.accounts.named(renamed):
+            raise _account_exists(renamed)
+        return await work.accounts.change(account, changes)
+
+
+def _account_exists(name: str) -> Refused:
+    return Refused("account_exists", f"There is an account named {name!r} already.")
