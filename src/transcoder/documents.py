@@ -7,9 +7,13 @@ from uuid import UUID
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from transcoder.domain.access import Key, Scope
+from transcoder.domain.accounts import Account
 from transcoder.domain.jobs import Job, JobContent, Priority, Status
+from transcoder.domain.sources import UnusedUpload
 from transcoder.domain.tasks import Attempt, AttemptOutcome
 from transcoder.domain.urls import masked
+from transcoder.domain.usage import Usage
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
 from transcoder.domain.work import StoredFile
 
@@ -37,6 +41,7 @@ class JobDocument(Struct, frozen=True, kw_only=True, rename="camel"):
     filename: str | None
     payload: dict[str, Any]
     priority: Priority
+    account: Annotated[str | None, Meta(description="Null if no account's key sent it.")]
     external_id: str | None
     metadata: dict[str, Any] | None
     webhook_url: str | None
@@ -96,7 +101,8 @@ class AttemptDocument(Struct, frozen=True, kw_only=True, rename="camel"):
     outcome: Annotated[AttemptOutcome | None, Meta(description="Null while it runs.")]
     failure_code: str | None
     failure_reason: str | None
-    command: str | None
+    cpu_seconds: Annotated[float, Meta(description="Of the programs that it ran, once it ends.")]
+    command: Annotated[str | None, Meta(description="With `log`, for `admin` and `metrics`.")]
     log: Annotated[str | None, Meta(description="The end of the command's log.")]
 
 
@@ -148,6 +154,55 @@ class DeliveryDocument(Struct, frozen=True, kw_only=True, rename="camel"):
     created_at: datetime
 
 
+class WebhookSecret(Struct, frozen=True, rename="camel"):
+    secret: str
+    overlap_ends_at: Annotated[
+        datetime | None, Meta(description="Until then, the secret before it signs too.")
+    ]
+
+
+class AccountPage(Struct, frozen=True, rename="camel"):
+    items: list[Account]
+    next_cursor: str | None
+
+
+class CreatedKey(Key, frozen=True, kw_only=True, rename="camel"):
+    key: Annotated[str, Meta(description="The secret. It is shown only now.")]
+
+
+class KeyList(Struct, frozen=True):
+    items: list[Key]
+
+
+class CallerDocument(Struct, frozen=True):
+    account: Annotated[Account | None, Meta(description="Null with no key, or the operator's.")]
+    scopes: list[Scope]
+
+
+class UsageReport(Struct, frozen=True):
+    items: list[Usage]
+
+
+class UploadPage(Struct, frozen=True, rename="camel"):
+    items: list[UnusedUpload]
+    next_cursor: str | None
+
+
+_Unfinished = Annotated[
+    str | None, Meta(description="Set if time ran out. Send it as `cursor` to go on.")
+]
+
+
+class CancelledJobs(Struct, frozen=True, rename="camel"):
+    cancelled: int
+    next_cursor: _Unfinished
+
+
+class DeletedJobs(Struct, frozen=True, rename="camel"):
+    deleted: int
+    next_cursor: _Unfinished
+
+
 class Space(Struct, rename="camel"):
     free_bytes: int | None
 
@@ -188,6 +243,7 @@ def job_document(
         filename=job.filename,
         payload=cast(Any, shown.payload),
         priority=job.priority,
+        account=job.account,
         external_id=job.external_id,
         metadata=cast(Any, shown.metadata),
         webhook_url=job.webhook_url and masked(job.webhook_url),
@@ -233,6 +289,7 @@ def attempt_document(attempt: Attempt) -> AttemptDocument:
         outcome=attempt.outcome,
         failure_code=attempt.failure_code,
         failure_reason=attempt.failure_reason,
+        cpu_seconds=round(attempt.cpu_seconds, 6),
         command=attempt.command,
         log=attempt.log,
     )

@@ -10,9 +10,11 @@ from litestar.handlers import HTTPRouteHandler
 
 from transcoder.api import console
 from transcoder.api.access.guard import guard
+from transcoder.api.accounts import routes as accounts
+from transcoder.api.accounts import usage
 from transcoder.api.http.errors import error_reply
 from transcoder.api.http.middleware import App, logged, with_cors, with_no_store, with_tus
-from transcoder.api.jobs import events, submit, webhooks
+from transcoder.api.jobs import bulk, events, submit, webhooks
 from transcoder.api.jobs import routes as jobs
 from transcoder.api.openapi.document import schema_route
 from transcoder.api.operations import catalogue, metrics, stats, storage
@@ -35,10 +37,11 @@ def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
         api.services, has_storage, is_worker_healthy, needs_worker=False, lookups=api.lookups
     )
     groups = {
-        "Jobs": _handlers(submit, jobs, events),
+        "Jobs": _handlers(submit, jobs, bulk, events),
         "Uploads": _handlers(uploads),
         "Results": _handlers(downloads, tracks, links, linked),
         "Webhooks": _handlers(webhooks),
+        "Accounts": _handlers(accounts, usage),
         "Service": [*_handlers(catalogue, metrics, stats), health],
         "Worker storage": _handlers(storage),
     }

@@ -61,9 +61,9 @@ class Lookups:
             snapshots = await work.jobs.snapshots(job_ids)
         return {view.job.id: view for view in await describe(self._broker, snapshots)}
 
-    async def revoked_among(self, key_ids: list[UUID]) -> set[UUID]:
+    async def accounts_of(self, key_ids: list[UUID]) -> list[tuple[UUID, UUID]]:
         async with self._db.autocommit() as work:
-            return await work.keys.revoked_among(key_ids)
+            return await work.keys.accounts_of(key_ids)
 
     async def _read_any_key(self, _: list[None]) -> dict[None, bool]:
         async with self._db.autocommit() as work:

@@ -9,9 +9,11 @@ from litestar.connection import ASGIConnection
 from transcoder.api.access.peers import Peers
 from transcoder.api.access.signing import Signer
 from transcoder.api.jobs.feed import Feed
+from transcoder.api.jobs.stream_limit import StreamLimit
 from transcoder.api.lookups import Lookups
 from transcoder.api.playback.on_demand import OnDemand
 from transcoder.api.settings import ApiSettings
+from transcoder.app.accounts.usage import DeliveryMeter
 from transcoder.app.links.thumbnails import Thumbnails
 from transcoder.app.services import Services
 from transcoder.domain.access import Caller
@@ -25,13 +27,15 @@ class Api:
     services: Services
     settings: ApiSettings
     feed: Feed
+    streams: StreamLimit
+    delivered: DeliveryMeter
     lookups: Lookups
     on_demand: OnDemand
     signer: Signer
     thumbnails: Thumbnails
     bucket_origin: str | None  # Set if segments are redirected there.
     store_id: str
-    webhook_secret: str
+    webhook_secret: str  # The installation's.
     operator_key: str | None
     has_keys: bool  # Once true it stays so: revoking the last key does not restore keyless use.
     peers: Peers = field(default_factory=Peers)

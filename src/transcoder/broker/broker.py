@@ -1,6 +1,7 @@
 """The single entry point to Redis."""
 
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from uuid import UUID
 
@@ -87,9 +88,9 @@ class Broker:
         except BrokerUnavailable:
             return True
 
-    async def count_request(self, key_id: UUID) -> tuple[int, float]:
-        """The key's requests in its current minute, and the seconds left of that."""
-        key = f"transcode:rate:{key_id}"
+    async def count_request(self, holder: str) -> tuple[int, float]:
+        """The holder's requests in its current minute, and the seconds left of that."""
+        key = f"transcode:rate:{holder}"
         pipeline = self._client.pipeline()
         pipeline.set(key, 0, nx=True, ex=60)
         pipeline.incr(key)
@@ -97,6 +98,22 @@ class Broker:
         with self._breaker():
             _, count, left = await pipeline.execute()
         return count, left / 1000
+
+    async def count_streams(self, server: str, counts: Mapping[UUID, int], seconds: int) -> int:
+        """Records a server's open event streams by account, to last for `seconds`.
+
+        Returns how many the other servers have for those accounts.
+        """
+        pipeline, now = self._client.pipeline(), time.time()
+        for account_id, count in counts.items():
+            key = f"transcode:streams:{account_id}"
+            pipeline.hset(key, server, f"{count} {now + seconds}")
+            pipeline.expire(key, seconds)
+            pipeline.hgetall(key)
+        with self._breaker():
+            found = (await pipeline.execute())[2::3]
+        others = (text.split() for each in found for name, text in each.items() if name != server)
+        return sum(int(count) for count, until in others if float(until) > now)
 
     async def counts(self) -> dict[Series, float]:
         """The metrics' counters. If Redis loses them, Prometheus sees a counter reset."""

@@ -6,7 +6,18 @@ from pathlib import Path
 
 import click
 
-from transcoder.cli.commands import doctor, jobs, keys, links, orphans, servers, submit
+from transcoder.cli.commands import (
+    accounts,
+    doctor,
+    jobs,
+    keys,
+    links,
+    orphans,
+    servers,
+    submit,
+    uploads,
+    usage,
+)
 from transcoder.domain.errors import SetupError
 
 
@@ -38,6 +49,9 @@ for command in (
     servers.worker,
     jobs.workers,
     keys.keys,
+    accounts.accounts,
+    usage.usage,
+    uploads.uploads,
     doctor.doctor,
     orphans.orphans,
     servers.migrate_database,

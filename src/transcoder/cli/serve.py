@@ -16,12 +16,14 @@ from transcoder.api.application import create_api
 from transcoder.api.http.connections import Admission
 from transcoder.api.http.server import listen, serve_http
 from transcoder.api.jobs.feed import Feed
+from transcoder.api.jobs.stream_limit import StreamLimit
 from transcoder.api.lookups import Lookups
 from transcoder.api.playback.on_demand import OnDemand
 from transcoder.api.playback.segments import bucket_origin
 from transcoder.api.state import Api
 from transcoder.app.accounts.keys import create_first_key
-from transcoder.app.jobs.webhooks import stored_secret
+from transcoder.app.accounts.secrets import installation_secret
+from transcoder.app.accounts.usage import DeliveryMeter
 from transcoder.app.links.thumbnails import Thumbnails, ThumbnailSettings
 from transcoder.app.services import Services
 from transcoder.app.uploads.preset_files import check_preset_files
@@ -82,6 +84,8 @@ async def run_server(
             maintenance = queue_maintenance(services) + storage_maintenance(services, retention)
             background.start_soon(run_maintenance, services.broker, maintenance, lambda: True)
             background.start_soon(api.feed.run)
+            background.start_soon(api.streams.run)
+            background.start_soon(api.delivered.run)
             background.start_soon(api.on_demand.run)
             timeout = process.outbound.webhook_timeout_seconds
             send = partial(send_webhook, services.address_policy, api.webhook_secret, timeout)
@@ -115,8 +119,10 @@ async def _api(process: Process, services: Services, lookups: Lookups) -> Api:
     return Api(
         services=services,
         settings=process.api_settings,
-        webhook_secret=process.outbound.webhook_secret or await stored_secret(services.db),
+        webhook_secret=process.outbound.webhook_secret or await installation_secret(services.db),
         feed=Feed(lookups, services.broker, has_operator_key=runtime.settings.api_key is not None),
+        streams=StreamLimit(services.broker),
+        delivered=DeliveryMeter(services.db),
         lookups=lookups,
         on_demand=OnDemand(services, process.api_settings.segment_wait_seconds),
         signer=Signer(link_secret),

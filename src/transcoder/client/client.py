@@ -10,8 +10,17 @@ from uuid import UUID, uuid4
 import httpx
 import msgspec
 
+from transcoder.client.accounts import AccountCalls, Moment
+from transcoder.client.bulk import BulkCalls
 from transcoder.client.downloads import save_archive, save_file
-from transcoder.client.transport import ApiError, ClientError, Retrier, Transport, Unreachable
+from transcoder.client.transport import (
+    ApiError,
+    ClientError,
+    Retrier,
+    Transport,
+    Unreachable,
+    given_fields,
+)
 from transcoder.client.uploads import CountedFile, OnBytes, upload_resumably
 from transcoder.documents import (
     AttemptDocument,
@@ -36,7 +45,7 @@ def _ignore(*values: object) -> None:
     pass
 
 
-class Client:
+class Client(AccountCalls, BulkCalls):
     """`url` and `api_key` default to TRANSCODER_URL and TRANSCODER_API_KEY.
 
     Waits, downloads and resumable uploads that have begun retry for `patience` seconds of outage.
@@ -160,7 +169,7 @@ class Client:
         return self._transport.call(Link, "DELETE", f"{_path(job)}/links/{link_id}")
 
     def revoke_viewer(self, viewer: str) -> int:
-        """Revoke every link that this key made for a viewer, and return their number."""
+        """Revoke every link that this account made for a viewer, and return their number."""
         params = {"viewer": viewer}
         return self._transport.call(dict[str, int], "DELETE", "/api/links", params=params)[
             "revoked"
@@ -176,13 +185,19 @@ class Client:
         job_type: str | None = None,
         external_id: str | None = None,
         failure_code: str | None = None,
+        account: str | None = None,
+        search: str | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
         page: int | None = None,
         size: int | None = None,
         cursor: str | None = None,
     ) -> Page[JobDocument]:
-        filters = _given(
-            status=status, jobType=job_type, externalId=external_id, failureCode=failure_code
-        )
+        """`start` and `end` are the API's `from` and `to`."""
+        filters = given_fields(
+            status=status, job_type=job_type, external_id=external_id, failure_code=failure_code,
+            account=account, search=search, start=start, end=end,
+        )  # fmt: skip
         params = filters | _given(page=page, size=size, cursor=cursor)
         return self._transport.call(Page[JobDocument], "GET", "/api/jobs", params=params)
 

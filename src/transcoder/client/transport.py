@@ -12,6 +12,8 @@ from transcoder.domain.urls import masked
 
 T = TypeVar("T")
 
+_API_NAMES = {"start": "from", "end": "to"}  # `from` is a keyword of Python.
+
 
 class ClientError(Exception):
     """The base of this client's errors. Its message is a sentence for a person."""
@@ -109,6 +111,22 @@ class Retrier:
                 raise
             asked = error.retry_after if isinstance(error, ApiError) else 0
             time.sleep(max(asked, min(2, 0.1 + waited / 2)))
+
+
+def api_fields(**values: Any) -> dict[str, Any]:
+    """Keyword arguments under the API's names, with dates and ids as text."""
+    named = {_API_NAMES.get(name) or _camel(name): value for name, value in values.items()}
+    fields: dict[str, Any] = msgspec.to_builtins(named)
+    return fields
+
+
+def given_fields(**values: Any) -> dict[str, Any]:
+    return api_fields(**{name: value for name, value in values.items() if value is not None})
+
+
+def _camel(name: str) -> str:
+    first, *others = name.split("_")
+    return first + "".join(map(str.title, others))
 
 
 def _envelope(response: httpx.Response) -> _Envelope:

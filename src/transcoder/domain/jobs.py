@@ -7,6 +7,8 @@ from uuid import UUID
 
 from msgspec import Raw, Struct
 
+from transcoder.domain.periods import Period
+
 
 class Status(StrEnum):
     QUEUED = "QUEUED"
@@ -98,6 +100,8 @@ class JobFilter(Struct, frozen=True):
     external_id: str | None = None
     failure_code: str | None = None
     owner_id: UUID | None = None
+    period: Period = Period()  # In which it was created.
+    search: str | None = None  # Part of its file's name or its external id, in any letter case.
 
 
 class Total(Struct, frozen=True):

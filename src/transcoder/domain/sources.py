@@ -58,3 +58,15 @@ class ResumableUpload(Struct, frozen=True, kw_only=True):
     @property
     def is_complete(self) -> bool:
         return self.received == self.length
+
+
+class UnusedUpload(Struct, frozen=True, kw_only=True, rename="camel"):
+    """A tus upload that no job uses, whether or not all of it has arrived."""
+
+    id: UUID
+    account: str | None
+    filename: str | None
+    length: int
+    received: int
+    created_at: datetime
+    expires_at: datetime

@@ -10,8 +10,8 @@ from transcoder.domain.jobs import Status
 
 STEPS = 60
 
-# A job is queued, begins, and ends in a status. One that is cancelled early begins as it ends.
-Event = Literal["queued", "begun"] | Status
+# A job is queued, and ends in a status. `running` counts those with an attempt at a step's end.
+Event = Literal["queued", "running"] | Status
 
 
 class StatusCount(Struct, frozen=True, rename="camel"):
@@ -22,8 +22,8 @@ class StatusCount(Struct, frozen=True, rename="camel"):
 
 class HistoryStep(Struct, frozen=True, kw_only=True, rename="camel"):
     starts_at: datetime
-    waiting: Annotated[int, Meta(description="Jobs that had not begun at the step's end.")]
-    running: Annotated[int, Meta(description="Jobs under way at the step's end.")]
+    waiting: Annotated[int, Meta(description="The other unfinished jobs at the step's end.")]
+    running: Annotated[int, Meta(description="Jobs with a task running at the step's end.")]
     completed: int
     failed: Annotated[int, Meta(description="Dead letters included.")]
     cancelled: int
@@ -51,16 +51,15 @@ class Stats(Struct, frozen=True, kw_only=True, rename="camel"):
 
 def history(start: datetime, step: timedelta, events: Mapping[tuple[int, Event], int]) -> History:
     """`events` counts by step. Step 0 also holds all that came before it."""
-    steps, waiting, running = [], 0, 0
+    steps, unfinished = [], 0
     for n in range(STEPS):
         ended = {status: events.get((n, status), 0) for status in Status if status.is_final}
-        begun = events.get((n, "begun"), 0)
-        waiting += events.get((n, "queued"), 0) - begun
-        running += begun - sum(ended.values())
+        unfinished += events.get((n, "queued"), 0) - sum(ended.values())
+        running = events.get((n, "running"), 0)
         steps.append(
             HistoryStep(
                 starts_at=start + n * step,
-                waiting=waiting,
+                waiting=max(unfinished - running, 0),
                 running=running,
                 completed=ended[Status.COMPLETED],
                 failed=ended[Status.FAILED] + ended[Status.DEAD_LETTER],

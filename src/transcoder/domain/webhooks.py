@@ -23,6 +23,7 @@ class DeliveryAttempt(Struct, frozen=True, rename="camel"):
 class Delivery(Struct, frozen=True, kw_only=True):
     id: UUID
     job_id: UUID
+    owner_id: UUID | None
     event: str
     url: str
     receiver: str  # The URL's host and port.

@@ -6,20 +6,28 @@ import anyio
 import httpx
 from standardwebhooks import Webhook
 
+from transcoder.domain.accounts import WebhookSecrets
 from transcoder.domain.addresses import NAMES_A_PRIVATE_ADDRESS, AddressPolicy
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt
 from transcoder.outbound.guard import CALL_ERRORS, PrivateAddress, cause_of, guarded_client
 
 
 async def send_webhook(
-    address_policy: AddressPolicy, secret: str, seconds: float, delivery: Delivery
+    address_policy: AddressPolicy,
+    installation_secret: str,
+    seconds: float,
+    delivery: Delivery,
+    secrets: WebhookSecrets,
 ) -> DeliveryAttempt:
     at, started = datetime.now(UTC), anyio.current_time()
     headers = {
         "Content-Type": "application/json",
         "webhook-id": str(delivery.id),
         "webhook-timestamp": str(int(at.timestamp())),
-        "webhook-signature": Webhook(secret).sign(str(delivery.id), at, delivery.body),
+        "webhook-signature": " ".join(
+            Webhook(secret).sign(str(delivery.id), at, delivery.body)
+            for secret in secrets.in_use(installation_secret)
+        ),
     }
     status = None
     error: str | None = f"The receiver gave no answer in {seconds:g} seconds."

@@ -7,7 +7,7 @@ from uuid import UUID, uuid4
 import msgspec
 
 from transcoder.domain.accounts import Account, AccountSettings, WebhookSecrets, new_webhook_secret
-from transcoder.postgres.engine import columns_of, fetch, fetch_one, from_row
+from transcoder.postgres.engine import columns_of, fetch, fetch_column, fetch_one, from_row
 
 _ACCOUNT = columns_of(Account)
 _LIVE = f"SELECT {_ACCOUNT} FROM accounts WHERE removed_at IS NULL"
@@ -48,6 +48,10 @@ class AccountRepository:
             *(name, limit),
         )
         return [from_row(Account, row) for row in rows]
+
+    async def ids(self) -> list[UUID]:
+        """With those of removed accounts."""
+        return await fetch_column("SELECT id FROM accounts WHERE merged_into IS NULL")
 
     async def change(self, account: Account, changes: Mapping[str, Any]) -> Account:
         changed = msgspec.structs.replace(account, **changes)
@@ -97,6 +101,9 @@ class AccountRepository:
             account_id,
         )
         return found or WebhookSecrets()
+
+    async def any_has_own_secret(self) -> bool:
+        return bool(await fetch(f"{_LIVE} AND webhook_secret IS NOT NULL LIMIT 1"))
 
     async def set_webhook_secrets(
         self, account_id: UUID, current: str | None, previous: str | None, overlap: float

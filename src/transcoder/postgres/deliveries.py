@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 from uuid import UUID, uuid4
 
+from transcoder.domain.jobs import Job
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
 from transcoder.postgres.engine import columns_of, fetch, fetch_all, fetch_one, to_json
 
@@ -10,12 +11,12 @@ _ATTEMPTS_KEPT = 100
 
 
 class DeliveryRepository:
-    async def add(self, job_id: UUID, event: str, url: str, body: str) -> None:
+    async def add(self, job: Job, event: str, url: str, body: str) -> None:
         receiver = urlsplit(url).netloc.rpartition("@")[2].lower()
         await fetch(
-            """INSERT INTO deliveries (id, job_id, event, url, receiver, body)
-            VALUES ($1, $2, $3, $4, $5, $6)""",
-            *(uuid4(), job_id, event, url, receiver, body),
+            """INSERT INTO deliveries (id, job_id, owner_id, event, url, receiver, body)
+            VALUES ($1, $2, $3, $4, $5, $6, $7)""",
+            *(uuid4(), job.id, job.owner_id, event, url, receiver, body),
         )
 
     async def take_due(self, except_to: Sequence[str], lease: float) -> Delivery | None:

@@ -18,6 +18,7 @@ from transcoder.postgres.engine import (
     storable,
     to_json,
 )
+from transcoder.postgres.job_filters import Matching, index_names, matching
 from transcoder.postgres.segments import PLAYBACK_PATH
 from transcoder.postgres.tasks import WAITING
 
@@ -105,24 +106,37 @@ class JobRepository:
     async def newest(
         self, filter: JobFilter, limit: int, offset: int = 0, before: int | None = None
     ) -> list[JobSnapshot]:
-        where, arguments = _matching(filter)
+        found = await matching(filter)
+        where, arguments = found.where, found.arguments
         if before is not None:
             where += f" AND number < {before:d}"
         page = f"ORDER BY number DESC LIMIT {limit:d} OFFSET ${len(arguments) + 1}"
         return await _snapshots(f"{where} {page}", *arguments, offset)
 
-    async def count(self, filter: JobFilter) -> Total:
-        """The planner's estimate where it is large, so that the cost does not grow with history."""
-        where, arguments = _matching(filter)
-        rows = f"SELECT 1 FROM jobs {where}"
-        (plans,) = await fetch_column(f"EXPLAIN (FORMAT JSON) {rows}", *arguments)
-        estimate = int(plans[0]["Plan"]["Plan Rows"])
-        if estimate >= _MAX_EXACT_COUNT:
-            return Total(estimate, is_estimate=True)
-        (count,) = await fetch_column(
-            f"SELECT count(*) FROM ({rows} LIMIT {_MAX_EXACT_COUNT}) AS some_jobs", *arguments
+    async def ids(
+        self, filter: JobFilter, statuses: Sequence[Status], before: int | None, limit: int
+    ) -> list[tuple[UUID, int]]:
+        """With their numbers, newest first."""
+        found = await matching(msgspec.structs.replace(filter, status=None))
+        if before is not None:
+            found.add("number < {}", before)
+        page = f"ORDER BY number DESC LIMIT {limit:d}"
+        tests = [f" AND status = '{each.value}'" for each in statuses]
+        parts = (
+            f"(SELECT id, number FROM jobs {found.where}{test} {page})"
+            for test in ([""] if len(tests) == len(Status) else tests)
         )
-        return Total(count, is_estimate=count == _MAX_EXACT_COUNT)
+        query = f"SELECT * FROM ({' UNION ALL '.join(parts)}) AS jobs {page}"
+        return [(row[0], row[1]) for row in await fetch(query, *found.arguments)]
+
+    async def count(self, filter: JobFilter) -> Total:
+        found = await matching(filter)
+        if found.unsearched is None:
+            return found.total or await _count(found)
+        return Total(round(found.share * (await _count(found.unsearched)).count), is_estimate=True)
+
+    async def make_searchable(self, job: Job) -> None:
+        await index_names(job)
 
     async def count_unfinished(self, owner_id: UUID) -> int:
         count: int = await fetch_value(
@@ -276,15 +290,18 @@ async def _snapshots(which: str, *arguments: Any) -> list[JobSnapshot]:
     ]
 
 
+async def _count(found: Matching) -> Total:
+    """The planner's estimate where it is large, so that the cost does not grow with history."""
+    rows = f"SELECT 1 FROM jobs {found.where}"
+    (plans,) = await fetch_column(f"EXPLAIN (FORMAT JSON) {rows}", *found.arguments)
+    estimate = int(plans[0]["Plan"]["Plan Rows"])
+    if estimate >= _MAX_EXACT_COUNT:
+        return Total(estimate, is_estimate=True)
+    (count,) = await fetch_column(
+        f"SELECT count(*) FROM ({rows} LIMIT {_MAX_EXACT_COUNT}) AS some_jobs", *found.arguments
+    )
+    return Total(count, is_estimate=count == _MAX_EXACT_COUNT)
+
+
 def _content(row: Any) -> JobContent:
     return JobContent(*(msgspec.Raw(row[column]) for column in JobContent.__struct_fields__))
-
-
-def _matching(filter: JobFilter) -> tuple[str, list[Any]]:
-    wanted = {
-        column: value
-        for column in filter.__struct_fields__
-        if (value := getattr(filter, column)) is not None
-    }
-    tests = "".join(f" AND {column} = ${n}" for n, column in enumerate(wanted, 1))
-    return f"WHERE deleted_at IS NULL{tests}", list(wanted.values())

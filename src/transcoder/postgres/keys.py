@@ -4,7 +4,7 @@ from uuid import UUID, uuid4
 
 from transcoder.domain.access import Caller, Key, NewKey, hash_secret
 from transcoder.domain.accounts import Account
-from transcoder.postgres.engine import fetch, fetch_column, from_row
+from transcoder.postgres.engine import fetch, from_row
 
 _ACCOUNT = ", ".join(f"accounts.{name} AS account_{name}" for name in Account.__struct_fields__)
 _KEYS = f"""SELECT api_keys.*, accounts.name AS account, {_ACCOUNT}
@@ -34,9 +34,10 @@ class KeyRepository:
         rows = await fetch(f"{_KEYS} WHERE api_keys.id = $1 AND revoked_at IS NULL", key_id)
         return _caller(rows[0]) if rows else None
 
-    async def revoked_among(self, key_ids: Sequence[UUID]) -> set[UUID]:
-        revoked = "SELECT id FROM api_keys WHERE id = ANY($1) AND revoked_at IS NOT NULL"
-        return set(await fetch_column(revoked, key_ids))
+    async def accounts_of(self, key_ids: Sequence[UUID]) -> list[tuple[UUID, UUID]]:
+        """Each of the keys that is in use, with its account."""
+        query = "SELECT id, account_id FROM api_keys WHERE id = ANY($1) AND revoked_at IS NULL"
+        return [(row[0], row[1]) for row in await fetch(query, key_ids)]
 
     async def any_exists(self) -> bool:
         return bool(await fetch("SELECT 1 FROM api_keys LIMIT 1"))

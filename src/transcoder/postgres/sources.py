@@ -123,6 +123,10 @@ class SourceRepository:
         unflushed = "RETURNING set_config('synchronous_commit', 'off', true)"
         await fetch(f"{_EXPIRE} {unflushed}", source_id, seconds)
 
+    async def reserve(self, source_id: UUID, size: int) -> None:
+        """It counts as `size` bytes of its account's until it is ready."""
+        await fetch("UPDATE sources SET reserved_bytes = $2 WHERE id = $1", source_id, size)
+
     async def mark_pending(self, source_id: UUID) -> None:
         await fetch("UPDATE sources SET state = 'pending' WHERE id = $1", source_id)
 

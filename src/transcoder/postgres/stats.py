@@ -1,4 +1,4 @@
-"""Statistics from the live tables. Each query reads a bounded number of finished jobs."""
+"""Statistics of the queue. Each query reads a bounded number of finished jobs."""
 
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -13,28 +13,52 @@ _MIN_STEP = timedelta(milliseconds=1)
 
 class StatsRepository:
     async def history(self, span: timedelta, owner_id: UUID | None) -> History:
+        """From the record of what ended, which a retry or a deletion leaves as it is."""
         start, step = await self._steps(span, owner_id)
+        own = _of_account(owner_id)
         rows = await fetch(
-            f"""WITH recent AS (
-                (SELECT status, queued_at, started_at, finished_at FROM jobs
-                 WHERE {_visible(owner_id)} AND finished_at > $2
-                 ORDER BY finished_at DESC LIMIT {_MAX_ROWS})
-                UNION ALL
-                SELECT status, queued_at, started_at, finished_at FROM jobs
+            f"""WITH unsettled AS MATERIALIZED (
+                SELECT job_id, since, at, status FROM ledger
+                WHERE {own} AND since IS NOT NULL AND at > $2
+            ), runs AS (
+                (SELECT since, at, status FROM history
+                 WHERE {own} AND status IS NOT NULL AND at > $2 ORDER BY at DESC LIMIT {_MAX_ROWS})
+                UNION ALL SELECT since, at, status FROM unsettled WHERE status IS NOT NULL
+                UNION ALL SELECT queued_at, NULL, status FROM jobs
                 WHERE {_visible(owner_id)} AND status IN ('QUEUED', 'PROCESSING')
+            ), latest AS MATERIALIZED (
+                SELECT job_id, since, at FROM unsettled WHERE status IS NULL
+                UNION ALL SELECT jobs.id, attempts.started_at, 'infinity'
+                FROM tasks JOIN attempts ON attempts.id = attempt_id
+                JOIN jobs ON jobs.id = tasks.job_id
+                WHERE attempt_id IS NOT NULL AND ($1::uuid IS NULL OR owner_id = $1)
             )
-            SELECT least(greatest(floor(date_part('epoch', at - $2) / $3), 0), {STEPS - 1})::int,
-                   event, count(*)
-            FROM recent, LATERAL (VALUES
-                ('queued', queued_at),
-                ('begun', CASE WHEN status = 'QUEUED' THEN NULL
-                               ELSE greatest(coalesce(started_at, finished_at), queued_at) END),
-                (status, finished_at)
-            ) AS events (event, at)
-            WHERE at IS NOT NULL GROUP BY 1, 2""",
+            SELECT least(
+                greatest(floor(date_part('epoch', moment - $2) / $3), 0), {STEPS - 1}
+            )::int, event, count(*)
+            FROM runs, LATERAL (VALUES ('queued', since), (status, at)) AS events (event, moment)
+            WHERE moment IS NOT NULL GROUP BY 1, 2
+            UNION ALL SELECT n, 'running', count(DISTINCT job_id)
+            FROM generate_series(0, {STEPS - 1}) AS n,
+                least($2 + make_interval(secs => $3 * (n + 1)), now()) AS moment,
+                LATERAL (
+                    SELECT job_id FROM history
+                    WHERE {own} AND status IS NULL AND tstzrange(since, at) @> moment
+                    UNION ALL SELECT job_id FROM latest WHERE since <= moment AND moment < at
+                    OFFSET 0
+                ) AS attempts GROUP BY n""",
             *(owner_id, start, step.total_seconds()),
         )
         return history(start, step, {(row[0], row[1]): row[2] for row in rows})
+
+    async def forget_old(self, limit: int) -> None:
+        await fetch(
+            """DELETE FROM history WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM history WHERE at < now() - interval '366 days'
+                ORDER BY at LIMIT $1 FOR UPDATE SKIP LOCKED
+            ))""",
+            limit,
+        )
 
     async def dead_letters(self, owner_id: UUID | None) -> list[Cause]:
         return await fetch_all(
@@ -77,8 +101,9 @@ class StatsRepository:
         # Steps are aligned to the clock, so that a chart's bars stay put between refreshes.
         ((now, start, horizon),) = await fetch(
             f"""SELECT now(), start, (
-                SELECT finished_at FROM jobs WHERE {_visible(owner_id)} AND finished_at > start
-                ORDER BY finished_at DESC OFFSET {_MAX_ROWS} LIMIT 1
+                SELECT at FROM history
+                WHERE {_of_account(owner_id)} AND status IS NOT NULL AND at > start
+                ORDER BY at DESC OFFSET {_MAX_ROWS} LIMIT 1
             ) FROM date_bin($2, now() - $2::interval * {STEPS - 1}, 'epoch') AS start""",
             *(owner_id, step),
         )
@@ -90,3 +115,7 @@ class StatsRepository:
 def _visible(owner_id: UUID | None) -> str:
     """Two SQL strings, so that the one with an owner gets its own plan and uses that index."""
     return f"deleted_at IS NULL AND {'owner_id = $1' if owner_id else '$1::uuid IS NULL'}"
+
+
+def _of_account(owner_id: UUID | None) -> str:
+    return "account_id = $1" if owner_id else "$1::uuid IS NULL"

@@ -1,8 +1,8 @@
 from uuid import UUID
 
-from transcoder.domain.sources import ResumableUpload
+from transcoder.domain.sources import ResumableUpload, UnusedUpload
 from transcoder.domain.work import StoredFile
-from transcoder.postgres.engine import fetch, fetch_all, fetch_one
+from transcoder.postgres.engine import fetch, fetch_all, fetch_one, from_row
 
 
 class UploadRepository:
@@ -19,6 +19,22 @@ class UploadRepository:
                 AND (expires_at > clock_timestamp()) IS NOT FALSE""",
             source_id,
         )
+
+    async def unused(
+        self, owner_id: UUID | None, after: UUID | None, limit: int
+    ) -> list[UnusedUpload]:
+        """In the order of their ids. With no owner, everybody's."""
+        rows = await fetch(
+            """SELECT sources.id, name AS account, filename, length, received, sources.created_at,
+                expires_at
+            FROM (SELECT * FROM sources WHERE expires_at > now() OFFSET 0) AS sources
+            JOIN uploads ON source_id = sources.id LEFT JOIN accounts ON accounts.id = owner_id
+            WHERE state NOT IN ('removing', 'removed') AND ($1::uuid IS NULL OR owner_id = $1)
+                AND ($2::uuid IS NULL OR sources.id > $2)
+            ORDER BY sources.id LIMIT $3""",
+            *(owner_id, after, limit),
+        )
+        return [from_row(UnusedUpload, row) for row in rows]
 
     async def append(self, source_id: UUID, start: int, piece: StoredFile) -> None:
         await fetch(

@@ -11,6 +11,7 @@ import anyio
 import msgspec
 from loguru import logger
 
+from transcoder.app.accounts.limits import fail_if_over_storage
 from transcoder.app.services import Services
 from transcoder.app.tasks.fail import fail_task, hand_back
 from transcoder.app.tasks.fetch import fetch_input
@@ -97,6 +98,8 @@ class TaskRunner:
         if claim.task.stage == FETCH_STAGE:
             reporter.trace.saved_files = True
             return await fetch_input(self._services, claim)
+        if claim.task.stage == START_STAGE and claim.source is not None:
+            await retry_outages(fail_if_over_storage, self._services.db, claim.job.owner_id)
         job_type = self._services.types[claim.job.job_type]
         kind = None if claim.task.stage == START_STAGE else claim.task.kind
 

@@ -11,7 +11,7 @@ from litestar.handlers import BaseRouteHandler
 from transcoder.api.access.peers import is_loopback
 from transcoder.api.http.errors import RefusedWith
 from transcoder.api.state import Api, Connection, api_of
-from transcoder.domain.access import OPERATOR, Caller, Key, Scope
+from transcoder.domain.access import OPERATOR, Caller, Scope
 from transcoder.domain.errors import BrokerUnavailable, Refused
 
 OPEN = {"scope": None}
@@ -19,6 +19,7 @@ READ = {"scope": Scope.READ}
 SUBMIT = {"scope": Scope.SUBMIT}
 ADMIN = {"scope": Scope.ADMIN}
 WORKER = {"scope": Scope.WORKER}
+METRICS = {"scope": Scope.METRICS}
 FILES = {"scope": Scope.READ, "is_media": True}
 
 _FORWARDING_HEADERS = (
@@ -41,10 +42,10 @@ async def guard(connection: Connection, route: BaseRouteHandler) -> None:
     else:
         await _require_local(api, connection, is_media=route.opt.get("is_media", False))
         caller = OPERATOR
-    if not caller.has_scope(scope):
+    if not (caller.has_scope(scope) or caller.has_scope(route.opt.get("or_scope", scope))):
         raise Refused("forbidden", f"This key lacks the `{scope}` scope.")
-    if caller.key is not None and scope is not Scope.WORKER:
-        await _limit_rate(api, caller.key)
+    if scope is not Scope.WORKER:
+        await _limit_rate(api, caller)
     connection.scope["user"] = caller
 
 
@@ -66,17 +67,18 @@ async def _by_key(api: Api, authorization: str) -> Caller:
     return caller
 
 
-async def _limit_rate(api: Api, key: Key) -> None:
-    if key.requests_per_minute is None:
-        return
-    with suppress(BrokerUnavailable):  # Fail open while Redis is down.
-        count, seconds_left = await api.services.broker.count_request(key.id)
-        if count > key.requests_per_minute:
-            raise RefusedWith(
-                "rate_limited",
-                f"This key may make {key.requests_per_minute} requests a minute.",
-                {"Retry-After": str(max(1, math.ceil(seconds_left)))},
-            )
+async def _limit_rate(api: Api, caller: Caller) -> None:
+    for kind, holder in (("key", caller.key), ("account", caller.account)):
+        if holder is None or holder.requests_per_minute is None:
+            continue
+        with suppress(BrokerUnavailable):  # Fail open while Redis is down.
+            count, seconds_left = await api.services.broker.count_request(f"{kind}:{holder.id}")
+            if count > holder.requests_per_minute:
+                raise RefusedWith(
+                    "rate_limited",
+                    f"This {kind} may make {holder.requests_per_minute} requests a minute.",
+                    {"Retry-After": str(max(1, math.ceil(seconds_left)))},
+                )
 
 
 async def _require_local(api: Api, connection: Connection, *, is_media: bool) -> None:

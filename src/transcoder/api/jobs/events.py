@@ -30,13 +30,15 @@ async def follow_job(request: Request, id: JobId) -> Stream:
     """Follow a job: each event's data is the job, from its state now to its final state."""
     api = api_of(request)
     job = await api.lookups.job(request.user, id)
-    return Stream(_one_job(api, request.user, job), media_type=_MEDIA_TYPE, headers=_HEADERS)
+    frames = await api.streams.admit(request.user.account, _one_job(api, request.user, job))
+    return Stream(frames, media_type=_MEDIA_TYPE, headers=_HEADERS)
 
 
 @get("/api/jobs/events", opt=READ, media_type=_MEDIA_TYPE, responses=errors())
 async def follow_jobs(request: Request) -> Stream:
     """Follow every job that changes from now on. It can miss a change, so re-read now and then."""
-    frames = _all_jobs(api_of(request), request.user)
+    api = api_of(request)
+    frames = await api.streams.admit(request.user.account, _all_jobs(api, request.user))
     return Stream(frames, media_type=_MEDIA_TYPE, headers=_HEADERS)
 
 

@@ -88,9 +88,11 @@ class Feed:
 
     async def _dispatch(self, job_ids: set[UUID]) -> None:
         found = await self._lookups.read_jobs(list(job_ids))
-        revoked = await self._revoked_among({each.caller.key_id for each in self._all_watchers()})
-        for watcher in self._all_watchers():
-            if watcher.caller.key_id in revoked:
+        watchers = self._all_watchers()
+        owners = await self._owners_now({watcher.caller.key_id for watcher in watchers})
+        for watcher in watchers:
+            # After a merge too: the client connects again, as the other account.
+            if (watcher.caller.key_id, watcher.caller.id) not in owners:
                 watcher.is_revoked = True
                 watcher.wake.set()
         for view in found.values():
@@ -102,15 +104,18 @@ class Feed:
                 if watcher.job_id or watcher.caller.owner_filter is None:
                     watcher.push(job_id, None)
 
-    async def _revoked_among(self, caller_ids: set[UUID | None]) -> set[UUID | None]:
-        """None is the operator. Keyless access ends when the first key is created."""
-        revoked: set[UUID | None] = set()
-        if key_ids := list(filter(None, caller_ids)):
-            revoked.update(await self._lookups.revoked_among(key_ids))
-        has_keyless = None in caller_ids and not self._has_operator_key
-        if has_keyless and await self._lookups.any_key_exists():
-            revoked.add(None)
-        return revoked
+    async def _owners_now(self, key_ids: set[UUID | None]) -> set[tuple[UUID | None, UUID | None]]:
+        """Each key that is still in use, with its account.
+
+        None is the operator. Keyless access ends when the first key is created.
+        """
+        owners: set[tuple[UUID | None, UUID | None]] = set()
+        if keys := list(filter(None, key_ids)):
+            owners.update(await self._lookups.accounts_of(keys))
+        has_keyless = None in key_ids and not self._has_operator_key
+        if not (has_keyless and await self._lookups.any_key_exists()):
+            owners.add((None, None))
+        return owners
 
     def _wake_all(self) -> None:
         for watcher in self._all_watchers():

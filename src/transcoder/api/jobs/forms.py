@@ -17,6 +17,7 @@ from transcoder.api.http.bodies import (
     upload_chunks,
 )
 from transcoder.api.state import Request, api_of
+from transcoder.app.accounts.limits import require_storage
 from transcoder.app.jobs.inputs import unused_part
 from transcoder.app.jobs.submit import Parts
 from transcoder.app.uploads.disk_space import require_disk_space
@@ -43,6 +44,10 @@ async def read_form(request: Request, receiver: UploadReceiver) -> tuple[Submiss
     if declared > limit + min(text_limit + _FRAMING_BYTES, limit // 100 + _FRAMING_BYTES):
         raise input_too_large(limit)
     await require_disk_space(api.services, declared)
+    if receiver.limited and receiver.limited.max_stored_bytes is not None:
+        async with api.services.db.autocommit() as work:
+            least = declared - text_limit - _FRAMING_BYTES
+            await require_storage(work, receiver.limited, max(least, 0))
 
     fields: dict[str, bytes] = {}  # Not parsed: they are held for as long as the file takes.
     parts: dict[str, Upload] = {}
@@ -60,7 +65,9 @@ async def read_form(request: Request, receiver: UploadReceiver) -> tuple[Submiss
                     raise Refused("invalid_request", f"A form may have {most} files.")
                 content = _content(events, files_left, input_too_large(limit))
                 label = display_name(filename or "")
-                upload = parts[name] = await receiver.receive(request.user.id, label, content)
+                at_most = declared - (limit - files_left) if declared else None
+                upload = await receiver.receive(request.user.id, label, content, at_most)
+                parts[name] = upload
                 files_left -= upload.received.file.bytes
                 if not upload.received.file.bytes:
                     raise Refused("empty_file", f"The `{name}` is empty.")

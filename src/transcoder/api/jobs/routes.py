@@ -10,15 +10,18 @@ from litestar.response import Stream
 from msgspec import Struct
 
 from transcoder.api.access.guard import READ, SUBMIT
+from transcoder.api.access.privacy import attempt_for
 from transcoder.api.http.bodies import json_body, refuse_unknown_parameters
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.jobs.encoding import attempt_chunks, page_chunks
 from transcoder.api.state import Request, api_of, services_of
+from transcoder.app.accounts.manage import visible_owner
 from transcoder.app.jobs import actions, views
 from transcoder.documents import AttemptDocument, JobDocument, Page
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import JobFilter, Status
+from transcoder.domain.periods import parse_period
 from transcoder.domain.submissions import NO_NUL, Name
 
 JobId = Annotated[UUID, PathParameter(name="id", description="The job's id.")]
@@ -31,8 +34,22 @@ Cursor = Annotated[
 TypeFilter = Annotated[str | None, QueryParameter(name="jobType", pattern=NO_NUL)]
 ExternalIdFilter = Annotated[str | None, QueryParameter(name="externalId", pattern=NO_NUL)]
 FailureFilter = Annotated[str | None, QueryParameter(name="failureCode", pattern=NO_NUL)]
+AccountFilter = Annotated[
+    str | None, QueryParameter(pattern=NO_NUL, description="For an admin: only this account's.")
+]
+Search = Annotated[
+    str | None,
+    QueryParameter(
+        pattern=NO_NUL, max_length=1000, description="Part of the file's name or the external id."
+    ),
+]
+From = Annotated[
+    str | None, QueryParameter(name="from", description="A day in UTC, or a time in ISO 8601.")
+]
+To = Annotated[str | None, QueryParameter(description="A day, which is included, or a time.")]
 
 _PARAMETERS = ("page", "size", "cursor", "jobType", "externalId", "failureCode")
+_NARROWING = ("account", "search", "from", "to")
 
 
 class BulkRetry(Struct, rename="camel", forbid_unknown_fields=True):
@@ -57,10 +74,22 @@ async def list_jobs(
     job_type: TypeFilter = None,
     external_id: ExternalIdFilter = None,
     failure_code: FailureFilter = None,
+    account: AccountFilter = None,
+    search: Search = None,
+    start: From = None,
+    to: To = None,
 ) -> Response[Envelope[Page[JobDocument]]]:
     """List jobs, newest first."""
-    refuse_unknown_parameters(request, (*_PARAMETERS, "status"))
-    filter = JobFilter(status, job_type, external_id, failure_code, request.user.owner_filter)
+    refuse_unknown_parameters(request, (*_PARAMETERS, *_NARROWING, "status"))
+    filter = JobFilter(
+        status=status,
+        job_type=job_type,
+        external_id=external_id,
+        failure_code=failure_code,
+        owner_id=await visible_owner(services_of(request).db, request.user, account),
+        period=parse_period(start, to),
+        search=search or None,
+    )
     return await _page(request, filter, page, size, cursor)
 
 
@@ -158,5 +187,6 @@ async def list_attempts(
         last = await work.attempts.get(after) if after else None
     if after and (last is None or last.job_id != id):
         raise Refused("invalid_request", "`after` is not an attempt of this job.")
-    chunks = attempt_chunks(views.job_attempts(db, id, last, limit))
+    attempts = views.job_attempts(db, id, last, limit)
+    chunks = attempt_chunks(attempt_for(request.user, each) async for each in attempts)
     return cast(Response[Any], Stream(chunks, media_type=MediaType.JSON))

@@ -13,7 +13,7 @@ from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.jobs.forms import read_form
 from transcoder.api.state import Request, services_of
-from transcoder.app.jobs.actions import require_queue_capacity
+from transcoder.app.accounts.limits import require_queue_capacity
 from transcoder.app.jobs.submit import Accepted, submit_job
 from transcoder.app.jobs.views import describe_after_commit
 from transcoder.app.uploads.receive import UploadReceiver
@@ -63,10 +63,14 @@ async def create_job(
 
 async def _from_form(request: Request, idempotency_key: str | None) -> Accepted:
     services = services_of(request)
-    if idempotency_key is None:  # Refuse before the file is sent. A replay adds no job.
-        async with services.db.autocommit() as work:
+    limited = request.user.account
+    async with services.db.autocommit() as work:
+        if idempotency_key and await work.jobs.by_idempotency_key(idempotency_key, request.user.id):
+            limited = None  # A replay adds no job, and its files are not kept.
+        else:  # Refuse before the file is sent.
             await require_queue_capacity(work, request.user)
-    receiver = UploadReceiver(services.db, services.storage, 2 * services.policy.lease_seconds)
+    lease = 2 * services.policy.lease_seconds
+    receiver = UploadReceiver(services.db, services.storage, lease, limited)
     accepted = None
     try:
         async with anyio.create_task_group() as tasks:

@@ -5,20 +5,16 @@ from uuid import UUID
 
 from litestar import get, post
 from litestar.params import PathParameter
-from msgspec import Struct
 
 from transcoder.api.access.guard import ADMIN, READ, SUBMIT
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.jobs.routes import JobId
 from transcoder.api.state import Request, api_of, services_of
+from transcoder.app.accounts.secrets import webhook_secret
 from transcoder.app.jobs.actions import find_job
-from transcoder.documents import DeliveryDocument, delivery_document
+from transcoder.documents import DeliveryDocument, WebhookSecret, delivery_document
 from transcoder.domain.errors import Refused
-
-
-class WebhookSecret(Struct):
-    secret: str
 
 
 @get("/api/jobs/{id:str}/webhooks", opt=READ, responses=errors(404))
@@ -48,5 +44,7 @@ async def resend_webhook(
 
 @get("/api/webhooks/secret", opt=ADMIN, responses=errors())
 async def get_webhook_secret(request: Request) -> Envelope[WebhookSecret]:
-    """Show the secret with which webhooks are signed."""
-    return ok(WebhookSecret(api_of(request).webhook_secret))
+    """Show the secret with which the webhooks of your own jobs are signed."""
+    api = api_of(request)
+    async with api.services.db.autocommit() as work:
+        return ok(await webhook_secret(work, request.user.id, api.webhook_secret))

@@ -68,7 +68,8 @@ def complete_operation(
     scope = handler.opt["scope"]
     operation["security"] = [{"key": []}] if scope else []
     if scope:
-        operation["description"] += f" Needs the `{scope}` scope."
+        other = f" or the `{handler.opt['or_scope']}`" if "or_scope" in handler.opt else ""
+        operation["description"] += f" Needs the `{scope}`{other} scope."
 
     success = operation["responses"][min(operation["responses"])]
     success["description"] = "Success"
@@ -76,6 +77,8 @@ def complete_operation(
         operation["requestBody"] = _request_body(body, schemas)
     if query := handler.opt.get("query"):
         operation.setdefault("parameters", []).extend(_query_parameters(query))
+    if handler.opt.get("has_csv"):
+        success["content"]["text/csv"] = {"schema": {"type": "string"}}
     if handler.opt.get("is_file"):
         _describe_file(operation)
     if step := handler.opt.get("tus"):
@@ -94,7 +97,7 @@ def webhook_operation(schemas: Schemas) -> Json:
         "parameters": [
             _header("webhook-id", "The same for each try at one event.", required=True),
             _header("webhook-timestamp", "This try's time, in Unix seconds.", required=True),
-            _header("webhook-signature", "`v1,` and an HMAC in base64.", required=True),
+            _header("webhook-signature", "`v1,` and an HMAC, for each secret.", required=True),
         ],
         "requestBody": {"content": {"application/json": {"schema": schemas.of(WebhookEvent)}}},
         "responses": {"2XX": {"description": "Delivered. Anything else is retried for a day."}},

@@ -7,9 +7,11 @@ from litestar import get
 from msgspec import Meta, Struct
 
 from transcoder.api.access.guard import READ
+from transcoder.api.access.privacy import worker_for
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.state import Request, services_of
+from transcoder.domain.access import Scope
 from transcoder.domain.inputs import Input, map_inputs
 from transcoder.domain.workers import Worker
 from transcoder.plugin import JobType
@@ -25,13 +27,11 @@ class JobTypeDocument(Struct, frozen=True, rename="camel"):
     schema: Annotated[dict[str, Any], Meta(description="The JSON Schema of its `payload`.")]
 
 
-@get("/api/jobs/workers", opt=READ, responses=errors())
+@get("/api/jobs/workers", opt=READ | {"or_scope": Scope.METRICS}, responses=errors())
 async def list_workers(request: Request) -> Envelope[list[Worker]]:
     """List the workers heard from in the last 35 seconds. Only admins see their running tasks."""
     workers = await services_of(request).broker.heartbeats.alive()
-    if request.user.owner_filter is not None:
-        workers = [msgspec.structs.replace(worker, running=[]) for worker in workers]
-    return ok(workers)
+    return ok([worker_for(request.user, worker) for worker in workers])
 
 
 @get("/api/presets", opt=READ, responses=errors())

@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from transcoder.api.access.guard import READ
+from transcoder.api.access.guard import METRICS
 from transcoder.api.http.errors import errors
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.domain import metrics
@@ -32,7 +32,7 @@ class _Snapshot(Collector):
         return self.families
 
 
-@get("/metrics", opt=READ, media_type="text/plain", responses=errors())
+@get("/metrics", opt=METRICS, media_type="text/plain", responses=errors())
 async def get_metrics(request: Request) -> Response[str]:
     """Show metrics for Prometheus. A part that is down has `transcoder_up` 0 and no series."""
     services = services_of(request)

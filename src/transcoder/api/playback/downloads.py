@@ -16,6 +16,7 @@ from transcoder.api.http.ranges import Body, attachment, serve, serve_body
 from transcoder.api.jobs.routes import JobId
 from transcoder.api.playback.archive import archive_of
 from transcoder.api.playback.files import file_within
+from transcoder.api.playback.metering import metered
 from transcoder.api.playback.thumbnails import ThumbnailQuery, serve_thumbnail
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.jobs.actions import job_not_found
@@ -47,9 +48,10 @@ async def get_file(request: Request, id: JobId, path: FilePath) -> Stream:
     api, path = api_of(request), path.lstrip("/")
     job = await _visible_job(request, id)
     if reply := await serve_thumbnail(request, job, NO_LIMITS, path, request.user.id, "private"):
-        return reply
+        return metered(request, job, reply)
     file = await file_within(api, request, job, NO_LIMITS, path)
-    return await serve(request, file.content, file.content_type, _cache_headers(path))
+    reply = await serve(request, file.content, file.content_type, _cache_headers(path))
+    return metered(request, job, reply)
 
 
 @get("/api/jobs/{id:str}/files/_player.json", opt=FILES, responses=errors(404, 409, 410))
@@ -79,20 +81,23 @@ async def download(request: Request, id: JobId) -> Stream:
     """Download a completed job's first output."""
     job, file = await published_file(services_of(request).db, request.user, id, None)
     name = _stem(job) + PurePosixPath(file.path).suffix
-    return await serve(request, file.content, file.content_type, _download_headers(name))
+    reply = await serve(request, file.content, file.content_type, _download_headers(name))
+    return metered(request, job, reply)
 
 
 @result_route("/api/jobs/{id:str}/download/zip", FILES)
 async def download_zip(request: Request, id: JobId) -> Stream:
     """Download all of a completed job's files, and the job itself as `metadata.json`."""
-    body, headers = await zip_of(services_of(request), request.user, id)
-    return await serve_body(request, body, "application/zip", headers)
+    job, body, headers = await zip_of(services_of(request), request.user, id)
+    return metered(request, job, await serve_body(request, body, "application/zip", headers))
 
 
-async def zip_of(services: Services, caller: Caller, job_id: UUID) -> tuple[Body, dict[str, str]]:
-    """With the headers of its reply."""
+async def zip_of(
+    services: Services, caller: Caller, job_id: UUID
+) -> tuple[Job, Body, dict[str, str]]:
+    """With its job, and the headers of its reply."""
     job = await completed_job(services.db, caller, job_id)
-    return await archive_of(services, job), _download_headers(f"{_stem(job)}.zip")
+    return job, await archive_of(services, job), _download_headers(f"{_stem(job)}.zip")
 
 
 def _download_headers(name: str) -> dict[str, str]:

@@ -16,6 +16,7 @@ from transcoder.api.http.errors import errors
 from transcoder.api.http.ranges import Body, body_of, serve_body
 from transcoder.api.playback.downloads import FilePath, result_route, zip_of
 from transcoder.api.playback.files import file_within
+from transcoder.api.playback.metering import metered
 from transcoder.api.playback.thumbnails import serve_thumbnail
 from transcoder.api.playback.tokens import FILES, ZIP, Grant, grant_of
 from transcoder.api.state import Request, api_of
@@ -33,11 +34,11 @@ async def get_linked_file(request: Request, token: FromPath[str], path: FilePath
     job, limits = grant.job, grant.limits
     requester = grant.link.id if grant.link else job.id
     if reply := await serve_thumbnail(request, job, limits, path, requester, grant.audience):
-        return reply
+        return metered(request, job, reply)
     file = await file_within(api, request, job, limits, path)
     body = _until_revoked(request, grant, await body_of(request, file.content))
     headers = {"Cache-Control": grant.cache_control(path)}
-    return await serve_body(request, body, file.content_type, headers)
+    return metered(request, job, await serve_body(request, body, file.content_type, headers))
 
 
 @get("/api/links/{token:str}/_player.json", opt=OPEN, responses=errors(404, 409, 410))
@@ -56,10 +57,9 @@ async def get_linked_zip(request: Request, token: FromPath[str]) -> Stream:
     """Download all of a job's files through a link."""
     api = api_of(request)
     grant = await grant_of(api, ZIP, token)
-    body, headers = await zip_of(api.services, OPERATOR, grant.job.id)
-    return await serve_body(
-        request, _until_revoked(request, grant, body), "application/zip", headers
-    )
+    job, body, headers = await zip_of(api.services, OPERATOR, grant.job.id)
+    body = _until_revoked(request, grant, body)
+    return metered(request, job, await serve_body(request, body, "application/zip", headers))
 
 
 def _until_revoked(request: Request, grant: Grant, body: Body) -> Body:

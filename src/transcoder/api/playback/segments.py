@@ -63,6 +63,7 @@ def with_segments(api: Api, app: App) -> App:
             await _send_whole(send, 307, {"Location": await signed_url(stored.key)})
         else:
             await _send_stored(send, storage, stored, headers)
+        api.delivered.add(grant.job.owner_id, stored.bytes)
         return True
 
     def expiring(status: int) -> dict[str, str]:

@@ -6,18 +6,20 @@ from typing import Annotated
 from uuid import UUID, uuid4
 
 import msgspec
-from litestar import Response, delete, head, patch, post, route
-from litestar.params import FromPath, PathParameter
+from litestar import Response, delete, get, head, patch, post, route
+from litestar.params import FromPath, PathParameter, QueryParameter
 from msgspec import Meta, Struct
 
-from transcoder.api.access.guard import OPEN, SUBMIT
+from transcoder.api.access.guard import OPEN, READ, SUBMIT
 from transcoder.api.http.bodies import input_too_large, json_body, refuse_unknown_parameters
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.http.urls import expiry, public_url
+from transcoder.api.jobs.routes import AccountFilter, PageSize
 from transcoder.api.state import Request, api_of
 from transcoder.api.uploads import tus
-from transcoder.documents import UploadUrl
+from transcoder.app.accounts.manage import visible_owner
+from transcoder.documents import UploadPage, UploadUrl
 from transcoder.domain.access import OPERATOR, Caller
 from transcoder.domain.errors import Refused
 from transcoder.domain.submissions import Seconds
@@ -44,6 +46,22 @@ class _Grant(Struct, array_like=True):
 async def describe_uploads(request: Request) -> Response[None]:
     """Show the tus version, extensions and size limit."""
     return tus.capabilities(api_of(request).settings.max_upload_bytes)
+
+
+@get("/api/uploads", opt=READ, responses=errors(404))
+async def list_uploads(
+    request: Request,
+    account: AccountFilter = None,
+    size: PageSize = 100,
+    cursor: Annotated[UUID | None, QueryParameter(description="A page's `nextCursor`.")] = None,
+) -> Envelope[UploadPage]:
+    """List the uploads that no job uses. Each counts as stored at its whole length."""
+    refuse_unknown_parameters(request, ["account", "size", "cursor"])
+    db = api_of(request).services.db
+    owner_id = await visible_owner(db, request.user, account)
+    async with db.autocommit() as work:
+        found = await work.uploads.unused(owner_id, cursor, size + 1)
+    return ok(UploadPage(found[:size], str(found[size - 1].id) if len(found) > size else None))
 
 
 @post("/api/uploads", opt=SUBMIT | {"tus": "create"}, responses=_CREATE_ERRORS)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
+from transcoder.domain.access import Caller
 from transcoder.domain.accounts import Account, AccountSettings
 from transcoder.domain.errors import Refused
 from transcoder.postgres.database import Database, UnitOfWork
@@ -55,3 +56,20 @@ async def change_account(db: Database, name: str, changes: Mapping[str, Any]) ->
 
 def _account_exists(name: str) -> Refused:
     return Refused("account_exists", f"There is an account named {name!r} already.")
+
+
+def own_account(caller: Caller, asked: str | None) -> UUID | None:
+    """None for an admin. To any other caller, every account but its own is unknown."""
+    if caller.owner_filter is None or caller.account is None:
+        return None
+    if asked not in (None, caller.account.name, str(caller.account.id)):
+        raise account_not_found(str(asked))
+    return caller.account.id
+
+
+async def visible_owner(db: Database, caller: Caller, asked: str | None) -> UUID | None:
+    """The only account that a list is to show, if there is such a limit."""
+    if (own := own_account(caller, asked)) or asked is None:
+        return own
+    async with db.autocommit() as work:
+        return (await find_account(work, asked)).id

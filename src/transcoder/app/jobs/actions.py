@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from transcoder.app.accounts.limits import require_queue_capacity, require_storage
 from transcoder.app.jobs.final_states import discard_work, stop_job
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
@@ -19,12 +20,6 @@ async def find_job(work: UnitOfWork, caller: Caller, job_id: UUID) -> Job:
 
 def job_not_found(job_id: UUID) -> Refused:
     return Refused("job_not_found", f"Job not found with id: {job_id}")
-
-
-async def require_queue_capacity(work: UnitOfWork, caller: Caller) -> None:
-    if caller.key and not await _has_queue_capacity(work, caller):
-        limit = caller.key.max_waiting_jobs
-        raise Refused("too_many_jobs", f"This key may have {limit} unfinished jobs at a time.")
 
 
 async def job_content(db: Database, caller: Caller, job_id: UUID) -> JobContent | None:
@@ -46,7 +41,7 @@ async def retry_job(db: Database, caller: Caller, job_id: UUID) -> Job:
         job = await _lock(work, caller, job_id)
         if job.status not in (Status.FAILED, Status.DEAD_LETTER, Status.CANCELLED):
             raise Refused("job_not_retryable", f"The job is {job.status}, so it cannot be retried.")
-        await require_queue_capacity(work, caller)
+        await _require_capacity(work, caller)
         return await _reopen(work, job)
 
 
@@ -64,7 +59,9 @@ async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | N
     for job_id in reversed(job_ids):
         async with db.unit_of_work() as work:
             job = await work.jobs.lock(job_id)
-            if not await _has_queue_capacity(work, caller):
+            try:
+                await _require_capacity(work, caller)
+            except Refused:
                 break
             if job and job.status is Status.DEAD_LETTER and await _keep_sources(work, job):
                 await _reopen(work, job)
@@ -102,11 +99,9 @@ async def _reopen(work: UnitOfWork, job: Job) -> Job:
     return job
 
 
-async def _has_queue_capacity(work: UnitOfWork, caller: Caller) -> bool:
-    if caller.key is None or (limit := caller.key.max_waiting_jobs) is None:
-        return True
-    await work.advisory_lock(f"jobs of {caller.id}")
-    return await work.jobs.count_unfinished(caller.key.account_id) < limit
+async def _require_capacity(work: UnitOfWork, caller: Caller) -> None:
+    await require_queue_capacity(work, caller)
+    await require_storage(work, caller.account)
 
 
 async def _keep_sources(work: UnitOfWork, job: Job) -> bool:

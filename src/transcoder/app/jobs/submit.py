@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from transcoder.app.jobs.actions import require_queue_capacity
+from transcoder.app.accounts.limits import require_queue_capacity, require_storage
 from transcoder.app.jobs.inputs import JobInputs, check_given, own_input, with_masked_urls
 from transcoder.app.services import Services
 from transcoder.app.uploads.receive import Upload
@@ -116,6 +116,7 @@ async def prepare_job(
 async def add_job(work: UnitOfWork, new: NewJob, inputs: JobInputs) -> Accepted:
     await require_queue_capacity(work, inputs.caller)
     sources = await inputs.sources(work)
+    await require_storage(work, inputs.caller.account)
     own = sources[inputs.own] if inputs.own else None
     further = {each: sources[each] for each in inputs_in(new.request) if each in sources}
     # The stored request names each input by its source, and so holds no URL's credentials.
@@ -123,6 +124,7 @@ async def add_job(work: UnitOfWork, new: NewJob, inputs: JobInputs) -> Accepted:
         new.request, lambda each, place: stored_input(further[each].id) if each in further else each
     )
     job, content = await work.jobs.add(msgspec.structs.replace(new, request=request), own)
+    await work.jobs.make_searchable(job)
     await work.sources.attach(job.id, further)
     start = Step(kind=START, stage=START_STAGE, needs=new.needs, phase=new.phase)
     pending = {

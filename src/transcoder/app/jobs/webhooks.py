@@ -1,8 +1,5 @@
 """Webhooks. An event is written in the transaction that changes its job, and sent afterwards."""
 
-import base64
-import secrets
-
 import msgspec
 
 from transcoder.documents import WebhookEvent, job_document
@@ -29,7 +26,7 @@ async def _notify(work: UnitOfWork, job: Job, event: str) -> None:
     if job.webhook_url is not None:
         document = job_document(job, await work.jobs.content(job.id))
         body = msgspec.json.encode(WebhookEvent(event, job.updated_at, document))
-        await work.deliveries.add(job.id, event, job.webhook_url, body.decode())
+        await work.deliveries.add(job, event, job.webhook_url, body.decode())
 
 
 async def record_delivery(
@@ -53,9 +50,3 @@ def retry_delay(policy: Policy, tries: int) -> float | None:
     paced = msgspec.structs.replace(policy, retry_delay=max(policy.retry_delay, _MIN_DELAY))
     waited = sum(paced.delay_after(earlier) for earlier in range(1, tries))
     return paced.delay_after(tries) if waited < 1.1 * _A_DAY else None
-
-
-async def stored_secret(db: Database) -> str:
-    fresh = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-    async with db.unit_of_work() as work:
-        return await work.metadata.get_or_create("webhook_secret", fresh)

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from transcoder.app.accounts.limits import STORAGE_LIMIT, account_of, reserving
 from transcoder.app.services import Services
 from transcoder.app.uploads.disk_space import checking_disk_space
 from transcoder.app.uploads.receive import store
@@ -31,11 +32,15 @@ async def fetch_source(services: Services, claim: Claim) -> Received:
         return received
     chunks = services.download(source.url) if source.url else _joined(services, source)
     key = fetch_prefix(source.id, claim.attempt_id) + "original"
+    # An upload's length was reserved when it began.
+    limited = await account_of(services.db, claim.job.owner_id if source.url else None)
+    kept = reserving(services.db, limited, source.id, checking_disk_space(services, chunks))
     try:
-        async with aclosing(chunks):
-            received = await store(services.storage, key, checking_disk_space(services, chunks))
-    except Refused as refusal:  # Space may be freed before the retries run out.
-        raise AttemptFailed(refusal.code, refusal.reason) from None
+        async with aclosing(chunks), aclosing(kept):
+            received = await store(services.storage, key, kept)
+    except Refused as refusal:  # Disk space may be freed before the retries run out.
+        fault = JobFailed if refusal.code == STORAGE_LIMIT else AttemptFailed
+        raise fault(refusal.code, refusal.reason) from None
     except FileMissing:  # The pieces go as soon as any job has joined them.
         if received := _fetched_by_another_job(await retry_outages(_reread, services, source)):
             return received

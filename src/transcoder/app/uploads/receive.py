@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import AsyncIterable, AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from uuid import UUID
 
 import anyio
 from anyio.to_thread import run_sync
 
+from transcoder.app.accounts.limits import reserving
 from transcoder.app.retention.sweep import remove_source
+from transcoder.domain.accounts import Account
 from transcoder.domain.errors import Unavailable
 from transcoder.domain.sources import Received, SourceState
 from transcoder.domain.storage_keys import source_prefix
@@ -60,14 +62,22 @@ async def batched(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 class UploadReceiver:
     """Inserts each source's row first. It expires unless renewed, so a crash leaks no file."""
 
-    def __init__(self, db: Database, storage: Storage, lease: float) -> None:
+    def __init__(
+        self, db: Database, storage: Storage, lease: float, limited: Account | None = None
+    ) -> None:
+        """`limited` is the account whose limit on stored bytes applies."""
+        self.limited = limited
         self._db = db
         self._storage = storage
         self._lease = lease
         self._source_ids: list[UUID] = []
 
     async def receive(
-        self, owner_id: UUID | None, filename: str | None, chunks: AsyncIterable[bytes]
+        self,
+        owner_id: UUID | None,
+        filename: str | None,
+        chunks: AsyncIterable[bytes],
+        at_most: int | None = None,
     ) -> Upload:
         async with self._db.autocommit() as work:
             source = await work.sources.add(
@@ -75,7 +85,8 @@ class UploadReceiver:
             )
         self._source_ids.append(source.id)
         key = source_prefix(source.id) + "original"
-        return Upload(source.id, await store(self._storage, key, chunks))
+        async with aclosing(reserving(self._db, self.limited, source.id, chunks, at_most)) as kept:
+            return Upload(source.id, await store(self._storage, key, kept))
 
     async def keep_alive(self) -> None:
         """Runs during the request until cancelled, which must happen before the submit."""

@@ -11,6 +11,7 @@ from uuid import UUID, uuid4
 
 import anyio
 
+from transcoder.app.accounts.limits import reserve_storage
 from transcoder.app.uploads.receive import store
 from transcoder.domain.access import OPERATOR, Caller
 from transcoder.domain.errors import Refused
@@ -60,6 +61,7 @@ async def create_upload(
                 filename=filename,
                 expires_in=expires_in,
             )
+            await reserve_storage(work, caller.account, upload_id, length)
             await work.uploads.add(upload_id, length, metadata)
             if has_files:
                 await work.sources.mark_stale(upload_id)

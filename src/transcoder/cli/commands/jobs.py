@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
 import click
 
 from transcoder.cli import flags
 from transcoder.cli.flags import flag
+from transcoder.cli.job_filters import bulk_filters, list_filters, selection
 from transcoder.cli.printing import hardware_text, print_json, print_table, printable, size_text
 from transcoder.cli.remote import catching_item_errors, default_target, save, with_client
 
@@ -17,11 +18,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Spelled out, since importing the domain would slow `--help`.
-_STATUSES = ["QUEUED", "PROCESSING", "COMPLETED", "FAILED", "DEAD_LETTER", "CANCELLED"]
-
 one_job = click.argument("job_id", metavar="ID", type=click.UUID)
-some_jobs = click.argument("job_ids", metavar="ID...", type=click.UUID, nargs=-1, required=True)
+some_jobs = click.argument("job_ids", metavar="[ID]...", type=click.UUID, nargs=-1)
 failure_code = flag("--failure-code", help="Only jobs that failed with this code.")
 
 
@@ -31,15 +29,12 @@ def jobs() -> None:
 
 
 @jobs.command("list")
-@flag("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Only jobs in it.")
-@flag("--type", "job_type", metavar="NAME", help="Only jobs of this type.")
-@flag("--external-id", help="Only jobs with this id of yours.")
-@failure_code
+@list_filters
 @flag("--page", type=click.IntRange(0), default=0, help="Counted from 0.")
 @flag("--size", type=click.IntRange(1, 500), default=20, show_default=True, help="Jobs a page.")
 @flags.as_json
 @with_client
-def list_jobs(client: "Client", as_json: bool, page: int, size: int, **filters: str | None) -> None:
+def list_jobs(client: "Client", as_json: bool, page: int, size: int, **filters: Any) -> None:
     """List jobs, newest first."""
     found = client.jobs(page=page, size=size, **filters)
     if as_json:
@@ -80,6 +75,7 @@ def show(client: "Client", job_id: UUID, as_json: bool) -> None:
     fields = {
         "Job": job.id,
         "Type": job.job_type,
+        "Account": job.account,
         "File": job.filename,
         "Status": f"{job.status}, {job.progress:.0f}%",
         "Note": _note(job),
@@ -161,11 +157,15 @@ def download(client: "Client", job_id: UUID, out: str | None, as_json: bool) -> 
 
 @jobs.command()
 @some_jobs
+@bulk_filters
 @flags.as_json
 @with_client
-def cancel(client: "Client", job_ids: tuple[UUID, ...], as_json: bool) -> None:
-    """Stop jobs. Their sources stay, so they can be retried."""
-    _for_each(job_ids, client.cancel, partial(_show_changed, as_json))
+def cancel(client: "Client", job_ids: tuple[UUID, ...], as_json: bool, **options: Any) -> None:
+    """Stop jobs, by id or by filter. Their sources stay, so they can be retried."""
+    if (filters := selection(job_ids, options)) is None:
+        return _for_each(job_ids, client.cancel, partial(_show_changed, as_json))
+    count = client.cancel_jobs(**filters)
+    return print_json({"cancelled": count}) if as_json else click.echo(f"Cancelled {count}.")
 
 
 @jobs.command()
@@ -192,11 +192,22 @@ def retry(
 
 @jobs.command()
 @some_jobs
+@bulk_filters
+@click.option("--yes", is_flag=True, help="Delete by filter without asking.")
 @flags.as_json
 @with_client
-def delete(client: "Client", job_ids: tuple[UUID, ...], as_json: bool) -> None:
-    """Stop jobs and remove their files."""
-    _for_each(job_ids, client.delete, partial(_show_deleted, as_json))
+def delete(
+    client: "Client", job_ids: tuple[UUID, ...], yes: bool, as_json: bool, **options: Any
+) -> None:
+    """Stop jobs and remove their files, by id or by filter."""
+    if (filters := selection(job_ids, options)) is None:
+        return _for_each(job_ids, client.delete, partial(_show_deleted, as_json))
+    if not yes:
+        found = client.jobs(size=1, **{k: v for k, v in filters.items() if k != "all"})
+        about = "about " if found.total_is_estimate else ""
+        click.confirm(f"Delete {about}{found.total:,} jobs and their files?", abort=True, err=True)
+    count = client.delete_jobs(**filters)
+    return print_json({"deleted": count}) if as_json else click.echo(f"Deleted {count}.")
 
 
 @click.command()

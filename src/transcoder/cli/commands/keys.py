@@ -107,14 +107,30 @@ def revoke(which: str, data_dir: Path | None) -> None:
 
 
 @keys.command("webhook-secret")
+@click.argument("name", required=False)
 @flags.data_dir
-def webhook_secret(data_dir: Path | None) -> None:
-    """Print the secret with which webhooks are signed."""
-    from transcoder.app.jobs.webhooks import stored_secret
-    from transcoder.cli.environment import load
-    from transcoder.outbound.settings import OutboundSettings
+def webhook_secret(name: str | None, data_dir: Path | None) -> None:
+    """Print the secret that signs the webhooks of a key's jobs.
 
-    click.echo(load(OutboundSettings).webhook_secret or with_database(data_dir, stored_secret))
+    With no NAME it is the installation's secret, which signs for jobs that were sent with no key,
+    and for the first account.
+    """
+    from transcoder.app.accounts.secrets import webhook_secret
+    from transcoder.cli.commands.accounts import secret_of_installation
+    from transcoder.domain.errors import Refused
+
+    async def read(db: "Database") -> str:
+        installation = await secret_of_installation(db)
+        in_use = {key.name: key.account_id for key in await _all(db) if key.revoked_at is None}
+        if name is not None and name not in in_use:
+            raise Refused("key_not_found", f"No key is named {name!r}.")
+        async with db.autocommit() as work:
+            if name is None and await work.accounts.any_has_own_secret():
+                click.echo("Some keys have another secret. For a key's, give its name.", err=True)
+            account_id = None if name is None else in_use[name]
+            return (await webhook_secret(work, account_id, installation)).secret
+
+    click.echo(with_database(data_dir, read))
 
 
 async def _all(db: "Database") -> list["Key"]:

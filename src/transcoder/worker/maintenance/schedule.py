@@ -6,6 +6,7 @@ from functools import partial
 
 import anyio
 
+from transcoder.app.accounts.usage import settle_usage
 from transcoder.app.retention.expire import expire
 from transcoder.app.services import Services
 from transcoder.broker.broker import Broker
@@ -41,6 +42,7 @@ def storage_maintenance(services: Services, retention: Retention) -> list[Mainte
     """Only for `serve`, since a worker's storage may be misconfigured."""
     return [
         MaintenanceTask("sweep", partial(sweep_files, services), every=1),
+        MaintenanceTask("usage", partial(settle_usage, services.db), every=5),
         MaintenanceTask("demands", partial(_remove_expired_demands, services), every=30),
         MaintenanceTask("expire", partial(expire, services.db, retention), every=2),
         MaintenanceTask(

@@ -10,9 +10,10 @@ from loguru import logger
 from transcoder.app.jobs.webhooks import record_delivery
 from transcoder.app.services import Services
 from transcoder.concurrency.backoff import log_errors, retry_outages
+from transcoder.domain.accounts import WebhookSecrets
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt
 
-Send = Callable[[Delivery], Awaitable[DeliveryAttempt]]
+Send = Callable[[Delivery, WebhookSecrets], Awaitable[DeliveryAttempt]]
 
 _POLL_SECONDS = 0.5
 _MAX_IN_FLIGHT = 256
@@ -41,15 +42,16 @@ class WebhookSender:
             busy = [name for name, n in self._in_flight.items() if n >= _MAX_PER_RECEIVER]
             async with self._services.db.autocommit() as work:
                 delivery = await work.deliveries.take_due(busy, self._lease)
-            if delivery is None:
-                return
+                if delivery is None:
+                    return
+                secrets = await work.accounts.webhook_secrets(delivery.owner_id)
             self._in_flight[delivery.receiver] += 1
-            tries.start_soon(self._try, delivery)
+            tries.start_soon(self._try, delivery, secrets)
 
-    async def _try(self, delivery: Delivery) -> None:
+    async def _try(self, delivery: Delivery, secrets: WebhookSecrets) -> None:
         log = logger.bind(job=str(delivery.job_id))
         try:
-            attempt = await self._send(delivery)
+            attempt = await self._send(delivery, secrets)
             log.info("Webhook {}: {}", delivery.event, attempt.error or "Delivered.")
             services = self._services
             await retry_outages(record_delivery, services.db, services.policy, delivery, attempt)
