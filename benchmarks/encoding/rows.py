@@ -14,7 +14,7 @@ from PIL import Image
 from benchmarks.encoding import measures
 from benchmarks.encoding.measures import looped, stock_arguments, timed, timed_ffmpeg
 from tests.support import hls
-from tests.support.clips import stream
+from tests.support.clips import run_ffmpeg, stream
 from tests.support.service import Cluster
 from transcoder.client import Client
 from transcoder.media.codecs import video as encoders
@@ -130,6 +130,19 @@ def watermark(lab):
     return {"time": marked / plain, "our seconds": marked}
 
 
+def cuts(lab):
+    """Ten clips of 6 s from ten minutes, against the first minute as a file of its own."""
+    long, short = looped(lab.source, 600, lab.folder), lab.folder / "one-minute.mp4"
+    run_ffmpeg("-t 60 -i", long, "-c copy", short)
+    kept = [{"start": 7.3 + 57.5 * n, "end": 13.3 + 57.5 * n} for n in range(10)]
+    with lab.service() as service, Client(service.url) as client:
+        # Uploads are left out, since one has ten times the bytes.
+        inputs = [{"uploadId": client.upload(each)} for each in (short, long)]
+        plain, _ = run_job(service, None, payload={"input": inputs[0]})
+        cut, _ = run_job(service, None, payload={"input": inputs[1], "clips": kept})
+    return {"time": cut / plain, "our seconds": cut}
+
+
 def overhead(lab):
     source = looped(lab.source, TWO_MINUTES, lab.folder)
     with lab.service() as service:
@@ -228,5 +241,5 @@ def length(lab):
 
 ROWS = {
     row.__name__: row
-    for row in (default, clips, fast, watermark, overhead, copy, ladder, workers, length)
+    for row in (default, clips, fast, watermark, cuts, overhead, copy, ladder, workers, length)
 }

@@ -8,6 +8,8 @@ from msgspec import Struct
 Hdr = Literal["pq", "hlg"]
 FieldOrder = Literal["tff", "bff"]
 
+IMAGE_CONTAINER = "png_pipe"  # Of our own copy of a still image.
+
 
 class Ratio(Struct, frozen=True, array_like=True):
     """A serialisable fraction."""
@@ -254,6 +256,7 @@ class ProbedSource(Struct, frozen=True, kw_only=True):
     bytes: int = 0
     video: VideoStream | None = None
     audios: tuple[AudioStream, ...] = ()  # The main one, then one for each other language.
+    mixed: bool = False  # The audio streams are instead those to be mixed into one.
     subtitles: tuple[SubtitleTrack, ...] = ()
     chapters: tuple[Chapter, ...] = ()
     scanned: bool = True  # Every packet was seen, not just a sample.
@@ -265,11 +268,16 @@ class ProbedSource(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
 
     @property
+    def is_image(self) -> bool:
+        return self.container == IMAGE_CONTAINER
+
+    @property
     def retimed(self) -> bool:
         """Timestamp repairs count from the first frame, so a retimed source allows no seeking."""
         return any(part.retiming != Retiming() for part in (self.video, *self.audios) if part)
 
     @property
     def span(self) -> TimeRange:
-        spans = [part.span for part in (self.video, *self.audios[:1]) if part]
+        main = self.audios if self.mixed else self.audios[:1]
+        spans = [part.span for part in (self.video, *main) if part]
         return TimeRange(min(span.start for span in spans), max(span.end for span in spans))

@@ -55,7 +55,9 @@ def capped_rate(rate: Fraction, cap: float) -> Fraction:
     return divided if 0.75 * cap <= divided <= cap else Fraction(cap).limit_denominator(1001)
 
 
-def make_timeline(source: ProbedSource, start: float = 0, end: float | None = None) -> Timeline:
+def make_timeline(
+    source: ProbedSource, start: float = 0, end: float | None = None, name: str = "The trim"
+) -> Timeline:
     """`start` and `end` trim it, in seconds from where a player starts the source."""
     video, span = source.video, source.span
     if span.end <= span.start:
@@ -67,11 +69,11 @@ def make_timeline(source: ProbedSource, start: float = 0, end: float | None = No
     if first >= frames:
         raise JobFailed(
             "trim_out_of_range",
-            f"The trim starts at {start:g} s, but the file ends at {length:.2f} s.",
+            f"{name} starts at {start:g} s, but the file ends at {length:.2f} s.",
         )
     if end is not None and end > length + max(_HOLD_SECONDS, float(1 / rate)):
         raise JobFailed(
-            "trim_out_of_range", f"The trim ends at {end:g} s, but the file ends at {length:.2f} s."
+            "trim_out_of_range", f"{name} ends at {end:g} s, but the file ends at {length:.2f} s."
         )
     if end is not None and end < length:
         frames = min(frames, max(first + 1, math.ceil((end - _TOLERANCE_SECONDS / 2) * rate)))

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import msgspec
 
+from transcoder.jobtypes.transcode.plan.job import InputPlan
 from transcoder.jobtypes.transcode.plan.planner import plan_job
 from transcoder.jobtypes.transcode.request import TranscodePayload, validate_outputs
 from transcoder.media.streams import (
@@ -42,4 +43,4 @@ def planned(source, *outputs, chunk_seconds=30, **fields):
         {"outputs": outputs or [{"kind": "video"}], **fields}, TranscodePayload
     )
     payload = msgspec.structs.replace(payload, outputs=validate_outputs(payload.outputs, 32, ""))
-    return plan_job(source, payload, chunk_seconds=chunk_seconds)
+    return plan_job([InputPlan(source=source)], payload, chunk_seconds=chunk_seconds)

@@ -44,11 +44,12 @@ def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
     async def run(
         step: Callable[[TranscodeTask], Awaitable[object]], context: Context[TranscodePayload]
     ) -> object:
+        job = context.shared(JobPlan)
         try:
-            return await step(await TranscodeTask.open(toolchain, context, context.shared(JobPlan)))
+            return await step(await TranscodeTask.open(toolchain, context, job))
         except Replan as error:
             logger.info("Planning the job again, with: {}", error)
-            return replan(context.payload, error.fallback)
+            return replan(context.payload, job.fallback.updated(error.fallback))
 
     return plugin.job_type(
         "transcode",
@@ -63,7 +64,7 @@ def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
             "result": make_result,
         },
         start_phase="planning",
-        accept=partial(presets.accept, offered, settings.max_outputs),
+        accept=partial(presets.accept, offered, settings),
         needs=needed_encoders,
         capabilities=toolchain.capabilities,
         presets=tuple(offered.values()),

@@ -9,13 +9,14 @@ import msgspec
 
 from transcoder.domain.errors import Refused, SetupError
 from transcoder.domain.inputs import Input, map_inputs
+from transcoder.jobtypes.transcode.edits import clips as edits
+from transcoder.jobtypes.transcode.edits.clips import Clip, Clips
 from transcoder.jobtypes.transcode.edits.watermark import Watermark
 from transcoder.jobtypes.transcode.outputs import AnyOutput
 from transcoder.jobtypes.transcode.outputs.base import Name, Request, invalid
 from transcoder.jobtypes.transcode.request import (
     Loudness,
     TranscodePayload,
-    trim_seconds,
     validate_outputs,
     with_framing,
 )
@@ -29,6 +30,7 @@ class Preset(Request, frozen=True, kw_only=True):
     name: Name
     description: str = ""
     outputs: tuple[AnyOutput, ...]
+    clips: Clips | None = None  # The empty one stands for the job's own.
     watermark: Watermark | None = None
     speed: Speed | None = None
     loudness: Loudness | None = None
@@ -37,11 +39,12 @@ class Preset(Request, frozen=True, kw_only=True):
 def load(settings: Settings) -> dict[str, Preset]:
     """An operator's preset replaces a built-in one of the same name."""
     built_in = files(__package__).joinpath("presets.toml").read_text(encoding="utf-8")
-    presets = _parse(built_in, len(built_in))
+    presets = _parse(built_in, len(built_in), 0)
     if settings.presets_file:
         try:
             path = Path(settings.presets_file).expanduser().absolute()
-            for name, preset in _parse(path.read_text("utf-8-sig"), settings.max_outputs).items():
+            text = path.read_text("utf-8-sig")
+            for name, preset in _parse(text, settings.max_outputs, settings.max_clips).items():
                 presets[name] = map_inputs(preset, partial(_located, path.parent), name)
         except OSError as error:
             raise SetupError(
@@ -52,9 +55,15 @@ def load(settings: Settings) -> dict[str, Preset]:
     return presets
 
 
-def accept(offered: dict[str, Preset], limit: int, payload: TranscodePayload) -> TranscodePayload:
+def accept(
+    offered: dict[str, Preset], settings: Settings, payload: TranscodePayload
+) -> TranscodePayload:
     """Expands a preset at submit, since a worker may not have the file that defines it."""
-    seconds = trim_seconds(payload.trim)
+    edits.validate_trim(payload.trim, payload.clips)
+    edits.validate_clips(payload.clips or (), settings.max_clips, "payload.clips")
+    edits.validate_audio_tracks(payload.audio_tracks or (), "payload.audioTracks")
+    clips, limit = edits.as_clips(payload.trim, payload.clips), settings.max_outputs
+    seconds = edits.known_seconds(clips)
     if payload.outputs is not None:
         if payload.preset is not None:
             raise invalid("payload.outputs", "cannot be given together with `payload.preset`")
@@ -68,6 +77,9 @@ def accept(offered: dict[str, Preset], limit: int, payload: TranscodePayload) ->
                 "unknown_preset", f"`preset` must be one of {', '.join(offered)}, and is {name!r}."
             )
         preset = offered[name]
+        if preset.clips:
+            clips = edits.within_preset(preset.clips, clips)
+            payload = msgspec.structs.replace(payload, trim=None, clips=clips)
         payload = msgspec.structs.replace(
             payload,
             preset=name,
@@ -86,7 +98,7 @@ def _located(folder: Path, given: Input, place: str) -> Input:
     return given if given.path is None else Input(path=str(folder / Path(given.path).expanduser()))
 
 
-def _parse(text: str, max_outputs: int) -> dict[str, Preset]:
+def _parse(text: str, max_outputs: int, max_clips: int) -> dict[str, Preset]:
     presets = {}
     for name, table in tomllib.loads(text).items():
         if not isinstance(table, dict) or "name" in table:
@@ -94,6 +106,9 @@ def _parse(text: str, max_outputs: int) -> dict[str, Preset]:
         try:
             preset = msgspec.convert({"name": name, **table}, Preset)
             outputs = validate_outputs(preset.outputs, max_outputs, f"{name}.outputs")
+            edits.validate_clips(preset.clips or (), max_clips, f"{name}.clips")
+            if preset.clips and preset.clips.count(Clip()) != 1:
+                raise invalid(f"{name}.clips", "must have one empty entry, for the job's own input")
         except msgspec.ValidationError as error:
             message = str(error)
             where = "" if "`$" in message else f" - at `{name}`"

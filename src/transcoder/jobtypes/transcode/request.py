@@ -7,20 +7,16 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from transcoder.jobtypes.transcode.edits.clips import AudioTracks, Clips, Trim
 from transcoder.jobtypes.transcode.edits.crop import Crop
 from transcoder.jobtypes.transcode.edits.watermark import Watermark
 from transcoder.jobtypes.transcode.outputs import AnyOutput
-from transcoder.jobtypes.transcode.outputs.base import Request, Time, invalid
+from transcoder.jobtypes.transcode.outputs.base import Request, invalid
 from transcoder.jobtypes.transcode.outputs.framing import Aspect, Fit, FramedOutput, check_aspect
 from transcoder.jobtypes.transcode.toolchain import encoder_capability
 from transcoder.media.codecs.video import Speed
 
 Loudness = Annotated[float, Meta(ge=-40, le=-5)]
-
-
-class Trim(Request, frozen=True, kw_only=True):
-    start: Time = 0
-    end: Time | None = None
 
 
 class TranscodePayload(Request, frozen=True, kw_only=True):
@@ -29,6 +25,8 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
     preset: Annotated[str, Meta(max_length=64)] | None = None
     outputs: tuple[AnyOutput, ...] | None = None
     trim: Trim | None = None
+    clips: Clips | None = None
+    audio_tracks: AudioTracks | None = None
     crop: Crop | Literal["auto"] | None = None
     watermark: Watermark | None = None
     aspect: Aspect | None = None  # This and `fit` are the defaults of every output that has them.
@@ -41,7 +39,7 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
 def validate_outputs(
     outputs: Sequence[AnyOutput], max_outputs: int, field: str, seconds: float | None = None
 ) -> tuple[AnyOutput, ...]:
-    """Refuses what cannot work, and gives every output a name. `seconds` is the trim's length."""
+    """Refuses what cannot work, and gives every output a name. `seconds` is the timeline's."""
     if not 1 <= len(outputs) <= max_outputs:
         raise invalid(field, f"must have from 1 to {max_outputs} entries, and has {len(outputs)}")
     taken: set[str] = set()
@@ -75,14 +73,6 @@ def with_framing(payload: TranscodePayload) -> TranscodePayload:
         for each in payload.outputs or ()
     )
     return replace(payload, outputs=outputs)
-
-
-def trim_seconds(trim: Trim | None) -> float | None:
-    if trim is None or trim.end is None:
-        return None
-    if trim.end <= trim.start:
-        raise invalid("payload.trim.end", "must be after `payload.trim.start`")
-    return trim.end - trim.start
 
 
 def needed_encoders(payload: TranscodePayload) -> list[str]:

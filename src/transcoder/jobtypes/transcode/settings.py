@@ -37,6 +37,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = 24 * 3600
     max_tracks: Annotated[int, Meta(gt=0, description="The most tracks in an input.")] = 128
     max_outputs: Annotated[int, Meta(gt=0, description="The most outputs in one job.")] = 32
+    max_clips: Annotated[int, Meta(gt=0, description="The most clips in one job.")] = 200
     ffmpeg_memory_bytes: Annotated[
         int, Meta(ge=0, description="The memory that one FFmpeg may take, or 0 for no limit.")
     ] = 16 << 30

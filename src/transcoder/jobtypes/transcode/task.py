@@ -1,5 +1,6 @@
 """A running step: its context, the job's plan, and the opened input."""
 
+import dataclasses
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -67,6 +68,15 @@ class TranscodeTask:
             settings=toolchain.settings,
         )
 
+    async def of_clip(self, number: int) -> Self:
+        """This task, as if that clip were the whole job."""
+        job, other = self.job.of_clip(number), self.job.inputs[self.job.clips[number].input].input
+        if not other:
+            return dataclasses.replace(self, job=job)
+        location = await self.context.locate(job.remuxed or self.context.inputs[other].file)
+        reader = dataclasses.replace(self.input, location=location).as_probed(job.source)
+        return dataclasses.replace(self, job=job, input=reader)
+
     @property
     def runner(self) -> Runner:
         return self.input.runner
@@ -103,10 +113,10 @@ class TranscodeTask:
         path = self.path(suffix)
         await anyio.Path(path).write_bytes(parts[0].init)
         for file in filter(None, (part.file for part in parts)):
-            await run_sync(_append, path, await self.context.fetch(file))
+            await run_sync(append, path, await self.context.fetch(file))
         return path
 
 
-def _append(path: Path, more: Path) -> None:
+def append(path: Path, more: Path) -> None:
     with path.open("ab") as target, more.open("rb") as origin:
         shutil.copyfileobj(origin, target, 1 << 20)

@@ -50,7 +50,10 @@ class MediaInput:
 
     def as_probed(self, source: ProbedSource) -> "MediaInput":
         """A copy with the input options that the probe chose."""
-        return replace(self, deep=source.late_tracks, demuxer_options=source.demuxer_options)
+        formats = source.container if source.is_image else FORMATS
+        return replace(
+            self, formats=formats, deep=source.late_tracks, demuxer_options=source.demuxer_options
+        )
 
     @property
     def pixel_limit(self) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from transcoder.media import geometry
 from transcoder.media.colour import SCALER_MATRICES, is_rgb, output_colour, source_colour
 from transcoder.media.ffmpeg.hardware import Accelerator
-from transcoder.media.filters import retiming
+from transcoder.media.filters import gamut, retiming
 from transcoder.media.geometry import Scaling
 from transcoder.media.mp4 import spatial
 from transcoder.media.probe import display
@@ -48,6 +48,8 @@ class FilterOutput:
     subtitles: str | None = None  # The name of the text track to draw into it.
     every: int = 1  # Only frames whose number on the grid is a multiple of this.
     last_filter: str = "null"
+    colour: Colour | None = None  # For a clip, the timeline's. Otherwise it follows the track's.
+    lut: str = TONEMAP_LUT  # The file that converts to it, if the scaler cannot.
 
 
 def convert(
@@ -66,7 +68,7 @@ def convert(
             index=track.index,
             codec=track.codec,
             shape=Shape(whole),
-            colour=output_colour(track, out.keep_hdr),
+            colour=out.colour or output_colour(track, out.keep_hdr),
             region=track.region,
         )
         first = convert(
@@ -121,9 +123,9 @@ def _convert(
     window: Region | None = None,
 ) -> Iterator[str]:
     """`aspect` is the display aspect ratio before rotation, if the frames do not carry it."""
-    source, target = source_colour(track), output_colour(track, out.keep_hdr)
+    source, target = source_colour(track), out.colour or output_colour(track, out.keep_hdr)
     size = out.size.turned if track.rotation % 180 else out.size
-    tone_mapped = bool(track.hdr) and not out.keep_hdr
+    tone_mapped = gamut.differs(track, target)
     pixels = _pixel_format(out)
     read = f"in_color_matrix={SCALER_MATRICES[source.matrix or '']}"
     read += f":in_range={'pc' if source.full_range else 'tv'}"
@@ -158,7 +160,7 @@ def _convert(
     if track.alpha:  # Over black, which is what a player shows around the video.
         yield "premultiply=inplace=1"
     if tone_mapped:  # After scaling: it is the slowest filter per pixel.
-        yield f"lut3d={TONEMAP_LUT}"
+        yield f"lut3d={out.lut}"
     if through_rgb:
         yield f"scale={write},format={pixels}"
     if turn := orientation_filter(track):

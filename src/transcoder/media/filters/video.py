@@ -8,6 +8,7 @@ from fractions import Fraction
 from transcoder.media.codecs.video import Speed
 from transcoder.media.colour import is_rgb, source_colour
 from transcoder.media.ffmpeg.hardware import Accelerator
+from transcoder.media.ffmpeg.run import UNTAGGED
 from transcoder.media.filters import retiming
 from transcoder.media.filters.conversion import SCALER, FilterOutput, convert, fixed_size, setparams
 from transcoder.media.geometry import has_shape
@@ -25,7 +26,10 @@ _ALL_BUT_CAPTIONS = ",".join(f"sidedata=delete:type={kind}" for kind in range(40
 
 @dataclass(frozen=True, kw_only=True)
 class Chunk:
-    """A time range of the output, and the seek position in the source that reaches it."""
+    """A time range of the output, and the seek position in the source that reaches it.
+
+    On a timeline of clips, `video` is that of the job's own input, and `parts` are what is decoded.
+    """
 
     video: VideoStream
     origin: float
@@ -35,6 +39,14 @@ class Chunk:
     has_outliers: bool = False
     is_last: bool = False
     reads_to_end: bool = False  # Also decode and count the source's frames after `end`.
+    parts: tuple["Part", ...] = ()
+
+    @property
+    def preroll(self) -> float:
+        """The seconds that are decoded before the first frame."""
+        return (
+            self.origin + self.start - (self.video.span.start if self.seek is None else self.seek)
+        )
 
     @property
     def is_whole(self) -> bool:
@@ -50,6 +62,17 @@ class Chunk:
 
     def frames(self, grid: FrameGrid) -> range:
         return range(grid.index(self.start), grid.index(self.end))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Part:
+    """What a chunk needs of one clip."""
+
+    clip: int
+    input: int
+    chunk: Chunk  # On the clip's own clock.
+    grid: FrameGrid  # The timeline's.
+    frames: range  # Of the whole clip, on that grid.
 
 
 def clock_options(origin: float, seek: float | None = None) -> list[str]:
@@ -69,6 +92,14 @@ def decoder_options(track: VideoTrack, decoders: frozenset[str]) -> list[str]:
     return options
 
 
+def output_options(outputs: Sequence[tuple[FilterOutput, Sequence[str]]]) -> list[str]:
+    return [
+        word
+        for out, arguments in outputs
+        for word in ("-map", f"[{out.label}]", "-fps_mode", "passthrough", *UNTAGGED, *arguments)
+    ]
+
+
 def deblock_options(video: VideoStream, largest: Size, speed: Speed) -> list[str]:
     """Skip deblocking when a high-bit-rate source is scaled well down."""
     track, area = video.track, video.track.shape.size.area
@@ -83,7 +114,27 @@ def graph(
     chunk: Chunk, outputs: Sequence[FilterOutput], accelerator: Accelerator | None = None
 ) -> str:
     """Convert once, at the largest size, and scale each smaller output from the previous one."""
-    track = chunk.video.track
+    track, groups = chunk.video.track, grouped(outputs)
+    branches = "".join(f"[g{n}]" for n in range(len(groups)))
+    chains = [
+        f"[0:{track.index}]{','.join([*preprocess(chunk), f'split={len(groups)}'])}{branches}"
+    ]
+    for n, group in enumerate(groups):
+        out = group[0]
+        frames = chunk.frames(out.grid)
+        filters = [
+            *constant_rate(chunk, out.grid, frames.stop),
+            f"trim=start_pts={frames.start}:end_pts={frames.stop}",
+            *_thinned(out),
+            convert(track, out, chunk.origin, frames, accelerator),
+            without_side_data(group),
+        ]
+        chains += outputs_of(group, f"[g{n}]", filters, n)
+    return ";".join(chains)
+
+
+def grouped(outputs: Sequence[FilterOutput]) -> list[list[FilterOutput]]:
+    """In a group, each output can be scaled from the one before."""
     groups: list[list[FilterOutput]] = []
     for out in sorted(outputs, key=lambda out: (out.every, -out.size.area)):
         for group in groups:
@@ -92,36 +143,37 @@ def graph(
                 break
         else:
             groups.append([out])
-    branches = "".join(f"[g{n}]" for n in range(len(groups)))
-    chains = [
-        f"[0:{track.index}]{','.join([*_preprocess(chunk), f'split={len(groups)}'])}{branches}"
-    ]
-    for n, group in enumerate(groups):
-        pad, captioned = f"[g{n}]", any(out.captions for out in group)
-        for at, out in enumerate(group):
-            filters = [] if at else [*_frame_rate_filters(chunk, out.grid)]
-            if out.every > 1:
-                filters.append(f"select='not(mod(pts,{out.every}))'")
-            if at:
-                filters.append(f"scale={out.size.width}:{out.size.height}:{SCALER},setsar=1")
-            else:
-                filters.append(
-                    convert(track, out, chunk.origin, chunk.frames(out.grid), accelerator)
-                )
-                # Side data would carry the source's rotation and HDR metadata into the new stream.
-                filters.append(_ALL_BUT_CAPTIONS if captioned else "sidedata=delete")
-            then = (
-                f"sidedata=delete,{out.last_filter}"
-                if captioned and not out.captions
-                else out.last_filter
-            )
-            if out is group[-1]:
-                chains.append(f"{pad}{','.join(filters)},{then}[{out.label}]")
-            else:
-                chains.append(f"{pad}{','.join(filters)},split[t{n}_{at}][s{n}_{at}]")
-                chains.append(f"[t{n}_{at}]{then}[{out.label}]")
-                pad = f"[s{n}_{at}]"
-    return ";".join(chains)
+    return groups
+
+
+def outputs_of(
+    group: Sequence[FilterOutput], pad: str, first: Sequence[str], number: int
+) -> Iterator[str]:
+    """The chains from `pad` to each output. The filters `first` make the first output's frames."""
+    captioned = any(out.captions for out in group)
+    for at, out in enumerate(group):
+        scale = f"scale={out.size.width}:{out.size.height}:{SCALER},setsar=1"
+        filters = ",".join([*_thinned(out), scale] if at else first)
+        then = (
+            f"sidedata=delete,{out.last_filter}"
+            if captioned and not out.captions
+            else out.last_filter
+        )
+        if out is group[-1]:
+            yield f"{pad}{filters},{then}[{out.label}]"
+        else:
+            yield f"{pad}{filters},split[t{number}_{at}][s{number}_{at}]"
+            yield f"[t{number}_{at}]{then}[{out.label}]"
+            pad = f"[s{number}_{at}]"
+
+
+def without_side_data(group: Sequence[FilterOutput]) -> str:
+    """Side data would carry the source's rotation and HDR metadata into the new stream."""
+    return _ALL_BUT_CAPTIONS if any(out.captions for out in group) else "sidedata=delete"
+
+
+def _thinned(out: FilterOutput) -> list[str]:
+    return [f"select='not(mod(pts,{out.every}))'"] if out.every > 1 else []
 
 
 def _can_feed(larger: FilterOutput, out: FilterOutput) -> bool:
@@ -130,16 +182,18 @@ def _can_feed(larger: FilterOutput, out: FilterOutput) -> bool:
     return alike and larger.every == 1 and larger.size.area >= out.size.area
 
 
-def _preprocess(chunk: Chunk) -> Iterator[str]:
+def preprocess(chunk: Chunk, name: str = "") -> Iterator[str]:
+    """`name` tells the clips in one graph apart."""
     track = chunk.video.track
     yield from retiming.video_filters(chunk.video, chunk.origin)
-    yield accounting.LOG_FRAMES
+    yield accounting.log_frames(name)
     if chunk.has_outliers:
         yield f"select='between(t,{chunk.kept.start:.3f},{chunk.kept.end:.3f})'"
     if chunk.reads_to_end:  # A frame past the end would close the graph, and stop the decoder.
         yield f"select='lt(t,{float(chunk.end):.6f})'"
     if track.alpha:
-        yield f"split[alpha][colour];[alpha]{accounting.LOG_TRANSPARENCY};[colour]null"
+        alpha, colour = f"[alpha{name}]", f"[colour{name}]"
+        yield f"split{alpha}{colour};{alpha}{accounting.LOG_TRANSPARENCY};{colour}null"
     yield setparams(source_colour(track), matrix=not is_rgb(track))
     if track.telecined:
         yield fixed_size(track, "interl=1")
@@ -162,14 +216,14 @@ def _inverse_telecine(chunk: Chunk) -> Iterator[str]:
     yield f"decimate,settb={1 / film},setpts=N{4 * cycle + round(offset * film):+}"
 
 
-def _frame_rate_filters(chunk: Chunk, grid: FrameGrid) -> Iterator[str]:
-    frames, rate = chunk.frames(grid), grid.rate.exact
+def constant_rate(chunk: Chunk, grid: FrameGrid, stop: int) -> Iterator[str]:
+    """Puts the frames on `grid`, and holds the last until frame `stop` if need be."""
+    rate = grid.rate.exact
     # After a seek the start is not padded, so an overshoot shows as missing frames.
     earliest = min(0, math.floor((chunk.video.span.start - chunk.origin) * rate)) / rate
     start = f":start_time={float(earliest):.6f}" if chunk.seek is None else ""
     yield f"fps={grid.rate}:eof_action=pass{start}"
     last_frame = chunk.video.timing.last_frame - chunk.origin
-    padding = math.ceil(frames.stop - (last_frame - MAX_PAD_SECONDS) * rate)
+    padding = math.ceil(stop - (last_frame - MAX_PAD_SECONDS) * rate)
     if padding > 0:
         yield f"tpad=stop_mode=clone:stop={padding}"
-    yield f"trim=start_pts={frames.start}:end_pts={frames.stop}"

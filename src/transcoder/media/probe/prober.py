@@ -92,6 +92,7 @@ class Probe:
     allow_partial: bool = False
     scan_all: bool = False
     trust_timestamps: bool = True  # Whether a long MPEG-TS may be probed from its two ends only.
+    audio_tracks: tuple[int, ...] = ()  # Those that the request chose, numbered from 1.
 
     async def run(self) -> ProbedSource:
         header = await self._header()
@@ -106,11 +107,11 @@ class Probe:
             source = await dataclasses.replace(self, reader=reader, scan_all=True).run()
             return replace(source, container=header.container)
         empty: list[int] = []
-        candidates = candidate_audios(header, choose(header))
+        candidates = [] if self.audio_tracks else candidate_audios(header, choose(header))
         report = self.scratch / "levels.log"
         silent = candidates and await silent_tracks(self.reader, candidates, self.size, report)
         while True:
-            selection = choose(header, empty, silent)
+            selection = choose(header, empty, silent, self.audio_tracks)
             if selection.video:
                 self.limit_pixels(selection.video)
             scanned, decoded, fields = await self._inspect(header, selection)
@@ -320,6 +321,7 @@ class Probe:
                 )
                 for track in selection.audios
             ),
+            mixed=len(self.audio_tracks) > 1,
             subtitles=header.subtitles,
             chapters=header.chapters,
             scanned=scanned.whole,

@@ -27,8 +27,18 @@ def encrypted(track: Track) -> JobFailed:
     return JobFailed("unsupported_codec", f"The {track.codec} track is encrypted.")
 
 
-def choose(header: Header, empty: Sequence[int] = (), silent: Sequence[int] = ()) -> Selection:
-    """`empty` names tracks that have turned out to hold nothing, or only a still."""
+def choose(
+    header: Header,
+    empty: Sequence[int] = (),
+    silent: Sequence[int] = (),
+    wanted: Sequence[int] = (),
+) -> Selection:
+    """`empty` names tracks that have turned out to hold nothing, or only a still.
+
+    `wanted` has the numbers, from 1, of the audio tracks that the request chose.
+    """
+    if wanted:
+        return _with_wanted_audio(header, empty, wanted)
     if header.brand in _IMAGE_BRANDS:
         raise JobFailed("unsupported_media", "The file is a still image, not a video.")
     moving = [t for t in header.videos if t.index not in empty and not _still(t, header)]
@@ -68,6 +78,24 @@ def choose(header: Header, empty: Sequence[int] = (), silent: Sequence[int] = ()
         if track not in present
     ]
     return Selection(videos[0] if videos else None, chosen, tuple(warnings))
+
+
+def _with_wanted_audio(header: Header, empty: Sequence[int], wanted: Sequence[int]) -> Selection:
+    if (highest := max(wanted)) > len(header.audios):
+        raise JobFailed(
+            "no_audio",
+            f"`audioTracks` names track {highest}, and the file has {len(header.audios)}.",
+        )
+    audios = tuple(header.audios[number - 1] for number in wanted)
+    for number, track in zip(wanted, audios, strict=True):
+        _refuse_if_unusable(track)
+        if track.index in empty or _empty(track):
+            raise JobFailed("no_audio", f"`audioTracks` names track {number}, which is empty.")
+    program = audios[0].program  # A broadcast's other programmes are on other clocks.
+    if any(track.program != program for track in audios):
+        raise JobFailed("no_audio", "`audioTracks` names tracks of different programmes.")
+    videos = tuple(track for track in header.videos if track.program == program)
+    return replace(choose(replace(header, videos=videos, audios=audios[:1]), empty), audios=audios)
 
 
 def candidate_audios(header: Header, selection: Selection) -> list[int]:

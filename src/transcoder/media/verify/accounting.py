@@ -17,8 +17,6 @@ from transcoder.media.probe.packets import SAME_TIME_SECONDS
 from transcoder.media.streams import Spatial, TimeRange
 from transcoder.media.verify.checks import require
 
-# User data would be logged in hexadecimal, a byte at a time.
-LOG_FRAMES = "sidedata=delete:type=SEI_UNREGISTERED,showinfo=checksum=0"
 LOG_TRANSPARENCY = (
     "scale=256:256:flags=area,format=gbrap,alphaextract,negate,bbox=min_val=1,nullsink"
 )
@@ -50,6 +48,8 @@ class VideoAccount(Struct, kw_only=True, omit_defaults=True):
     frame_packing: Spatial | None = None  # The 3D layout that the frames state.
     transparent: bool = False
     rebuilt: bool = False  # FFmpeg made a new filter graph in mid-stream.
+    # With clips, each has an account of its own here, by its number.
+    clips: dict[int, "VideoAccount"] = {}
 
     @property
     def read(self) -> int:
@@ -71,6 +71,7 @@ class AudioAccount(Struct, kw_only=True, omit_defaults=True):
     gaps: float = 0  # Filled with silence.
     first: float | None = None
     end: float = 0
+    clips: list["ClipAccount"] = []  # With clips, these are in place of all of the above.
 
     def __add__(self, other: "AudioAccount") -> "AudioAccount":
         """The account of two ranges of the output."""
@@ -85,7 +86,14 @@ class AudioAccount(Struct, kw_only=True, omit_defaults=True):
                 (each.first for each in (self, other) if each.first is not None), default=None
             ),
             end=max(self.end, other.end),
+            clips=self.clips + other.clips,
         )
+
+
+class ClipAccount(Struct, array_like=True):
+    clip: int
+    audio: int  # The number of the audio stream in the clip's input.
+    account: AudioAccount
 
 
 class AudioFrame(NamedTuple):
@@ -95,8 +103,15 @@ class AudioFrame(NamedTuple):
     channels: int
 
 
+def log_frames(name: str) -> str:
+    """`name` tells the clips in one graph apart."""
+    # User data would be logged in hexadecimal, a byte at a time.
+    return f"sidedata=delete:type=SEI_UNREGISTERED,showinfo@v{name}=checksum=0"
+
+
 def read_video(
     report: Path,
+    name: str,
     rate: Fraction,
     phase: float,
     valid: TimeRange,
@@ -113,6 +128,8 @@ def read_video(
     latest_slot: int | None = None
     rotation: int | None = None
     for line in _lines(report):
+        if line.startswith("[showinfo@v") and not line.startswith(f"[showinfo@v{name} @"):
+            continue
         if frame := _FRAME.search(line):
             account.rebuilt |= frame[1] == "0" and latest > -math.inf
             account.rotations |= set() if rotation is None else {rotation}

@@ -1,14 +1,17 @@
 """Decodes the audio through its filter graph, and finds the cause of a failure."""
 
 import dataclasses
+import math
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.encode.audio_clips import Output, run_on_clips
 from transcoder.jobtypes.transcode.encode.audio_range import run_on_range
 from transcoder.jobtypes.transcode.plan.chunking import can_cut_audio
 from transcoder.jobtypes.transcode.task import TranscodeTask
@@ -18,13 +21,14 @@ from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
 from transcoder.media.filters import audio as audio_filters
 from transcoder.media.filters.video import clock_options
 from transcoder.media.probe.decode import Decoded, decode
-from transcoder.media.probe.seek import may_have_outliers
+from transcoder.media.probe.seek import can_seek_audio, may_have_outliers
 from transcoder.media.streams import AudioStream, TimeRange
 from transcoder.media.timeline import MAX_PAD_SECONDS
 from transcoder.media.verify import accounting
 from transcoder.media.verify.accounting import AudioAccount
 from transcoder.media.verify.checks import ExpectedAudio, OutputInvalid
 
+TOLERATED_LOST_PACKETS = 10  # With more, the output may be mostly silence.
 _PREROLL_SECONDS = 10
 # Where the audio starts in its normalized copy. FFmpeg 5.1 rescales a frame's timestamp by the
 # sample rate of a damaged header. With this offset, such a frame lands outside any input's range.
@@ -37,7 +41,7 @@ class AudioFormatChanged(Exception):
 
 async def run_audio_graph(
     task: TranscodeTask,
-    outputs: Sequence[tuple[AudioEncoding, range, Sequence[str]]],
+    outputs: Sequence[Output],
     watch: Callable[[Progress], None] | None,
     last_filter: str = "anull",
     counted: TimeRange | None = None,
@@ -50,14 +54,41 @@ async def run_audio_graph(
     """
     seconds = task.job.timeline.seconds
     is_whole = all(samples == range(round(seconds * e.sample_rate)) for e, samples, _ in outputs)
-    if can_cut_audio(task.job) and not is_whole:
+    may_seek = not is_whole and can_cut_audio(task.job)
+    if task.job.clips:
+        return await run_on_clips(
+            task, outputs, watch, last_filter, counted, partial(_decode_clip, may_seek)
+        )
+    if may_seek:
         return await run_on_range(task, outputs, watch, last_filter, counted)
     return await _run_from_start(task, outputs, watch, last_filter, counted is not None, normalize)
 
 
+async def _decode_clip(
+    may_seek: bool, task: TranscodeTask, output: Output, last_filter: str, counted: TimeRange | None
+) -> tuple[Log, dict[int, AudioAccount]]:
+    """`task` is that of one clip."""
+    numbers = [output[0].audio]
+    # Each run from the start reads all that the earlier ones did, so only the last one counts.
+    with_account = counted is not None and counted.end == math.inf
+    from_start = partial(_run_from_start, task, [output], None, last_filter, with_account)
+    try:
+        async with diagnosing_audio(task, numbers, False):
+            if may_seek and can_cut_audio(task.job):
+                log, accounts = await run_on_range(task, [output], None, last_filter, counted)
+            else:
+                log, accounts = await from_start(False)
+    except AudioFormatChanged:
+        async with diagnosing_audio(task, numbers, True):
+            log, accounts = await from_start(True)
+    if log.lost_packets > TOLERATED_LOST_PACKETS:
+        await refuse_if_damaged(task, numbers)
+    return log, accounts
+
+
 async def _run_from_start(
     task: TranscodeTask,
-    outputs: Sequence[tuple[AudioEncoding, range, Sequence[str]]],
+    outputs: Sequence[Output],
     watch: Callable[[Progress], None] | None,
     last_filter: str,
     with_account: bool,
@@ -82,9 +113,7 @@ async def _run_from_start(
             )
             span = TimeRange(audio.span.start + shift, audio.span.end + shift)
             used[number] = AudioStream(track, span)
-    elif source.container in ("mov", "matroska", "mpegts") and not (
-        task.job.fallback.unchunked or source.discontinuities or source.retimed
-    ):
+    elif can_seek_audio(source) and not task.job.fallback.unchunked:
         seek = origin - _PREROLL_SECONDS if origin - _PREROLL_SECONDS > source.span.start else None
     # Reinitialising the filters would reset their sample count, so a format change is an error.
     options = ("-vn", "-sn", "-reinit_filter", "0", *reader.pixel_limit)
@@ -145,6 +174,8 @@ async def _normalized_copy(
 
 
 async def refuse_if_damaged(task: TranscodeTask, numbers: Sequence[int]) -> list[Decoded]:
+    if task.job.clips:  # Each is diagnosed as it is decoded.
+        return []
     found = []
     for audio in (task.job.source.audios[number] for number in numbers):
         decoded = await decode(task.input, audio.track.index, None, None)
@@ -169,7 +200,7 @@ async def diagnosing_audio(
         found = await refuse_if_damaged(task, numbers)
         remixed = isinstance(error, RunFailed) and LogFlag.AUDIO_CHANGED in error.log.flags
         changes = remixed or any(len(each.layouts) > 1 or each.had_errors for each in found)
-        if changes and not normalized:
+        if changes and not (normalized or task.job.clips):
             raise AudioFormatChanged from None
         raise
 

@@ -35,7 +35,7 @@ _LOOKAHEAD_SECONDS = 0.05
 _SEEK_BACK_SECONDS = 1  # Audio may be stored this far from the video of the same time.
 # FFmpeg smooths these containers' timestamps, by an amount that depends on where it began.
 _MILLISECOND_CLOCKS = ("matroska", "flv")
-_SAMPLE_BYTES = 4
+SAMPLE_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ async def run_on_range(
     inputs, chains, maps = [], [], []
     for at, (encoding, samples, output) in enumerate(outputs):
         track, raw = source.audios[encoding.audio].track, decoded[encoding.audio]
-        wanted, skipped = _source_range(samples, encoding.sample_rate, track.sample_rate)
+        wanted, skipped = source_range(samples, encoding.sample_rate, track.sample_rate)
         filters = [
             audio_filters.placed(placed[encoding.audio], wanted, track.sample_rate, f"p{at}"),
             f"aresample={encoding.sample_rate}",
@@ -97,7 +97,7 @@ def raw_input(path: Path, rate: int, channels: int) -> list[str]:
     return ["-f", "f32le", *options, "-i", str(path)]
 
 
-def _source_range(samples: range, rate: int, source_rate: int) -> tuple[range, int]:
+def source_range(samples: range, rate: int, source_rate: int) -> tuple[range, int]:
     """The range to resample for `samples`, and how many of the results come before those.
 
     It starts where a sample of each rate coincide, so that the resampler's phase never differs.
@@ -193,9 +193,9 @@ async def _decode(task: TranscodeTask, audio: AudioStream, window: TimeRange) ->
         else:
             break
     size = (await anyio.Path(path).stat()).st_size
-    require(size == samples * channels * _SAMPLE_BYTES, "the decoded audio is incomplete")
+    require(size == samples * channels * SAMPLE_BYTES, "the decoded audio is incomplete")
     if not size:  # FFmpeg cannot filter an empty file.
-        await anyio.Path(path).write_bytes(bytes(channels * _SAMPLE_BYTES))
+        await anyio.Path(path).write_bytes(bytes(channels * SAMPLE_BYTES))
     may_clip = audio_filters.may_clip(track) or any(frame.channels > 2 for frame in read)
     return _Decoded(path, log, frames, may_clip)
 

@@ -44,6 +44,12 @@ def reconcile_tags(job: JobPlan, account: VideoAccount) -> None:
 
 
 async def reconcile_video(task: TranscodeTask, chunk: Chunk, account: VideoAccount) -> None:
+    if chunk.parts:
+        for part in (each for each in chunk.parts if each.clip in account.clips):
+            with task.job.naming_clip(part.clip):
+                own = await task.of_clip(part.clip)
+                await reconcile_video(own, part.chunk, account.clips[part.clip])
+        return
     source, fallback, origin = task.job.source, task.job.fallback, task.job.timeline.origin
     video = source.video
     assert video is not None
@@ -80,13 +86,19 @@ async def reconcile_video(task: TranscodeTask, chunk: Chunk, account: VideoAccou
 
 
 async def reconcile_audio(task: TranscodeTask, number: int, account: AudioAccount) -> None:
+    if task.job.clips:
+        for each in account.clips:
+            with task.job.naming_clip(each.clip):
+                await reconcile_audio(await task.of_clip(each.clip), each.audio, each.account)
+        return
     source, fallback = task.job.source, task.job.fallback
     audio = source.audios[number]
 
     def exceeds(seconds: float, share: float) -> bool:
         return seconds > max(_PRIMING_SECONDS, share * account.read)
 
-    truncated = task.job.keeps_end and account.after > 0
+    # Another language that outlasts the main one is cut at the end of the output.
+    truncated = task.job.keeps_end and account.after > 0 and (number == 0 or source.mixed)
     lost = account.overlapping + account.outliers
     if not source.scanned and (truncated or exceeds(lost, _SAMPLING_ERROR)):
         raise Replan(fallback, scan_all=True)

@@ -1,26 +1,29 @@
 """Decodes a range of the video through the filter graph, and finds the cause of a failure."""
 
 import math
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
 
+from transcoder.concurrency.task_group import gather
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.encode.overlays import with_overlays
 from transcoder.jobtypes.transcode.encode.reconcile import reconcile_tags
-from transcoder.jobtypes.transcode.plan.job import JobPlan, Replan
+from transcoder.jobtypes.transcode.encode.video_clips import run_on_clips
+from transcoder.jobtypes.transcode.plan.job import ClipPlan, JobPlan, Replan
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
-from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
+from transcoder.media.ffmpeg.run import RunFailed
 from transcoder.media.filters import video as video_filters
 from transcoder.media.filters.conversion import TONEMAP_LUT, FilterOutput
 from transcoder.media.filters.tonemap import lut_for
-from transcoder.media.filters.video import Chunk
+from transcoder.media.filters.video import Chunk, Part
 from transcoder.media.probe.decode import Decoded, decode
 from transcoder.media.probe.seek import may_have_outliers, seek_point
 from transcoder.media.streams import Shape, TimeRange
@@ -29,6 +32,7 @@ from transcoder.media.verify import accounting
 from transcoder.media.verify.accounting import VideoAccount
 from transcoder.media.verify.checks import OutputInvalid
 
+_PARALLEL_SEEKS = 4
 _SHORTFALL_SECONDS = MAX_PAD_SECONDS - 0.1
 
 
@@ -37,6 +41,9 @@ async def open_chunk(
 ) -> Chunk:
     source, origin = task.job.source, task.job.timeline.origin
     assert source.video is not None
+    if task.job.clips:
+        parts = await _open_parts(task, start, end)
+        return Chunk(video=source.video, origin=0, start=start, end=end, parts=parts)
     seek = None
     if not task.job.fallback.unchunked:
         seek = await seek_point(task.input, source, origin + start)
@@ -52,6 +59,25 @@ async def open_chunk(
     )
 
 
+async def _open_parts(task: TranscodeTask, start: Fraction, end: Fraction) -> tuple[Part, ...]:
+    grid, seeks = task.job.timeline.grid, anyio.Semaphore(_PARALLEL_SEEKS)
+    first, stop = min(math.floor(start * grid.rate.exact), grid.frames - 1), grid.index(end)
+
+    async def open_part(number: int, clip: ClipPlan) -> Part:
+        frames = range(max(first - clip.first, 0), min(stop - clip.first, clip.count))
+        times = grid.time(frames.start), grid.time(frames.stop)
+        async with seeks:
+            chunk = await open_chunk(await task.of_clip(number), *times, frames.stop == clip.count)
+        return Part(clip=number, input=clip.input, chunk=chunk, grid=grid, frames=clip.frames)
+
+    calls = [
+        partial(open_part, number, clip)
+        for number, clip in enumerate(task.job.clips)
+        if clip.first < stop and first < clip.frames.stop
+    ]
+    return tuple(await gather(*calls))
+
+
 async def run_video_graph(
     task: TranscodeTask,
     chunk: Chunk,
@@ -64,6 +90,9 @@ async def run_video_graph(
 ) -> tuple[Log, VideoAccount]:
     """Run one FFmpeg that sends each filter output to the file that its arguments describe."""
     outputs = await with_overlays(task, outputs)
+    if chunk.parts:
+        log, reports = await run_on_clips(task, chunk, outputs, threads, watch, before)
+        return log, await _account_of_parts(task.job, log, reports)
     track, targets = chunk.video.track, [target for target, _ in outputs]
     if track.hdr and not all(target.keep_hdr for target in targets):
         table = anyio.Path(task.context.scratch / TONEMAP_LUT)
@@ -80,31 +109,47 @@ async def run_video_graph(
         ),
         *("-filter_complex", video_filters.graph(chunk, targets, accelerator)),
     ]
-    for target, output in outputs:
-        arguments += ["-map", f"[{target.label}]", "-fps_mode", "passthrough", *UNTAGGED, *output]
+    arguments += video_filters.output_options(outputs)
     # FFmpeg reports no progress while it decodes frames before the chunk or between thumbnails.
-    decode_start = chunk.video.span.start if chunk.seek is None else chunk.seek
-    frame_gap = min(float(t.grid.time(t.every)) for t in targets)
-    unreported = chunk.origin + chunk.start - decode_start + frame_gap
+    unreported = chunk.preroll + min(float(t.grid.time(t.every)) for t in targets)
     report = task.path(".log")
     log = await task.runner.ffmpeg(
         arguments, watch=watch, timeout_factor=max(1, unreported / 30), report=report
     )
-    if chunk.seek is not None and LogFlag.CORRUPT in log.flags:
-        # Some streams decode correctly only from the start, where their encoder is identified.
-        raise Replan(task.job.fallback, unchunked=True)
-    account = await run_sync(_read_account, report, task.job, chunk)
-    reconcile_tags(task.job, account)
+    account = await _checked_account(task.job, chunk, log, report)
+    await anyio.Path(report).unlink()
     return log, account
 
 
-def _read_account(report: Path, job: JobPlan, chunk: Chunk) -> VideoAccount:
+async def _account_of_parts(job: JobPlan, log: Log, reports: Mapping[Part, Path]) -> VideoAccount:
+    accounts = {
+        part.clip: await _checked_account(job.of_clip(part.clip), part.chunk, log, report, part)
+        for part, report in reports.items()
+    }
+    for report in set(reports.values()):
+        await anyio.Path(report).unlink()
+    return VideoAccount(clips=accounts, transparent=any(a.transparent for a in accounts.values()))
+
+
+async def _checked_account(
+    job: JobPlan, chunk: Chunk, log: Log, report: Path, part: Part | None = None
+) -> VideoAccount:
+    if chunk.seek is not None and LogFlag.CORRUPT in log.flags:
+        # Some streams decode correctly only from the start, where their encoder is identified.
+        raise Replan(job.fallback, unchunked=True)
+    account = await run_sync(_read_account, report, str(part.clip) if part else "", job, chunk)
+    reconcile_tags(job, account)
+    return account
+
+
+def _read_account(report: Path, name: str, job: JobPlan, chunk: Chunk) -> VideoAccount:
     video, grid = chunk.video, job.timeline.grid
     is_first = chunk.start == 0 and job.keeps_start
     # A constant rate is counted at the source rate, since its conversion is reported separately.
     is_constant = video.timing.constant or video.track.telecined
-    account = accounting.read_video(
+    return accounting.read_video(
         report,
+        name,
         rate=video.stored_rate if is_constant else grid.rate.exact,
         phase=video.span.start - chunk.origin if is_constant else 0,
         valid=chunk.kept,
@@ -114,8 +159,6 @@ def _read_account(report: Path, job: JobPlan, chunk: Chunk) -> VideoAccount:
             math.inf if chunk.reads_to_end else min(float(chunk.end), grid.seconds),
         ),
     )
-    report.unlink(missing_ok=True)
-    return account
 
 
 @asynccontextmanager
@@ -124,22 +167,37 @@ async def diagnosing_video(task: TranscodeTask, chunk: Chunk) -> AsyncIterator[N
     try:
         yield
     except (RunFailed, OutputInvalid):
-        decoded = await _decode(task, chunk)
-        _check_shapes(task.job, decoded)
-        frame = 1 / float(chunk.video.timing.rate)
-        wanted = min(chunk.origin + float(chunk.end), chunk.video.timing.last_frame)
-        start = chunk.origin + float(chunk.start)
-        late = chunk.seek is not None and decoded.first > start + frame / 2
-        # In a variable rate, the next frame may come long after this chunk.
-        has_end_frame = chunk.video.timing.constant or wanted == chunk.video.timing.last_frame
-        ends_early = has_end_frame and decoded.last < wanted - _SHORTFALL_SECONDS
-        if late or decoded.mostly_lost or (ends_early and decoded.first <= decoded.last):
-            raise _damage_error(task, chunk) from None
+        await _diagnose(task, chunk)
         raise
+
+
+async def _diagnose(task: TranscodeTask, chunk: Chunk) -> None:
+    if chunk.parts:
+        for part in chunk.parts:
+            with task.job.naming_clip(part.clip):
+                await _diagnose(await task.of_clip(part.clip), part.chunk)
+        return
+    decoded = await _decode(task, chunk)
+    _check_shapes(task.job, decoded)
+    frame = 1 / float(chunk.video.timing.rate)
+    wanted = min(chunk.origin + float(chunk.end), chunk.video.timing.last_frame)
+    start = chunk.origin + float(chunk.start)
+    late = chunk.seek is not None and decoded.first > start + frame / 2
+    # In a variable rate, the next frame may come long after this chunk.
+    has_end_frame = chunk.video.timing.constant or wanted == chunk.video.timing.last_frame
+    ends_early = has_end_frame and decoded.last < wanted - _SHORTFALL_SECONDS
+    if late or decoded.mostly_lost or (ends_early and decoded.first <= decoded.last):
+        raise _damage_error(task, chunk) from None
 
 
 async def check_log(task: TranscodeTask, chunk: Chunk, log: Log) -> bool:
     """Raises on a size change or heavy damage in the log. True if it shows damaged frames."""
+    if chunk.parts:  # The log does not say which clip a line is about.
+        found = []
+        for part in chunk.parts:
+            with task.job.naming_clip(part.clip):
+                found.append(await check_log(await task.of_clip(part.clip), part.chunk, log))
+        return all(found)
     if LogFlag.RESIZED in log.flags:
         _check_shapes(task.job, await _decode(task, chunk, "-skip_frame", "nokey"))
     many_errors = log.errors > max(2, len(chunk.frames(task.job.timeline.grid)) / 4)

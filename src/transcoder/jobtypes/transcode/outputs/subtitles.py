@@ -128,9 +128,8 @@ async def _read_tracks(task: TranscodeTask) -> tuple[dict[SubtitleTrack, list[Cu
     for track, target in targets.items():
         if not all_intact and len(targets) > 1:  # One bad track must not fail the others.
             log = await _write_tracks(task, {track: target})
-        origin, language = task.job.timeline.origin, language_tag(track.language)
-        seconds = task.job.timeline.seconds
-        track_cues = await run_sync(_read_cues, target, language, origin, seconds) if log else None
+        language = language_tag(track.language)
+        track_cues = await run_sync(_read_cues, target, language, task.job, 0) if log else None
         if log is None or track_cues is None:
             warnings.append(f"Subtitle track {track.index} was left out: it cannot be read.")
             continue
@@ -193,16 +192,15 @@ async def _closed_captions(task: TranscodeTask, video: VideoStream) -> list[Cue]
         ],
         timeout_factor=1 + task.job.source.span.end / 3600 - start / 3600,
     )
-    origin = task.job.timeline.origin - start
-    return await run_sync(_read_cues, target, None, origin, task.job.timeline.seconds) or []
+    return await run_sync(_read_cues, target, None, task.job, start) or []
 
 
 def _read_cues(
-    target: _Target, language: str | None, origin: float, seconds: float
+    target: _Target, language: str | None, job: JobPlan, offset: float
 ) -> list[Cue] | None:
     require(target.path.exists(), "the subtitles were not written")
     try:
         found = cues.read(target.path.read_bytes(), target.muxer, language)
     except (pysubs2.exceptions.Pysubs2Error, ValueError):
         return None
-    return list(webvtt.within(found, origin, seconds))
+    return job.on_timeline(found, offset=offset)

@@ -1,6 +1,7 @@
 """Chooses where the timeline is cut into chunks of video and runs of audio segments."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ from transcoder.media.timeline import FrameGrid
 
 _MIN_SPLIT_SECONDS = 20  # From here, two parallel encoders beat one with more threads.
 _MIN_TAIL_SECONDS = 6  # A shorter chunk's start-up costs more than the load balancing saves.
+_MAX_UNSEEKED_SECONDS = 60
 _AUDIO_GROWTH = 4
 _AUDIO_RUN_SECONDS = 60
 
@@ -38,13 +40,32 @@ def audio_runs(job: JobPlan, segmenting: Segmenting) -> list[range]:
 
 def can_cut_audio(job: JobPlan) -> bool:
     """Whether any range of the job's audio can be encoded alone, and will join its neighbours."""
+    if job.clips:
+        return _all_clips(job, can_cut_audio)
     return bool(job.chunk_seconds) and not job.fallback.unchunked and can_seek_audio(job.source)
 
 
 def can_cut_video(job: JobPlan) -> bool:
+    if job.clips:
+        return _all_clips(job, can_cut_video)
     if not job.chunk_seconds or job.fallback.unchunked or job.source.discontinuities:
         return False
     return not job.source.video or can_chunk(job.source)
+
+
+def _all_clips(job: JobPlan, can_cut: Callable[[JobPlan], bool]) -> bool:
+    """A clip near the start of its input needs no seek, so an intro may be of any kind."""
+
+    def is_cheap(clip: JobPlan) -> bool:
+        if clip.source.is_image:
+            return True
+        decoded = clip.timeline.origin + clip.timeline.seconds - clip.source.span.start
+        return decoded <= _MAX_UNSEEKED_SECONDS or can_cut(clip)
+
+    fallbacks = (job.fallback, *job.fallback.others.values())
+    if not job.chunk_seconds or any(each.unchunked for each in fallbacks):
+        return False
+    return all(is_cheap(job.of_clip(number)) for number in range(len(job.clips)))
 
 
 def _equal_chunks(grid: FrameGrid, chunk_seconds: float) -> list[Fraction]:

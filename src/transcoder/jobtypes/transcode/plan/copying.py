@@ -72,7 +72,7 @@ def _can_copy_video(source: ProbedSource, timeline: Timeline, wanted: VideoRendi
 
 def can_copy_audio(job: JobPlan, wanted: AudioEncoding) -> bool:
     source, timeline = job.source, job.timeline
-    if not _may_copy(job) or job.loudness is not None:
+    if not _may_copy(job) or job.loudness is not None or job.clips:
         return False
     # Only MP4 has a sample table, which shows gaps without reading the packets.
     if source.container != "mov" or source.audios[0].retiming != Retiming():

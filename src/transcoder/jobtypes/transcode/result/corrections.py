@@ -3,8 +3,11 @@
 Where possible, a message is based on what the decoder read and not on the plan.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan, VideoRendition
@@ -42,6 +45,59 @@ class Report:
 
 
 def corrections(report: Report) -> Iterator[str]:
+    job = report.job
+    if not job.clips:
+        yield from _corrections(report)
+    for prefix, clip in _clip_reports(report):
+        yield from (prefix + text for text in _corrections(clip))
+    if job.source.mixed and report.audio:
+        indexes = (str(audio.track.index) for audio in job.inputs[0].source.audios)
+        yield f"Mixed audio tracks {', '.join(indexes)} into one."
+    for encoding in report.audio:
+        if (gain := job.gains.get(encoding.audio)) is not None:
+            of = _of_track(job, encoding)
+            yield f"Changed the volume{of} by {gain:+.1f} dB for {job.loudness:g} LUFS."
+
+
+def _clip_reports(report: Report) -> Iterator[tuple[str, Report]]:
+    """Each clip's report as a job of its own, and what names its input in a message."""
+    job = report.job
+    accounts = [each for account in report.audio_accounts.values() for each in account.clips]
+    for number, clip in enumerate(job.clips):
+        own, field = job.of_clip(number), job.inputs[clip.input].field
+        if own.source.is_image:
+            continue
+        audio_accounts = defaultdict[int, AudioAccount](AudioAccount)
+        for each in (each for each in accounts if each.clip == number):
+            audio_accounts[each.audio] += each.account
+        plans = {
+            name: replace(
+                plan,
+                audio=tuple(
+                    replace(each, encoding=replace(each.encoding, audio=member))
+                    for each in plan.audio
+                    for member in clip.audios[each.encoding.audio]
+                ),
+            )
+            for name, plan in report.plans.items()
+        }
+        video_accounts = [a.clips[number] for a in report.video_accounts if number in a.clips]
+        own_report = Report(
+            job=own,
+            plans=plans,
+            video_accounts=video_accounts,
+            audio_accounts=audio_accounts,
+            transparent=report.transparent
+            and bool(own.source.video and own.source.video.track.alpha),
+        )
+        yield f"`{field}`: " if field else "", own_report
+
+
+def _of_track(job: JobPlan, encoding: AudioEncoding) -> str:
+    return f" of track {job.source.audios[encoding.audio].track.index}" if encoding.audio else ""
+
+
+def _corrections(report: Report) -> Iterator[str]:
     source = report.job.source
     if source.video and (report.video or report.has_images):
         yield from _geometry(source.video.track)
@@ -57,7 +113,7 @@ def corrections(report: Report) -> Iterator[str]:
         into = f" into {', '.join(copies)}" if encodings else ""
         yield f"Copied the audio{into}, which already met every rule."
     for encoding in encodings:
-        of = f" of track {source.audios[encoding.audio].track.index}" if encoding.audio else ""
+        of = _of_track(report.job, encoding)
         yield from _audio_format(report.job, encoding, of)
         yield from _audio_timing(
             report.job, encoding.audio, report.audio_accounts[encoding.audio], of
@@ -85,22 +141,28 @@ def warnings(report: Report) -> Iterator[str]:
     yield from (
         text for plan in plans for what, text in plan.omits.items() if what not in extracted
     )
-    outliers = [each.outliers for each in report.video_accounts] + [
-        each.outliers for each in report.audio_accounts.values()
-    ]
-    if source.has_outliers or any(outliers):
-        yield "Some timestamps are damaged. The frames that bore them were left out."
-    if frames := sum(account.same_time + account.out_of_order for account in report.video_accounts):
-        yield f"Left out {_count(frames)} whose timestamps repeat a time or run backwards."
-    for account in report.audio_accounts.values():
-        if account.overlapping > _MIN_REPORTED_SECONDS:
-            yield f"Left out {account.overlapping:.2f} s of audio whose timestamps overlap."
+    yield from _losses(report)
+    for prefix, clip in _clip_reports(report):
+        yield from (prefix + text for text in _losses(clip))
     if source.video and (report.video or any(p.copied_video for p in report.plans.values())):
         found, kept = source.video.track.spatial, spatial.kept(source.video.track)
         if found.stereo and not kept.stereo:
             yield f"The 3D layout ({found.stereo}) was left out: the output cannot state it."
         if found.projection and not kept.projection:
             yield f"The projection ({found.projection}) was left out: the output cannot state it."
+
+
+def _losses(report: Report) -> Iterator[str]:
+    outliers = [each.outliers for each in report.video_accounts] + [
+        each.outliers for each in report.audio_accounts.values()
+    ]
+    if report.job.source.has_outliers or any(outliers):
+        yield "Some timestamps are damaged. The frames that bore them were left out."
+    if frames := sum(account.same_time + account.out_of_order for account in report.video_accounts):
+        yield f"Left out {_count(frames)} whose timestamps repeat a time or run backwards."
+    for account in report.audio_accounts.values():
+        if account.overlapping > _MIN_REPORTED_SECONDS:
+            yield f"Left out {account.overlapping:.2f} s of audio whose timestamps overlap."
 
 
 def _geometry(track: VideoTrack) -> Iterator[str]:
@@ -172,8 +234,7 @@ def _frames(report: Report, video: VideoStream) -> Iterator[str]:
         yield f"Filled gaps in the video with {_count(frames, 'repeated frame')}."
     first = min((a.first for a in accounts if a.first is not None), default=0)
     # After a trim, the frame that is held may be one from before it.
-    is_late = report.job.keeps_start or video.span.start > timeline.origin
-    if is_late and first > _MIN_REPORTED_SECONDS:
+    if report.job.keeps_start and first > _MIN_REPORTED_SECONDS:
         yield f"Held the first frame for the {first:.2f} s before the video starts."
     if (early := timeline.origin + timeline.grid.seconds - video.span.end) > 0.4:
         yield f"Held the last frame for {early:.2f} s, until the audio ends."
@@ -187,8 +248,6 @@ def _audio_format(job: JobPlan, encoding: AudioEncoding, of: str) -> Iterator[st
         yield f"Mixed {track.channels} channels{of} down to stereo."
     if track.sample_rate != encoding.sample_rate:
         yield f"Resampled the audio{of} from {track.sample_rate} to {encoding.sample_rate} Hz."
-    if (gain := job.gains.get(encoding.audio)) is not None:
-        yield f"Changed the volume{of} by {gain:+.1f} dB for {job.loudness:g} LUFS."
 
 
 def _audio_timing(job: JobPlan, number: int, account: AudioAccount, of: str) -> Iterator[str]:

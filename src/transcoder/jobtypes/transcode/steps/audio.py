@@ -9,6 +9,7 @@ from loguru import logger
 from msgspec.structs import replace
 
 from transcoder.jobtypes.transcode.encode.audio_decoder import (
+    TOLERATED_LOST_PACKETS,
     AudioFormatChanged,
     diagnosing_audio,
     expected_audio,
@@ -37,7 +38,6 @@ from transcoder.plugin import Plan
 # AAC frames that a run encodes past each end and discards. Its encoder is then in the same state
 # at the join as the next run's, so the join is seamless. Rate control takes about 15 to settle.
 _OVERLAP_FRAMES = 32
-_TOLERATED_LOST_PACKETS = 10
 
 
 async def encode_audio(task: TranscodeTask) -> Encoded | Plan:
@@ -68,7 +68,7 @@ async def _encode(task: TranscodeTask, params: AudioParams, group: AudioParams) 
         steps = list(audio_steps(task.job, replace(group, normalize=True)))
         list_tracks(task.context, task.job, steps)
         return Plan(steps, replaces=(group.key,))
-    if log.lost_packets > _TOLERATED_LOST_PACKETS:  # The output may be mostly silence.
+    if log.lost_packets > TOLERATED_LOST_PACKETS:
         await refuse_if_damaged(task, numbers)
     for number, account in accounts.items():
         await reconcile_audio(task, number, account)

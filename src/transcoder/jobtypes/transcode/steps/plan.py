@@ -1,5 +1,6 @@
 """The job's first task, and the `plan` step after a fallback: probes, and returns the graph."""
 
+from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.encode.loudness import with_gains
 from transcoder.jobtypes.transcode.encode.overlays import read_watermark
 from transcoder.jobtypes.transcode.plan.graph import job_steps
@@ -7,7 +8,7 @@ from transcoder.jobtypes.transcode.plan.job import Fallback
 from transcoder.jobtypes.transcode.plan.planner import plan_job
 from transcoder.jobtypes.transcode.plan.tracks import list_tracks
 from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
-from transcoder.jobtypes.transcode.steps.probe import probe_input
+from transcoder.jobtypes.transcode.steps.probe import probe_inputs
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.jobtypes.transcode.toolchain import Toolchain
 from transcoder.plugin import Context, Plan, Step
@@ -18,17 +19,20 @@ async def plan_steps(
 ) -> Plan:
     if watermark := context.payload.watermark:  # A bad image fails the job before it is playable.
         await read_watermark(await context.input(watermark.input), toolchain.settings.max_pixels)
-    source, remuxed = await probe_input(toolchain, context, fallback)
+    inputs = await probe_inputs(toolchain, context, fallback)
     ffmpeg = await toolchain.ffmpeg()
     job, outputs = plan_job(
-        source,
+        inputs,
         context.payload,
-        remuxed=remuxed and await context.save(remuxed),
         fallback=fallback,
         hardware=ffmpeg.accelerator.encoders if ffmpeg.accelerator else {},
         chunk_seconds=toolchain.settings.chunk_seconds,
         needs=(ffmpeg.build_capability, *needed_encoders(context.payload)),
     )
+    seconds, limit = job.timeline.seconds, toolchain.settings.max_duration_seconds
+    if context.payload.clips and seconds > limit:
+        reason = f"`clips` last {seconds:,.0f} s in all, and the limit is {limit:,.0f} s."
+        raise JobFailed("input_too_large", reason)
     audio = [rendition for plan in outputs.values() for rendition in plan.audio]
     job = await with_gains(
         await TranscodeTask.open(toolchain, context, job), (each.encoding for each in audio)

@@ -35,7 +35,8 @@ async def make_result(context: Context[TranscodePayload]) -> Result:
     return Result(
         outputs=[entry for each in packaged for entry in each.entries],
         details={
-            "source": source_info(job.source),
+            "source": source_info(job.inputs[0].source if job.inputs else job.source),
+            **({"clips": job.clip_ranges} if job.clip_ranges else {}),
             "corrections": tuple(dict.fromkeys(corrected)),
             "warnings": tuple(dict.fromkeys(warned)),
         },
