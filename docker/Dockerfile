@@ -4,8 +4,11 @@ ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE} AS build
 WORKDIR /source
 COPY . .
+# Empty for an image that makes no transcripts, and is about 400 MB smaller.
+ARG EXTRAS=speech
 RUN python -m venv /opt/transcoder/venv \
-    && /opt/transcoder/venv/bin/pip install --no-cache-dir --constraint docker/constraints.txt .
+    && /opt/transcoder/venv/bin/pip install --no-cache-dir --constraint docker/constraints.txt \
+        ".${EXTRAS:+[$EXTRAS]}"
 # A conda prefix cannot be moved, so the programs are installed at the path that they will keep.
 ARG PROGRAMS="ffmpeg postgres redis-server"
 RUN /opt/transcoder/venv/bin/python docker/install_programs.py /opt/transcoder/cache ${PROGRAMS}

@@ -25,7 +25,7 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.server.answer(self)
 
-    do_POST = do_GET
+    do_HEAD = do_POST = do_GET
 
     def reply(self, status=200, body=b"", headers=None, length=None):
         """A `length` past the body's makes a transfer that is cut."""

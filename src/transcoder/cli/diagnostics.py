@@ -11,6 +11,7 @@ import anyio
 from loguru import logger
 from msgspec import Struct
 
+from transcoder import speech
 from transcoder.api.settings import ApiSettings
 from transcoder.app.retention.orphans import find_orphans
 from transcoder.cli.environment import load
@@ -20,8 +21,10 @@ from transcoder.cli.registry import load_job_types
 from transcoder.cli.runtime import Runtime
 from transcoder.domain.errors import DatabaseUnavailable, SetupError, Unavailable
 from transcoder.domain.urls import without_password
+from transcoder.jobtypes import transcode
 from transcoder.postgres.database import Database, connect
 from transcoder.postgres.migrate import is_newer, schema_problem
+from transcoder.speech import cache
 from transcoder.storage.backends import open_storage, storage_directory
 from transcoder.storage.base import Storage
 from transcoder.storage.marker import store_id_of, try_writing
@@ -58,6 +61,7 @@ async def run_checks(data_dir: Path | None) -> Report:
         "ffmpeg": partial(_program, "ffmpeg"),
         "ffprobe": partial(_program, "ffprobe"),
         "hardware": _hardware,
+        "speech": _speech,
     }
     if not runtime.settings.database_url:
         probes["postgres"] = partial(_program, "postgres")
@@ -106,6 +110,22 @@ async def _hardware(runtime: Runtime) -> Finding:
     offers = [await job_type.capabilities() for job_type in load_job_types(runtime.host).values()]
     used = hardware_text(name for offer in offers for name in offer)
     return "ok", used or "None in use: all work is done in software."
+
+
+async def _speech(runtime: Runtime) -> Finding:
+    settings = load(transcode.Settings)
+    if not settings.speech:
+        return "note", "TRANSCODER_SPEECH is off, so transcripts are left to other workers."
+    if not speech.is_installed():
+        return "note", "Not installed. For transcripts, install Transcoder with its `speech` extra."
+    model = cache.named_model(settings.speech_model, runtime.host.cache, runtime.host.may_download)
+    if cache.is_ready(model):
+        return "ok", f"{model.label} at {cache.ready_folder(model)}"
+    if cache.ready_folder(model) == Path(model.name):
+        return "broken", f"{model.name} holds no Whisper model: correct TRANSCODER_SPEECH_MODEL."
+    if not (model.may_download or Path(model.name).is_absolute()):
+        return "note", f"{model.name} is not in the cache, and TRANSCODER_AUTO_INSTALL is off."
+    return "note", f"The first transcript fetches {model.name}."
 
 
 async def _database(runtime: Runtime) -> Finding:

@@ -41,7 +41,7 @@ class Runtime:
             allow_install=settings.auto_install,
             channel=settings.conda_channel,
         )
-        self.host = Host(self.programs.get, cache, usable_cores())
+        self.host = Host(self.programs.get, cache, usable_cores(), settings.auto_install)
 
     @property
     def has_private_servers(self) -> bool:

@@ -34,6 +34,8 @@ class Track(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seconds: float = 0
     label: str = ""
     forced: bool = False
+    # It turned out to have no cues. The master playlist drops it, and its files are still served.
+    is_empty: bool = False
 
     @property
     def init_path(self) -> str:

@@ -42,7 +42,7 @@ def manifest(
 ) -> str:
     """Static even while the job runs, since a request for a missing segment waits for it."""
     videos, audios, subtitles = (
-        [each for each in index if each.track.kind == kind]
+        [each for each in index if each.track.kind == kind and not each.track.is_empty]
         for kind in ("video", "audio", "subtitles")
     )
     main = (videos or audios)[0]

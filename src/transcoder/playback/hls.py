@@ -21,6 +21,7 @@ def playlists(index: Sequence[IndexedTrack], complete: bool) -> dict[str, Callab
     if not media:
         return {}
     subtitles = [each.track for each in index if each.track.kind == "subtitles"]
+    subtitles = [track for track in subtitles if not track.is_empty]
     return {
         f"{media[0].track.stream}/{MASTER}": partial(_master_playlist, media, subtitles, complete),
         **{playlist_path(each.track): partial(_media_playlist, each) for each in index},
@@ -69,7 +70,7 @@ def _master_playlist(
     groups = ""
     if audios and (videos or len(audios) > 1):
         groups += ',AUDIO="audio"'
-        names = unique_names([each.track.language or "Audio" for each in audios])
+        names = unique_names([a.track.label or a.track.language or "Audio" for a in audios])
         for at, (audio, name) in enumerate(zip(audios, names, strict=True)):
             attribute = f'CHANNELS="{audio.track.channels}"'
             lines.append(_media_tag(audio.track, name, attribute, default=at == 0))

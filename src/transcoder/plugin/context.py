@@ -46,6 +46,7 @@ class Host:
     program: Callable[[str], Awaitable[Path]]  # Finds a program by name, or installs it once.
     cache: Path  # A directory for what is worth keeping between runs.
     cores: int
+    may_download: bool = True  # Whether what is missing may be fetched into `cache`.
 
     async def runner(self) -> Runner:
         ffmpeg, ffprobe = await self.program("ffmpeg"), await self.program("ffprobe")

@@ -73,7 +73,9 @@ async def test_languages_and_subtitles_become_renditions(transcode, tmp_path):
     sounds = [(each["LANGUAGE"], each["DEFAULT"]) for each in hls.renditions(master, "AUDIO")]
     assert sounds == [("en", "YES"), ("fr", "NO")]
     listed = hls.renditions(master, "SUBTITLES")
-    assert [(each["LANGUAGE"], each["NAME"]) for each in listed] == [("de", "de"), ("ja", "A ,B")]
+    assert [each["NAME"] for each in hls.renditions(master, "AUDIO")] == ["English", "Français"]
+    names = [(each["LANGUAGE"], each["NAME"]) for each in listed]
+    assert names == [("de", "Deutsch"), ("ja", "A ,B")]
     for each, name in zip(listed, ("subtitles.1", "subtitles.2"), strict=True):
         ((path, _),) = hls.segments((run.file().parent / each["URI"]).read_text())
         assert (run.file().parent / path).resolve() == run.file(name)

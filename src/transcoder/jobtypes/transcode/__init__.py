@@ -23,6 +23,7 @@ from transcoder.jobtypes.transcode.steps.package import package_output
 from transcoder.jobtypes.transcode.steps.plan import plan_steps, replan
 from transcoder.jobtypes.transcode.steps.result import make_result
 from transcoder.jobtypes.transcode.steps.segment import encode_segment
+from transcoder.jobtypes.transcode.steps.speech import prepare_speech, transcribe
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.jobtypes.transcode.toolchain import Toolchain
 from transcoder.plugin import Context, Host, JobType, Plan
@@ -60,6 +61,8 @@ def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
             "segment": partial(run, encode_segment),
             "chunk": partial(run, encode_chunk),
             "audio": partial(run, encode_audio),
+            "speech-model": partial(run, partial(prepare_speech, settings)),
+            "speech": partial(run, partial(transcribe, settings)),
             "package": partial(run, package_output),
             "result": make_result,
         },

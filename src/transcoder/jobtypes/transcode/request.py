@@ -44,7 +44,7 @@ def validate_outputs(
         raise invalid(field, f"must have from 1 to {max_outputs} entries, and has {len(outputs)}")
     taken: set[str] = set()
     for at, output in enumerate(outputs):
-        if output.is_unique and any(other.kind == output.kind for other in outputs[:at]):
+        if any(map(output.is_repeat_of, outputs[:at])):
             raise invalid(
                 f"{field}[{at}].kind", f"is a second {output.kind} output, and a job can have one"
             )

@@ -38,6 +38,15 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_tracks: Annotated[int, Meta(gt=0, description="The most tracks in an input.")] = 128
     max_outputs: Annotated[int, Meta(gt=0, description="The most outputs in one job.")] = 32
     max_clips: Annotated[int, Meta(gt=0, description="The most clips in one job.")] = 200
+    max_subtitle_bytes: Annotated[int, Meta(gt=0, description="The largest subtitle file.")] = (
+        32 << 20
+    )
+    speech: Annotated[
+        bool, Meta(description="Whether this worker transcribes speech, if it has faster-whisper.")
+    ] = True
+    speech_model: Annotated[
+        str, Meta(description="A Whisper model's name on the Hugging Face hub, or a folder.")
+    ] = "openai/whisper-small"
     ffmpeg_memory_bytes: Annotated[
         int, Meta(ge=0, description="The memory that one FFmpeg may take, or 0 for no limit.")
     ] = 16 << 30

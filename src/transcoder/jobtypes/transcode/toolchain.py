@@ -9,6 +9,7 @@ from typing import Any
 
 import anyio
 
+from transcoder import speech
 from transcoder.domain.errors import AttemptFailed, SetupError
 from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.media.codecs.video import SOFTWARE
@@ -67,6 +68,7 @@ class Toolchain:
         return [
             ffmpeg.build_capability,
             *map(encoder_capability, sorted(encoders)),
+            *([speech.CAPABILITY] if self.settings.speech and speech.is_installed() else []),
             *(f"hardware:{encoder}" for encoder in in_hardware),
             *([f"hardware:{found.family}-decoding"] if found and found.decodes else []),
         ]

@@ -2,14 +2,16 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TextIO, cast
 
 import chardet
 import pysubs2
-from pysubs2.formats.substation import parse_tags
+from pysubs2.formats.substation import SubstationFormat, parse_tags
 
-from transcoder.media.text import webvtt
+from transcoder.media.text import blocks
+from transcoder.media.text.blocks import BadLine
 from transcoder.media.text.webvtt import Cue
 
 # The legacy encodings that each language is saved in. A few words are too few to tell Western
@@ -31,53 +33,92 @@ _ENCODINGS = {
     "ko": ("cp949",),
     "zh": ("gb18030", "big5"),
 }
-_SRT_TIME = r"(\d+):(\d\d):(\d\d),(\d{3})"
-_SRT_TIMING = re.compile(rf"^\d+\n{_SRT_TIME} --> {_SRT_TIME}.*\n", re.MULTILINE)
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _SRT_STYLE = re.compile(r"(</?[biu]>)", re.IGNORECASE)
 _SRT_UNSUPPORTED = re.compile(r"</?(?:font(?: [^<>]*)?|s)>|\{\\[^{}]*\}", re.IGNORECASE)
+_SRT_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|lrm|rlm|#\d{1,6}|#x[0-9a-fA-F]{1,5});")
+_WEBVTT_SETTING = re.compile(r"(?:vertical|line|position|size|align):[\w%.,-]+", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\ufeff]")
 _WEBVTT_MARKUP = re.compile(r"(</?(?:[biucv]|lang|ruby|rt)(?:[. ][^<>]*)?>|<[\d:.]{9,}>|&#?\w+;)")
 _OVERRIDE, _DRAWING = re.compile(r"\{[^{}]*\}"), re.compile(r"\\p[1-9]")
+_ASS_COMMAS = 9  # Between the ten fields of an event.
 _MAX_OVERRIDES = 200  # pysubs2 takes quadratic time in them. Karaoke has a few dozen.
 
 
 def read(data: bytes, format: str, language: str | None) -> list[Cue]:
     """`format` is the FFmpeg muxer that wrote `data`, and `language` a BCP 47 tag."""
-    text = _decode(data, language).replace("\r\n", "\n").replace("\r", "\n")
-    cues = {"srt": _read_srt, "ass": _read_ass, "webvtt": _read_webvtt}[format](text)
+    return parse(data.decode(detect_encoding(data, language), errors="replace"), format)
+
+
+def parse(text: str, format: str) -> list[Cue]:
+    """`format` is `srt`, `webvtt`, `ass` or `ssa`. Raises `BadLine`."""
+    lines = _CONTROL.sub("", re.sub(r"\r*\n|\r", "\n", text)).split("\n")
+    cues: Iterator[Cue]
+    if format == "srt":
+        cues = map(_from_srt, blocks.read(lines, is_webvtt=False))
+    elif format == "webvtt":
+        cues = map(_from_webvtt, blocks.read(lines, is_webvtt=True))
+    else:
+        cues = _read_ass(lines, format)
     # An empty line would end the cue.
-    cleaned = (replace(cue, text=re.sub(r"\s*\n\s*", "\n", cue.text.strip())) for cue in cues)
+    cleaned = (replace(cue, text=_without_blank_lines(cue.text)) for cue in cues)
     return sorted((cue for cue in cleaned if cue.text), key=lambda cue: cue.start)
 
 
-def _decode(data: bytes, language: str | None) -> str:
+def detect_encoding(data: bytes, language: str | None) -> str:
     code = (language or "und").partition("-")[0]
     own = [names for codes, names in _ENCODINGS.items() if code in codes.split()]
     legacy = [name for names in own or _ENCODINGS.values() for name in names]
     # Timings, styles and English lines say nothing of the encoding, and would outweigh the rest.
-    non_ascii = b"\n".join(line for line in data.splitlines() if not line.isascii())
+    # UTF-16 is told by its zero bytes, and cannot be split into lines before it is decoded.
+    non_ascii = (line for line in data.splitlines() if not line.isascii())
     found = chardet.detect(
-        non_ascii, include_encodings=("utf-8", *legacy), no_match_encoding=legacy[0]
+        data if b"\0" in data[:100] else b"\n".join(non_ascii),
+        include_encodings=(*_UNICODE, *legacy),
+        no_match_encoding=legacy[0],
+        prefer_superset=True,
     )
-    return data.decode(found["encoding"] or "utf-8", errors="replace")
+    return found["encoding"] or "utf-8"
 
 
-def _read_srt(text: str) -> Iterator[Cue]:
-    parts = _SRT_TIMING.split(text)[1:]
-    for at in range(0, len(parts), 9):
-        start, end = (
-            3600 * int(h) + 60 * int(m) + int(s) + int(ms) / 1000
-            for h, m, s, ms in (parts[at : at + 4], parts[at + 4 : at + 8])
-        )
-        words = _SRT_STYLE.sub(lambda tag: tag[0].lower(), _SRT_UNSUPPORTED.sub("", parts[at + 8]))
-        yield Cue(start, end, _escaped(re.sub(r"(?i)<br ?/?>", "\n", words), _SRT_STYLE))
+def _without_blank_lines(text: str) -> str:
+    return "\n".join(filter(None, (line.strip() for line in text.split("\n"))))
 
 
-def _read_webvtt(text: str) -> Iterator[Cue]:
-    return (replace(cue, text=_escaped(cue.text, _WEBVTT_MARKUP)) for cue in webvtt.read(text))
+def _from_srt(cue: Cue) -> Cue:
+    words = _SRT_STYLE.sub(lambda tag: tag[0].lower(), _SRT_UNSUPPORTED.sub("", cue.text))
+    parts = _SRT_STYLE.split(re.sub(r"(?i)<br ?/?>", "\n", words))
+    # SRT has no entities, but files that were converted from WebVTT or a web page keep theirs.
+    plain = (_SRT_ENTITY.sub(lambda entity: html.unescape(entity[0]), part) for part in parts[::2])
+    parts[::2] = [html.escape(part, quote=False) for part in plain]
+    return Cue(cue.start, cue.end, "".join(parts))
 
 
-def _read_ass(text: str) -> Iterator[Cue]:
-    script = pysubs2.SSAFile.from_string(text, "ass")
+def _from_webvtt(cue: Cue) -> Cue:
+    parts = _WEBVTT_MARKUP.split(cue.text)
+    parts[::2] = [html.escape(part, quote=False) for part in parts[::2]]
+    settings = "".join(
+        f" {each}" for each in cue.settings.split() if _WEBVTT_SETTING.fullmatch(each)
+    )
+    return Cue(cue.start, cue.end, "".join(parts), settings)
+
+
+def _read_ass(lines: Sequence[str], format: str) -> Iterator[Cue]:
+    number = 0
+
+    def counted() -> Iterator[str]:
+        nonlocal number
+        for line in lines:
+            number += 1
+            if line.lstrip().startswith("Dialogue:") and line.count(",") < _ASS_COMMAS:
+                raise ValueError  # pysubs2 would take it for a cue with no text.
+            yield line
+
+    script = pysubs2.SSAFile()
+    try:
+        SubstationFormat.from_file(script, cast(TextIO, counted()), format)
+    except (ValueError, IndexError):
+        raise BadLine(number, lines[number - 1], "has a field missing or not valid") from None
     for event in (event for event in script if not event.is_comment):
         style = script.styles.get(event.style, pysubs2.SSAStyle.DEFAULT_STYLE)
         raw = event.text
@@ -94,10 +135,3 @@ def _styled(text: str, style: pysubs2.SSAStyle) -> str:
     for tag, applies in (("i", style.italic), ("b", style.bold), ("u", style.underline)):
         text = f"<{tag}>{text}</{tag}>" if applies and text.strip() else text
     return text
-
-
-def _escaped(text: str, markup: re.Pattern[str]) -> str:
-    """HTML-escapes all but the matches of `markup`, which must have exactly one group."""
-    parts = markup.split(text)
-    parts[::2] = [html.escape(part, quote=False) for part in parts[::2]]
-    return "".join(parts)

@@ -2,8 +2,8 @@
 
 A kind is a subclass of `base.OutputRequest`, in the module of its name. It holds its request
 fields, their validation, the renditions that it needs, how it is packaged and its entry in the
-result. To add a kind, write its module and add it to `_KINDS`. `tracks`, `muxing` and `frames` hold
-what several kinds share.
+result. To add a kind, write its module and add it to `_KINDS`. `tracks`, `text`, `muxing` and
+`frames` hold what several kinds share.
 """
 
 import operator
@@ -21,6 +21,7 @@ _KINDS = (
     "sprites",
     "preview",
     "subtitles",
+    "transcript",
     "chapters",
 )
 

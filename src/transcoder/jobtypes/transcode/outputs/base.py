@@ -8,9 +8,10 @@ from msgspec import Meta, Struct
 from transcoder.domain.errors import JobFailed, Refused
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
+from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.streams import VideoTrack
-from transcoder.plugin import Output
+from transcoder.plugin import Context, Output, Step
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$(?!\n)")]
 Resolution = Annotated[int, Meta(ge=64, le=4320)]
@@ -69,6 +70,10 @@ class OutputRequest(Request, frozen=True, kw_only=True, tag_field="kind"):
         """Names its file or its folder."""
         return self.name or self.kind
 
+    def is_repeat_of(self, other: "OutputRequest") -> bool:
+        """Whether a job cannot have both."""
+        return self.is_unique and other.kind == self.kind
+
     def validate(self, field: str, seconds: float | None) -> Self:
         """Runs at submit. Raises `invalid`, or returns the request with its defaults filled in.
 
@@ -86,6 +91,16 @@ class OutputRequest(Request, frozen=True, kw_only=True, tag_field="kind"):
     def plan(self, job: JobPlan, fallback: OutputFallback) -> OutputPlan:
         """Pure. Raises `CannotMake` or `JobFailed`."""
         raise NotImplementedError
+
+    async def check_inputs(self, context: Context[Any], settings: Settings) -> None:
+        """Runs before the plan. Raises `JobFailed` if a file that it names cannot be used."""
+
+    def steps(self, job: JobPlan) -> Iterable[Step]:
+        """Pure. Its own steps, under `OutputPlan.steps_key`, besides those of its renditions."""
+        return ()
+
+    def list_tracks(self, context: Context[Any], job: JobPlan) -> None:
+        """Lists its subtitle tracks in the job's stream, before they are made."""
 
     async def package(
         self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback

@@ -58,7 +58,7 @@ class Chapters(OutputRequest, frozen=True, kw_only=True, tag="chapters"):
                 f"The output {self.stem} has a chapter at {last:g} s, but the video ends at "
                 f"{job.timeline.seconds:.2f} s.",
             )
-        return OutputPlan(extracts=("chapters",))
+        return OutputPlan(is_text=True, extracts=("chapters",))
 
     async def package(
         self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback

@@ -39,7 +39,7 @@ from transcoder.jobtypes.transcode.plan.renditions import (
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import audio_encoding
 from transcoder.media.codecs.video import SOFTWARE, Quality, rung_cap
-from transcoder.media.text.languages import language_tag
+from transcoder.media.text.languages import language_name, language_tag
 from transcoder.media.verify.checks import require
 from transcoder.playback import hls
 from transcoder.plugin import Track
@@ -111,15 +111,18 @@ class Hls(FramedOutput, frozen=True, kw_only=True, tag="hls"):
         audio_renditions = []
         for at, audio in enumerate(job.source.audios):
             aac = audio_encoding(audio.track, "aac", audio=at)
+            language = language_tag(audio.track.language)
             layout = segmenting(
                 name=f"audio-{at + 1}", kind="audio", position=at, channels=aac.channels,
-                max_bit_rate=aac.bit_rate * 11 // 10, language=language_tag(audio.track.language),
+                max_bit_rate=aac.bit_rate * 11 // 10, language=language,
+                label=language_name(language) or "",
             )  # fmt: skip
             audio_renditions.append(AudioRendition(encoding=aac, segmenting=layout))
         return OutputPlan(
             video=tuple(rungs),
             audio=tuple(audio_renditions),
-            after=("subtitles",),  # The master playlist lists them, and its size is reported.
+            # The master playlist lists them, and its size is reported.
+            after=("subtitles", "transcript"),
             omits=omissions(job, self.stem, keeps_chapters=False, keeps_captions=False),
         )
 

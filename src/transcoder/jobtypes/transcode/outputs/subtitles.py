@@ -1,206 +1,177 @@
-"""The `subtitles` output: each embedded text track, and the closed captions, as WebVTT."""
+"""The `subtitles` output: a subtitle file, or else each embedded text track, as WebVTT."""
 
-import dataclasses
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
-from pathlib import Path
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
 
-import pysubs2
+import anyio
 from anyio.to_thread import run_sync
+from msgspec import Meta
+from msgspec.structs import replace
 
-from transcoder.jobtypes.transcode.outputs.base import Entry, OutputRequest, Packaged
+from transcoder.domain.errors import JobFailed
+from transcoder.jobtypes.transcode.outputs import embedded_subtitles
+from transcoder.jobtypes.transcode.outputs.base import OutputRequest, Packaged, invalid
+from transcoder.jobtypes.transcode.outputs.text import (
+    Label,
+    Language,
+    TextEntry,
+    one_line,
+    publish_cues,
+    stream_track,
+    valid_language,
+    withdraw,
+)
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import DECODE_COST, OutputPlan
+from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.jobtypes.transcode.task import TranscodeTask
-from transcoder.media.ffmpeg.log import Log
-from transcoder.media.ffmpeg.run import RunFailed, timeout_factor_for
-from transcoder.media.filters import retiming
-from transcoder.media.filters.video import clock_options, decoder_options
-from transcoder.media.streams import SubtitleTrack, VideoStream
-from transcoder.media.text import cues, webvtt
-from transcoder.media.text.languages import language_tag
+from transcoder.media.streams import SubtitleTrack
+from transcoder.media.text import subtitle_files, webvtt
+from transcoder.media.text.languages import language_name, language_tag
+from transcoder.media.text.subtitle_files import SubtitleFile
 from transcoder.media.text.webvtt import Cue
-from transcoder.media.verify.checks import require
-from transcoder.plugin import Track
+from transcoder.media.timeline import make_timeline
+from transcoder.plugin import Context, Input, Step, Track
 
-_TEXT_CODECS = (
-    *("subrip", "srt", "ass", "ssa", "mov_text", "webvtt", "text", "microdvd", "subviewer", "sami"),
-    "eia_608",
-)
-# These are copied, since FFmpeg's decoders drop text that is not UTF-8 or that looks like a tag.
-_MUXERS = {"subrip": "srt", "text": "srt", "ass": "ass", "webvtt": "webvtt"}
-_LONGEST_ASS = 10 * 3600  # The format has one digit for the hour.
+_FILE_FIELDS = ("language", "label", "forced", "encoding", "timing")
 
 
-class SubtitlesEntry(Entry, frozen=True, kw_only=True):
-    cues: int
-    language: str | None = None
+class SubtitlesEntry(TextEntry, frozen=True, kw_only=True):
     title: str | None = None
-    forced: bool = False
-
-
-@dataclass(frozen=True)
-class _Target:
-    path: Path
-    muxer: str
-    encoder: str
+    encoding: str | None = None  # Of the file that was read.
 
 
 class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
-    """Each embedded text track as WebVTT."""
+    """The SRT, WebVTT or ASS file in `input` as WebVTT, or else each embedded text track."""
 
-    is_unique: ClassVar[bool] = True
+    input: Input | None = None
+    language: Language | None = None
+    label: Label | None = None
+    forced: bool | None = None
+    encoding: Annotated[str, Meta(max_length=32, description="Detected if left out.")] | None = None
+    timing: Annotated[
+        Literal["source", "output"] | None,
+        Meta(description="What the file is timed to. By default the source, before any edits."),
+    ] = None
+
+    def is_repeat_of(self, other: OutputRequest) -> bool:
+        return isinstance(other, Subtitles) and self.input is None and other.input is None
+
+    def validate(self, field: str, seconds: float | None) -> Self:
+        for name in _FILE_FIELDS:
+            if self.input is None and getattr(self, name) is not None:
+                raise invalid(f"{field}.{name}", "describes a subtitle file, so it needs `input`")
+        if self.encoding is not None and not subtitle_files.is_encoding(self.encoding):
+            raise invalid(f"{field}.encoding", "must be a text encoding, such as windows-1252")
+        language = valid_language(field, self.language)
+        return replace(self, language=language, label=one_line(self.label))
+
+    async def check_inputs(self, context: Context[Any], settings: Settings) -> None:
+        if self.input is None:
+            return
+        if context.inputs[self.input].file.bytes > settings.max_subtitle_bytes:
+            limit = f"{settings.max_subtitle_bytes:,} bytes (TRANSCODER_MAX_SUBTITLE_BYTES)"
+            raise self._unreadable(f"it is over {limit}")
+        await self._read_file(context)
 
     def plan(self, job: JobPlan, fallback: OutputFallback) -> OutputPlan:
+        if self.input is not None:
+            return OutputPlan(is_text=True)
         video = job.source.video
         # Closed captions come out of the video decoder.
         pixels = video.track.shape.size.area if video and video.track.captions else 0
         return OutputPlan(
+            is_text=True,
             cost=job.timeline.grid.frames * pixels * DECODE_COST,
             extracts=("subtitles",),
             warnings=tuple(
                 f"Subtitle track {track.index} was left out: {track.codec} is not a text format."
                 for track in job.source.subtitles
-                if track not in _text_tracks(job)
+                if track not in embedded_subtitles.text_tracks(job)
             ),
         )
+
+    def list_tracks(self, context: Context[Any], job: JobPlan) -> None:
+        tracks = self._embedded_tracks(job).values() if self.input is None else [self._track(job)]
+        step = Step(kind="package", key=f"output/{self.stem}", needs=job.needs)
+        for track in tracks:
+            if track.stream:
+                context.add_track(track, step=step)
 
     async def package(
         self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
     ) -> Packaged:
-        found, warnings = await _read_tracks(task)
-        video = task.job.source.video
-        if video and video.track.captions and (track_cues := await _closed_captions(task, video)):
-            track = SubtitleTrack(index=video.track.index, codec="eia_608", title="Closed captions")
-            found[track] = track_cues
+        if self.input is not None:
+            return await self._package_file(task.context, task.job)
+        found, warnings = await embedded_subtitles.extract(task)
         entries = []
-        for number, (track, track_cues) in enumerate(found.items(), 1):
-            language = language_tag(track.language)
-            path = f"{self.stem}/{number}.{language or 'und'}.vtt"
-            text = await run_sync(webvtt.write, track_cues)
-            file = await task.context.publish(path, text, webvtt.CONTENT_TYPE, early=True)
-            entry = SubtitlesEntry(
-                name=f"{self.stem}.{number}",
-                kind=self.kind,
-                path=path,
-                bytes=file.bytes,
-                content_type=webvtt.CONTENT_TYPE,
-                checks=("cues",),
-                cues=len(track_cues),
-                language=language,
-                title=track.title and "".join(filter(str.isprintable, track.title)),
-                forced=track.forced,
-            )
-            entries.append(entry)
-        for each in _stream_tracks(task.job, entries):
-            task.context.add_track(each)
+        for number, (source, track) in enumerate(self._embedded_tracks(task.job).items(), 1):
+            if source in found:
+                entry = await self._publish(task.context, track, found[source])
+                name, title = f"{self.stem}.{number}", one_line(source.title)
+                entries.append(replace(entry, name=name, title=title))
+            else:
+                await withdraw(task.context, track)
         return Packaged(entries, warnings=warnings)
 
+    async def _package_file(self, context: Context[Any], job: JobPlan) -> Packaged:
+        file, warnings = await self._read_file(context), []
+        if self.timing != "output" and (job.clips or job.timeline.trimmed):
+            # A file is timed from where a player starts the source, and not by its timestamps.
+            start = make_timeline(job.inputs[0].source if job.clips else job.source).origin
+            cues = await run_sync(job.on_timeline, file.cues, 0, start)
+            if not cues:
+                warnings.append(f"The edits keep none of the cues of {self.stem}.")
+        elif not (cues := list(webvtt.within(file.cues, 0, job.timeline.seconds))):
+            first = webvtt.timestamp(file.cues[0].start)
+            raise self._unreadable(f"none of its cues is within the video. The first is at {first}")
+        elif (lost := len(file.cues) - len(cues)) > 0:
+            warnings.append(
+                f"{lost} of the {len(file.cues)} cues of {self.stem} were left out: they last no"
+                " time, or are past the end of the video."
+            )
+        entry = await self._publish(context, self._track(job), cues)
+        return Packaged([replace(entry, encoding=file.encoding)], warnings=warnings)
 
-def _text_tracks(job: JobPlan) -> list[SubtitleTrack]:
-    return [each for each in job.source.subtitles if each.codec in _TEXT_CODECS and each.decodable]
+    async def _read_file(self, context: Context[Any]) -> SubtitleFile:
+        data = await anyio.Path(await context.input(self.input)).read_bytes()
+        try:
+            return await run_sync(subtitle_files.read, data, self.language, self.encoding)
+        except ValueError as error:
+            raise self._unreadable(str(error)) from None
 
+    def _unreadable(self, fault: str) -> JobFailed:
+        reason = f"The subtitle file of the output {self.stem} cannot be used: {fault}."
+        return JobFailed("invalid_subtitles", reason)
 
-def _stream_tracks(job: JobPlan, entries: Sequence[SubtitlesEntry]) -> Iterator[Track]:
-    for stream, (at, entry) in product(job.names_of("hls"), enumerate(entries)):
-        yield Track(
-            stream=stream,
-            name=f"subtitles-{at + 1}",
-            kind="subtitles",
-            position=at,
-            target_duration=math.ceil(job.timeline.seconds),
-            language=entry.language,
-            path=entry.path,
-            seconds=job.timeline.seconds,
-            label=entry.title or entry.language or "Subtitles",
-            forced=entry.forced,
+    def _track(self, job: JobPlan) -> Track:
+        label = self.label or _default_label(self.language, bool(self.forced))
+        return stream_track(job, self.stem, None, self.language, label, bool(self.forced))
+
+    def _embedded_tracks(self, job: JobPlan) -> dict[SubtitleTrack, Track]:
+        tracks = {}
+        for number, source in enumerate(embedded_subtitles.text_tracks(job), 1):
+            language = language_tag(source.language)
+            label = one_line(source.title) or _default_label(language, source.forced)
+            tracks[source] = stream_track(job, self.stem, number, language, label, source.forced)
+        return tracks
+
+    async def _publish(
+        self, context: Context[Any], track: Track, cues: Sequence[Cue]
+    ) -> SubtitlesEntry:
+        return SubtitlesEntry(
+            name=self.stem,
+            kind=self.kind,
+            path=track.path,
+            bytes=await publish_cues(context, track, cues),
+            content_type=webvtt.CONTENT_TYPE,
+            checks=("cues",),
+            cues=len(cues),
+            language=track.language,
+            label=track.label,
+            forced=track.forced,
         )
 
 
-async def _read_tracks(task: TranscodeTask) -> tuple[dict[SubtitleTrack, list[Cue]], list[str]]:
-    targets = {track: _target(task, track.codec) for track in _text_tracks(task.job)}
-    log = await _write_tracks(task, targets) if targets else None
-    all_intact = log is not None and not log.shows_damage
-    found, warnings = {}, []
-    for track, target in targets.items():
-        if not all_intact and len(targets) > 1:  # One bad track must not fail the others.
-            log = await _write_tracks(task, {track: target})
-        language = language_tag(track.language)
-        track_cues = await run_sync(_read_cues, target, language, task.job, 0) if log else None
-        if log is None or track_cues is None:
-            warnings.append(f"Subtitle track {track.index} was left out: it cannot be read.")
-            continue
-        if log.lost_packets:
-            warnings.append(f"Some cues of subtitle track {track.index} cannot be read.")
-        found[track] = track_cues
-    return found, warnings
-
-
-def _target(task: TranscodeTask, codec: str) -> _Target:
-    muxer = "ass" if codec == "eia_608" else _MUXERS.get(codec, "srt")
-    if muxer == "ass" and task.job.source.span.end >= _LONGEST_ASS:
-        return _Target(task.path(""), "srt", "srt")
-    return _Target(task.path(""), muxer, "copy" if codec in _MUXERS else muxer)
-
-
-async def _write_tracks(task: TranscodeTask, targets: dict[SubtitleTrack, _Target]) -> Log | None:
-    # Without `ignore`, a decoder drops each cue that is not UTF-8.
-    options = ("-copyts", "-vn", "-an", "-sub_charenc_mode", "ignore")
-    # A remuxed copy has no subtitle tracks.
-    original = dataclasses.replace(
-        task.input, location=await task.context.locate(task.context.input_file)
-    )
-    arguments = original.input(*options, *original.pixel_limit)
-    for track, target in targets.items():
-        arguments += ["-map", f"0:{track.index}", "-c:s", target.encoder]
-        arguments += ["-f", target.muxer, str(target.path)]
-    try:
-        return await task.runner.ffmpeg(
-            arguments, timeout_factor=timeout_factor_for(task.job.source.bytes)
-        )
-    except RunFailed:
-        return None
-
-
-async def _closed_captions(task: TranscodeTask, video: VideoStream) -> list[Cue]:
-    """FFmpeg extracts captions only with its `movie` filter, which parses the file's name.
-
-    So they are first copied into a 16x16 video with a safe name.
-    """
-    carrier, start = task.path(".mkv"), task.job.source.span.start
-    filters = [*retiming.video_filters(video, start), "scale=16:16:flags=neighbor,format=yuv420p"]
-    await task.runner.ffmpeg(
-        [
-            *task.input.input(
-                *clock_options(start),
-                *decoder_options(video.track, task.capabilities.decoders),
-                *("-skip_loop_filter", "all", "-skip_idct", "all", *task.input.pixel_limit),
-            ),
-            *("-map", f"0:{video.track.index}", "-vf", ",".join(filters)),
-            *("-fps_mode", "passthrough", "-enc_time_base", "1/1000"),
-            *("-c:v", "libx264", "-preset", "ultrafast", "-a53cc", "1", str(carrier)),
-        ]
-    )
-    target = _target(task, "eia_608")
-    await task.runner.ffmpeg(
-        [
-            *("-copyts", "-f", "lavfi", "-i", f"movie={carrier.name}[out0+subcc]", "-map", "0:s"),
-            *("-c:s", target.encoder, "-f", target.muxer, str(target.path)),
-        ],
-        timeout_factor=1 + task.job.source.span.end / 3600 - start / 3600,
-    )
-    return await run_sync(_read_cues, target, None, task.job, start) or []
-
-
-def _read_cues(
-    target: _Target, language: str | None, job: JobPlan, offset: float
-) -> list[Cue] | None:
-    require(target.path.exists(), "the subtitles were not written")
-    try:
-        found = cues.read(target.path.read_bytes(), target.muxer, language)
-    except (pysubs2.exceptions.Pysubs2Error, ValueError):
-        return None
-    return job.on_timeline(found, offset=offset)
+def _default_label(language: str | None, forced: bool) -> str:
+    return (language_name(language) or "Subtitles") + (" (forced)" if forced else "")

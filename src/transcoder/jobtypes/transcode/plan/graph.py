@@ -5,6 +5,7 @@
 | `video/GROUP/init`, for a stream | `init` | |
 | `video/GROUP/N` | `chunk` | `init` |
 | `audio/GROUP/file`, `audio/GROUP/segments/N` | `audio` | The first run of segments |
+| `speech/NAME/model`, `speech/NAME/N` | `speech-model`, `speech` | `model` |
 | `output/NAME` | `package` | The steps that encode its renditions |
 | `result` | `result` | Every other step |
 
@@ -162,6 +163,7 @@ def _package_step(job: JobPlan, params: PackageParams) -> Step:
     after = {video_key(group(rendition)) for rendition in (*plan.video, *plan.thumbnails)}
     after |= {_audio_key(group(rendition), rendition) for rendition in plan.audio}
     after |= {f"output/{name}" for kind in plan.after for name in job.names_of(kind)}
+    after |= {plan.steps_key} if plan.steps_key else set()
     return Step(
         kind="package",
         key=f"output/{params.name}",
@@ -179,7 +181,7 @@ def _with_ranks(steps: Sequence[Step], plans: Sequence[OutputPlan]) -> Iterator[
     is_stream = any(r.segmenting for p in plans for r in p.renditions)
     longest = max((step.weight for step in steps if step.rank < _AFTER_CHUNKS), default=0)
     for step in steps:
-        is_text = step.kind == "package" and step.params.plan.extracts
+        is_text = step.kind == "package" and step.params.plan.is_text
         if step.rank == _AFTER_CHUNKS and (is_text or step.weight > longest / 2):
             step = replace(step, rank=_AFTER_FIRST_SEGMENT if is_stream else _BEFORE_CHUNKS)
         yield step

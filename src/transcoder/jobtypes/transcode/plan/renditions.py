@@ -86,6 +86,8 @@ class OutputPlan(Struct, frozen=True, kw_only=True):
     copied_audio: AudioEncoding | None = None
     decodes_video: bool = False  # Packaging reads frames of the source itself.
     after: tuple[str, ...] = ()  # The kinds of output that are packaged before it.
+    steps_key: str | None = None  # Of its own steps, which packaging waits for.
+    is_text: bool = False  # It is packaged as early as it can be.
     cost: float = 0  # Of packaging, in seconds of one core.
     # Both name source content such as `subtitles` or `chapters`. `omits` maps each to a warning,
     # which is shown unless another output `extracts` it.

@@ -19,6 +19,9 @@ async def plan_steps(
 ) -> Plan:
     if watermark := context.payload.watermark:  # A bad image fails the job before it is playable.
         await read_watermark(await context.input(watermark.input), toolchain.settings.max_pixels)
+    requests = context.payload.outputs or ()
+    for request in requests:
+        await request.check_inputs(context, toolchain.settings)
     inputs = await probe_inputs(toolchain, context, fallback)
     ffmpeg = await toolchain.ffmpeg()
     job, outputs = plan_job(
@@ -39,6 +42,9 @@ async def plan_steps(
     )
     steps = job_steps(job, outputs)
     list_tracks(context, job, steps)
+    for request in (each for each in requests if each.stem in outputs):
+        steps += request.steps(job)
+        request.list_tracks(context, job)
     return Plan(steps, job)
 
 

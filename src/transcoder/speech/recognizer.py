@@ -1,0 +1,148 @@
+"""Finds the speech in a short piece of audio, and its words with their times."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from faster_whisper import WhisperModel
+from faster_whisper.vad import VadOptions, get_speech_timestamps
+from numpy.typing import NDArray
+
+from transcoder.domain.errors import AttemptFailed, JobFailed
+from transcoder.speech.messages import SAMPLE_RATE, Prepare, Recognized, Transcribe
+
+Audio: TypeAlias = NDArray[np.float32]
+Span: TypeAlias = tuple[float, float]
+Word: TypeAlias = tuple[str, float, float, float]
+
+_WINDOW = 30 * SAMPLE_RATE  # What Whisper hears at once.
+_BLOCK = SAMPLE_RATE // 100
+# Voice activity, with every pause that could stand between two words.
+_VOICE = VadOptions(min_silence_duration_ms=100, min_speech_duration_ms=100, speech_pad_ms=0)
+_MIN_VOICE_SECONDS = 0.25
+_UNHEARD_SECONDS = 0.8  # With this much voice after the last word, Whisper goes on from there.
+_MAX_VOCABULARY_TOKENS = 222
+_MAX_GAIN = 30
+_BEAM = 2
+
+
+def detect_language(folder: Path, request: Prepare) -> Recognized:
+    """From equal shares of the samples' speech, so that an intro alone does not decide."""
+    voiced = []
+    for audio in map(_amplified, map(_load, request.samples)):
+        if spans := _voice(audio):
+            voiced.append(np.concatenate([_slice(audio, a - 0.05, b + 0.05) for a, b in spans]))
+    if not voiced:
+        return Recognized()
+    model = _open(folder, request.threads)
+    if not model.model.is_multilingual:
+        return Recognized("en")
+    speech = np.concatenate([each[: _WINDOW // len(voiced)] for each in voiced])
+    return Recognized(model.detect_language(speech)[0])
+
+
+def transcribe(folder: Path, request: Transcribe) -> Recognized:
+    whole = _load(request.audio)
+    start, end = (quietest(whole, *cut) for cut in (request.first_cut, request.last_cut))
+    audio = _amplified(_slice(whole, start, end))
+    # Given music or silence, Whisper invents text. So it hears only what holds a voice.
+    if not (spans := _voice(audio)):
+        return Recognized(None, start, end)
+    model = _open(folder, request.threads)
+    if request.language and request.language not in model.supported_languages:
+        reason = f"The speech model does not know the language {request.language!r}."
+        raise JobFailed("unsupported_language", reason)
+    segments, info = model.transcribe(
+        audio,
+        language=request.language,
+        hotwords=request.vocabulary or None,
+        beam_size=_BEAM,
+        best_of=_BEAM,
+        temperature=(0, 0.3, 0.6),
+        vad_filter=True,
+        word_timestamps=True,
+        without_timestamps=True,
+        condition_on_previous_text=False,
+    )
+    words = [
+        (text, min(start + first, end), min(start + last, end), round(probability, 3))
+        for text, first, last, probability in _on_voice(_words(segments, spans), spans)
+    ]
+    fits = len(model.hf_tokenizer.encode(request.vocabulary).ids) <= _MAX_VOCABULARY_TOKENS
+    return Recognized(info.language if words else None, start, end, words, fits)
+
+
+def quietest(audio: Audio, start: float, end: float) -> float:
+    """The middle of the best pause in a range. It depends on that range's samples alone."""
+    part = _slice(audio, start, end)
+    if len(part) < SAMPLE_RATE:
+        return end
+    blocks = part[: len(part) // _BLOCK * _BLOCK].reshape(-1, _BLOCK).astype(np.float64)
+    energy = np.square(blocks).mean(axis=1) + 1e-9
+    # The short window finds a gap between words, and the long one prefers a gap between sentences.
+    short, long = (np.convolve(energy, np.hanning(size), "same") for size in (15, 61))
+    margin = 30
+    return start + (margin + int((short * long)[margin:-margin].argmin())) * _BLOCK / SAMPLE_RATE
+
+
+def _words(segments: Iterator[Any], spans: Sequence[Span]) -> Iterator[Word]:
+    for segment in segments:
+        words = [
+            (w.word, float(w.start), float(w.end), float(w.probability)) for w in segment.words
+        ]
+        is_doubtful = segment.no_speech_prob > 0.5 and segment.avg_logprob < -0.6
+        # Words that Whisper repeats in a loop have no audio to match, and so no duration.
+        for is_instant, group in groupby(words, lambda word: word[2] <= word[1]):
+            run = [word for word in group if word[0].strip()]
+            if not is_doubtful and not (is_instant and len(run) > 3):
+                yield from run
+        # Asked for more, Whisper would run again on the pause at the end, and invent a phrase.
+        if sum(max(0, b - max(a, segment.end)) for a, b in spans) < _UNHEARD_SECONDS:
+            return
+
+
+def _on_voice(words: Iterator[Word], spans: Sequence[Span]) -> Iterator[Word]:
+    """Whisper counts a pause as part of the word after it. That word starts when the voice does."""
+    pauses = list(zip((-1.0, *(b for _, b in spans)), (a for a, _ in spans), strict=False))
+    previous = 0.0
+    for text, start, end, probability in words:
+        for silent, resumes in pauses:
+            if (
+                silent - 0.15 <= start < resumes
+                and (start + end) / 2 > silent
+                and end > resumes - 0.15
+            ):
+                start = resumes
+        start = max(start, previous)
+        previous = max(end, start)
+        yield text, start, previous, probability
+
+
+def _voice(audio: Audio) -> list[Span]:
+    found = get_speech_timestamps(audio, _VOICE) if len(audio) else []
+    spans = [(each["start"] / SAMPLE_RATE, each["end"] / SAMPLE_RATE) for each in found]
+    return spans if sum(end - start for start, end in spans) >= _MIN_VOICE_SECONDS else []
+
+
+def _open(folder: Path, threads: int) -> Any:
+    try:
+        return WhisperModel(str(folder), device="cpu", compute_type="int8", cpu_threads=threads)
+    except (RuntimeError, ValueError) as error:
+        reason = f"The speech model {folder.name} could not be loaded. Remove it, or mend it."
+        raise AttemptFailed("model_unavailable", reason) from error
+
+
+def _load(path: str) -> Audio:
+    return np.fromfile(path, "<i2").astype(np.float32) / np.float32(1 << 15)
+
+
+def _amplified(audio: Audio) -> Audio:
+    """The voice detector misses speech that was recorded too low."""
+    peak = float(np.abs(audio).max(initial=1e-6))
+    return audio * np.float32(min(max(0.5 / peak, 1), _MAX_GAIN))
+
+
+def _slice(audio: Audio, start: float, end: float) -> Audio:
+    return audio[max(0, round(start * SAMPLE_RATE)) : round(end * SAMPLE_RATE)]
