@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.clips import run_ffmpeg
+from tests.support.clips import make_clip, run_ffmpeg
 from transcoder.media.codecs.video import X264, VideoEncoding, arguments
 from transcoder.media.colour import BT709
 from transcoder.media.streams import HdrMetadata, Ratio, Size
@@ -29,3 +29,9 @@ def test_parameter_sets_depend_on_neither_threads_nor_length_nor_content(speed):
         units = (unit.rstrip(b"\0") for unit in stream.split(b"\0\0\1")[1:])
         found.add(frozenset(unit for unit in units if unit[0] & 31 in (7, 8)))
     assert [len(sets) for sets in found] == [2]
+
+
+async def test_a_tiny_rung_has_a_level_that_browsers_accept(transcode, tmp_path):
+    clip = make_clip(tmp_path / "in.mp4", 0.2, "128x72", audio=False)
+    run = await transcode(clip, outputs=[{"kind": "hls"}])
+    assert 'CODECS="avc1.64000b"' in run.file().read_text()

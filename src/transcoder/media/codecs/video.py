@@ -1,5 +1,6 @@
 """The video encoders' settings. `docs/performance.md` has the sweep that chose x264's."""
 
+import math
 from collections.abc import Iterator
 from typing import Literal
 
@@ -23,13 +24,13 @@ SHORTEST_SIDE: dict[Codec, int] = {"h264": 2, "hevc": 16, "vp9": 2, "av1": 64}
 X264: dict[Speed, tuple[str, float, str]] = {
     "fast": (
         "superfast",
-        24,
+        24.5,
         "aq-strength=0.6:mbtree=1:rc-lookahead=20:bframes=0:weightp=0:partitions=none",
     ),
     "balanced": (
         "veryfast",
         22.5,
-        "aq-strength=0.9:rc-lookahead=30:ref=2:trellis=1:weightp=0:me=dia:partitions=i8x8,i4x4",
+        "aq-strength=0.9:rc-lookahead=30:ref=2:trellis=1:weightp=0:me=dia:partitions=none",
     ),
     "small": ("slow", 24.5, "aq-strength=0.7"),
 }
@@ -81,7 +82,7 @@ def arguments(
     if encoding.encoder != SOFTWARE[encoding.codec]:
         specific = _hardware(encoding, size, rate)
     elif encoding.codec == "h264":
-        specific = _x264(encoding, threads)
+        specific = _x264(encoding, size, rate, threads)
     elif encoding.codec == "hevc":
         specific = _x265(encoding, hdr_metadata, threads)
     elif encoding.codec == "vp9":
@@ -101,15 +102,24 @@ def _vbv(encoding: VideoEncoding) -> Iterator[str]:
         yield from ("-maxrate", str(encoding.max_bit_rate), "-bufsize", str(encoding.max_bit_rate))
 
 
-def _x264(encoding: VideoEncoding, threads: int) -> Iterator[str]:
+def _x264(encoding: VideoEncoding, size: Size, rate: Ratio, threads: int) -> Iterator[str]:
     preset, crf, overrides = X264[encoding.speed]
     crf += DOWNSCALED_CRF_OFFSET if encoding.downscaled else 0
     # stitchable: all chunks get the same SPS and PPS, whatever their content.
     params = ["stitchable=1", overrides, "scenecut=0" if encoding.segmented else ""]
     yield from ("-preset", preset, "-crf", f"{crf + _CRF_OFFSETS[encoding.quality]:g}")
     yield from ("-x264-params", ":".join(filter(None, params)), *_vbv(encoding))
+    if _fits_level_1b(size, rate, encoding.max_bit_rate):
+        yield from ("-level", "1.1")  # Chromium refuses level 1b.
     # x264's frame threads wait on each other, so it takes three to keep two cores busy.
     yield from ("-threads", str(min(threads * 3 // 2, 32)))
+
+
+def _fits_level_1b(size: Size, rate: Ratio, max_bit_rate: int | None) -> bool:
+    """By the High profile's limits in Annex A of H.264."""
+    macroblocks = math.ceil(size.width / 16) * math.ceil(size.height / 16)
+    is_small = macroblocks <= 99 and macroblocks * float(rate) < 1486
+    return is_small and max_bit_rate is not None and max_bit_rate < 161_000
 
 
 def _x265(encoding: VideoEncoding, hdr_metadata: HdrMetadata, threads: int) -> Iterator[str]:

@@ -19,8 +19,8 @@ from transcoder.media.streams import Colour, Region, Shape, Size, VideoTrack
 from transcoder.media.timeline import FrameGrid
 
 TONEMAP_LUT = "tones.cube"  # Expected in the working directory when HDR is mapped.
-# The sharpest usual cubic. It has the PSNR of Lanczos at half the cost, and keeps more detail.
-SCALER = "flags=bicubic:param0=0:param1=1"
+# A sharp cubic for luma, and bilinear for chroma. It has the luma PSNR of Lanczos at half the cost.
+SCALER = "flags=bicublin:param0=0:param1=1"
 # JPEG has no colour tags: every viewer takes it for full-range BT.601.
 TO_JPEG = "scale=out_color_matrix=bt601:out_range=pc,format=yuvj420p"
 
