@@ -21,6 +21,7 @@ _NULL = Raw(b"null")
 # In the service, `payload`, `metadata` and `result` hold encoded JSON. The client gets dicts.
 class JobDocument(Struct, frozen=True, kw_only=True, rename="camel"):
     id: UUID
+    parent_id: Annotated[UUID | None, Meta(description="The job that this one adds to.")] = None
     job_type: str
     status: Status
     progress: Annotated[
@@ -177,6 +178,7 @@ def job_document(
     shown = public_content(job, content) if content else JobContent(_NULL, _NULL, _NULL)
     return JobDocument(
         id=job.id,
+        parent_id=job.parent_id,
         job_type=job.job_type,
         status=job.status,
         progress=round(max(job.progress, min(progress, 99)), 1),

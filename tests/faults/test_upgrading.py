@@ -18,6 +18,7 @@ from tests.support import internals, tus
 from tests.support.clips import count_frames, ffmpeg, make_clip, run_ffmpeg
 from tests.support.service import ROOT, Cluster, until
 from tests.support.wrappers import wrapper
+from transcoder.client import Client
 
 RELEASE = "1939f66"
 KEY = "the-operator's-key"
@@ -103,11 +104,17 @@ def old(tmp_path_factory, small_clip):
             "hls": transcode(film, HLS, {"kind": "subtitles"}, {"kind": "sprites"}),
             "audio": transcode(song, {"kind": "hls", "name": "radio"}),
             "ocr": service.submit(letter, jobType="ocr"),
+            "parent": service.submit(
+                film, payload={"outputs": [HLS, {"kind": "subtitles"}], "trim": {"start": 1}}
+            ),
         }
         key = json.loads(cluster.run("keys", "create", "--json", **released).stdout)["key"]
         finished = {name: service.complete(job) for name, job in submitted.items()}
         files = {name: served(service, job) for name, job in finished.items()}
         link = service.call("POST", f"/api/jobs/{finished['hls']['id']}/links", 201, json={})
+        parent_link = service.call(
+            "POST", f"/api/jobs/{finished['parent']['id']}/links", 201, json={}
+        )
 
         content = film.read_bytes()
         tus.patch(service, upload := tus.create(service, len(content)), 0, content[:1000])
@@ -129,6 +136,7 @@ def old(tmp_path_factory, small_clip):
             finished=finished,
             files=files,
             link=link,
+            parent_link=parent_link,
             key=key,
             dump=dump,
             upload=upload,
@@ -157,7 +165,8 @@ def test_a_finished_job_only_gains_the_total_bytes_of_its_outputs(old, name):
         return sum(size for path, size in sizes.items() if path.startswith(f"{output['name']}/"))
 
     outputs = [output | {"totalBytes": total(output)} for output in before["result"]["outputs"]]
-    assert old.upgraded.job(before) == before | {"result": before["result"] | {"outputs": outputs}}
+    gained = {"parentId": None, "result": before["result"] | {"outputs": outputs}}
+    assert old.upgraded.job(before) == before | gained
 
 
 def test_a_key_and_a_signed_link_still_work(old):
@@ -167,6 +176,21 @@ def test_a_key_and_a_signed_link_still_work(old):
     assert master == old.files["hls"]["hls/master.m3u8"][0]
     tags = (b"TYPE=AUDIO", b"TYPE=SUBTITLES", b"FRAME-RATE=29.970")
     assert [master.count(tag) for tag in tags] == [2, 2, 2]
+
+
+def test_a_finished_job_gains_and_loses_outputs_under_its_old_link(old, tmp_path):
+    service, job, base = old.upgraded, old.finished["parent"], old.parent_link["baseUrl"]
+    (german := tmp_path / "de.srt").write_text("1\n00:00:01,500 --> 00:00:02,000\nHallo\n")
+
+    with Client(service.url, service.key) as client:
+        for output in ({"kind": "subtitles", "input": german, "language": "de"}, HLS):
+            assert client.wait(client.add_outputs(job["id"], [output])).status == "COMPLETED"
+            assert httpx.get(f"{base}hls/master.m3u8").text.count("TYPE=SUBTITLES") == 3
+        client.remove_output(job["id"], "subtitles.1")
+
+    assert httpx.get(f"{base}hls/master.m3u8").text.count("TYPE=SUBTITLES") == 2
+    assert "00:00.49" in httpx.get(f"{base}subtitles-de.vtt").text  # The trim is on a frame.
+    until(lambda: len(service.stored(f"jobs/{job['id']}")) == 1, "the old stream to go")
 
 
 def test_unfinished_jobs_complete_with_no_retry_spent(old):

@@ -12,7 +12,7 @@ from transcoder.api import console
 from transcoder.api.access.guard import guard
 from transcoder.api.http.errors import error_reply
 from transcoder.api.http.middleware import App, logged, with_cors, with_no_store, with_tus
-from transcoder.api.jobs import events, submit, webhooks
+from transcoder.api.jobs import events, outputs, submit, webhooks
 from transcoder.api.jobs import routes as jobs
 from transcoder.api.openapi.document import schema_route
 from transcoder.api.operations import catalogue, metrics, stats, storage
@@ -35,7 +35,7 @@ def routes(api: Api, is_worker_healthy: Callable[[], bool] | None) -> Litestar:
         api.services, has_storage, is_worker_healthy, needs_worker=False, lookups=api.lookups
     )
     groups = {
-        "Jobs": _handlers(submit, jobs, events),
+        "Jobs": _handlers(submit, jobs, outputs, events),
         "Uploads": _handlers(uploads),
         "Results": _handlers(downloads, tracks, links, linked),
         "Webhooks": _handlers(webhooks),

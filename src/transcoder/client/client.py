@@ -2,15 +2,17 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
-from uuid import UUID, uuid4
+from urllib.parse import quote
+from uuid import UUID
 
 import httpx
 import msgspec
 
 from transcoder.client.downloads import save_archive, save_file
+from transcoder.client.submitting import JobRequest
 from transcoder.client.transport import ApiError, ClientError, Retrier, Transport, Unreachable
 from transcoder.client.uploads import CountedFile, OnBytes, upload_resumably
 from transcoder.documents import (
@@ -28,7 +30,6 @@ from transcoder.domain.workers import Worker
 JobRef = JobDocument | UUID | str
 StrPath = str | os.PathLike[str]
 
-_RESUMABLE_BYTES = 100_000_000
 _SILENCE_SECONDS = 45  # The service pings a quiet stream every 15.
 
 
@@ -76,6 +77,7 @@ class Client:
         on_upload: OnBytes = _ignore,
     ) -> JobDocument:
         """`source` is a file, a URL, or None if the payload names the input or there is none.
+        A `Path` in the payload, in the place of an `input`, is uploaded too.
 
         A file of 100 MB or more is `resumable` unless it comes with an idempotency key, since a
         second upload of it would count as another request.
@@ -90,26 +92,31 @@ class Client:
             webhookUrl=webhook_url,
             ttlSeconds=ttl_seconds,
         )
-        fields = msgspec.to_builtins(fields)  # A payload may name its input by a UUID.
-        if source is None:
-            return self._post_job(idempotency_key, json=fields)
         if isinstance(source, str) and "://" in source:
-            fields["payload"]["input"] = {"url": source}
-            return self._post_job(idempotency_key, json=fields)
-        if resumable is None:
-            resumable = idempotency_key is None and Path(source).stat().st_size >= _RESUMABLE_BYTES
-        if resumable:
-            fields["payload"]["input"] = {"uploadId": self.upload(source, on_upload=on_upload)}
-            retrier, key = Retrier(self._retry_seconds), idempotency_key or str(uuid4())
-            while True:
-                with retrier.attempt():
-                    return self._post_job(key, json=fields)
-        texts = {
-            name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
-            for name, value in fields.items()
-        }
-        with CountedFile(Path(source), on_upload) as file:
-            return self._post_job(idempotency_key, data=texts, files={"file": (file.label, file)})
+            fields["payload"]["input"], source = {"url": source}, None
+        request = self._job_request(idempotency_key, resumable, on_upload)
+        return request.send("/api/jobs", fields, None if source is None else Path(source))
+
+    def add_outputs(
+        self,
+        job: JobRef,
+        outputs: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        preset: str | None = None,
+        payload: Mapping[str, Any] | None = None,
+        priority: str | None = None,
+        idempotency_key: str | None = None,
+        on_upload: OnBytes = _ignore,
+    ) -> JobDocument:
+        """Returns a new job. When that completes, its outputs are those of `job` too."""
+        payload = {**(payload or {}), **_given(preset=preset, outputs=outputs)}
+        request = self._job_request(idempotency_key, None, on_upload)
+        return request.send(f"{_path(job)}/outputs", _given(payload=payload, priority=priority))
+
+    def remove_output(self, job: JobRef, name: str) -> JobDocument:
+        # Dots too, or a name such as `..` would lead to the job itself.
+        url = f"{_path(job)}/outputs/{quote(name, safe='').replace('.', '%2E')}"
+        return self._transport.call(JobDocument, "DELETE", url)
 
     def upload(self, file: StrPath, *, on_upload: OnBytes = _ignore) -> str:
         """Send a file by tus, resuming if the connection breaks, and return its `uploadId`."""
@@ -176,6 +183,7 @@ class Client:
         job_type: str | None = None,
         external_id: str | None = None,
         failure_code: str | None = None,
+        parent_id: UUID | str | None = None,
         page: int | None = None,
         size: int | None = None,
         cursor: str | None = None,
@@ -183,7 +191,7 @@ class Client:
         filters = _given(
             status=status, jobType=job_type, externalId=external_id, failureCode=failure_code
         )
-        params = filters | _given(page=page, size=size, cursor=cursor)
+        params = filters | _given(parentId=parent_id, page=page, size=size, cursor=cursor)
         return self._transport.call(Page[JobDocument], "GET", "/api/jobs", params=params)
 
     def watch(self, job: JobRef, *, timeout: float | None = None) -> Iterator[JobDocument]:
@@ -261,9 +269,16 @@ class Client:
     def presets(self) -> list[dict[str, Any]]:
         return self._transport.call(list[dict[str, Any]], "GET", "/api/presets")
 
-    def _post_job(self, idempotency_key: str | None, **body: Any) -> JobDocument:
-        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
-        return self._transport.call(JobDocument, "POST", "/api/jobs", headers=headers, **body)
+    def _job_request(
+        self, key: str | None, resumable: bool | None, on_upload: OnBytes
+    ) -> JobRequest:
+        return JobRequest(
+            transport=self._transport,
+            retry_seconds=self._retry_seconds,
+            idempotency_key=key,
+            resumable=resumable,
+            on_upload=on_upload,
+        )
 
     def _events(self, job: JobRef, deadline: float) -> Iterator[JobDocument]:
         timeout = httpx.Timeout(min(_SILENCE_SECONDS, _time_left(deadline)))

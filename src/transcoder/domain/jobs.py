@@ -45,6 +45,8 @@ class NewJob(Struct, frozen=True, kw_only=True):
     webhook_url: str | None = None
     ttl_seconds: int | None = None
     owner_id: UUID | None = None
+    parent_id: UUID | None = None
+    filename: str | None = None  # By default, its source's.
     idempotency_key: str | None = None
     fingerprint: str | None = None  # A hash of the request, checked on a replay.
 
@@ -59,6 +61,7 @@ class Job(Struct, frozen=True, kw_only=True):
     webhook_url: str | None
     ttl_seconds: int | None
     owner_id: UUID | None
+    parent_id: UUID | None  # The job that it adds its outputs to.
     fingerprint: str | None
     source_id: UUID | None
     filename: str | None
@@ -78,12 +81,16 @@ class Job(Struct, frozen=True, kw_only=True):
     finished_at: datetime | None
     updated_at: datetime
 
+    @property
+    def has_results(self) -> bool:
+        return self.status is Status.COMPLETED and self.results_removed_at is None
+
 
 class JobContent(Struct, frozen=True, weakref=True):
     """A job's JSON values, in the order of a job document's fields.
 
     They can be large, so they are read only to be shown, and stay encoded: parsed, they can take
-    25 times the memory. None of them changes once it is set.
+    25 times the memory. Only `result` changes once it is set, and the job's `updated_at` with it.
     """
 
     payload: Raw
@@ -97,6 +104,7 @@ class JobFilter(Struct, frozen=True):
     external_id: str | None = None
     failure_code: str | None = None
     owner_id: UUID | None = None
+    parent_id: UUID | None = None
 
 
 class Total(Struct, frozen=True):

@@ -7,6 +7,7 @@ from uuid import UUID
 import msgspec
 from msgspec import Struct
 
+from transcoder.domain.additions import Parent
 from transcoder.domain.jobs import Job, JobContent
 from transcoder.domain.sources import Source
 
@@ -108,6 +109,7 @@ class Claim(Struct, frozen=True, kw_only=True):
     task: Task
     source: Source | None  # The job's own, or the one that a `fetch` task is to make.
     inputs: list[Source]  # Those inside the payload.
+    parent: Parent | None
     request: bytes
     plan: bytes
     results: list[tuple[str, bytes]]  # The kind and the value of each step that it waited for.

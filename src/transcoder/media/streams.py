@@ -266,6 +266,7 @@ class ProbedSource(Struct, frozen=True, kw_only=True):
     has_outliers: bool = False  # Some packets are timed far outside the file's length.
     private_tags: bool = False
     warnings: tuple[str, ...] = ()
+    known_span: TimeRange | None = None  # Stands in for the tracks of an earlier release's plan.
 
     @property
     def is_image(self) -> bool:
@@ -278,6 +279,8 @@ class ProbedSource(Struct, frozen=True, kw_only=True):
 
     @property
     def span(self) -> TimeRange:
+        if self.known_span:
+            return self.known_span
         main = self.audios if self.mixed else self.audios[:1]
         spans = [part.span for part in (self.video, *main) if part]
         return TimeRange(min(span.start for span in spans), max(span.end for span in spans))

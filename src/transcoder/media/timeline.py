@@ -12,7 +12,7 @@ MAX_FRAME_RATE = 60
 # A decoder may lose the end of a track. Up to this much is padded; more counts as damage.
 MAX_PAD_SECONDS = 1
 
-_PRIMING_SECONDS = 0.05  # Audio that leads the video by less is encoder priming.
+PRIMING_SECONDS = 0.05  # Audio that leads the video by less is encoder priming.
 _HOLD_SECONDS = 0.5  # If the audio outlasts the video by more, the last frame is held.
 _AUDIO_ONLY_RATE = Fraction(1000)
 _TOLERANCE_SECONDS = 0.001
@@ -95,9 +95,9 @@ def _rate_and_origin(
     assert video is not None
     rate = capped_rate(video.timing.rate.exact, MAX_FRAME_RATE)
     lead = video.span.start - source.span.start
-    lead = lead if lead > _PRIMING_SECONDS else 0
+    lead = lead if lead > PRIMING_SECONDS else 0
     cuts = (lead, start, end or 0)
-    if rate < 10 and any(abs(math.remainder(cut, 1 / rate)) > _PRIMING_SECONDS for cut in cuts):
+    if rate < 10 and any(abs(math.remainder(cut, 1 / rate)) > PRIMING_SECONDS for cut in cuts):
         rate *= math.ceil(20 / rate)  # The source's frames are too far apart for an exact trim.
     return rate, video.span.start - float(round(lead * rate) / rate)
 

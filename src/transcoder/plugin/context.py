@@ -15,6 +15,7 @@ from anyio.to_thread import run_sync
 from msgspec import Struct
 
 from transcoder.concurrency.backoff import retry_outages
+from transcoder.domain.additions import Parent
 from transcoder.domain.errors import AttemptFailed, StorageUnavailable
 from transcoder.domain.inputs import Input, InputFile
 from transcoder.domain.segments import IndexedTrack, Track
@@ -80,6 +81,7 @@ class Context(Generic[P]):
     niceness: int = BACKGROUND_NICENESS  # For its subprocesses. Lower if a viewer is waiting.
 
     # The fields below are the worker's, and are no part of the interface.
+    parent: Parent | None = None  # If this job is an addition.
     attempt_id: UUID
     storage: Storage
     raw_params: bytes = b"null"

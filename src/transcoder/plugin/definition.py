@@ -10,6 +10,8 @@ from typing import Any, Generic, TypeAlias
 import msgspec
 from msgspec import Struct
 
+from transcoder.domain.additions import Entry, Parent
+from transcoder.domain.segments import Track
 from transcoder.domain.work import Plan, Step, TaskOutput
 from transcoder.plugin.context import Context, P
 
@@ -20,6 +22,16 @@ _NAME = re.compile(r"[a-z][a-z0-9_.-]{0,63}")
 
 async def _no_capabilities() -> Iterable[str]:
     return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Additions(Generic[P]):
+    """Lets a job's outputs be added to, replaced and removed once it has completed."""
+
+    accept: Callable[[P, Parent], P]  # In place of the job type's own.
+    needs_input: Callable[[P], bool]  # If not, it can run after the parent's source has expired.
+    # Those that the job's stream should list, given all of its outputs.
+    subtitle_tracks: Callable[[Sequence[Entry]], Sequence[Track]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +53,7 @@ class JobType(Generic[P]):
     capabilities: Callable[[], Awaitable[Iterable[str]]] = _no_capabilities
     # Each is listed by `GET /api/presets`, and has at least a `name`.
     presets: tuple[Any, ...] = ()
+    additions: Additions[P] | None = None  # No part of the interface for plug-ins.
 
     async def run(self, kind: str | None, context: Context[P]) -> TaskOutput:
         """Runs the step of that kind, or with None the first function."""

@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from uuid import UUID
 
 from transcoder.domain.jobs import Failure
@@ -65,6 +66,11 @@ class AttemptRepository:
             WHERE job_id = $1 AND stage >= $2 AND has_files AND outcome IS NOT NULL""",
             *(job_id, from_stage),
         )
+
+    async def sweep_again(self, attempt_ids: Collection[UUID]) -> None:
+        """For attempts of which a published file has been withdrawn."""
+        query = "UPDATE attempts SET sweep_at = clock_timestamp() WHERE id = ANY($1)"
+        await fetch(query, list(attempt_ids))
 
     async def confirm_stopped(self, attempt_id: UUID) -> None:
         """Records that a superseded attempt's worker has stopped writing."""

@@ -1,11 +1,11 @@
 """The files that jobs have published."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from uuid import UUID
 
 from transcoder.domain.tasks import Task
 from transcoder.domain.work import Publication, StoredFile
-from transcoder.postgres.engine import fetch, fetch_column
+from transcoder.postgres.engine import fetch, fetch_column, fetch_value
 
 
 class FileRepository:
@@ -26,6 +26,31 @@ class FileRepository:
 
     async def withdraw(self, job_id: UUID) -> None:
         await fetch("DELETE FROM files WHERE job_id = $1", job_id)
+
+    async def withdraw_some(
+        self, job_id: UUID, paths: Sequence[str], prefixes: Sequence[str]
+    ) -> list[str]:
+        """Returns their keys."""
+        return await fetch_column(
+            """DELETE FROM files WHERE job_id = $1 AND (path = ANY($2) OR path ^@ ANY($3))
+            RETURNING key""",
+            *(job_id, paths, prefixes),
+        )
+
+    async def copy(
+        self, job_id: UUID, to: UUID, prefixes: Sequence[str], but: Sequence[str]
+    ) -> None:
+        """Publishes stored files in a second job too. It must not have any under `prefixes`."""
+        await fetch(
+            """INSERT INTO files (job_id, path, content_type, key, bytes, is_early)
+            SELECT $2, path, content_type, key, bytes, is_early FROM files
+            WHERE job_id = $1 AND path ^@ ANY($3) AND NOT path ^@ ANY($4)""",
+            *(job_id, to, prefixes, but),
+        )
+
+    async def bytes_under(self, job_id: UUID, prefix: str) -> int:
+        query = "SELECT coalesce(sum(bytes), 0) FROM files WHERE job_id = $1 AND path ^@ $2"
+        return int(await fetch_value(query, job_id, prefix))
 
     async def get(self, job_id: UUID, path: str) -> Publication | None:
         return next(iter(await _select("WHERE job_id = $1 AND path = $2", job_id, path)), None)

@@ -4,6 +4,7 @@ from uuid import UUID, uuid4
 
 import msgspec
 
+from transcoder.domain.additions import Parent
 from transcoder.domain.events import Events
 from transcoder.domain.jobs import Failure, Job, JobContent, JobFilter, NewJob, Status, Total
 from transcoder.domain.sources import Source
@@ -34,7 +35,10 @@ _MAX_INLINE_BYTES = 16_384
 
 
 class JobRepository:
-    """Every transition locks the job's row first, and only then touches its other rows."""
+    """Every transition locks the job's row first, and only then touches its other rows.
+
+    One that needs both an addition and its parent locks the parent first.
+    """
 
     def __init__(self, events: Events) -> None:
         self._events = events
@@ -46,7 +50,7 @@ class JobRepository:
             "request": to_json(new.request),
             "metadata": None if new.metadata is None else to_json(new.metadata),
             "source_id": source and source.id,
-            "filename": source and source.filename,
+            "filename": new.filename or (source and source.filename),
         }
         del values["needs"], values["phase"]  # They belong to the job's first task.
         placeholders = ", ".join(f"${n}" for n, _ in enumerate(values, 1))
@@ -59,6 +63,19 @@ class JobRepository:
         return await fetch_one(
             Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_NOT_DELETED} FOR UPDATE", job_id
         )
+
+    async def lock_even_if_deleted(self, job_id: UUID) -> None:
+        await fetch("SELECT FROM jobs WHERE id = $1 FOR UPDATE", job_id)
+
+    async def lock_additions(self, parent_id: UUID) -> list[Job]:
+        """With those that are deleted and not yet purged."""
+        query = f"SELECT {_JOB} FROM jobs WHERE parent_id = $1 ORDER BY number FOR UPDATE"
+        return await fetch_all(Job, query, parent_id)
+
+    async def as_parent(self, job_id: UUID) -> Parent:
+        query = "SELECT request::text, shared::text, result::text FROM jobs WHERE id = $1"
+        (row,) = await fetch(query, job_id)
+        return Parent(*((text or "null").encode() for text in row))
 
     async def by_idempotency_key(self, key: str, owner_id: UUID | None) -> Job | None:
         return await fetch_one(
@@ -190,6 +207,10 @@ class JobRepository:
             *(to_json(result), to_json(counters)),
         )
 
+    async def change_result(self, job_id: UUID, result: Any) -> Job:
+        changes = f"result = $2, playback_path = {PLAYBACK_PATH}"
+        return await self._change(job_id, changes, to_json(result))
+
     async def stop(self, job_id: UUID, status: Status, failure: Failure | None) -> Job:
         return await self._change(
             job_id,
@@ -220,11 +241,18 @@ class JobRepository:
         )
 
     async def deleted(self, limit: int) -> list[tuple[UUID, bool]]:
-        """Each id, and whether all of its cancelled attempts have stopped or lost their lease."""
+        """Each id, and whether its rows may go: it has no additions left, and all of its
+        cancelled attempts have stopped or lost their lease.
+
+        An addition is left out for as long as its parent publishes a file that it stored.
+        """
         rows = await fetch(
             """SELECT id, NOT EXISTS (
                 SELECT FROM attempts WHERE job_id = jobs.id AND quiet_at > clock_timestamp()
-            ) FROM jobs WHERE deleted_at IS NOT NULL ORDER BY deleted_at LIMIT $1""",
+            ) AND NOT EXISTS (SELECT FROM jobs AS additions WHERE parent_id = jobs.id)
+            FROM jobs WHERE deleted_at IS NOT NULL
+                AND (parent_id IS NULL OR status <> 'COMPLETED' OR results_removed_at IS NOT NULL)
+            ORDER BY deleted_at LIMIT $1""",
             limit,
         )
         return [(row[0], row[1]) for row in rows]

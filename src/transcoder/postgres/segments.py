@@ -92,5 +92,25 @@ class SegmentRepository:
             for track, seconds, runs in rows
         ]
 
+    async def copy_media(self, job_id: UUID, to: UUID) -> None:
+        """Lists a job's video and audio tracks in a second job, which publishes their files."""
+        await fetch(
+            """WITH copies AS (
+                INSERT INTO tracks (job_id, stream, name, kind, position, description, seconds)
+                SELECT $2, stream, name, kind, position, description, seconds FROM tracks
+                WHERE job_id = $1 AND kind <> 'subtitles' RETURNING id, stream, name
+            ) INSERT INTO segments (track_id, number, file_id, bytes)
+            SELECT copies.id, number, (
+                SELECT id FROM files WHERE job_id = $2
+                    AND path = (SELECT path FROM files WHERE id = file_id)
+            ), bytes
+            FROM copies JOIN tracks USING (stream, name) JOIN segments ON track_id = tracks.id
+            WHERE job_id = $1""",
+            *(job_id, to),
+        )
+
+    async def remove_track(self, job_id: UUID, track: Track) -> None:
+        await fetch(f"DELETE FROM tracks WHERE id = {_TRACK_ID}", job_id, track.stream, track.name)
+
     async def remove_tracks(self, job_id: UUID) -> None:
         await fetch("DELETE FROM tracks WHERE job_id = $1", job_id)

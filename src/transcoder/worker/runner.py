@@ -101,7 +101,8 @@ class TaskRunner:
 
         async def find_published(path: str) -> Publication | None:
             async with self._services.db.autocommit() as work:
-                return await work.files.get(claim.job.id, path)
+                own, parent_id = await work.files.get(claim.job.id, path), claim.job.parent_id
+                return await work.files.get(parent_id, path) if parent_id and not own else own
 
         context = Context(
             job_id=claim.job.id,
@@ -116,6 +117,7 @@ class TaskRunner:
                 if each.file
             },
             filename=claim.job.filename,
+            parent=claim.parent,
             host=self._services.host,
             raw_shared=claim.plan,
             raw_results=claim.results,

@@ -42,6 +42,7 @@ STATUS_BY_CODE = {
     "job_not_found": 404,
     "file_not_found": 404,
     "link_not_found": 404,
+    "output_not_found": 404,
     "upload_not_found": 404,
     "webhook_not_found": 404,
     "method_not_allowed": 405,

@@ -31,6 +31,9 @@ Cursor = Annotated[
 TypeFilter = Annotated[str | None, QueryParameter(name="jobType", pattern=NO_NUL)]
 ExternalIdFilter = Annotated[str | None, QueryParameter(name="externalId", pattern=NO_NUL)]
 FailureFilter = Annotated[str | None, QueryParameter(name="failureCode", pattern=NO_NUL)]
+ParentFilter = Annotated[
+    UUID | None, QueryParameter(name="parentId", description="Only the additions to this job.")
+]
 
 _PARAMETERS = ("page", "size", "cursor", "jobType", "externalId", "failureCode")
 
@@ -57,10 +60,12 @@ async def list_jobs(
     job_type: TypeFilter = None,
     external_id: ExternalIdFilter = None,
     failure_code: FailureFilter = None,
+    parent_id: ParentFilter = None,
 ) -> Response[Envelope[Page[JobDocument]]]:
     """List jobs, newest first."""
-    refuse_unknown_parameters(request, (*_PARAMETERS, "status"))
-    filter = JobFilter(status, job_type, external_id, failure_code, request.user.owner_filter)
+    refuse_unknown_parameters(request, (*_PARAMETERS, "status", "parentId"))
+    owner_id = request.user.owner_filter
+    filter = JobFilter(status, job_type, external_id, failure_code, owner_id, parent_id)
     return await _page(request, filter, page, size, cursor)
 
 
@@ -121,7 +126,7 @@ async def get_job(request: Request, id: JobId) -> Envelope[JobDocument]:
 
 @delete("/api/jobs/{id:str}", status_code=200, opt=SUBMIT, responses=errors(404))
 async def delete_job(request: Request, id: JobId) -> Envelope[Deleted]:
-    """Stop a job's work and remove its files, and its source unless another job uses that."""
+    """Stop a job's work and remove its files, its additions, and the inputs that only they use."""
     await actions.delete_job(services_of(request).db, request.user, id)
     return ok(Deleted(id))
 

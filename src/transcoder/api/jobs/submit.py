@@ -1,5 +1,7 @@
 """`POST /api/jobs`."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated
 
 import anyio
@@ -14,13 +16,14 @@ from transcoder.api.http.errors import errors
 from transcoder.api.jobs.forms import read_form
 from transcoder.api.state import Request, services_of
 from transcoder.app.jobs.actions import require_queue_capacity
-from transcoder.app.jobs.submit import Accepted, submit_job
+from transcoder.app.jobs.submit import Accepted, Parts, submit_job
 from transcoder.app.jobs.views import describe_after_commit
 from transcoder.app.uploads.receive import UploadReceiver
 from transcoder.documents import JobDocument
 from transcoder.domain.errors import Refused
 from transcoder.domain.submissions import Submission
 
+Submit = Callable[[Submission, Parts, str | None], Awaitable[Accepted]]
 IdempotencyKey = Annotated[
     str | None,
     HeaderParameter(
@@ -38,14 +41,21 @@ async def create_job(
     request: Request, idempotency_key: IdempotencyKey = None
 ) -> Response[Envelope[JobDocument]]:
     """Submit a job, as a multipart form with a `file`, or as JSON that names its input."""
+    submit = partial(submit_job, services_of(request), request.user)
+    return await receive_job(request, submit, idempotency_key)
+
+
+async def receive_job(
+    request: Request, submit: Submit, idempotency_key: str | None
+) -> Response[Envelope[JobDocument]]:
     refuse_unknown_parameters(request)
     services = services_of(request)
     match request.content_type[0].lower():
         case "multipart/form-data":
-            accepted = await _from_form(request, idempotency_key)
+            accepted = await _from_form(request, submit, idempotency_key)
         case "application/json":
             submission = await json_body(request, Submission)
-            accepted = await submit_job(services, request.user, submission, None, idempotency_key)
+            accepted = await submit(submission, {}, idempotency_key)
         case _:
             raise Refused(
                 "unsupported_content_type",
@@ -61,7 +71,7 @@ async def create_job(
     return Response(ok(document, 201), headers=headers)
 
 
-async def _from_form(request: Request, idempotency_key: str | None) -> Accepted:
+async def _from_form(request: Request, submit: Submit, idempotency_key: str | None) -> Accepted:
     services = services_of(request)
     if idempotency_key is None:  # Refuse before the file is sent. A replay adds no job.
         async with services.db.autocommit() as work:
@@ -73,7 +83,7 @@ async def _from_form(request: Request, idempotency_key: str | None) -> Accepted:
             tasks.start_soon(receiver.keep_alive)
             submission, parts = await read_form(request, receiver)
             tasks.cancel_scope.cancel()
-        accepted = await submit_job(services, request.user, submission, parts, idempotency_key)
+        accepted = await submit(submission, parts, idempotency_key)
         return accepted
     finally:
         if accepted is None or accepted.is_replay:

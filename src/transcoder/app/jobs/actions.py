@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from transcoder.app.jobs.final_states import discard_work, stop_job
+from transcoder.app.jobs.outputs import read_result
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
 from transcoder.domain.events import QueuePosition
@@ -35,7 +36,7 @@ async def job_content(db: Database, caller: Caller, job_id: UUID) -> JobContent 
 
 async def cancel_job(db: Database, caller: Caller, job_id: UUID) -> Job:
     async with db.unit_of_work() as work:
-        job = await _lock(work, caller, job_id)
+        job = await lock_job(work, caller, job_id)
         if job.status.is_final:
             raise Refused("job_finished", f"The job is {job.status}, so it cannot be cancelled.")
         return await stop_job(work, job, Status.CANCELLED)
@@ -43,7 +44,7 @@ async def cancel_job(db: Database, caller: Caller, job_id: UUID) -> Job:
 
 async def retry_job(db: Database, caller: Caller, job_id: UUID) -> Job:
     async with db.unit_of_work() as work:
-        job = await _lock(work, caller, job_id)
+        job = await lock_job(work, caller, job_id)
         if job.status not in (Status.FAILED, Status.DEAD_LETTER, Status.CANCELLED):
             raise Refused("job_not_retryable", f"The job is {job.status}, so it cannot be retried.")
         await require_queue_capacity(work, caller)
@@ -74,18 +75,27 @@ async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | N
 
 async def delete_job(db: Database, caller: Caller, job_id: UUID) -> None:
     async with db.unit_of_work() as work:
-        await mark_for_removal(work, await _lock(work, caller, job_id))
+        await mark_for_removal(work, await lock_job(work, caller, job_id))
 
 
 async def mark_for_removal(work: UnitOfWork, job: Job) -> None:
-    """The sweeper then removes the files, and the rows go last."""
-    if not job.status.is_final:
-        await stop_job(work, job, Status.CANCELLED)
-    await work.jobs.mark_deleted(job.id)
-    used = [*filter(None, [job.source_id]), *await work.sources.detach(job.id)]
+    """With its additions. The sweeper then removes the files, and the rows go last."""
+    used = []
+    for each in (*await work.jobs.lock_additions(job.id), job):
+        if not each.status.is_final:
+            await stop_job(work, each, Status.CANCELLED)
+        elif each.parent_id and each.has_results and not await _serves_parent(work, each, job):
+            await work.jobs.mark_results_removed(each.id)
+        await work.jobs.mark_deleted(each.id)
+        used += [*filter(None, [each.source_id]), *await work.sources.detach(each.id)]
     for source_id in await work.sources.lock_all(used):
         if await work.sources.is_unused(source_id):
             await work.sources.release(source_id)
+
+
+async def _serves_parent(work: UnitOfWork, addition: Job, deleted: Job) -> bool:
+    """Deleting only an addition leaves its outputs in the parent."""
+    return addition.id == deleted.id and bool((await read_result(work, addition.id))["outputs"])
 
 
 async def _reopen(work: UnitOfWork, job: Job) -> Job:
@@ -120,7 +130,7 @@ async def _keep_sources(work: UnitOfWork, job: Job) -> bool:
     return True
 
 
-async def _lock(work: UnitOfWork, caller: Caller, job_id: UUID) -> Job:
+async def lock_job(work: UnitOfWork, caller: Caller, job_id: UUID) -> Job:
     return _require_visible(caller, job_id, await work.jobs.lock(job_id))
 
 

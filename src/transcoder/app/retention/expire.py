@@ -1,7 +1,7 @@
 """Retention. Rows are changed first and the sweeper follows, so a row never names a lost file."""
 
 from transcoder.app.jobs.actions import mark_for_removal
-from transcoder.app.jobs.final_states import discard_work
+from transcoder.app.jobs.outputs import remove_results
 from transcoder.domain.retention import Retention
 from transcoder.postgres.database import Database
 
@@ -35,8 +35,9 @@ async def _expire_results(db: Database, seconds: float) -> None:
     for job_id in job_ids:
         async with db.unit_of_work() as work:
             if job := await work.jobs.lock(job_id):
-                await discard_work(work, job)
-                await work.jobs.mark_results_removed(job_id)
+                for each in (job, *await work.jobs.lock_additions(job_id)):
+                    if each.has_results:
+                        await remove_results(work, each.id)
 
 
 async def _expire_sources(db: Database, seconds: float) -> None:

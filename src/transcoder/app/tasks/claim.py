@@ -114,6 +114,7 @@ async def _start(
         task=task,
         source=await work.sources.get(source_id) if source_id else None,
         inputs=await work.sources.attached(job_id),
+        parent=await work.jobs.as_parent(job.parent_id) if job.parent_id else None,
         request=request,
         plan=plan,
         results=await work.steps.results(task),

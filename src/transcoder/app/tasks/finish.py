@@ -7,6 +7,7 @@ from uuid import UUID
 import msgspec
 
 from transcoder.app.jobs.final_states import complete_job, count_cancelled, discard_work, halt_tasks
+from transcoder.app.jobs.outputs import publish_in_parent
 from transcoder.app.jobs.webhooks import notify_if_now_playable
 from transcoder.app.tasks.indexing import add_segments, add_tracks
 from transcoder.domain.errors import AttemptFailed, JobFailed, Superseded
@@ -47,6 +48,8 @@ async def finish_task(
     db: Database, job_type: JobType[Any], claim: Claim, output: TaskOutput | Received, trace: Trace
 ) -> None:
     async with db.unit_of_work() as work:
+        # Before the addition, as when the parent is deleted.
+        parent = await work.jobs.lock(claim.job.parent_id) if claim.job.parent_id else None
         job, task = await fence(work, claim.job.id, claim.attempt_id)
         await work.attempts.end(claim.attempt_id, AttemptOutcome.SUCCEEDED, trace)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.SUCCEEDED)
@@ -54,6 +57,13 @@ async def finish_task(
             await _finish_fetch(work, job, task, claim.source, output)
         else:
             await _finish_step(work, job_type, job, task, output)
+        if (
+            parent
+            and job_type.additions
+            and (now := await work.jobs.get(job.id))
+            and now.has_results
+        ):
+            await publish_in_parent(work, job_type.additions, parent, now)
 
 
 async def replan_job(work: UnitOfWork, job: Job) -> None:

@@ -41,6 +41,8 @@ async def add_tracks(
     known = await work.segments.tracks(job.id) if tracks and not replaces_steps else {}
     replans = job.replans + replaces_steps
     revision = f"-{job.run}-{replans}" if job.run or replans else ""
+    if job.parent_id:  # Its stream may replace the parent's.
+        revision = f"-{job.number}-{job.run}-{replans}"
     for planned in tracks:
         step, old = planned.step, known.get((planned.track.stream, planned.track.name))
         step = step and replace(step, needs=(type_capability(job.job_type), *step.needs))

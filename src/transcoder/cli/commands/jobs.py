@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
 import click
 
 from transcoder.cli import flags
+from transcoder.cli.commands import outputs
 from transcoder.cli.flags import flag
 from transcoder.cli.printing import hardware_text, print_json, print_table, printable, size_text
 from transcoder.cli.remote import catching_item_errors, default_target, save, with_client
@@ -27,13 +28,18 @@ failure_code = flag("--failure-code", help="Only jobs that failed with this code
 
 @click.group()
 def jobs() -> None:
-    """List, inspect, download, cancel, retry and delete jobs."""
+    """List, inspect, download, add to, cancel, retry and delete jobs."""
+
+
+jobs.add_command(outputs.add)
+jobs.add_command(outputs.remove_output)
 
 
 @jobs.command("list")
 @flag("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Only jobs in it.")
 @flag("--type", "job_type", metavar="NAME", help="Only jobs of this type.")
 @flag("--external-id", help="Only jobs with this id of yours.")
+@flag("--parent-id", metavar="ID", type=click.UUID, help="Only the additions to this job.")
 @failure_code
 @flag("--page", type=click.IntRange(0), default=0, help="Counted from 0.")
 @flag("--size", type=click.IntRange(1, 500), default=20, show_default=True, help="Jobs a page.")
@@ -79,6 +85,7 @@ def show(client: "Client", job_id: UUID, as_json: bool) -> None:
         return print_json(job)
     fields = {
         "Job": job.id,
+        "Adds to": job.parent_id,
         "Type": job.job_type,
         "File": job.filename,
         "Status": f"{job.status}, {job.progress:.0f}%",
@@ -89,11 +96,11 @@ def show(client: "Client", job_id: UUID, as_json: bool) -> None:
         "Created": job.created_at,
         "Finished": job.finished_at,
     }
-    outputs = [
-        ("Output", f"{output['path']} ({output['kind']}, {size_text(output['totalBytes'])})")
-        for output in (job.result or {}).get("outputs", [])
+    rows = [
+        ("Output", f"{each['path']} ({_kind_and_name(each)}, {size_text(each['totalBytes'])})")
+        for each in (job.result or {}).get("outputs", [])
     ]
-    return print_table(None, [field for field in fields.items() if field[1] is not None] + outputs)
+    return print_table(None, [field for field in fields.items() if field[1] is not None] + rows)
 
 
 @jobs.command()
@@ -220,6 +227,11 @@ def workers(client: "Client", as_json: bool) -> None:
             for worker in found
         ],
     )
+
+
+def _kind_and_name(output: dict[str, Any]) -> str:
+    kind, name = output["kind"], output["name"]
+    return f"{kind}" if name in (kind, output["path"]) else f"{kind} named {name}"
 
 
 def _note(job: "Job") -> str | None:

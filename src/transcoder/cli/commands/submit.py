@@ -10,6 +10,7 @@ import click
 
 from transcoder.cli import flags
 from transcoder.cli.flags import flag
+from transcoder.cli.local_inputs import subtitle_outputs, subtitles_beside, with_local_paths
 from transcoder.cli.printing import print_json, printable
 from transcoder.cli.remote import (
     catching_item_errors,
@@ -38,13 +39,18 @@ def _json_object(context: click.Context, option: click.Parameter, text: str | No
     return value
 
 
+def json_payload(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return with_local_paths(_json_object(context, option, text))
+
+
 @click.command()
 @click.argument("sources", metavar="FILE_OR_URL...", nargs=-1)
 @flag("--preset", metavar="NAME", help="360p to 2160p, audio or stream.  [default: 720p]")
 @flag("--out", metavar="PATH", help="A file for the first output, or a directory for all.")
 @flag("--no-wait", is_flag=True, help="Print each job's id, and leave.")
 @flag("--type", "job_type", metavar="NAME", help="The job type.  [default: transcode]")
-@flag("--payload", metavar="JSON", callback=_json_object, help="The payload, or @FILE with it.")
+@flag("--payload", metavar="JSON", callback=json_payload, help="The payload, or @FILE with it.")
+@flag("--no-subtitles", is_flag=True, help="Ignore subtitle files beside the input.")
 @flag("--priority", type=click.Choice(["high", "normal", "low"]), help="[default: normal]")
 @flag("--max-retries", type=click.IntRange(0), help="[default: 3]")
 @flag("--external-id", help="Your own id for the job.")
@@ -57,6 +63,7 @@ def submit(
     sources: tuple[str, ...],
     out: str | None,
     no_wait: bool,
+    no_subtitles: bool,
     as_json: bool,
     url: str | None,
     **request: Any,
@@ -68,6 +75,7 @@ def submit(
       transcoder submit talk.mov --preset stream --out talk/
       transcoder submit *.mov --no-wait
 
+    Subtitle files beside a video, such as talk.fr.srt, are sent with it.
     The exit status is 1 if a job does not complete.
     """
     from transcoder.cli.progress_bars import Bar, bars
@@ -82,7 +90,7 @@ def submit(
                     _Submission(client, bar, source, is_one_of_many=len(sources) > 1)
                 )
             for submission in submissions:
-                submission.send(request)
+                submission.send(request, with_subtitles=not no_subtitles)
             for submission in () if no_wait else submissions:
                 submission.collect(out)
     finally:  # Whatever stopped us, the jobs that were queued run on, and their ids are needed.
@@ -120,11 +128,14 @@ class _Submission:
         self._source = source
         self._is_one_of_many = is_one_of_many
         self._saved: str | None = None
+        self._subtitles: list[Path] = []
         self.job: Job | None = None
         self.problem: str | None = None
 
-    def send(self, request: dict[str, Any]) -> None:
+    def send(self, request: dict[str, Any], *, with_subtitles: bool) -> None:
         with self._isolating_errors():
+            if with_subtitles:
+                request = self._with_subtitles(request)
             self.job = self._client.submit(
                 self._source or None, on_upload=self._bar.transfer("uploading"), **request
             )
@@ -135,6 +146,17 @@ class _Submission:
             if self.job is not None:
                 self.job = self._client.wait(self.job, on_change=self._bar.job)
                 self._save(self.job, out)
+
+    def _with_subtitles(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Adds the files beside the input, unless the payload names subtitle files itself."""
+        payload, is_local = request["payload"] or {}, self._source and "://" not in self._source
+        match payload.get("outputs", []), payload.get("extraOutputs"):
+            case [*outputs], None if is_local and request["job_type"] in (None, "transcode"):
+                if not any(isinstance(each, dict) and each.get("input") for each in outputs):
+                    self._subtitles = subtitles_beside(Path(self._source))
+        if not self._subtitles:
+            return request
+        return request | {"payload": payload | {"extraOutputs": subtitle_outputs(self._subtitles)}}
 
     def _isolating_errors(self) -> AbstractContextManager[None]:
         return catching_item_errors(self._note) if self._is_one_of_many else nullcontext()
@@ -156,6 +178,8 @@ class _Submission:
 
     def report(self, *, quietly: bool) -> None:
         name = masked_in(self._source) or "job"
+        for path in self._subtitles:
+            click.echo(printable(f"Subtitles: {path}"), err=True)
         warnings = ((self.job.result if self.job else None) or {}).get("warnings")
         for warning in (
             warnings if isinstance(warnings, list) else ()

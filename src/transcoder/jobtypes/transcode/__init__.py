@@ -13,8 +13,9 @@ from functools import partial
 from loguru import logger
 
 from transcoder import plugin
-from transcoder.jobtypes.transcode import presets
+from transcoder.jobtypes.transcode import additions, presets
 from transcoder.jobtypes.transcode.plan.job import Fallback, JobPlan, Replan
+from transcoder.jobtypes.transcode.plan.parent import parent_fallback
 from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
 from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.jobtypes.transcode.steps.audio import encode_audio
@@ -27,6 +28,7 @@ from transcoder.jobtypes.transcode.steps.speech import prepare_speech, transcrib
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.jobtypes.transcode.toolchain import Toolchain
 from transcoder.plugin import Context, Host, JobType, Plan
+from transcoder.plugin.definition import Additions
 
 __all__ = ["Settings", "job_type"]
 
@@ -37,7 +39,8 @@ def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
 
     async def start(context: Context[TranscodePayload]) -> Plan:
         """Turns video or audio into checked MP4, WebM, HLS, images and subtitles."""
-        return await plan_steps(toolchain, context, Fallback())
+        fallback = parent_fallback(context.parent) if context.parent else Fallback()
+        return await plan_steps(toolchain, context, fallback)
 
     async def plan_again(context: Context[TranscodePayload]) -> Plan:
         return await plan_steps(toolchain, context, context.params(Fallback))
@@ -52,6 +55,7 @@ def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
             logger.info("Planning the job again, with: {}", error)
             return replan(context.payload, job.fallback.updated(error.fallback))
 
+    accept = partial(presets.accept, offered, settings)
     return plugin.job_type(
         "transcode",
         TranscodePayload,
@@ -67,7 +71,12 @@ def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
             "result": make_result,
         },
         start_phase="planning",
-        accept=partial(presets.accept, offered, settings),
+        accept=accept,
+        additions=Additions(
+            accept=partial(additions.accept_addition, accept),
+            needs_input=additions.needs_source,
+            subtitle_tracks=additions.subtitle_tracks,
+        ),
         needs=needed_encoders,
         capabilities=toolchain.capabilities,
         presets=tuple(offered.values()),

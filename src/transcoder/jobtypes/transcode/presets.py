@@ -1,6 +1,7 @@
 """Presets are data: the built-in ones and an operator's are read from the same kind of file."""
 
 import tomllib
+from collections.abc import Sequence
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -56,7 +57,10 @@ def load(settings: Settings) -> dict[str, Preset]:
 
 
 def accept(
-    offered: dict[str, Preset], settings: Settings, payload: TranscodePayload
+    offered: dict[str, Preset],
+    settings: Settings,
+    payload: TranscodePayload,
+    existing: Sequence[AnyOutput] = (),
 ) -> TranscodePayload:
     """Expands a preset at submit, since a worker may not have the file that defines it."""
     edits.validate_trim(payload.trim, payload.clips)
@@ -67,9 +71,6 @@ def accept(
     if payload.outputs is not None:
         if payload.preset is not None:
             raise invalid("payload.outputs", "cannot be given together with `payload.preset`")
-        payload = msgspec.structs.replace(
-            payload, outputs=validate_outputs(payload.outputs, limit, "payload.outputs", seconds)
-        )
     else:
         name = _DEFAULT_PRESET if payload.preset is None else payload.preset
         if name not in offered:
@@ -88,7 +89,10 @@ def accept(
             speed=payload.speed or preset.speed,
             loudness=preset.loudness if payload.loudness is None else payload.loudness,
         )
-    return with_framing(payload)
+    outputs, extra = payload.outputs or (), payload.extra_outputs or ()
+    if extra or payload.preset is None:
+        outputs = validate_outputs(outputs, limit, "payload.outputs", seconds, extra, existing)
+    return with_framing(msgspec.structs.replace(payload, outputs=outputs, extra_outputs=None))
 
 
 def _located(folder: Path, given: Input, place: str) -> Input:

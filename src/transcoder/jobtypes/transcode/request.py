@@ -24,6 +24,7 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
 
     preset: Annotated[str, Meta(max_length=64)] | None = None
     outputs: tuple[AnyOutput, ...] | None = None
+    extra_outputs: tuple[AnyOutput, ...] | None = None  # Besides those of the preset.
     trim: Trim | None = None
     clips: Clips | None = None
     audio_tracks: AudioTracks | None = None
@@ -37,29 +38,40 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
 
 
 def validate_outputs(
-    outputs: Sequence[AnyOutput], max_outputs: int, field: str, seconds: float | None = None
+    outputs: Sequence[AnyOutput],
+    max_outputs: int,
+    field: str,
+    seconds: float | None = None,
+    extra: Sequence[AnyOutput] = (),
+    existing: Sequence[AnyOutput] = (),
 ) -> tuple[AnyOutput, ...]:
-    """Refuses what cannot work, and gives every output a name. `seconds` is the timeline's."""
+    """Refuses what cannot work, and gives every output a name. `seconds` is the timeline's.
+
+    `existing` are the outputs of an addition's parent, to which these may refer.
+    """
+    places = [f"{field}[{at}]" for at, _ in enumerate(outputs)]
+    places += [f"payload.extraOutputs[{at}]" for at, _ in enumerate(extra)]
+    outputs = [*outputs, *extra]
     if not 1 <= len(outputs) <= max_outputs:
         raise invalid(field, f"must have from 1 to {max_outputs} entries, and has {len(outputs)}")
     taken: set[str] = set()
     for at, output in enumerate(outputs):
         if any(map(output.is_repeat_of, outputs[:at])):
             raise invalid(
-                f"{field}[{at}].kind", f"is a second {output.kind} output, and a job can have one"
+                f"{places[at]}.kind", f"is a second {output.kind} output, and a job can have one"
             )
         if output.name:
             if output.name.lower() in taken:  # They would collide on some file systems.
-                raise invalid(f"{field}[{at}].name", f"repeats the name {output.name}")
+                raise invalid(f"{places[at]}.name", f"repeats the name {output.name}")
             taken.add(output.name.lower())
     named = []
     for at, output in enumerate(outputs):
         defaults = (f"{output.kind}-{n}" if n > 1 else output.kind for n in count(1))
         name = output.name or next(name for name in defaults if name not in taken)
         taken.add(name)
-        named.append(replace(output, name=name).validate(f"{field}[{at}]", seconds))
+        named.append(replace(output, name=name).validate(places[at], seconds))
     for at, output in enumerate(named):
-        output.check_references(f"{field}[{at}]", named)
+        output.check_references(places[at], [*named, *existing])
     return tuple(named)
 
 

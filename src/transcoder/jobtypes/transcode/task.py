@@ -58,7 +58,7 @@ class TranscodeTask:
     @classmethod
     async def open(cls, toolchain: Toolchain, context: Context[Any], job: JobPlan) -> Self:
         ffmpeg = await toolchain.ffmpeg()
-        opened = await toolchain.open(context, job.remuxed or context.input_file)
+        opened = await toolchain.open(context, job.remuxed or context.source)
         return cls(
             context=context,
             job=job,

@@ -73,7 +73,8 @@ class Toolchain:
             *([f"hardware:{found.family}-decoding"] if found and found.decodes else []),
         ]
 
-    async def open(self, context: Context[Any], file: StoredFile) -> MediaInput:
+    async def open(self, context: Context[Any], file: StoredFile | None) -> MediaInput:
+        """With no `file`, as in an addition that needs no source, only its `runner` works."""
         runner = dataclasses.replace(
             (await self.ffmpeg()).runner,
             directory=context.scratch,
@@ -81,7 +82,7 @@ class Toolchain:
             niceness=context.niceness,
             stall_seconds=self.settings.stall_seconds,
         )
-        location = await context.locate(file)
+        location = await context.locate(file) if file else ""
         return MediaInput(runner, location, self.settings.max_pixels, self.settings.max_tracks)
 
     async def _find_hardware(

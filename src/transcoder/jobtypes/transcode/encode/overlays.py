@@ -13,6 +13,7 @@ import anyio
 from anyio.to_thread import run_sync
 from PIL.Image import Image
 
+from transcoder.domain.additions import output_name
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.colour import output_colour
@@ -67,6 +68,13 @@ async def with_overlays(
 async def _webvtt(task: TranscodeTask, name: str) -> str | None:
     """`name` is that of an output, for its first track, or of one of its entries."""
     stem, made = name.partition(".")[0], task.context.results("package", dict[str, Any])
+    if stem not in task.job.kinds and (parent := task.context.parent):
+        path = next(
+            (e["path"] for e in parent.outputs if name in (e["name"], output_name(e))), None
+        )
+        if path is None:
+            raise JobFailed("no_subtitles", f"`burnSubtitles` names {name}, which the job lacks.")
+        return await anyio.Path(await task.context.fetch(path)).read_text("utf-8")
     if stem not in task.job.kinds:  # A preset left it out, with a warning.
         return None
     output = next(each for each in made if each["name"] == stem)

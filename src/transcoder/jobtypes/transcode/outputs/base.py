@@ -1,6 +1,6 @@
 """The base classes and field types of the outputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 from msgspec import Meta, Struct
@@ -73,6 +73,15 @@ class OutputRequest(Request, frozen=True, kw_only=True, tag_field="kind"):
     def is_repeat_of(self, other: "OutputRequest") -> bool:
         """Whether a job cannot have both."""
         return self.is_unique and other.kind == self.kind
+
+    @property
+    def needs_source(self) -> bool:
+        """If not, it reads only the timeline, and can be added to a job whose source is gone."""
+        return True
+
+    def name_when_added(self, same_kind: Sequence[Mapping[str, Any]]) -> str | None:
+        """Its default name in an addition, given the parent's entries of its kind."""
+        return same_kind[0]["name"] if self.is_unique and same_kind else None
 
     def validate(self, field: str, seconds: float | None) -> Self:
         """Runs at submit. Raises `invalid`, or returns the request with its defaults filled in.

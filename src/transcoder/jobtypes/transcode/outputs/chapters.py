@@ -42,6 +42,10 @@ class Chapters(OutputRequest, frozen=True, kw_only=True, tag="chapters"):
 
     is_unique: ClassVar[bool] = True
 
+    @property
+    def needs_source(self) -> bool:
+        return self.chapters is None
+
     def validate(self, field: str, seconds: float | None) -> Self:
         starts = [round(chapter.start / _RESOLUTION) for chapter in self.chapters or ()]
         if len(set(starts)) < len(starts):

@@ -1,6 +1,7 @@
 """The `subtitles` output: a subtitle file, or else each embedded text track, as WebVTT."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Annotated, Any, Literal, Self
 
 import anyio
@@ -56,6 +57,26 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
 
     def is_repeat_of(self, other: OutputRequest) -> bool:
         return isinstance(other, Subtitles) and self.input is None and other.input is None
+
+    @property
+    def needs_source(self) -> bool:
+        return self.input is None
+
+    def name_when_added(self, same_kind: Sequence[Mapping[str, Any]]) -> str | None:
+        """A file replaces only a file of the same language."""
+        if self.input is None:
+            return None
+        if self.language is None:
+            taken = {each["name"] for each in same_kind}
+            return next(name for n in count(2) if (name := f"{self.kind}-{n}") not in taken)
+        for each in same_kind:
+            is_alike = (each.get("language"), each.get("forced", False)) == (
+                self.language,
+                bool(self.forced),
+            )
+            if is_alike and each["name"] == self.kind:  # It came unnamed with the first job.
+                return self.kind
+        return f"{self.kind}-{self.language}{'-forced' if self.forced else ''}"
 
     def validate(self, field: str, seconds: float | None) -> Self:
         for name in _FILE_FIELDS:

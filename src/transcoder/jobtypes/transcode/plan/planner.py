@@ -31,6 +31,10 @@ def plan_job(
         loudness=payload.loudness,
         **settings,
     )
+    return plan_outputs(job, payload)
+
+
+def plan_outputs(job: JobPlan, payload: TranscodePayload) -> tuple[JobPlan, dict[str, OutputPlan]]:
     outputs, kinds, refusals = {}, {}, []
     for request in payload.outputs or ():
         try:

@@ -30,6 +30,7 @@ class Report:
     video_accounts: Sequence[VideoAccount]  # One for each chunk.
     audio_accounts: Mapping[int, AudioAccount]  # By the number of the audio stream.
     transparent: bool
+    is_addition: bool = False  # Its parent has said what became of the other tracks.
 
     @property
     def video(self) -> list[VideoRendition]:
@@ -133,10 +134,10 @@ def warnings(report: Report) -> Iterator[str]:
     yield from (*report.job.warnings, *(warning for plan in plans for warning in plan.warnings))
     used = {encoding.audio for encoding in report.audio}
     for number, audio in enumerate(source.audios):
-        if number and number not in used:
+        if number and number not in used and (used or not report.is_addition):
             yield f"Audio track {audio.track.index} ({audio.track.language}) was left out."
     extracted = {content for plan in plans for content in plan.extracts}
-    if source.subtitles and "subtitles" not in extracted:
+    if source.subtitles and "subtitles" not in extracted and not report.is_addition:
         yield "The subtitles were left out: no `subtitles` output was asked for."
     yield from (
         text for plan in plans for what, text in plan.omits.items() if what not in extracted

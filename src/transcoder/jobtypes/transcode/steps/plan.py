@@ -5,7 +5,8 @@ from transcoder.jobtypes.transcode.encode.loudness import with_gains
 from transcoder.jobtypes.transcode.encode.overlays import read_watermark
 from transcoder.jobtypes.transcode.plan.graph import job_steps
 from transcoder.jobtypes.transcode.plan.job import Fallback
-from transcoder.jobtypes.transcode.plan.planner import plan_job
+from transcoder.jobtypes.transcode.plan.parent import plan_without_source
+from transcoder.jobtypes.transcode.plan.planner import plan_job, plan_outputs
 from transcoder.jobtypes.transcode.plan.tracks import list_tracks
 from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
 from transcoder.jobtypes.transcode.steps.probe import probe_inputs
@@ -22,6 +23,9 @@ async def plan_steps(
     requests = context.payload.outputs or ()
     for request in requests:
         await request.check_inputs(context, toolchain.settings)
+    if context.parent and context.source is None:
+        job, outputs = plan_outputs(plan_without_source(context.parent), context.payload)
+        return Plan(job_steps(job, outputs), job)
     inputs = await probe_inputs(toolchain, context, fallback)
     ffmpeg = await toolchain.ffmpeg()
     job, outputs = plan_job(

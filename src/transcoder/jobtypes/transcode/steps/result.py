@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
 from transcoder.jobtypes.transcode.outputs.base import PackagedOutput
 from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.request import TranscodePayload
@@ -23,19 +25,25 @@ async def make_result(context: Context[TranscodePayload]) -> Result:
         job=job,
         plans={name: by_name[name].plan for name in job.kinds},
         video_accounts=accounts,
+        is_addition=context.parent is not None,
         audio_accounts=_audio_accounts(audio),
         transparent=any(a.transparent for a in accounts) or any(p.transparent for p in packaged),
     )
-    corrected = [*corrections(report), *(text for each in packaged for text in each.corrections)]
-    warned = [*warnings(report), *(text for each in packaged for text in each.warnings)]
+    # An addition that needs no source has corrected nothing in it.
+    corrected = [*corrections(report)] if context.source else []
+    warned = [*warnings(report)] if context.source else []
+    corrected += (text for each in packaged for text in each.corrections)
+    warned += (text for each in packaged for text in each.warnings)
     if any(chunk.damaged for chunk in chunks):
         warned.append("Some video frames are damaged. They were patched or left out.")
     if any(step.damaged for step in audio):
         warned.append("Some audio frames are damaged. They were left out, keeping the time.")
+    parent = context.parent and msgspec.json.decode(context.parent.result)
+    source = job.inputs[0].source if job.inputs else job.source
     return Result(
         outputs=[entry for each in packaged for entry in each.entries],
         details={
-            "source": source_info(job.inputs[0].source if job.inputs else job.source),
+            "source": parent["source"] if parent else source_info(source),
             **({"clips": job.clip_ranges} if job.clip_ranges else {}),
             "corrections": tuple(dict.fromkeys(corrected)),
             "warnings": tuple(dict.fromkeys(warned)),
