@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
-from uuid import UUID, uuid4
+from urllib.parse import quote
+from uuid import UUID
 
 import httpx
 import msgspec
@@ -13,6 +14,7 @@ import msgspec
 from transcoder.client.accounts import AccountCalls, Moment
 from transcoder.client.bulk import BulkCalls
 from transcoder.client.downloads import save_archive, save_file
+from transcoder.client.submitting import JobRequest
 from transcoder.client.transport import (
     ApiError,
     ClientError,
@@ -37,7 +39,6 @@ from transcoder.domain.workers import Worker
 JobRef = JobDocument | UUID | str
 StrPath = str | os.PathLike[str]
 
-_RESUMABLE_BYTES = 100_000_000
 _SILENCE_SECONDS = 45  # The service pings a quiet stream every 15.
 
 
@@ -85,6 +86,7 @@ class Client(AccountCalls, BulkCalls):
         on_upload: OnBytes = _ignore,
     ) -> JobDocument:
         """`source` is a file, a URL, or None if the payload names the input or there is none.
+        A `Path` in the payload, in the place of an `input`, is uploaded too.
 
         A file of 100 MB or more is `resumable` unless it comes with an idempotency key, since a
         second upload of it would count as another request.
@@ -99,26 +101,31 @@ class Client(AccountCalls, BulkCalls):
             webhookUrl=webhook_url,
             ttlSeconds=ttl_seconds,
         )
-        fields = msgspec.to_builtins(fields)  # A payload may name its input by a UUID.
-        if source is None:
-            return self._post_job(idempotency_key, json=fields)
         if isinstance(source, str) and "://" in source:
-            fields["payload"]["input"] = {"url": source}
-            return self._post_job(idempotency_key, json=fields)
-        if resumable is None:
-            resumable = idempotency_key is None and Path(source).stat().st_size >= _RESUMABLE_BYTES
-        if resumable:
-            fields["payload"]["input"] = {"uploadId": self.upload(source, on_upload=on_upload)}
-            retrier, key = Retrier(self._retry_seconds), idempotency_key or str(uuid4())
-            while True:
-                with retrier.attempt():
-                    return self._post_job(key, json=fields)
-        texts = {
-            name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
-            for name, value in fields.items()
-        }
-        with CountedFile(Path(source), on_upload) as file:
-            return self._post_job(idempotency_key, data=texts, files={"file": (file.label, file)})
+            fields["payload"]["input"], source = {"url": source}, None
+        request = self._job_request(idempotency_key, resumable, on_upload)
+        return request.send("/api/jobs", fields, None if source is None else Path(source))
+
+    def add_outputs(
+        self,
+        job: JobRef,
+        outputs: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        preset: str | None = None,
+        payload: Mapping[str, Any] | None = None,
+        priority: str | None = None,
+        idempotency_key: str | None = None,
+        on_upload: OnBytes = _ignore,
+    ) -> JobDocument:
+        """Returns a new job. When that completes, its outputs are those of `job` too."""
+        payload = {**(payload or {}), **_given(preset=preset, outputs=outputs)}
+        request = self._job_request(idempotency_key, None, on_upload)
+        return request.send(f"{_path(job)}/outputs", _given(payload=payload, priority=priority))
+
+    def remove_output(self, job: JobRef, name: str) -> JobDocument:
+        # Dots too, or a name such as `..` would lead to the job itself.
+        url = f"{_path(job)}/outputs/{quote(name, safe='').replace('.', '%2E')}"
+        return self._transport.call(JobDocument, "DELETE", url)
 
     def upload(self, file: StrPath, *, on_upload: OnBytes = _ignore) -> str:
         """Send a file by tus, resuming if the connection breaks, and return its `uploadId`."""
@@ -185,6 +192,7 @@ class Client(AccountCalls, BulkCalls):
         job_type: str | None = None,
         external_id: str | None = None,
         failure_code: str | None = None,
+        parent_id: UUID | str | None = None,
         account: str | None = None,
         search: str | None = None,
         start: Moment | None = None,
@@ -196,7 +204,7 @@ class Client(AccountCalls, BulkCalls):
         """`start` and `end` are the API's `from` and `to`."""
         filters = given_fields(
             status=status, job_type=job_type, external_id=external_id, failure_code=failure_code,
-            account=account, search=search, start=start, end=end,
+            parent_id=parent_id, account=account, search=search, start=start, end=end,
         )  # fmt: skip
         params = filters | _given(page=page, size=size, cursor=cursor)
         return self._transport.call(Page[JobDocument], "GET", "/api/jobs", params=params)
@@ -276,9 +284,16 @@ class Client(AccountCalls, BulkCalls):
     def presets(self) -> list[dict[str, Any]]:
         return self._transport.call(list[dict[str, Any]], "GET", "/api/presets")
 
-    def _post_job(self, idempotency_key: str | None, **body: Any) -> JobDocument:
-        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
-        return self._transport.call(JobDocument, "POST", "/api/jobs", headers=headers, **body)
+    def _job_request(
+        self, key: str | None, resumable: bool | None, on_upload: OnBytes
+    ) -> JobRequest:
+        return JobRequest(
+            transport=self._transport,
+            retry_seconds=self._retry_seconds,
+            idempotency_key=key,
+            resumable=resumable,
+            on_upload=on_upload,
+        )
 
     def _events(self, job: JobRef, deadline: float) -> Iterator[JobDocument]:
         timeout = httpx.Timeout(min(_SILENCE_SECONDS, _time_left(deadline)))

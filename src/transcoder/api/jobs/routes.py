@@ -34,6 +34,9 @@ Cursor = Annotated[
 TypeFilter = Annotated[str | None, QueryParameter(name="jobType", pattern=NO_NUL)]
 ExternalIdFilter = Annotated[str | None, QueryParameter(name="externalId", pattern=NO_NUL)]
 FailureFilter = Annotated[str | None, QueryParameter(name="failureCode", pattern=NO_NUL)]
+ParentFilter = Annotated[
+    UUID | None, QueryParameter(name="parentId", description="Only the additions to this job.")
+]
 AccountFilter = Annotated[
     str | None, QueryParameter(pattern=NO_NUL, description="For an admin: only this account's.")
 ]
@@ -74,19 +77,21 @@ async def list_jobs(
     job_type: TypeFilter = None,
     external_id: ExternalIdFilter = None,
     failure_code: FailureFilter = None,
+    parent_id: ParentFilter = None,
     account: AccountFilter = None,
     search: Search = None,
     start: From = None,
     to: To = None,
 ) -> Response[Envelope[Page[JobDocument]]]:
     """List jobs, newest first."""
-    refuse_unknown_parameters(request, (*_PARAMETERS, *_NARROWING, "status"))
+    refuse_unknown_parameters(request, (*_PARAMETERS, *_NARROWING, "status", "parentId"))
     filter = JobFilter(
         status=status,
         job_type=job_type,
         external_id=external_id,
         failure_code=failure_code,
         owner_id=await visible_owner(services_of(request).db, request.user, account),
+        parent_id=parent_id,
         period=parse_period(start, to),
         search=search or None,
     )
@@ -150,7 +155,7 @@ async def get_job(request: Request, id: JobId) -> Envelope[JobDocument]:
 
 @delete("/api/jobs/{id:str}", status_code=200, opt=SUBMIT, responses=errors(404))
 async def delete_job(request: Request, id: JobId) -> Envelope[Deleted]:
-    """Stop a job's work and remove its files, and its source unless another job uses that."""
+    """Stop a job's work and remove its files, its additions, and the inputs that only they use."""
     await actions.delete_job(services_of(request).db, request.user, id)
     return ok(Deleted(id))
 

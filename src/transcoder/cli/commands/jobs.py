@@ -8,6 +8,7 @@ from uuid import UUID
 import click
 
 from transcoder.cli import flags
+from transcoder.cli.commands import outputs
 from transcoder.cli.flags import flag
 from transcoder.cli.job_filters import bulk_filters, list_filters, selection
 from transcoder.cli.printing import hardware_text, print_json, print_table, printable, size_text
@@ -25,11 +26,16 @@ failure_code = flag("--failure-code", help="Only jobs that failed with this code
 
 @click.group()
 def jobs() -> None:
-    """List, inspect, download, cancel, retry and delete jobs."""
+    """List, inspect, download, add to, cancel, retry and delete jobs."""
+
+
+jobs.add_command(outputs.add)
+jobs.add_command(outputs.remove_output)
 
 
 @jobs.command("list")
 @list_filters
+@flag("--parent-id", metavar="ID", type=click.UUID, help="Only the additions to this job.")
 @flag("--page", type=click.IntRange(0), default=0, help="Counted from 0.")
 @flag("--size", type=click.IntRange(1, 500), default=20, show_default=True, help="Jobs a page.")
 @flags.as_json
@@ -74,6 +80,7 @@ def show(client: "Client", job_id: UUID, as_json: bool) -> None:
         return print_json(job)
     fields = {
         "Job": job.id,
+        "Adds to": job.parent_id,
         "Type": job.job_type,
         "Account": job.account,
         "File": job.filename,
@@ -85,11 +92,11 @@ def show(client: "Client", job_id: UUID, as_json: bool) -> None:
         "Created": job.created_at,
         "Finished": job.finished_at,
     }
-    outputs = [
-        ("Output", f"{output['path']} ({output['kind']}, {size_text(output['totalBytes'])})")
-        for output in (job.result or {}).get("outputs", [])
+    rows = [
+        ("Output", f"{each['path']} ({_kind_and_name(each)}, {size_text(each['totalBytes'])})")
+        for each in (job.result or {}).get("outputs", [])
     ]
-    return print_table(None, [field for field in fields.items() if field[1] is not None] + outputs)
+    return print_table(None, [field for field in fields.items() if field[1] is not None] + rows)
 
 
 @jobs.command()
@@ -231,6 +238,11 @@ def workers(client: "Client", as_json: bool) -> None:
             for worker in found
         ],
     )
+
+
+def _kind_and_name(output: dict[str, Any]) -> str:
+    kind, name = output["kind"], output["name"]
+    return f"{kind}" if name in (kind, output["path"]) else f"{kind} named {name}"
 
 
 def _note(job: "Job") -> str | None:

@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from transcoder.jobtypes.transcode.edits.clips import AudioTracks, Clips, Trim
 from transcoder.jobtypes.transcode.edits.crop import Crop
 from transcoder.jobtypes.transcode.edits.watermark import Watermark
 from transcoder.jobtypes.transcode.outputs import AnyOutput
-from transcoder.jobtypes.transcode.outputs.base import Request, Time, invalid
+from transcoder.jobtypes.transcode.outputs.base import Request, invalid
 from transcoder.jobtypes.transcode.outputs.framing import Aspect, Fit, FramedOutput, check_aspect
 from transcoder.jobtypes.transcode.toolchain import encoder_capability
 from transcoder.media.codecs.video import Speed
@@ -18,17 +19,15 @@ from transcoder.media.codecs.video import Speed
 Loudness = Annotated[float, Meta(ge=-40, le=-5)]
 
 
-class Trim(Request, frozen=True, kw_only=True):
-    start: Time = 0
-    end: Time | None = None
-
-
 class TranscodePayload(Request, frozen=True, kw_only=True):
     """Give `preset` or `outputs`. With neither, the preset is `720p`."""
 
     preset: Annotated[str, Meta(max_length=64)] | None = None
     outputs: tuple[AnyOutput, ...] | None = None
+    extra_outputs: tuple[AnyOutput, ...] | None = None  # Besides those of the preset.
     trim: Trim | None = None
+    clips: Clips | None = None
+    audio_tracks: AudioTracks | None = None
     crop: Crop | Literal["auto"] | None = None
     watermark: Watermark | None = None
     aspect: Aspect | None = None  # This and `fit` are the defaults of every output that has them.
@@ -39,29 +38,40 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
 
 
 def validate_outputs(
-    outputs: Sequence[AnyOutput], max_outputs: int, field: str, seconds: float | None = None
+    outputs: Sequence[AnyOutput],
+    max_outputs: int,
+    field: str,
+    seconds: float | None = None,
+    extra: Sequence[AnyOutput] = (),
+    existing: Sequence[AnyOutput] = (),
 ) -> tuple[AnyOutput, ...]:
-    """Refuses what cannot work, and gives every output a name. `seconds` is the trim's length."""
+    """Refuses what cannot work, and gives every output a name. `seconds` is the timeline's.
+
+    `existing` are the outputs of an addition's parent, to which these may refer.
+    """
+    places = [f"{field}[{at}]" for at, _ in enumerate(outputs)]
+    places += [f"payload.extraOutputs[{at}]" for at, _ in enumerate(extra)]
+    outputs = [*outputs, *extra]
     if not 1 <= len(outputs) <= max_outputs:
         raise invalid(field, f"must have from 1 to {max_outputs} entries, and has {len(outputs)}")
     taken: set[str] = set()
     for at, output in enumerate(outputs):
-        if output.is_unique and any(other.kind == output.kind for other in outputs[:at]):
+        if any(map(output.is_repeat_of, outputs[:at])):
             raise invalid(
-                f"{field}[{at}].kind", f"is a second {output.kind} output, and a job can have one"
+                f"{places[at]}.kind", f"is a second {output.kind} output, and a job can have one"
             )
         if output.name:
             if output.name.lower() in taken:  # They would collide on some file systems.
-                raise invalid(f"{field}[{at}].name", f"repeats the name {output.name}")
+                raise invalid(f"{places[at]}.name", f"repeats the name {output.name}")
             taken.add(output.name.lower())
     named = []
     for at, output in enumerate(outputs):
         defaults = (f"{output.kind}-{n}" if n > 1 else output.kind for n in count(1))
         name = output.name or next(name for name in defaults if name not in taken)
         taken.add(name)
-        named.append(replace(output, name=name).validate(f"{field}[{at}]", seconds))
+        named.append(replace(output, name=name).validate(places[at], seconds))
     for at, output in enumerate(named):
-        output.check_references(f"{field}[{at}]", named)
+        output.check_references(places[at], [*named, *existing])
     return tuple(named)
 
 
@@ -75,14 +85,6 @@ def with_framing(payload: TranscodePayload) -> TranscodePayload:
         for each in payload.outputs or ()
     )
     return replace(payload, outputs=outputs)
-
-
-def trim_seconds(trim: Trim | None) -> float | None:
-    if trim is None or trim.end is None:
-        return None
-    if trim.end <= trim.start:
-        raise invalid("payload.trim.end", "must be after `payload.trim.start`")
-    return trim.end - trim.start
 
 
 def needed_encoders(payload: TranscodePayload) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import anyio
 
+from transcoder import speech
 from transcoder.domain.errors import AttemptFailed, SetupError
 from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.media.codecs.video import SOFTWARE
@@ -67,11 +68,13 @@ class Toolchain:
         return [
             ffmpeg.build_capability,
             *map(encoder_capability, sorted(encoders)),
+            *([speech.CAPABILITY] if self.settings.speech and speech.is_installed() else []),
             *(f"hardware:{encoder}" for encoder in in_hardware),
             *([f"hardware:{found.family}-decoding"] if found and found.decodes else []),
         ]
 
-    async def open(self, context: Context[Any], file: StoredFile) -> MediaInput:
+    async def open(self, context: Context[Any], file: StoredFile | None) -> MediaInput:
+        """With no `file`, as in an addition that needs no source, only its `runner` works."""
         runner = dataclasses.replace(
             (await self.ffmpeg()).runner,
             directory=context.scratch,
@@ -79,7 +82,7 @@ class Toolchain:
             niceness=context.niceness,
             stall_seconds=self.settings.stall_seconds,
         )
-        location = await context.locate(file)
+        location = await context.locate(file) if file else ""
         return MediaInput(runner, location, self.settings.max_pixels, self.settings.max_tracks)
 
     async def _find_hardware(

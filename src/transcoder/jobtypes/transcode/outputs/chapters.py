@@ -42,6 +42,10 @@ class Chapters(OutputRequest, frozen=True, kw_only=True, tag="chapters"):
 
     is_unique: ClassVar[bool] = True
 
+    @property
+    def needs_source(self) -> bool:
+        return self.chapters is None
+
     def validate(self, field: str, seconds: float | None) -> Self:
         starts = [round(chapter.start / _RESOLUTION) for chapter in self.chapters or ()]
         if len(set(starts)) < len(starts):
@@ -58,7 +62,7 @@ class Chapters(OutputRequest, frozen=True, kw_only=True, tag="chapters"):
                 f"The output {self.stem} has a chapter at {last:g} s, but the video ends at "
                 f"{job.timeline.seconds:.2f} s.",
             )
-        return OutputPlan(extracts=("chapters",))
+        return OutputPlan(is_text=True, extracts=("chapters",))
 
     async def package(
         self, task: TranscodeTask, plan: OutputPlan, fallback: OutputFallback
