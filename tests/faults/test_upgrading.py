@@ -17,11 +17,14 @@ from tests.integration.ocr.driver import find_tesseract
 from tests.support import internals, tus
 from tests.support.clips import count_frames, ffmpeg, make_clip, run_ffmpeg
 from tests.support.service import ROOT, Cluster, until
+from tests.support.web import web_server
 from tests.support.wrappers import wrapper
+from transcoder.client import Client, verify_webhook
 from transcoder.client import Client
 
 RELEASE = "1939f66"
 KEY = "the-operator's-key"
+NEW_FIELDS = {"parentId": None, "account": None}
 HLS = {"kind": "hls", "resolutions": [64, 90], "segmentSeconds": 1}
 # While the file `hold` exists, only the first encode runs. While `fail` exists, each one fails.
 _ENCODER = """
@@ -165,7 +168,7 @@ def test_a_finished_job_only_gains_the_total_bytes_of_its_outputs(old, name):
         return sum(size for path, size in sizes.items() if path.startswith(f"{output['name']}/"))
 
     outputs = [output | {"totalBytes": total(output)} for output in before["result"]["outputs"]]
-    gained = {"parentId": None, "result": before["result"] | {"outputs": outputs}}
+    gained = NEW_FIELDS | {"result": before["result"] | {"outputs": outputs}}
     assert old.upgraded.job(before) == before | gained
 
 
@@ -193,6 +196,34 @@ def test_a_finished_job_gains_and_loses_outputs_under_its_old_link(old, tmp_path
     until(lambda: len(service.stored(f"jobs/{job['id']}")) == 1, "the old stream to go")
 
 
+def test_each_key_becomes_an_account_with_its_jobs_limits_and_webhook_secret(tmp_path):
+    source = released_source(tmp_path / "release")
+    old_cluster = Cluster(tmp_path / "old", api_key=KEY, allow_private_urls=True)
+    with old_cluster, web_server() as receiver:
+        service = old_cluster.serve(0, PYTHONPATH=source)
+        create = ("keys", "create", "app", "--max-waiting-jobs", 1, "--json")
+        keys = [json.loads(old_cluster.run(*create, PYTHONPATH=source).stdout) for _ in range(2)]
+        secret = service.call("GET", "/api/webhooks/secret")["secret"]
+        first, second = ({"Authorization": f"Bearer {key['key']}"} for key in keys)
+        (file := tmp_path / "Été.mov").write_bytes(b"not a video")
+        job = service.submit(file, headers=second, webhookUrl=receiver.url)
+        minted = service.call("POST", "/api/upload-urls", 201, headers=second)["url"]
+        service.stop()
+
+        service = old_cluster.serve(0)
+
+        assert service.post_job(file, headers=second).status_code == 429
+        tus.create(service, 100, minted)
+        assert service.call("GET", "/api/jobs", headers=first)["items"] == []
+        with Client(service.url, keys[1]["key"]) as client:
+            (listed,) = client.jobs(search="ÉTÉ").items
+            assert (str(listed.id), listed.account) == (job["id"], f"app-{keys[1]['id'][:8]}")
+            assert client.usage()[0].stored_bytes == 111
+            client.cancel(listed)
+        request = until(lambda: receiver.received)[0]
+        assert verify_webhook(secret, request.body, request.headers).type == "job.cancelled"
+
+
 def test_unfinished_jobs_complete_with_no_retry_spent(old):
     service = old.upgraded
     for job in (old.streaming, old.queued):
@@ -213,7 +244,7 @@ def test_unfinished_jobs_complete_with_no_retry_spent(old):
 
 def test_a_dead_letter_waits_for_its_retry_and_then_completes(old, tmp_path):
     service = old.upgraded
-    assert service.job(old.dead) == old.dead
+    assert service.job(old.dead) == old.dead | NEW_FIELDS
     service.call("POST", f"/api/jobs/{old.dead['id']}/retry")
     assert count_frames(service.download(service.complete(old.dead), tmp_path / "a.mp4")) == 25
 

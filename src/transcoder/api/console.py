@@ -49,7 +49,10 @@ It needs the npm registry, and fetches Node from conda-forge if the machine has 
 """
 
 
-@route(["/", "/jobs", "/jobs/{id:str}", "/operations", "/usage", "/accounts"], **_PUBLIC)
+@route(
+    ["/", "/jobs", "/jobs/{id:str}", "/operations", "/usage", "/accounts", "/accounts/{id:str}"],
+    **_PUBLIC,
+)
 async def get_console(request: Request) -> Response[bytes]:
     page = await _page(request, "index.html", _CONSOLE)
     if "clear-cache" in request.query_params:  # At sign-out: a script cannot empty the HTTP cache.

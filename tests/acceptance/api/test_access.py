@@ -16,7 +16,7 @@ from transcoder.api.application import routes
 OPEN = re.compile(
     r"/healthz|/openapi.json|/docs"
     r"|/api/links/.*|/api/upload-urls/.*|/api/storage/signed"  # Their token is checked instead.
-    r"|/|/jobs|/jobs/\{id\}|/operations|/embed|/assets/.*"  # The console.
+    r"|/|/jobs|/jobs/\{id\}|/operations|/usage|/accounts(/\{id\})?|/embed|/assets/.*"  # The console.
 )
 
 
@@ -153,11 +153,17 @@ def test_idempotency_keys_of_different_keys_do_not_collide(keyed):
 
 
 @pytest.mark.parametrize(
-    ("scope", "allowed"), [("read", "/api/jobs"), ("submit", "submit"), ("worker", "/api/storage")]
+    ("scope", "allowed"),
+    [
+        ("read", "/api/jobs"),
+        ("submit", "submit"),
+        ("worker", "/api/storage"),
+        ("metrics", "/metrics"),
+    ],
 )
 def test_a_scope_opens_only_its_own_routes(keyed, scope, allowed):
     key = keyed.key("--scope", scope)
-    paths = ("/api/jobs", "/api/storage", "/api/webhooks/secret")
+    paths = ("/api/jobs", "/api/storage", "/api/webhooks/secret", "/metrics", "/api/accounts")
     replies = {path: keyed.http.get(path, headers=key.headers) for path in paths}
     replies["submit"] = submit(keyed, key)
 

@@ -7,14 +7,19 @@ import pytest
 from tests.support.internals import sql
 
 _ADD = """
-INSERT INTO jobs (id, job_type, payload, request, priority, max_retries, owner_id, status,
+WITH added AS (INSERT INTO jobs (id, job_type, payload, request, priority, max_retries, owner_id, status,
     failure_code, failure_reason, progress, result, queued_at, started_at, finished_at)
 SELECT gen_random_uuid(), 'past', '{}', '{}', 'normal', 3, $1::text::uuid, $2::text, $3::text,
     'Reason ' || n, CASE WHEN $2 = 'COMPLETED' THEN 100 ELSE 0 END,
     CASE WHEN $2 = 'COMPLETED' THEN '{"outputs": []}'::json END,
     now() - $4 * interval '1 hour', now() - $5 * interval '1 hour',
     now() - $6 * interval '1 hour' - n * $8 * interval '1 second'
-FROM generate_series(1, $7) AS n ORDER BY n
+FROM generate_series(1, $7) AS n ORDER BY n RETURNING *
+) INSERT INTO history
+SELECT account_key(owner_id), id, queued_at, finished_at, status FROM added
+WHERE finished_at IS NOT NULL
+UNION ALL SELECT account_key(owner_id), id, started_at, finished_at, NULL FROM added
+WHERE finished_at > started_at
 """
 
 
@@ -42,7 +47,7 @@ def test_the_figures_follow_each_job_and_keep_to_the_callers_own(cluster):
     add(cluster, "DEAD_LETTER", 28, 24, 20, count=2, code="encoder_failed")
     add(cluster, "DEAD_LETTER", 28, 24, 20, code="worker_lost", owner=made["accountId"])
     add(cluster, "QUEUED", 10, 90)  # Retried by hand, long after it first began.
-    add(cluster, "PROCESSING", 10, 5)
+    add(cluster, "PROCESSING", 10, 5)  # Between two of its tasks, so it holds no slot.
 
     stats = service.call("GET", "/api/stats?minutes=3600")
     assert counts(stats) == {
@@ -54,8 +59,8 @@ def test_the_figures_follow_each_job_and_keep_to_the_callers_own(cluster):
     }
     steps = stats["history"]["steps"]
     assert (len(steps), stats["history"]["stepSeconds"]) == (60, 3600)
-    assert runs(steps, "waiting") == [3, 0, 1, 0, 3, 0, 2, 1]
-    assert runs(steps, "running") == [0, 3, 0, 3, 0, 1]
+    assert runs(steps, "waiting") == [3, 0, 1, 0, 3, 0, 2]
+    assert runs(steps, "running") == [0, 3, 0, 3, 0]
     for field, count in (("completed", 3), ("cancelled", 1), ("failed", 3)):
         assert runs(steps, field) == [0, count, 0]
     causes = [(c["failureCode"], c["count"], c["failureReason"]) for c in stats["deadLetters"]]

@@ -1,12 +1,17 @@
 <script setup lang="ts">
 import { LogOut, Moon, Sun } from "@lucide/vue";
+import { computed } from "vue";
 import { useRoute } from "vue-router";
+import { followCaller, isAdmin } from "./api/caller";
 import { access, signOut } from "./api/key";
 import { switchTheme, theme } from "./theme";
 import { unfinished } from "./upload/uploads";
 
-const PAGES = { "/": "Upload", "/jobs": "Jobs", "/operations": "Operations" };
+const PAGES = { "/": "Upload", "/jobs": "Jobs", "/operations": "Operations", "/usage": "Usage" };
 const route = useRoute();
+const pages = computed(() => (isAdmin.value ? { ...PAGES, "/accounts": "Accounts" } : PAGES));
+
+followCaller();
 </script>
 
 <template>
@@ -15,7 +20,7 @@ const route = useRoute();
     <nav class="tabs" aria-label="Pages">
       <template v-if="!access.mustSignIn">
         <RouterLink
-          v-for="(name, path) in PAGES"
+          v-for="(name, path) in pages"
           :key="path"
           :to="path"
           :class="{ current: route.path.split('/')[1] === path.slice(1) }"

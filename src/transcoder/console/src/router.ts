@@ -13,6 +13,9 @@ export const router = createRouter({
     { path: "/jobs", component: JobsPage },
     { path: "/jobs/:id", component: JobPage, props: true },
     { path: "/operations", component: OperationsPage },
+    { path: "/usage", component: () => import("./usage/UsagePage.vue") },
+    { path: "/accounts", component: () => import("./accounts/AccountsPage.vue") },
+    { path: "/accounts/:id", component: () => import("./accounts/AccountPage.vue"), props: true },
   ],
   scrollBehavior: (to, from, saved) =>
     saved ??

@@ -11,3 +11,7 @@ export type Status = Job["status"];
 export type Attempt = Reply<"/api/jobs/{id}/attempts">[number];
 export type Worker = Reply<"/api/jobs/workers">[number];
 export type Stats = Reply<"/api/stats">;
+export type Caller = Reply<"/api/caller">;
+export type Account = Reply<"/api/accounts/{name}">;
+export type Key = Reply<"/api/accounts/{name}/keys">["items"][number];
+export type Usage = Reply<"/api/usage">["items"][number];

@@ -14,6 +14,7 @@ const details = computed(() => {
   return {
     Id: job.id,
     "External id": job.externalId,
+    Account: job.account,
     Type: job.jobType,
     Priority: job.priority,
     Created: moment(createdAt),

@@ -2,6 +2,7 @@
 import { ChevronLeft, ChevronRight, Inbox, Plus, SearchX, X } from "@lucide/vue";
 import { computed } from "vue";
 import { useRoute, useRouter } from "vue-router";
+import { isAdmin } from "../api/caller";
 import { api, unwrap } from "../api/client";
 import { useReading } from "../api/reading";
 import type { Status } from "../api/types";
@@ -10,6 +11,7 @@ import EmptyState from "../parts/EmptyState.vue";
 import LoadingState from "../parts/LoadingState.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
+import BulkActions from "./BulkActions.vue";
 import JobRow from "./JobRow.vue";
 import { useJobList, type Filter } from "./list";
 import { STATUSES } from "./wording";
@@ -20,15 +22,24 @@ const JOB_ID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 const route = useRoute();
 const router = useRouter();
 const asked = (name: string) => [route.query[name]].flat()[0] || undefined;
+const askedDay = (name: string) => {
+  const day = asked(name) ?? "";
+  return /^[12]\d{3}-\d\d-\d\d$/.test(day) && Date.parse(day) ? day : undefined;
+};
 
 const filter = computed<Filter>(() => ({
   status: (Object.keys(STATUSES) as Status[]).find((status) => status === asked("status")),
   jobType: asked("jobType"),
   externalId: asked("externalId"),
   failureCode: asked("failureCode"),
+  account: asked("account"),
+  search: asked("search"),
+  from: askedDay("from"),
+  to: askedDay("to"),
 }));
 const page = computed(() => Math.max(1, Math.floor(Number(asked("page"))) || 1));
-const isNarrowed = computed(() => page.value > 1 || Object.values(filter.value).some(Boolean));
+const isFiltered = computed(() => Object.values(filter.value).some(Boolean));
+const isNarrowed = computed(() => page.value > 1 || isFiltered.value);
 
 const { data, error, reread } = useJobList(
   () => filter.value,
@@ -46,10 +57,16 @@ function turnTo(wanted: number) {
   void router.push({ query: { ...filter.value, page: wanted > 1 ? wanted : undefined } });
 }
 
-const externalId = computed({
-  get: () => filter.value.externalId ?? "",
-  set: (id) => router.push(filtered({ externalId: id || undefined })),
-});
+const field = (name: keyof Filter) =>
+  computed({
+    get: () => filter.value[name] ?? "",
+    set: (text) => router.push(filtered({ [name]: text || undefined })),
+  });
+const externalId = field("externalId");
+const search = field("search");
+const account = field("account");
+const from = field("from");
+const to = field("to");
 </script>
 
 <template>
@@ -99,6 +116,37 @@ const externalId = computed({
       </div>
     </div>
 
+    <div class="line">
+      <input
+        v-model.lazy.trim="search"
+        class="field"
+        type="search"
+        aria-label="Search"
+        placeholder="Search by part of a name or id"
+      />
+      <input
+        v-if="isAdmin || account"
+        v-model.lazy.trim="account"
+        class="field narrow"
+        type="search"
+        aria-label="Account"
+        placeholder="Account"
+      />
+      <label class="line muted">
+        From <input v-model.lazy="from" class="field narrow" type="date" />
+      </label>
+      <label class="line muted">
+        Until <input v-model.lazy="to" class="field narrow" type="date" />
+      </label>
+      <BulkActions
+        v-if="isFiltered && data?.total"
+        :filter="filter"
+        :total="data.total"
+        :is-estimate="data.totalIsEstimate"
+        @done="reread"
+      />
+    </div>
+
     <StaleNotice v-if="data" :error="error" @retry="reread" />
     <div class="card list">
       <LoadingState v-if="!data" what="the jobs" :error="error" @retry="reread" />
@@ -144,6 +192,11 @@ const externalId = computed({
 input {
   flex: 1 1 10rem;
   width: 10rem;
+}
+
+.narrow {
+  flex: none;
+  color: var(--text);
 }
 
 @media (width < 40rem) {

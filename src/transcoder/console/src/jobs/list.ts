@@ -9,11 +9,38 @@ export interface Filter {
   jobType?: string;
   externalId?: string;
   failureCode?: string;
+  account?: string;
+  search?: string;
+  /** Days in the browser's time zone, as the list shows them. Both are included. */
+  from?: string;
+  to?: string;
+}
+
+/** The filter as the API takes it. */
+export function queryOf({ from, to, ...others }: Filter) {
+  const midnight = (day: string, later: number) => {
+    const moment = new Date(`${day}T00:00`);
+    moment.setDate(moment.getDate() + later);
+    return moment.toISOString();
+  };
+  return { ...others, from: from && midnight(from, 0), to: to && midnight(to, 1) };
+}
+
+function isMatch(job: Job, filter: Filter): boolean {
+  const { search, from, to, ...exact } = queryOf(filter);
+  const created = Date.parse(job.createdAt);
+  const folded = (text: string) => text.normalize("NFKC").toUpperCase();
+  return (
+    Object.entries(exact).every(([name, value]) => !value || job[name as keyof Job] === value) &&
+    folded(`${job.filename ?? ""}\n${job.externalId ?? ""}`).includes(folded(search ?? "")) &&
+    !(from && created < Date.parse(from)) &&
+    !(to && created >= Date.parse(to))
+  );
 }
 
 /** One page of jobs, kept live. Events change rows in place; the service says which rows. */
 export function useJobList(filter: () => Filter, page: () => number, size: number) {
-  const query = () => ({ ...filter(), page: page(), size });
+  const query = () => ({ ...queryOf(filter()), page: page(), size });
   const subject = () => JSON.stringify(query());
   // Events that came while the page was being read, perhaps about rows that we did not have yet.
   const eventsDuringRead = new Map<string, Job>();
@@ -27,10 +54,7 @@ export function useJobList(filter: () => Filter, page: () => number, size: numbe
   const list = useReading(read, { every: 15, subject });
   watch(subject, () => (list.data.value = undefined));
 
-  const matches = (job: Job) =>
-    Object.entries(filter()).every(
-      ([name, value]) => !value || job[name as keyof Filter] === value,
-    );
+  const matches = (job: Job) => isMatch(job, filter());
 
   function belongs(job: Job, shown: Job[]) {
     const isAfter = (other?: Job) =>
