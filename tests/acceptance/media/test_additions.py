@@ -7,13 +7,14 @@ import httpx
 import m3u8
 import pytest
 
-from tests.support import internals
+from tests.support import internals, speech
 from tests.support.clips import make_clip, run_ffmpeg
 from tests.support.service import Cluster, until
 from tests.support.web import refusal, web_server
 from transcoder.client import Client
 
 HLS = {"kind": "hls", "resolutions": [64], "segmentSeconds": 1}
+TRANSCRIPT = {"kind": "transcript", "language": "en"}
 CHAPTERS = {"kind": "chapters", "chapters": [{"start": 0, "title": "One"}]}
 
 
@@ -33,8 +34,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def shared(folder, migrated):
     with Cluster(folder, template=migrated, api_key="operator") as cluster:
-        presets = folder / "presets.toml"
-        yield cluster, cluster.serve(allow_private_urls=True, presets_file=presets)
+        files = {"presets_file": folder / "presets.toml", "speech_model": speech.model_folder()}
+        yield cluster, cluster.serve(allow_private_urls=True, **files)
 
 
 @pytest.fixture
@@ -185,6 +186,24 @@ def test_an_added_video_has_the_parents_edits_and_outlasts_its_own_job(shared, a
     for name in ("again", "burnt"):
         api.call("DELETE", f"/api/jobs/{job['id']}/outputs/{name}")
     until(lambda: not internals.sql(shared[0], f"SELECT FROM jobs WHERE id = '{addition['id']}'"))
+
+
+def test_a_transcript_is_added_and_takes_the_place_of_one_that_was_empty(api, folder):
+    job = api.complete(
+        api.submit(speech.talk_video(folder / "speech.mp4"), payload={"outputs": [HLS]})
+    )
+    silent = finished(api, folder, HLS, TRANSCRIPT)
+    assert names(api, silent) == ["hls"]
+
+    add(api, job, TRANSCRIPT)
+    add(api, silent, subtitles("fr") | {"name": "transcript"}, file=folder / "talk.fr.srt")
+
+    assert list(text_tracks(link(api, silent))) == ["Français"]
+    ((_, text),) = text_tracks(link(api, job)).items()
+    assert "-->" in text
+    assert get(api, job, "transcript.srt").status_code == 200
+    api.call("DELETE", f"/api/jobs/{job['id']}/outputs/transcript")
+    assert get(api, job, "transcript.srt").status_code == 404
 
 
 def test_a_failed_addition_leaves_the_parent_as_it_was(api, folder):

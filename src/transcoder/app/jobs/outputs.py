@@ -5,7 +5,7 @@ An output's entries in `result.outputs` are named `NAME` or `NAME.N`, and its fi
 that leaves the parent also leaves the addition that made it, and its files are then swept.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -38,7 +38,8 @@ async def publish_in_parent(
     folded = {name.lower() for name in names}  # Or their files would collide in a ZIP.
     replaced = [each for each in result["outputs"] if output_name(each).lower() in folded]
     tracks = list((await work.segments.tracks(parent.id)).values())
-    await _withdraw(work, parent.id, result, replaced)
+    # An output that turned out empty has no entry, and may have left a file and a track.
+    await _withdraw(work, parent.id, replaced, names | {output_name(each) for each in replaced})
 
     result["outputs"] = _merged(result["outputs"], added["outputs"])
     own = (await work.segments.tracks(addition.id)).values()
@@ -55,8 +56,10 @@ async def publish_in_parent(
 
 async def remove_entries(work: UnitOfWork, job_id: UUID, names: Collection[str]) -> Job:
     result = await read_result(work, job_id)
-    await _withdraw(work, job_id, result, [e for e in result["outputs"] if e["name"] in names])
+    entries = [each for each in result["outputs"] if each["name"] in names]
     result["outputs"] = [each for each in result["outputs"] if each["name"] not in names]
+    emptied = {*map(output_name, entries)} - {*map(output_name, result["outputs"])}
+    await _withdraw(work, job_id, entries, emptied)
     return await _save(work, job_id, result)
 
 
@@ -72,11 +75,10 @@ async def read_result(work: UnitOfWork, job_id: UUID) -> dict[str, Any]:
 
 
 async def _withdraw(
-    work: UnitOfWork, job_id: UUID, result: Mapping[str, Any], entries: Sequence[Entry]
+    work: UnitOfWork, job_id: UUID, entries: Sequence[Entry], names: Collection[str]
 ) -> None:
-    """Removes the entries' files and tracks, here and from the additions that made them."""
-    staying = {output_name(each) for each in result["outputs"] if each not in entries}
-    names = {output_name(each) for each in entries} - staying
+    """Removes the files and tracks of some entries, and all of those of the outputs in `names`.
+    The additions that made them lose them too."""
     paths = [each["path"] for each in entries]
     prefixes = _prefixes(names)
     for track in (await work.segments.tracks(job_id)).values():
