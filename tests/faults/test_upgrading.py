@@ -66,7 +66,9 @@ def make_film(folder):
 def archived(service, job):
     reply = service.http.get(f"/api/jobs/{job['id']}/download/zip").raise_for_status()
     with zipfile.ZipFile(io.BytesIO(reply.content)) as archive:
-        return {name: archive.read(name) for name in archive.namelist() if name != "metadata.json"}
+        # The release had no DASH.
+        names = set(archive.namelist()) - {"metadata.json", "hls/manifest.mpd"}
+        return {name: archive.read(name) for name in names}
 
 
 def served(service, job):
@@ -191,6 +193,14 @@ def test_a_finished_job_gains_and_loses_outputs_under_its_old_link(old, tmp_path
     assert httpx.get(f"{base}hls/master.m3u8").text.count("TYPE=SUBTITLES") == 2
     assert "00:00.49" in httpx.get(f"{base}subtitles-de.vtt").text  # The trim is on a frame.
     until(lambda: len(service.stored(f"jobs/{job['id']}")) == 1, "the old stream to go")
+
+
+def test_a_finished_stream_gains_dash_and_thumbnails(old):
+    manifest = httpx.get(f"{old.link['baseUrl']}hls/manifest.mpd").text
+    thumbnail = httpx.get(f"{old.link['baseUrl']}thumbnail.jpg?time=0.5")
+
+    assert [manifest.count(f'contentType="{kind}"') for kind in ("audio", "text")] == [2, 2]
+    assert thumbnail.headers["Content-Type"] == "image/jpeg"
 
 
 def test_unfinished_jobs_complete_with_no_retry_spent(old):

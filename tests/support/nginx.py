@@ -18,7 +18,8 @@ def start_nginx(cluster, server, port, *, main="master_process off;", command=(N
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
     (folder / "nginx.conf").write_text(
-        f"daemon off; {main} pid nginx.pid; error_log stderr; events {{}}"
+        f"daemon off; {main} pid nginx.pid; error_log stderr; "
+        " events { worker_connections 2048; }"
         f" http {{ access_log access.log; {paths} {server} }}"
     )
     arguments = ["-e", "stderr", "-p", folder, "-c", "nginx.conf"]

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from tests.acceptance.console.conftest import browser, built_console  # noqa: F401
 from tests.support.clips import run_ffmpeg
 from tests.support.service import TIMEOUT, Cluster
 from tests.support.signals import numbered

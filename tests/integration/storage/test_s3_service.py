@@ -5,6 +5,7 @@ import json
 from contextlib import contextmanager
 from uuid import uuid4
 
+import httpx
 import pytest
 
 from tests.integration.storage.streams import chunks, joined, listed
@@ -74,3 +75,29 @@ def test_an_input_cannot_name_the_services_own_files(cluster, bucket, s3, small_
 
     assert refusal(own) == (400, "url_not_allowed")
     api.submit(payload={"input": {"url": f"{s3.url}/sources/talk.mov"}})
+
+
+def test_a_links_segments_are_redirected_to_the_bucket(cluster, bucket, s3, small_clip):
+    api = cluster.serve(segment_delivery="redirect")
+    job = api.complete(
+        api.submit(small_clip, payload={"outputs": [{"kind": "hls"}, {"kind": "video"}]})
+    )
+    route, path = f"/api/jobs/{job['id']}", "hls/160x90/00001.m4s"
+    link, of_file = (
+        api.call("POST", f"{route}/links", 201, json={"outputs": [name]})
+        for name in ("hls", "video")
+    )
+
+    redirect = httpx.get(link["baseUrl"] + path)
+
+    assert (redirect.status_code, redirect.headers["Cache-Control"]) == (307, "no-store")
+    target = httpx.URL(redirect.headers["Location"])
+    assert (str(target).startswith(s3.env["AWS_ENDPOINT_URL"]), target.params["X-Amz-Expires"]) == (
+        True,
+        "60",
+    )
+    assert httpx.get(target).content == api.http.get(f"{route}/files/{path}").content
+    for each in (link, of_file):
+        assert httpx.get(each["baseUrl"] + "thumbnail.jpg?time=0.5").status_code == 200
+    api.call("DELETE", f"{route}/links/{link['id']}")
+    assert refusal(httpx.get(link["baseUrl"] + path)) == (403, "link_revoked")

@@ -1,0 +1,73 @@
+"""A link's manifests and its check of paths agree, for any stream and any limits."""
+
+import re
+from itertools import accumulate
+from posixpath import dirname, normpath
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from transcoder.domain.links import Limits
+from transcoder.domain.segments import IndexedTrack, Track
+from transcoder.playback.published import OutputInfo, Published
+from transcoder.playback.selection import Selection
+
+
+def stream(count, length):
+    def track(name, kind, seconds, **fields):
+        described = Track(
+            stream="hls", name=name, kind=kind, position=0, target_duration=10, **fields
+        )
+        return IndexedTrack(described, seconds)
+
+    total, frame = count * length, 1024 / 44100
+    audio_times = [round(n * length / frame) * frame for n in range(count + 1)]
+    text = [min(24, total - start) for start in range(0, int(total - 0.01) + 1, 24)]
+    index = [
+        track("low", "video", [length] * count, width=640, height=360, frame_rate=25),
+        track("high", "video", [length] * count, width=1280, height=720, frame_rate=25),
+        track("audio", "audio", [audio_times[n + 1] - audio_times[n] for n in range(count)]),
+        track("text", "subtitles", text, path="talk.vtt", label='<"A" & B>', revision="-2"),
+    ]
+    return Published([OutputInfo(name="hls", kind="hls")], index, complete=False)
+
+
+def dash_paths(text):
+    for template in ElementTree.fromstring(text).iterfind(".//{*}SegmentTemplate"):
+        count = sum(1 + int(each.get("r", 0)) for each in template.iterfind(".//{*}S"))
+        for number in range(first := int(template.get("startNumber")), first + count):
+            yield "hls/" + template.get("media").replace("$Number%05d$", f"{number:05}")
+
+
+@given(
+    count=st.integers(1, 40),
+    length=st.sampled_from([1, 2.002, 4, 10]),
+    shares=st.tuples(st.floats(0, 0.99), st.floats(0.001, 1.5)),
+    resolution=st.sampled_from([None, 360, 719, 720]),
+)
+def test_manifests_list_exactly_the_segments_that_open(count, length, shares, resolution):
+    published, start = stream(count, length), shares[0] * count * length
+    end = start + shares[1] * count * length
+    selection = Selection(published, Limits(start=start, end=end, max_resolution=resolution))
+    texts = {path: render() for path, render in selection.manifests.items()}
+
+    opened = {
+        path
+        for each in published.index
+        for number in range(count + 2)
+        if selection.opens(path := each.track.segment_path(number))
+    }
+
+    listed = set()
+    for path, text in texts.items():
+        entries = re.findall(r"#EXTINF:(.*),\n(.*)", text)
+        listed |= {normpath(f"{dirname(path)}/{name}") for _, name in entries}
+        if entries:
+            assert sum(float(s) for s, _ in entries) == pytest.approx(selection.seconds, abs=0.03)
+    assert opened == listed == set(dash_paths(texts["hls/manifest.mpd"]))
+    assert any("high" in path for path in opened) == (resolution in (None, 720))
+    assert selection.clip.start in [0, *accumulate([length] * count)]
+    assert -0.002 < start - selection.clip.start < length
+    assert -0.002 < selection.clip.end - min(end, count * length) <= length + 0.002
