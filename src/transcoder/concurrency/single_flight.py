@@ -24,15 +24,25 @@ class _Batch(Generic[K, V]):
     done: anyio.Event = field(default_factory=anyio.Event)
 
 
+class Locks(Generic[K]):
+    """A lock for each key, which exists only while it is in use."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[K, asyncio.Lock] = WeakValueDictionary()
+
+    def of(self, key: K) -> asyncio.Lock:
+        return self._locks.setdefault(key, asyncio.Lock())
+
+
 class WeakCache(Generic[K, V]):
     """One copy of an immutable value, kept for as long as any caller holds it."""
 
     def __init__(self) -> None:
         self._values: WeakValueDictionary[K, V] = WeakValueDictionary()
-        self._locks: WeakValueDictionary[K, asyncio.Lock] = WeakValueDictionary()
+        self._locks = Locks[K]()
 
     async def get(self, key: K, read: Callable[[], Awaitable[V]]) -> V:
-        async with self._locks.setdefault(key, asyncio.Lock()):
+        async with self._locks.of(key):
             if (value := self._values.get(key)) is None:
                 value = self._values[key] = await read()
             return value

@@ -39,6 +39,7 @@ class Selection:
         # track is listed at a path in the stream's folder. This maps that path to the file's.
         self.subtitle_files: dict[str, str] = {}
         self.index = list(self._tracks()) if self.names_stream else []
+        self._by_folder = {f"{each.track.stream}/{each.track.name}": each for each in self.index}
         self.manifests = hls.playlists(self.index, published.complete)
         if self.manifests:
             render = partial(dash.manifest, self.index, published.complete, self._thumbnails())
@@ -61,7 +62,7 @@ class Selection:
         if self.is_in_stream(path):
             return self.names_stream and (
                 self.is_whole_stream
-                or any(_has_file(each, path) for each in self.index)
+                or _has_file(self._by_folder.get(path.rpartition("/")[0]), path)
                 or path in self.manifests
                 or path in self.subtitle_files
             )
@@ -163,7 +164,9 @@ def _cut(indexed: IndexedTrack, clip: Clip) -> IndexedTrack:
     return replace(indexed, seconds=seconds, sizes=sizes, first=first, start=times[first])
 
 
-def _has_file(indexed: IndexedTrack, path: str) -> bool:
+def _has_file(indexed: IndexedTrack | None, path: str) -> bool:
+    if indexed is None:
+        return False
     if (number := indexed.track.segment_number(path)) is None:
         return path == indexed.track.init_path
     return 0 <= number - indexed.first < len(indexed.seconds)

@@ -58,6 +58,12 @@ class FileRepository:
     async def of_job(self, job_id: UUID) -> list[Publication]:
         return await _select("WHERE job_id = $1", job_id)
 
+    async def from_path(self, job_id: UUID, path: str, limit: int) -> list[Publication]:
+        """The file at a path, and those whose paths follow it."""
+        return await _select(
+            "WHERE job_id = $1 AND path >= $2 ORDER BY path LIMIT $3", job_id, path, limit
+        )
+
     async def early_at_top(self, job_id: UUID) -> list[Publication]:
         """Those outside any folder, such as a poster, that are served before the job completes."""
         return await _select("WHERE job_id = $1 AND is_early AND strpos(path, '/') = 0", job_id)

@@ -4,6 +4,7 @@ import base64
 import hmac
 import math
 import time
+from functools import lru_cache
 from uuid import UUID
 
 from transcoder.domain.errors import Refused
@@ -11,6 +12,7 @@ from transcoder.domain.errors import Refused
 NEVER = 0  # As an expiry.
 
 _SHORT_SIGNATURE = 22  # Characters, or 132 bits.
+_MAX_KNOWN_IDS = 10_000
 
 
 class Signer:
@@ -18,18 +20,24 @@ class Signer:
 
     def __init__(self, secret: str) -> None:
         self._secret = secret.encode()
+        # A viewer sends the same token with every segment.
+        self._known_id = lru_cache(_MAX_KNOWN_IDS)(self._signed_id)
 
     def sign(self, purpose: str, subject: str, expires: int) -> str:
         return self._sign(purpose, subject.encode(), expires, None)
 
     def subject(self, purpose: str, token: str) -> str:
-        return self._verify(purpose, token, None).decode()
+        subject = self._verify(purpose, token, None)
+        self._check_expiry(token)
+        return subject.decode()
 
     def sign_id(self, purpose: str, id: UUID, expires: int) -> str:
         return self._sign(purpose, id.bytes, expires, _SHORT_SIGNATURE)
 
     def id(self, purpose: str, token: str) -> UUID:
-        return UUID(bytes=self._verify(purpose, token, _SHORT_SIGNATURE))
+        found = self._known_id(purpose, token)
+        self._check_expiry(token)
+        return found
 
     def is_of_id(self, token: str) -> bool:
         return len(token.rpartition(".")[2]) == _SHORT_SIGNATURE
@@ -43,13 +51,18 @@ class Signer:
         claims = f"{_encode(subject)}.{expires}"
         return f"{claims}.{self._signature(purpose, claims)[:length]}"
 
+    def _signed_id(self, purpose: str, token: str) -> UUID:
+        return UUID(bytes=self._verify(purpose, token, _SHORT_SIGNATURE))
+
+    def _check_expiry(self, token: str) -> None:
+        if time.time() >= self.expiry(token):
+            raise Refused("link_expired", "This link has expired. Ask for a new one.")
+
     def _verify(self, purpose: str, token: str, length: int | None) -> bytes:
         claims, _, signature = token.rpartition(".")
         expected = self._signature(purpose, claims)[:length]
         if not hmac.compare_digest(signature.encode(), expected.encode()):
             raise Refused("invalid_link", "This link is not one that the service made.")
-        if time.time() >= self.expiry(token):
-            raise Refused("link_expired", "This link has expired. Ask for a new one.")
         return base64.urlsafe_b64decode(claims.partition(".")[0] + "==")
 
     def _signature(self, purpose: str, claims: str) -> str:

@@ -13,7 +13,7 @@ import termios
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 import msgspec
@@ -49,6 +49,23 @@ class Admission:
         # Event streams are long-lived, so some connections are reserved for other requests.
         reserved = self.max_requests // 8 if path.endswith("/events") else 0
         return self.requests < self.max_requests - reserved
+
+
+class _Corked:
+    """Sends a reply's head with its first bytes. A small reply then costs one system call."""
+
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._cycle, self._transport, self._head = cycle, cycle.transport, b""
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._cycle.transport = self._transport
+            self._transport.writelines((self._head, data))
+        else:
+            self._head = data
+
+    def close(self) -> None:
+        self._transport.close()
 
 
 class Connection(HttpToolsProtocol):
@@ -142,6 +159,8 @@ class Connection(HttpToolsProtocol):
 
     async def _serve(self, scope: Any, receive: Any, send: Any) -> None:
         async def send_and_drain(message: Any) -> None:
+            if message.get("cork") and self._running:  # Its body follows at once.
+                self._running.transport = cast(Any, _Corked(self._running))
             await send(message)
             await self.flow.drain()  # Or the next chunk would be read, and held beside this one.
 

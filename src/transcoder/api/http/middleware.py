@@ -3,8 +3,8 @@
 import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from secrets import token_hex
 from typing import Any
-from uuid import uuid4
 
 from loguru import logger
 
@@ -28,7 +28,7 @@ _EXPOSED = (
 def logged(app: App) -> App:
     async def wrapped(scope: Any, receive: Any, send: Any) -> None:
         given = dict(scope["headers"]).get(b"x-request-id", b"")
-        request_id = given.decode() if _REQUEST_ID.fullmatch(given) else uuid4().hex[:16]
+        request_id = given.decode() if _REQUEST_ID.fullmatch(given) else token_hex(8)
         method, path = scope["method"], scope["path"]
         job = _JOB_ID.match(path)
         started = time.monotonic()
@@ -38,7 +38,7 @@ def logged(app: App) -> App:
             logger.log(
                 "DEBUG" if is_routine else "INFO",
                 "{} {!r} {} in {:.0f} ms",
-                *(method, _SIGNED.sub(r"/api/\1/***", path)[:300], status),
+                *(method, _SIGNED.sub(lambda found: f"/api/{found[1]}/***", path)[:300], status),
                 1000 * (time.monotonic() - started),
             )
             return {"X-Request-Id": request_id}

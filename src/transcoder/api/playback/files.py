@@ -5,9 +5,9 @@ from functools import partial
 
 from transcoder.api.state import Api, Request
 from transcoder.app.jobs.files import NotPublishedYet, ServedFile, published_file
-from transcoder.app.links.files import limited_file
+from transcoder.app.links.files import is_segment, limited_file
 from transcoder.domain.access import OPERATOR
-from transcoder.domain.jobs import Job
+from transcoder.domain.jobs import Job, Status
 from transcoder.domain.links import Limits
 
 
@@ -23,9 +23,9 @@ async def playable_file(api: Api, request: Request, job: Job, path: str) -> Serv
 
     A running job's look-ups are never cached, since it encodes ahead of each of its viewers.
     """
-    known = api.lookups.links.files
-    if file := known.get((job.id, job.updated_at, path)):
-        return file
+    is_cached = job.status is Status.COMPLETED and is_segment(path)
+    if is_cached and (segment := await api.lookups.links.segment(job, path)):
+        return segment
     read = partial(published_file, api.services.db, OPERATOR, job.id, path)
 
     async def find() -> tuple[Job, ServedFile] | None:
@@ -38,6 +38,4 @@ async def playable_file(api: Api, request: Request, job: Job, path: str) -> Serv
     job, file = found
     if not job.status.is_final:
         await api.on_demand.served(request, job.id, path)
-    elif not isinstance(file.content, str):
-        known[job.id, job.updated_at, path] = file
     return file

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 from litestar import Request
 
 from transcoder.api.http.errors import error_reply
@@ -20,21 +20,27 @@ from transcoder.api.playback.files import file_within
 from transcoder.api.playback.tokens import FILES, grant_of
 from transcoder.api.settings import ApiSettings
 from transcoder.api.state import Api
-from transcoder.domain.errors import SetupError
+from transcoder.concurrency.single_flight import Locks
+from transcoder.domain.errors import SetupError, StorageUnavailable
 from transcoder.domain.storage_keys import STORE_ID_KEY
 from transcoder.domain.work import StoredFile
 from transcoder.storage.base import Storage
 
 _SEGMENT = re.compile(r"/api/links/([^/]+)/((?:[\w-][\w.-]*/)*[\w-][\w.-]*\.m4s)", re.ASCII)
 _CONDITIONS = frozenset((b"range", b"if-none-match"))
+_FILE_HEADERS = SECURITY_HEADERS | {"Accept-Ranges": "bytes"}
 _NGINX_LOCATION = "/_segments/"
 _URL_SECONDS = 60  # The life of the address that nginx or the viewer is sent to.
 _MAX_URLS = 10_000
+_SMALL_BYTES = 256_000
+_KEPT_BYTES = 32_000_000
+_ENTRY_BYTES = 400
 
 
 def with_segments(api: Api, app: App) -> App:
     lookups, storage = api.lookups.links, api.services.storage
     signed_urls: TTLCache[str, str] = TTLCache(_MAX_URLS, ttl=_URL_SECONDS / 2)
+    small = _SmallSegments(storage)
 
     async def signed_url(key: str) -> str:
         if (url := signed_urls.get(key)) is None:
@@ -62,7 +68,11 @@ def with_segments(api: Api, app: App) -> App:
         elif api.bucket_origin:
             await _send_whole(send, 307, {"Location": await signed_url(stored.key)})
         else:
-            await _send_stored(send, storage, stored, headers)
+            headers |= _FILE_HEADERS | {"ETag": f'"{digest(stored.key)}"'}
+            if stored.bytes <= _SMALL_BYTES:
+                await _send_whole(send, 200, headers, await small.get(stored))
+            else:
+                await _send_stored(send, storage, stored, headers)
         return True
 
     def expiring(status: int) -> dict[str, str]:
@@ -101,6 +111,28 @@ async def bucket_origin(storage: Storage, settings: ApiSettings) -> str | None:
     return f"{urlsplit(url).scheme}://{urlsplit(url).netloc}"
 
 
+class _SmallSegments:
+    """Opening a small segment, such as one of audio, costs more than sending it."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._kept = LRUCache[str, bytes](_KEPT_BYTES, lambda content: len(content) + _ENTRY_BYTES)
+        self._reading = Locks[str]()
+
+    async def get(self, file: StoredFile) -> bytes:
+        if (content := self._kept.get(file.key)) is None:
+            async with self._reading.of(file.key):
+                content = self._kept[file.key] = self._kept.get(file.key) or await self._read(file)
+        return content
+
+    async def _read(self, file: StoredFile) -> bytes:
+        async with aclosing(self._storage.read(file.key, 0, file.bytes)) as chunks:
+            content = b"".join([chunk async for chunk in chunks])
+        if len(content) != file.bytes:
+            raise StorageUnavailable(f"The stored file {file.key} is cut short.")
+        return content
+
+
 class _BrokenReply(Exception):
     """Storage failed after the status was sent. The server logs it and closes the connection."""
 
@@ -108,7 +140,6 @@ class _BrokenReply(Exception):
 async def _send_stored(
     send: Any, storage: Storage, file: StoredFile, headers: dict[str, str]
 ) -> None:
-    headers |= SECURITY_HEADERS | {"ETag": f'"{digest(file.key)}"', "Accept-Ranges": "bytes"}
     async with aclosing(storage.read(file.key, 0, file.bytes)) as chunks:
         chunk = await anext(chunks, b"")  # Read first, while an error can still become a status.
         await _start(send, 200, headers, file.bytes)
@@ -130,4 +161,4 @@ async def _send_whole(send: Any, status: int, headers: dict[str, str], body: byt
 async def _start(send: Any, status: int, headers: dict[str, str], length: int) -> None:
     encoded = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
     encoded.append((b"content-length", b"%d" % length))
-    await send({"type": "http.response.start", "status": status, "headers": encoded})
+    await send({"type": "http.response.start", "status": status, "headers": encoded, "cork": True})

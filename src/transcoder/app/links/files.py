@@ -37,6 +37,8 @@ async def limited_file(
     selection = await current_selection(lookups, job, limits, fresh=not is_segment(path))
     if not selection.opens(path):
         raise _refusal(job, selection, path)
+    if is_segment(path):
+        return await fetch(path)
     if render := selection.manifests.get(path):
         return ServedFile(path, (dash if is_dash else hls).CONTENT_TYPE, await run_sync(render))
     output, clip = selection.published.owner(path), selection.clip

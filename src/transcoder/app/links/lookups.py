@@ -13,15 +13,17 @@ from transcoder.app.jobs.actions import job_not_found
 from transcoder.app.jobs.files import ServedFile
 from transcoder.app.jobs.published import read_published
 from transcoder.concurrency.recent import Recent
-from transcoder.concurrency.single_flight import WeakCache
+from transcoder.concurrency.single_flight import Locks, WeakCache
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import Job, Status
 from transcoder.domain.links import Limits, StoredLink
+from transcoder.domain.storage_keys import is_key
 from transcoder.playback.selection import Selection
 from transcoder.postgres.database import Database
 
 _MAX_AGE_SECONDS = 1
-_MAX_FILES = 20_000  # About 15 MB.
+_MAX_SEGMENTS = 20_000  # About 15 MB.
+_READ_AHEAD = 30  # Segments, which a viewer asks for in order.
 _MAX_INDEXED_SEGMENTS = 400_000  # About 30 MB, or 200 hours of a stream with four tracks.
 
 _SelectionKey = tuple[UUID, datetime, Limits]
@@ -34,7 +36,8 @@ class LinkLookups:
         self._jobs = Recent(self._read_jobs, _MAX_AGE_SECONDS)
         self._reading = WeakCache[_SelectionKey, Selection]()
         self._selections = LRUCache[_SelectionKey, Selection](_MAX_INDEXED_SEGMENTS, _weight)
-        self.files = LRUCache[tuple[UUID, datetime, str], ServedFile](_MAX_FILES)
+        self._reading_ahead = Locks[tuple[UUID, str]]()
+        self._segments = LRUCache[tuple[UUID, datetime, str], ServedFile](_MAX_SEGMENTS)
 
     async def link(self, link_id: UUID, *, fresh: bool) -> StoredLink:
         if (link := await self._links.get(link_id, fresh=fresh)) is None:
@@ -63,6 +66,20 @@ class LinkLookups:
         else:
             selection = self._selections[key] = await self._reading.get(key, read)
         return selection
+
+    async def segment(self, job: Job, path: str) -> ServedFile | None:
+        """Of a completed job."""
+        key = (job.id, job.updated_at, path)
+        if (known := self._segments.get(key)) or not is_key(path):
+            return known
+        async with self._reading_ahead.of((job.id, path)):
+            if key not in self._segments:
+                async with self._db.autocommit() as work:
+                    files = await work.files.from_path(job.id, path, _READ_AHEAD)
+                for file in files:
+                    served = ServedFile(file.path, file.content_type, file.content)
+                    self._segments[job.id, job.updated_at, file.path] = served
+        return self._segments.get(key)
 
     def expire(self) -> None:
         """After a change that this process made, which then takes effect at once."""
