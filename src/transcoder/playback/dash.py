@@ -59,7 +59,7 @@ def manifest(
         rungs = _adaptation_set(period, "video", "video/mp4", segmentAlignment="true")
         for each in videos:
             _add_media(rungs, each, main.start, complete)
-    names = hls.unique_names([each.track.language or "Audio" for each in audios])
+    names = hls.unique_names([a.track.label or a.track.language or "Audio" for a in audios])
     for each, name in zip(audios, names, strict=True):
         role = "main" if each is audios[0] else "alternate"
         _add_media(

@@ -120,10 +120,10 @@ class Selection:
 
     def _subtitles(self, indexed: IndexedTrack) -> IndexedTrack:
         track, clip = indexed.track, self.clip
+        path = f"{track.stream}/{track.name}.vtt"
+        self.subtitle_files[path] = track.path
         is_inside = self.is_in_stream(track.path)
         if not (self.is_whole_stream if is_inside else clip is None and self.opens(track.path)):
-            path = f"{track.stream}/{track.name}.vtt"
-            self.subtitle_files[path] = track.path
             track = replace(track, path=path)
         if clip is None:
             return replace(indexed, track=track)

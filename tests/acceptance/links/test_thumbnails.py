@@ -3,6 +3,7 @@ import io
 import pytest
 from PIL import Image
 
+from tests.integration.media.test_pictures import hdr_bars
 from tests.support.clips import make_clip
 from tests.support.signals import colours, frame_numbers, numbered
 from tests.support.web import refusal
@@ -81,6 +82,23 @@ def test_a_thumbnail_keeps_the_videos_colours_and_is_cropped_or_gets_bars(course
         square = image(course.service.http.get(url))
         assert square.getpixel((20, 20)) == pytest.approx(expected, abs=4)
         assert square.getpixel((0, 0)) == pytest.approx(corner, abs=4)
+
+
+def test_a_thumbnail_of_an_hdr_file_is_tone_mapped_as_a_poster_is(course, tmp_path):
+    outputs = [
+        {"kind": "video", "codec": "hevc", "keepHdr": True},
+        {"kind": "poster", "at": 0, "format": "png"},
+    ]
+    clip = hdr_bars(tmp_path / "hdr.mp4", "smpte2084")
+    job = course.service.complete(course.service.submit(clip, payload={"outputs": outputs}))
+
+    poster, thumbnail = (
+        image(course.service.http.get(f"/api/jobs/{job['id']}/files/{name}.png"))
+        for name in ("poster", "thumbnail")
+    )
+
+    for bar in ((16 + 32 * n, 36) for n in range(4)):
+        assert thumbnail.getpixel(bar) == pytest.approx(poster.getpixel(bar), abs=8)
 
 
 def test_thumbnails_keep_to_the_links_limits(course):

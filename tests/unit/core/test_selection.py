@@ -71,3 +71,25 @@ def test_manifests_list_exactly_the_segments_that_open(count, length, shares, re
     assert selection.clip.start in [0, *accumulate([length] * count)]
     assert -0.002 < start - selection.clip.start < length
     assert -0.002 < selection.clip.end - min(end, count * length) <= length + 0.002
+
+
+@pytest.mark.parametrize(
+    ("limits", "opened"),
+    [
+        (Limits(outputs=("talk",)), {"talk.vtt", "talk.srt", "talk.json"}),
+        (Limits(outputs=("hls",)), set()),
+        (Limits(end=4), {"talk.vtt"}),
+        (Limits(max_resolution=360), {"talk.vtt", "talk.srt", "talk.json", "teaser.gif"}),
+    ],
+)
+def test_side_files_and_unknown_kinds_open_only_where_they_hide_nothing(limits, opened):
+    outputs = [
+        OutputInfo(name="hls", kind="hls", path="hls/master.m3u8"),
+        OutputInfo(name="talk", kind="transcript", path="talk.vtt"),
+        OutputInfo(name="teaser", kind="preview", path="teaser.gif", width=320, height=180),
+        OutputInfo(name="talk-raw", kind="archive", path="talk.tar"),
+    ]
+    selection = Selection(Published(outputs, stream(3, 4).index, complete=True), limits)
+    paths = ("talk.vtt", "talk.srt", "talk.json", "talk.tar", "teaser.gif", "stray.bin")
+
+    assert {path for path in paths if selection.opens(path)} == opened
