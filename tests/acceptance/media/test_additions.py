@@ -1,6 +1,7 @@
 """Outputs that are added to a completed job, or removed from it."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -283,6 +284,26 @@ def test_the_command_and_the_client_send_and_remove_subtitle_files(shared, api, 
         assert len(client.jobs(parent_id=job["id"]).items) == 2
 
     assert names(api, job) == ["video", "subtitles-de", "plain"]
+
+
+def test_a_worker_with_no_shared_disk_gets_a_presets_file_as_it_now_is(cluster, folder, tmp_path):
+    (presets := tmp_path / "presets.toml").write_text(
+        '[notice]\noutputs = [{kind = "subtitles", input = {path = "notice.srt"}}]\n'
+    )
+    assert "notice.srt, which cannot be read" in cluster.run("serve", presets_file=presets).stderr
+    notice = shutil.copy(folder / "de.srt", tmp_path / "notice.srt")
+    api = cluster.serve(0, presets_file=presets, api_key="operator")
+
+    jobs = [api.submit(folder / "talk.mp4", preset="notice") for _ in range(2)]
+    shutil.copy(folder / "talk.fr.srt", notice)
+    jobs.append(api.submit(folder / "talk.mp4", preset="notice"))
+    notice.unlink()
+    cluster.worker(storage_url=api.url, api_key="operator", presets_file=presets)
+
+    texts = [get(api, api.complete(job), "subtitles.vtt").text.split()[-1] for job in jobs]
+    assert texts == ["Hallo", "Hallo", "Bonjour"]
+    assert len(api.stored("sources/")) == 3 + 2
+    assert refusal(api.post_job(folder / "talk.mp4", preset="notice")) == (500, "preset_unreadable")
 
 
 def test_text_can_be_added_after_the_source_has_expired_and_goes_with_the_results(cluster, folder):
