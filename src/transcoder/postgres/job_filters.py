@@ -80,9 +80,9 @@ async def _named_like(found: Matching, text: str) -> None:
         found.unsearched, found.share = Matching(found.where, [*found.arguments]), hits / sampled
     else:
         rows = await fetch(
-            f"""SELECT number, count(*) OVER () FROM job_names, LATERAL (
-                SELECT number FROM jobs {found.where} AND id = job_id OFFSET 0
-            ) AS job WHERE folded LIKE {place} ORDER BY number DESC LIMIT {_MAX_LISTED}""",
+            f"""SELECT number, count(*) OVER ()
+            FROM job_names, LATERAL (SELECT * FROM jobs WHERE id = job_id OFFSET 0) AS jobs
+            {found.where} AND folded LIKE {place} ORDER BY number DESC LIMIT {_MAX_LISTED}""",
             *(*found.arguments, pattern),
         )
         found.total = Total(rows[0][1] if rows else 0)

@@ -1,19 +1,21 @@
 """Outputs that are added to a completed job, or removed from it."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import m3u8
 import pytest
 
-from tests.support import internals
+from tests.support import internals, speech
 from tests.support.clips import make_clip, run_ffmpeg
 from tests.support.service import Cluster, until
 from tests.support.web import refusal, web_server
 from transcoder.client import Client
 
 HLS = {"kind": "hls", "resolutions": [64], "segmentSeconds": 1}
+TRANSCRIPT = {"kind": "transcript", "language": "en"}
 CHAPTERS = {"kind": "chapters", "chapters": [{"start": 0, "title": "One"}]}
 
 
@@ -33,8 +35,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def shared(folder, migrated):
     with Cluster(folder, template=migrated, api_key="operator") as cluster:
-        presets = folder / "presets.toml"
-        yield cluster, cluster.serve(allow_private_urls=True, presets_file=presets)
+        files = {"presets_file": folder / "presets.toml", "speech_model": speech.model_folder()}
+        yield cluster, cluster.serve(allow_private_urls=True, **files)
 
 
 @pytest.fixture
@@ -187,6 +189,24 @@ def test_an_added_video_has_the_parents_edits_and_outlasts_its_own_job(shared, a
     until(lambda: not internals.sql(shared[0], f"SELECT FROM jobs WHERE id = '{addition['id']}'"))
 
 
+def test_a_transcript_is_added_and_takes_the_place_of_one_that_was_empty(api, folder):
+    job = api.complete(
+        api.submit(speech.talk_video(folder / "speech.mp4"), payload={"outputs": [HLS]})
+    )
+    silent = finished(api, folder, HLS, TRANSCRIPT)
+    assert names(api, silent) == ["hls"]
+
+    add(api, job, TRANSCRIPT)
+    add(api, silent, subtitles("fr") | {"name": "transcript"}, file=folder / "talk.fr.srt")
+
+    assert list(text_tracks(link(api, silent))) == ["Français"]
+    ((_, text),) = text_tracks(link(api, job)).items()
+    assert "-->" in text
+    assert get(api, job, "transcript.srt").status_code == 200
+    api.call("DELETE", f"/api/jobs/{job['id']}/outputs/transcript")
+    assert get(api, job, "transcript.srt").status_code == 404
+
+
 def test_a_failed_addition_leaves_the_parent_as_it_was(api, folder):
     job = finished(api, folder, CHAPTERS)
     text, late = get(api, job, "chapters.vtt").text, {"start": 0, "title": "Two"}
@@ -264,6 +284,26 @@ def test_the_command_and_the_client_send_and_remove_subtitle_files(shared, api, 
         assert len(client.jobs(parent_id=job["id"]).items) == 2
 
     assert names(api, job) == ["video", "subtitles-de", "plain"]
+
+
+def test_a_worker_with_no_shared_disk_gets_a_presets_file_as_it_now_is(cluster, folder, tmp_path):
+    (presets := tmp_path / "presets.toml").write_text(
+        '[notice]\noutputs = [{kind = "subtitles", input = {path = "notice.srt"}}]\n'
+    )
+    assert "notice.srt, which cannot be read" in cluster.run("serve", presets_file=presets).stderr
+    notice = shutil.copy(folder / "de.srt", tmp_path / "notice.srt")
+    api = cluster.serve(0, presets_file=presets, api_key="operator")
+
+    jobs = [api.submit(folder / "talk.mp4", preset="notice") for _ in range(2)]
+    shutil.copy(folder / "talk.fr.srt", notice)
+    jobs.append(api.submit(folder / "talk.mp4", preset="notice"))
+    notice.unlink()
+    cluster.worker(storage_url=api.url, api_key="operator", presets_file=presets)
+
+    texts = [get(api, api.complete(job), "subtitles.vtt").text.split()[-1] for job in jobs]
+    assert texts == ["Hallo", "Hallo", "Bonjour"]
+    assert len(api.stored("sources/")) == 3 + 2
+    assert refusal(api.post_job(folder / "talk.mp4", preset="notice")) == (500, "preset_unreadable")
 
 
 def test_text_can_be_added_after_the_source_has_expired_and_goes_with_the_results(cluster, folder):
