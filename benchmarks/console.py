@@ -24,13 +24,15 @@ from transcoder.plugin import job_type
 STORED, RUNNING, SECONDS = 10_000, 50, 10
 
 _FILL = """
-WITH added AS (INSERT INTO jobs (id, job_type, payload, request, priority, max_retries, status, phase, progress,
+WITH added AS (
+INSERT INTO jobs (id, job_type, payload, request, priority, max_retries, status, phase, progress,
     result, queued_at, started_at, finished_at)
 SELECT gen_random_uuid(), 'past', '{}', '{}', 'normal', 3, 'COMPLETED', 'completed', 100,
     '{"outputs": []}', at, at, at
 FROM (SELECT now() - n * interval '10 ms' FROM generate_series($1::int, 1, -1) AS n) AS times (at)
 RETURNING id, finished_at AS at) INSERT INTO history
-SELECT account_key(NULL), id, at, at, status FROM added, unnest('{COMPLETED,NULL}'::text[]) AS status
+SELECT account_key(NULL), id, at, at, status
+FROM added, unnest('{COMPLETED,NULL}'::text[]) AS status
 """
 
 _SCROLL = """async (seconds) => {

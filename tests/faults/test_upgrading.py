@@ -20,7 +20,6 @@ from tests.support.service import ROOT, Cluster, until
 from tests.support.web import web_server
 from tests.support.wrappers import wrapper
 from transcoder.client import Client, verify_webhook
-from transcoder.client import Client
 
 RELEASE = "1939f66"
 KEY = "the-operator's-key"
@@ -204,6 +203,8 @@ def test_a_finished_stream_gains_dash_and_thumbnails(old):
 
     assert [manifest.count(f'contentType="{kind}"') for kind in ("audio", "text")] == [2, 2]
     assert thumbnail.headers["Content-Type"] == "image/jpeg"
+
+
 def test_each_key_becomes_an_account_with_its_jobs_limits_and_webhook_secret(tmp_path):
     source = released_source(tmp_path / "release")
     old_cluster = Cluster(tmp_path / "old", api_key=KEY, allow_private_urls=True)

@@ -16,7 +16,8 @@ from transcoder.api.application import routes
 OPEN = re.compile(
     r"/healthz|/openapi.json|/docs"
     r"|/api/links/.*|/api/upload-urls/.*|/api/storage/signed"  # Their token is checked instead.
-    r"|/|/jobs|/jobs/\{id\}|/operations|/usage|/accounts(/\{id\})?|/embed|/assets/.*"  # The console.
+    r"|/|/jobs|/jobs/\{id\}|/operations|/embed|/assets/.*"  # The console.
+    r"|/usage|/accounts|/accounts/\{id\}"
 )
 
 

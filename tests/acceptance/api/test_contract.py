@@ -47,7 +47,9 @@ def test_schemathesis_finds_no_error_and_no_departure_from_the_schema(cluster, s
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{service.url}/openapi.json"),
             *("--header", "Authorization: Bearer secret", "--checks", CHECKS),
             *("--phases", "examples,coverage,fuzzing", "--max-examples", "12", "--seed", "1"),
-            *("--exclude-path-regex", "/events$", "--generation-database", "none"),
+            # A bulk change would take the job that the other routes are tried on.
+            *("--exclude-path-regex", "/events$|^/api/jobs/(cancel|delete)$"),
+            *("--generation-database", "none"),
             *("--suppress-health-check", "all", "--no-color"),
         ],
         cwd=cluster.folder,

@@ -7,7 +7,8 @@ import pytest
 from tests.support.internals import sql
 
 _ADD = """
-WITH added AS (INSERT INTO jobs (id, job_type, payload, request, priority, max_retries, owner_id, status,
+WITH added AS (
+INSERT INTO jobs (id, job_type, payload, request, priority, max_retries, owner_id, status,
     failure_code, failure_reason, progress, result, queued_at, started_at, finished_at)
 SELECT gen_random_uuid(), 'past', '{}', '{}', 'normal', 3, $1::text::uuid, $2::text, $3::text,
     'Reason ' || n, CASE WHEN $2 = 'COMPLETED' THEN 100 ELSE 0 END,
