@@ -2,13 +2,14 @@
 
 import json
 import re
+import shlex
 from contextlib import ExitStack
 
 import pytest
 from PIL import Image
 
-from tests.support.clips import make_clip, run_ffmpeg
-from tests.support.service import ROOT
+from tests.support.clips import make_clip, run_ffmpeg, stream
+from tests.support.service import ROOT, Cluster
 from tests.support.signals import colours
 
 PAGE = (ROOT / "docs/edits.md").read_text(encoding="utf-8")
@@ -53,3 +54,25 @@ def test_the_example_preset_draws_its_watermark(cluster, files, tmp_path):
     job = service.complete(service.submit(files["file"], preset="branded"))
     service.download(job, poster := tmp_path / "poster.jpg", "poster.jpg")
     assert colours(poster, 16, 9)[17] == pytest.approx(MAGENTA, abs=12)
+
+
+def test_the_example_command_cuts_reshapes_and_draws(service, files, tmp_path):
+    for path in (files["file"], files["logo"]):
+        (tmp_path / path.name).symlink_to(path)
+    with Cluster(tmp_path, url=service.url) as commands:
+        done = commands.run(*shlex.split(examples("sh")[0])[1:], url=service.url)
+    assert done.returncode == 0, done.stderr
+    video = stream(short := tmp_path / "short.mp4", "video")
+    assert (video["width"], video["height"]) == (102, 180)
+    assert float(video["duration"]) == pytest.approx(2.5, abs=0.2)
+    assert colours(short, 10, 18)[-12] == pytest.approx(MAGENTA, abs=40)
+
+
+def test_the_command_burns_a_file_of_subtitles_after_a_title_card(service, files, tmp_path):
+    flags = ["--intro", files["card"], "--still-seconds", "1", "--clip=-2", "--out", "out.mp4"]
+    flags += ["--burn-subtitles", files["file"].with_name("cues.srt"), "--fit", "cover"]
+    with Cluster(tmp_path, url=service.url) as commands:
+        done = commands.run("submit", files["file"], *flags, url=service.url)
+    assert done.returncode == 0, done.stderr
+    assert float(stream(tmp_path / "out.mp4", "video")["duration"]) == pytest.approx(3)
+    assert colours(tmp_path / "out.mp4", 3) == 3 * [pytest.approx(MAGENTA, abs=12)]

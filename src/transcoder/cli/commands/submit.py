@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from transcoder.cli import flags
+from transcoder.cli.edit_flags import Edits, edit_flags
 from transcoder.cli.flags import flag
 from transcoder.cli.local_inputs import subtitle_outputs, subtitles_beside, with_local_paths
 from transcoder.cli.printing import print_json, printable
@@ -57,6 +58,7 @@ def json_payload(context: click.Context, option: click.Parameter, text: str | No
 @flag("--metadata", metavar="JSON", callback=_json_object, help="Kept with the job.")
 @flag("--webhook-url", metavar="URL", help="Where to send the job's events.")
 @flag("--ttl-seconds", type=click.IntRange(1), help="Delete the job this long after it ends.")
+@edit_flags
 @flags.as_json
 @flags.url
 def submit(
@@ -73,6 +75,7 @@ def submit(
     \b
       transcoder submit talk.mov --out talk.mp4
       transcoder submit talk.mov --preset stream --out talk/
+      transcoder submit talk.mov --cut 0:10-1:02.5 --watermark logo.png
       transcoder submit *.mov --no-wait
 
     Subtitle files beside a video, such as talk.fr.srt, are sent with it.
@@ -81,6 +84,7 @@ def submit(
     from transcoder.cli.progress_bars import Bar, bars
 
     _check(sources, out, no_wait, has_payload=request["payload"] is not None)
+    request["payload"] = Edits.take_from(request).applied(request["payload"])
     submissions: list[_Submission] = []
     try:
         with connected(url) as client, bars() as progress:

@@ -16,7 +16,7 @@ from transcoder.media.text.languages import language_name
 from transcoder.plugin import Track
 
 # An addition may give these. All other fields are the parent's, since they shape the timeline.
-_OUTPUTS = ("preset", "outputs", "extra_outputs")
+_OUTPUTS = ("preset", "outputs", "extra_outputs", "burn_subtitles")
 _OVERRIDES = ("watermark", "aspect", "fit", "loudness", "speed")
 _TEXT_KINDS = ("subtitles", "transcript")
 

@@ -19,6 +19,7 @@ from transcoder.jobtypes.transcode.request import (
     Loudness,
     TranscodePayload,
     validate_outputs,
+    with_burnt_subtitles,
     with_framing,
 )
 from transcoder.jobtypes.transcode.settings import Settings
@@ -90,9 +91,14 @@ def accept(
             loudness=preset.loudness if payload.loudness is None else payload.loudness,
         )
     outputs, extra = payload.outputs or (), payload.extra_outputs or ()
-    if extra or payload.preset is None:
+    if payload.burn_subtitles:
+        outputs = with_burnt_subtitles(outputs, payload.burn_subtitles)
+    if extra or payload.burn_subtitles or payload.preset is None:
         outputs = validate_outputs(outputs, limit, "payload.outputs", seconds, extra, existing)
-    return with_framing(msgspec.structs.replace(payload, outputs=outputs, extra_outputs=None))
+    payload = msgspec.structs.replace(
+        payload, outputs=outputs, extra_outputs=None, burn_subtitles=None
+    )
+    return with_framing(payload)
 
 
 def _located(folder: Path, given: Input, place: str) -> Input:

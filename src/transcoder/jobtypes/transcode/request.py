@@ -13,6 +13,7 @@ from transcoder.jobtypes.transcode.edits.watermark import Watermark
 from transcoder.jobtypes.transcode.outputs import AnyOutput
 from transcoder.jobtypes.transcode.outputs.base import Request, invalid
 from transcoder.jobtypes.transcode.outputs.framing import Aspect, Fit, FramedOutput, check_aspect
+from transcoder.jobtypes.transcode.outputs.video import TrackName, Video
 from transcoder.jobtypes.transcode.toolchain import encoder_capability
 from transcoder.media.codecs.video import Speed
 
@@ -32,6 +33,7 @@ class TranscodePayload(Request, frozen=True, kw_only=True):
     watermark: Watermark | None = None
     aspect: Aspect | None = None  # This and `fit` are the defaults of every output that has them.
     fit: Fit | None = None
+    burn_subtitles: TrackName | None = None  # The default of every `video`.
     loudness: Loudness | None = None
     speed: Speed | None = None
     allow_partial: bool = False
@@ -85,6 +87,17 @@ def with_framing(payload: TranscodePayload) -> TranscodePayload:
         for each in payload.outputs or ()
     )
     return replace(payload, outputs=outputs)
+
+
+def with_burnt_subtitles(outputs: Sequence[AnyOutput], name: str) -> tuple[AnyOutput, ...]:
+    if not any(isinstance(each, Video) for each in outputs):
+        raise invalid("payload.burnSubtitles", "needs a `video` output, as in the preset 720p")
+    return tuple(
+        replace(each, burn_subtitles=each.burn_subtitles or name)
+        if isinstance(each, Video)
+        else each
+        for each in outputs
+    )
 
 
 def needed_encoders(payload: TranscodePayload) -> list[str]:

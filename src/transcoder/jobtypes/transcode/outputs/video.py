@@ -30,6 +30,8 @@ _KEYFRAME_SECONDS = 8
 _MAX_SIZE_TRIES = 5  # Encodes that may exceed `maxBytes` before the job fails.
 _MIN_BITS_PER_PIXEL = 0.002  # Under this an encoder cannot hold its bit rate.
 
+TrackName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}(\.[0-9]{1,4})?$(?!\n)")]
+
 
 class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
     """One file with video and audio."""
