@@ -25,7 +25,7 @@ def files(tmp_path_factory):
     """By the names that the page's forms give them."""
     folder = tmp_path_factory.mktemp("edits")
     (folder / "cues.srt").write_text("1\n00:00:00,500 --> 00:00:01,500\nHello\n")
-    plain = make_clip(folder / "plain.mov", 4, "320x180", 5)
+    plain = make_clip(folder / "intro.mp4", 4, "320x180", 5)
     run_ffmpeg(
         *("-i", plain, "-i", folder / "cues.srt"),
         *("-map 0 -map 0:a -map 1 -c copy -c:s mov_text", folder / "talk.mov"),
