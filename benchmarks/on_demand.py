@@ -138,7 +138,8 @@ def cpu(reel, folder, seconds):
 
     # From the second half, so that the job's own chunks have not reached them.
     points = random.Random(1).sample(range(count // 2 - 3, count - 3, 3), round(seconds / 30))
-    (sought, tasks), (alone, _) = cost(points), cost([])
+    with ThreadPoolExecutor(2) as pool:  # Side by side, since the cores' speed drifts.
+        (sought, tasks), (alone, _) = pool.map(cost, (points, []))
     print(f"CPU with {len(points)} seeks ({tasks} tasks): {sought:.0f} s, against {alone:.0f} s")
     print(f"  {sought / alone:.3f}x")
 
