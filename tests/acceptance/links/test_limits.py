@@ -10,6 +10,7 @@ from tests.support.delivery import start_delivery
 from tests.support.nginx import NGINX
 from tests.support.signals import frame_numbers
 from tests.support.web import refusal
+from transcoder.client import Client
 from transcoder.media.text import webvtt
 
 MANIFESTS = r"hls/(master\.m3u8|manifest\.mpd|subtitles-1[./].*m3u8)"
@@ -173,3 +174,29 @@ def test_limits_hold_for_a_link_made_before_the_job_is_planned(cluster, lecture)
 
     paths = ("hls/128x72/00001.m4s", "hls/128x72/00002.m4s", "hls/256x144/00001.m4s", "poster.jpg")
     assert [status(path) for path in paths] == [200, 403, 403, 403]
+
+
+def test_limits_hold_for_what_is_added_later(course, lecture, tmp_path):
+    (german := tmp_path / "de.srt").write_text(
+        "1\n00:00:01,000 --> 00:00:02,000\nGeheim\n\n2\n00:00:07,000 --> 00:00:08,000\nHallo\n"
+    )
+    ladder = {"kind": "hls", "resolutions": [72], "segmentSeconds": 6}
+    added = [
+        {"kind": "subtitles", "input": german, "language": "de"},
+        {"kind": "chapters", "chapters": [{"start": 0, "title": "All"}]},
+        ladder | {"resolutions": [72, 144]},
+    ]
+    with Client(course.service.url, api_key="secret") as client:
+        job = client.wait(client.submit(lecture, payload={"outputs": [ladder]}))
+        link = client.link(job, outputs=["hls", "kind:chapters"], start=6, max_resolution=72)
+        assert "SUBTITLES" not in course.get(link.playback_url).text
+
+        assert client.wait(client.add_outputs(job, added)).status == "COMPLETED"
+
+    master = course.get(link.playback_url).text
+    assert [each["RESOLUTION"] for each in hls.variants(master)] == ["128x72"]
+    playlist = urljoin(link.playback_url, hls.renditions(master, "SUBTITLES")[0]["URI"])
+    ((path, _),) = hls.segments(course.get(playlist).text)
+    assert [cue.text for cue in webvtt.read(course.get(urljoin(playlist, path)).text)] == ["Hallo"]
+    assert course.get(link.base_url + "_player.json").json()["data"]["chapters"] == "chapters.vtt"
+    assert refusal(course.get(link.base_url + "subtitles-de.vtt")) == (403, "not_in_link")
