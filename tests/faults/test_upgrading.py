@@ -67,8 +67,8 @@ def archived(service, job):
     reply = service.http.get(f"/api/jobs/{job['id']}/download/zip").raise_for_status()
     with zipfile.ZipFile(io.BytesIO(reply.content)) as archive:
         # The release had no DASH.
-        names = set(archive.namelist()) - {"metadata.json", "hls/manifest.mpd"}
-        return {name: archive.read(name) for name in names}
+        names = (name for name in archive.namelist() if not name.endswith("/manifest.mpd"))
+        return {name: archive.read(name) for name in names if name != "metadata.json"}
 
 
 def served(service, job):
