@@ -33,13 +33,19 @@ def subtitles_beside(video: Path) -> list[Path]:
     return sorted(found.values())
 
 
-def subtitle_outputs(paths: Iterable[Path], language: str | None = None) -> list[dict[str, Any]]:
-    """Unless it is given, the language is read from the end of each file's name."""
+def subtitle_outputs(
+    paths: Iterable[Path], language: str | None = None, video: Path | None = None
+) -> list[dict[str, Any]]:
+    """Unless it is given, the language is read from what each file's name adds to the video's.
+
+    Without a `video` they are for an addition, where the service names them so as to replace only
+    a track of the same language.
+    """
     from transcoder.media.text.languages import language_name, parse_language
 
     outputs: dict[str, dict[str, Any]] = {}
     for path in paths:
-        tags = [*filter(None, _tags(path.stem.split(".")[1:]))]
+        tags = [*filter(None, _tags(path.stem[len(video.stem) if video else 0 :].split(".")[1:]))]
         marks = [tag for tag in tags if tag in _MARKS]
         found = language or next((tag for tag in tags if tag not in marks), None)
         found = found and (parse_language(found) or found)
@@ -50,7 +56,7 @@ def subtitle_outputs(paths: Iterable[Path], language: str | None = None) -> list
             output["forced"] = "forced" in marks
         name = "-".join(["subtitles", found or "und", *marks])
         name += f"-{len(outputs) + 1}" if name in outputs else ""
-        outputs[name] = output | {"name": name}
+        outputs[name] = output | ({"name": name} if video or "sdh" in marks else {})
     return list(outputs.values())
 
 

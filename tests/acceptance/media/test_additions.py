@@ -277,13 +277,15 @@ def test_the_command_and_the_client_send_and_remove_subtitle_files(shared, api, 
 
     added = cluster.run("jobs", "add", job["id"], "de.srt", "--language", "German")
     assert added.stdout.split() == ["subtitles-de", "subtitles-de.vtt"], added.stderr
+    for name in ("de.srt", "other.srt"):  # With no language, neither replaces the other.
+        assert cluster.run("jobs", "add", job["id"], name).returncode == 0
     assert cluster.run("jobs", "remove-output", job["id"], "subtitles-fr").returncode == 0
     with Client(api.url, api.key) as client:
         output = {"kind": "subtitles", "input": folder / "other.srt", "name": "plain"}
         client.wait(client.add_outputs(job["id"], [output]))
-        assert len(client.jobs(parent_id=job["id"]).items) == 2
+        assert len(client.jobs(parent_id=job["id"]).items) == 4
 
-    assert names(api, job) == ["video", "subtitles-de", "plain"]
+    assert names(api, job) == ["video", "subtitles-de", "subtitles-2", "subtitles-3", "plain"]
 
 
 def test_a_worker_with_no_shared_disk_gets_a_presets_file_as_it_now_is(cluster, folder, tmp_path):

@@ -160,7 +160,8 @@ class _Submission:
                     self._subtitles = subtitles_beside(Path(self._source))
         if not self._subtitles:
             return request
-        return request | {"payload": payload | {"extraOutputs": subtitle_outputs(self._subtitles)}}
+        extra = subtitle_outputs(self._subtitles, video=Path(self._source))
+        return request | {"payload": payload | {"extraOutputs": extra}}
 
     def _isolating_errors(self) -> AbstractContextManager[None]:
         return catching_item_errors(self._note) if self._is_one_of_many else nullcontext()
