@@ -238,6 +238,6 @@ def _is_unplanned(shape: Shape, other: Shape) -> bool:
 
 
 async def _decode(task: TranscodeTask, chunk: Chunk, *options: str) -> Decoded:
-    end = chunk.origin + float(chunk.end) + 1
+    end = max(chunk.origin + float(chunk.end), chunk.video.timing.first_keyframe) + 1
     until = None if end > chunk.video.timing.last_frame else end
     return await decode(task.input, chunk.video.track.index, chunk.seek, until, *options)
