@@ -74,7 +74,7 @@ async def run_on_range(
         wanted, skipped = source_range(samples, encoding.sample_rate, track.sample_rate)
         filters = [
             audio_filters.placed(placed[encoding.audio], wanted, track.sample_rate, f"p{at}"),
-            f"aresample={encoding.sample_rate}",
+            audio_filters.raw_format(encoding.sample_rate, track.channels),
             *audio_filters.level(task.job.gains.get(encoding.audio), raw.may_clip),
             f"atrim=start_sample={skipped}:end_sample={skipped + len(samples)},asetpts=N/SR/TB",
         ]
