@@ -22,8 +22,7 @@ from transcoder.media.verify.accounting import RESAMPLER_TOLERANCE, AudioAccount
 
 ANCHOR_SECONDS = 2
 _MEAN_SECONDS = 1  # An anchor averages the timestamps this far to each side.
-_MIN_SPACING_SECONDS = 0.5  # Between an anchor and a gap.
-_MARGIN_SECONDS = 2  # Covers both of those, and the decoder's pre-roll.
+_MARGIN_SECONDS = 2  # Covers that, and the decoder's pre-roll.
 _JUMP_FRAMES = 4  # A jump that fewer frames keep to is jitter, or a damaged timestamp.
 _ROUNDING_SECONDS = 0.001
 _MAX_STRETCH = 0.02  # A larger difference is cut or filled, so as not to change the pitch.
@@ -87,17 +86,23 @@ class _Run:
         """Pairs of a position and its time."""
         first, last = self.positions[0], self.positions[-1]
         start, end = first + self._offset(first), last + self._offset(last)
-        step, spacing = ANCHOR_SECONDS * self.rate, _MIN_SPACING_SECONDS * self.rate
+        step, previous, near = ANCHOR_SECONDS * self.rate, first, 0
         yield first, start
-        times = [at + offset for at, offset in zip(self.positions, self.offsets, strict=False)]
-        previous = first
-        for time in range(math.ceil((start + spacing) / step) * step, int(end - spacing), step):
-            near = min(bisect_left(times, time), len(times) - 1)
+        for time in range(math.ceil(start / step) * step, end, step):
+            near = self._frame_at(time, near)
             offset = self._offset(self.positions[near])
             if previous < time - offset < last:
                 previous = time - offset
                 yield previous, time
         yield last, end
+
+    def _frame_at(self, time: int, earliest: int) -> int:
+        """The first frame that ends after `time`, passing over any with a damaged timestamp."""
+        for at in range(earliest, len(self.offsets)):
+            start, end = (self.positions[n] + self.offsets[at] for n in (at, at + 1))
+            if start - _MEAN_SECONDS * self.rate < time < end:
+                return at
+        return len(self.offsets) - 1
 
     def _offset(self, position: int) -> int:
         """The offset from a position to its time, by the frames around it."""
@@ -147,11 +152,16 @@ def _is_continuous(before: Placement, after: Placement) -> bool:
 
 
 def account(
-    placements: Sequence[Placement], rate: int, valid: TimeRange, counted: TimeRange
+    placements: Sequence[Placement],
+    rate: int,
+    valid: TimeRange,
+    track: TimeRange,
+    counted: TimeRange,
 ) -> AudioAccount:
     """What became of the audio in `counted`, so that the accounts of adjacent ranges add up.
 
-    An end of `counted` is infinite if no other range lies beyond it.
+    An end of `counted` is infinite if no other range lies beyond it. `track` is the track's span,
+    which shows a gap that reaches past the decoded audio.
     """
 
     def within(start: float, end: float) -> float:
@@ -165,7 +175,9 @@ def account(
                 found.outliers += len(each.output) / rate
                 found.read += len(each.output) / rate
             continue
-        if reached is not None:
+        if reached is None:
+            found.gaps += within(max(track.start, 0), start)
+        else:
             found.gaps += within(max(reached, 0), start)
             if counted.start <= reached < counted.end:
                 found.overlapping += max(0, min(reached, end) - start) / rate
@@ -175,4 +187,6 @@ def account(
             found.first = max(start, 0) / rate if found.first is None else found.first
             found.end = max(found.end, min(end, counted.end) / rate)
         reached = end if reached is None else max(reached, end)
+    if counted.end < math.inf:
+        found.gaps += within(max(track.start if reached is None else reached, 0), track.end)
     return found

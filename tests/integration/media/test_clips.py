@@ -76,6 +76,11 @@ async def test_more_clips_than_can_be_open_at_once_reach_every_output(transcode,
     assert run.output("sprites")["thumbnails"] == 2
 
 
+async def test_a_trim_may_remove_only_the_first_frame(transcode, tmp_path):
+    run = await transcode(numbered(tmp_path / "in.mp4", 1, audio=None), trim={"start": 0.04})
+    assert frame_numbers(run.file()) == list(range(1, 25))
+
+
 async def test_joins_do_not_click_and_adjacent_clips_do_not_dip(transcode, tmp_path):
     clip = numbered(tmp_path / "in.mkv", tone=True, options=f"{H264} -c:a flac")
     clips = [{"end": 1}, {"start": 1, "end": 1.4}, {"start": 2.6, "end": 3}, {"start": 0.16}]
@@ -98,6 +103,27 @@ async def test_loudness_and_chapters_follow_the_timeline(transcode, tmp_path):
     assert found == [(near(0, 0.05), "At 6"), (near(2, 0.05), "At 3"), (near(4, 0.05), "At 6")]
     assert len(probe(run.file("video"), "-show_chapters")["chapters"]) == 3
     assert loudness(run.file("video")) == pytest.approx(-18, abs=1)
+
+
+async def test_each_inputs_subtitles_follow_its_clips(transcode, tmp_path):
+    def with_cues(name, *languages):
+        plain, path, inputs = make_clip(tmp_path / f"{name}.mp4", 3), tmp_path / f"{name}.mkv", []
+        options = "-c copy -map 0"
+        for at, language in enumerate(languages):
+            inputs += ["-i", tmp_path / f"{name}-{language}.srt"]
+            inputs[-1].write_text(f"1\n00:00:01,000 --> 00:00:02,000\n{name} {language}\n")
+            options += f" -map {at + 1} -metadata:s:s:{at} language={language}"
+        run_ffmpeg("-i", plain, *inputs, options, path)
+        return path
+
+    clips = [{"input": with_cues("intro", "fre", "eng"), "end": 1.6}, {"start": 1.4, "end": 2.4}]
+    run = await transcode(with_cues("talk", "eng"), clips=clips, outputs=[{"kind": "subtitles"}])
+    found = [
+        [(cue.start, cue.end, cue.text) for cue in webvtt.read(run.file(name).read_text())]
+        for name in ("subtitles.1", "subtitles.2")
+    ]
+    intro, talk = (near(1, 0.03), near(1.6, 0.001)), (near(1.6, 0.001), near(2.2, 0.03))
+    assert found == [[(*intro, "intro eng"), (*talk, "talk eng")], [(*intro, "intro fre")]]
 
 
 async def test_a_silent_video_takes_the_sound_of_a_presets_intro(driver, tmp_path):

@@ -61,11 +61,11 @@ async def run_on_clips(
         wanted = range(min(each.start for each in ranges), max(each.stop for each in ranges))
         channels = task.job.source.audios[number].track.channels
         encoding = AudioEncoding(audio=number, channels=channels, sample_rate=rate)
-        layers, lost, account = await _render(
-            task, encoding, wanted, None if number in accounts else counted, decode
-        )
+        own_counted = None if number in accounts else counted
+        layers, lost, account = await _render(task, encoding, wanted, own_counted, decode)
         accounts.setdefault(number, account)
-        lost_packets, files = lost_packets + lost, [*files, *layers]
+        lost_packets += lost
+        files += [] if _is_reused(task.job, rate, wanted, own_counted) else layers
         for at in members:
             _, samples, arguments = outputs[at]
             pads = "".join(f"[{len(inputs) + n}:0]" for n in range(len(layers)))
@@ -100,6 +100,10 @@ async def _render(
     job, rate, size = task.job, encoding.sample_rate, encoding.channels * SAMPLE_BYTES
     depth = max(1, *(len(clip.audios[encoding.audio]) for clip in job.clips))
     layers = [task.path(".f32") for _ in range(depth)]
+    if _is_reused(job, rate, wanted, counted):
+        layers = [task.context.scratch / f"mix-{encoding.audio}-{rate}-{n}" for n in range(depth)]
+        if await anyio.Path(layers[0]).exists():
+            return layers, 0, AudioAccount()
     for layer in layers:
         await run_sync(_write_silence, layer, len(wanted) * size)
     account, lost_packets = AudioAccount(), 0
@@ -121,6 +125,12 @@ async def _render(
             lost_packets += log.lost_packets
             account.clips += [ClipAccount(piece.clip, *each) for each in accounts.items()]
     return layers, lost_packets, account
+
+
+def _is_reused(job: JobPlan, rate: int, wanted: range, counted: TimeRange | None) -> bool:
+    """Loudness is measured several times over the whole timeline, which is decoded only once."""
+    whole, _ = source_range(range(round(job.timeline.seconds * rate)), rate, rate)
+    return counted is None and wanted == whole
 
 
 def _pieces(job: JobPlan, rate: int, wanted: range) -> Iterator[_Piece]:

@@ -116,8 +116,13 @@ def _place(
     frames = [frame._replace(time=frame.time - zero) for frame in frames]
     placements = placement.place(frames, rate, round(audio.span.start * rate) - zero)
     kept = audio_filters.kept_span(audio, timeline.origin, may_have_outliers(task.job.source))
-    valid, counted = (TimeRange(each.start * rate, each.end * rate) for each in (kept, counted))
-    account = placement.account(placements, rate, valid, counted)
+    counted = TimeRange(
+        max(counted.start, -math.inf if task.job.keeps_start else 0),
+        min(counted.end, math.inf if task.job.keeps_end else timeline.seconds),
+    )
+    span = TimeRange(audio.span.start - timeline.origin, audio.span.end - timeline.origin)
+    valid, span, counted = (TimeRange(t.start * rate, t.end * rate) for t in (kept, span, counted))
+    account = placement.account(placements, rate, valid, span, counted)
     longest = max((frame.samples for frame in frames), default=0) / rate
     account.after = accounting.audio_after(account.end, timeline.seconds, longest)
     return placement.without_overlaps(placements, valid), account

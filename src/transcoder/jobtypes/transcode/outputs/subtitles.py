@@ -108,7 +108,7 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
             warnings=tuple(
                 f"Subtitle track {track.index} was left out: {track.codec} is not a text format."
                 for track in job.source.subtitles
-                if track not in embedded_subtitles.text_tracks(job)
+                if track not in embedded_subtitles.extractable(job)
             ),
         )
 
