@@ -12,10 +12,11 @@ from uuid import UUID
 
 from msgspec import Struct
 
-_AHEAD_SECONDS = 8  # Of video, encoded after the last segment that was asked for.
+_PREFETCH_SECONDS = 8  # Of video, encoded after the last segment that was requested.
 _MAX_LEAD_SECONDS = 60  # No segment is due later than this.
-_MAX_DEMANDS = 8  # Of one viewer at a time. The others wait for these.
-# Seeks are served first for this much waiting in a row, and then for this share of the time.
+_MAX_OVERDUE_SECONDS = 10  # A retry is due at most this long ago, or it would stay first for ever.
+_MAX_DEMANDS = 8  # For one viewer's open requests, earliest first.
+# A token bucket of the time that seeks wait: its capacity, and what it gains each second.
 _SEEK_BURST_SECONDS, _SEEK_SHARE = 20, 0.5
 
 
@@ -24,7 +25,7 @@ class TrackSegment(Struct, frozen=True, order=True):
 
     track_id: int
     number: int
-    count: int  # Of the track's segments.
+    segment_count: int  # Of the track.
     seconds: float  # Their usual duration.
     kind: str
 
@@ -33,9 +34,10 @@ class TrackSegment(Struct, frozen=True, order=True):
         return self.number * self.seconds
 
     def following(self, count: int) -> "list[TrackSegment]":
-        numbers = range(self.number + 1, min(self.number + 1 + count, self.count))
+        numbers = range(self.number + 1, min(self.number + 1 + count, self.segment_count))
         return [
-            TrackSegment(self.track_id, n, self.count, self.seconds, self.kind) for n in numbers
+            TrackSegment(self.track_id, n, self.segment_count, self.seconds, self.kind)
+            for n in numbers
         ]
 
 
@@ -64,26 +66,30 @@ class Viewer:
     _seek_budget: float = _SEEK_BURST_SECONDS
     _refilled_at: float = -math.inf
 
-    def ask(self, segment: TrackSegment, now: float) -> None:
+    @property
+    def open_requests(self) -> int:
+        return self._open.total()
+
+    def start_request(self, segment: TrackSegment, now: float) -> None:
         refill = (now - self._refilled_at) * _SEEK_SHARE
         self._seek_budget = min(self._seek_budget + refill, _SEEK_BURST_SECONDS)
         self._refilled_at = now
-        step = segment.number - self._last.number if self._last else None
-        if step in (0, 1):  # A retry, another rung, or the next segment.
-            due = self._last_due + step * segment.seconds
+        distance = segment.number - self._last.number if self._last and not self._has_left else None
+        if distance in (0, 1):  # A retry, another rung, or the next segment.
+            due = self._last_due + distance * segment.seconds
         # A player that seeks aborts its request, but the new one may arrive first.
-        elif self._seek_budget > 0 and self._open.total() <= 1:
+        elif self._seek_budget > 0 and self.open_requests <= 1:
             self._charge_seek(now)
             due, self._seek = now, (segment, now)
         else:
             due = self._last_due + segment.seconds
-        if step != 0:  # A retry keeps its place in the order.
-            due = min(max(due, now), now + _MAX_LEAD_SECONDS)
+        earliest = now - _MAX_OVERDUE_SECONDS if distance == 0 else now  # A retry keeps its place.
+        due = min(max(due, earliest), now + _MAX_LEAD_SECONDS)
         self._last, self._last_due, self._has_left = segment, due, False
         self._open[segment] += 1
         self._due.setdefault(segment, due)
 
-    def end(self, segment: TrackSegment, now: float, *, aborted: bool) -> None:
+    def end_request(self, segment: TrackSegment, now: float, *, aborted: bool) -> None:
         self._open -= Counter([segment])
         if segment in self._open:
             return
@@ -92,11 +98,14 @@ class Viewer:
             self._charge_seek(now)
         self._has_left |= aborted and segment == self._last
 
-    def needs(self) -> dict[TrackSegment, float]:
+    def deadlines(self) -> dict[TrackSegment, float]:
         """When each is due. The last one that was asked for stays, as a player may ask again."""
         needed = dict(sorted(self._due.items(), key=lambda item: item[1])[:_MAX_DEMANDS])
         if (last := self._last) and not self._has_left and len(self._due) <= _MAX_DEMANDS:
-            for segment in (last, *last.following(math.ceil(_AHEAD_SECONDS / last.seconds - 0.1))):
+            for segment in (
+                last,
+                *last.following(math.ceil(_PREFETCH_SECONDS / last.seconds - 0.1)),
+            ):
                 needed.setdefault(segment, self._last_due + segment.start - last.start)
         return needed
 

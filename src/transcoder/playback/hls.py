@@ -15,7 +15,7 @@ MASTER = "master.m3u8"
 def playlists(index: Sequence[IndexedTrack], complete: bool) -> dict[str, Callable[[], str]]:
     """Each playlist's path among the job's files, and the function that renders it.
 
-    Only the master's bit rates change when the stream is `complete`: they are then measured.
+    The master gives measured bit rates once the stream is `complete`, and ceilings before.
     """
     media = [each for each in index if each.track.kind != "subtitles"]
     if not media:

@@ -17,14 +17,17 @@ _IS_MISSING = """NOT EXISTS (
     SELECT FROM segments WHERE (track_id, number) = (demand.track_id, demand.number)
 )"""
 # Whether the demand's task can start: one of the plan's that is ready, or one that is made for it.
-# A task that has lost two workers must run alone, which only an ordinary slot can arrange.
+# A task that has lost two workers is left to the ordinary slots, which can run it alone.
 _CAN_START = f"""{_IS_MISSING} AND coalesce((
     SELECT crashes < 2 AND CASE WHEN stage = {ON_DEMAND_STAGE}
         THEN attempt_id IS NULL AND failures < {_MAX_FAILURES}
         ELSE coalesce(run_at <= clock_timestamp(), false) END
     FROM tasks WHERE (job_id, stage, key) = (demand.job_id, demand.stage, demand.key)
         AND result IS NULL LIMIT 1
-), demand.stage = {ON_DEMAND_STAGE} AND EXISTS (SELECT FROM tracks WHERE id = demand.track_id))
+), demand.stage = {ON_DEMAND_STAGE} AND EXISTS (
+    SELECT FROM tracks WHERE id = demand.track_id
+        AND (kind = 'subtitles' OR description ->> 'init_bytes' IS NOT NULL)
+))
 AND (SELECT finished_at IS NULL FROM jobs WHERE id = demand.job_id)"""
 
 

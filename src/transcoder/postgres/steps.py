@@ -48,8 +48,9 @@ class StepRepository:
 
     async def next_seq(self, job_id: UUID, stages: range) -> int:
         found: list[int] = await fetch_column(
-            """SELECT coalesce(max(seq) + 1, 0) FROM tasks
-            WHERE job_id = $1 AND stage >= $2 AND stage < $3""",
+            # For one stage, this reads one index entry.
+            f"""SELECT coalesce(max(seq) + 1, 0) FROM tasks
+            WHERE job_id = $1 AND stage {"=" if len(stages) == 1 else ">="} $2 AND stage < $3""",
             *(job_id, stages.start, stages.stop),
         )
         return found[0]

@@ -39,6 +39,7 @@ class Leases:
         self._renew_now = anyio.Event()
         self._released = anyio.Event()
         self.held: dict[UUID, Lease] = {}
+        self.is_idle_awaited = False
 
     @contextmanager
     def hold(self, claim: Claim) -> Iterator[Lease]:
@@ -51,8 +52,12 @@ class Leases:
             self._released = anyio.Event()
 
     async def wait_until_idle(self) -> None:
-        while self.held:
-            await self._released.wait()
+        self.is_idle_awaited = True
+        try:
+            while self.held:
+                await self._released.wait()
+        finally:
+            self.is_idle_awaited = False
 
     def stop_all(self) -> None:
         for lease in self.held.values():

@@ -4,6 +4,7 @@ Their subprocesses get the processor before those of ordinary slots, which slow 
 nothing. `domain/demand.py` decides when a segment is due.
 """
 
+from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -22,9 +23,9 @@ from transcoder.worker.leases import Leases
 # A task's urgency is 0 if its viewer is waiting, 1 if they soon would be, and otherwise 2.
 _DUE_SECONDS = (1, 12)
 _NICENESS = (0, 4, BACKGROUND_NICENESS)
-_BUSY_POLL_SECONDS, _IDLE_POLL_SECONDS = 0.25, 5
+_BUSY_POLL_SECONDS, _IDLE_POLL_SECONDS = 0.25, 2
 _LOAD_DELAY_SECONDS = 0.01  # For each task on each core.
-_CANCEL_SECONDS = 1.5  # A task that nobody needs any more is finished if it has run this long.
+_CANCEL_SECONDS = 1.5  # A task that nobody needs is cancelled only this early, and only once.
 _ABANDONED = Failure("not_needed", "The viewer no longer needs this segment.")
 
 
@@ -52,6 +53,7 @@ class OnDemandSlots:
         self._claimant = claimant
         self._work = work
         self._running: set[_Running] = set()
+        self._cancelled: deque[int] = deque(maxlen=1000)  # Tasks' ids.
         self._woken = anyio.Event()
         self._is_stopping = False
 
@@ -97,20 +99,22 @@ class OnDemandSlots:
 
     def _has_slot(self, kind: str, urgency: int) -> bool:
         """Few run at once, since the first viewer is served sooner by all the cores."""
-        rivals = sum(r.demand.kind == kind and r.urgency <= urgency for r in self._running)
+        in_use = sum(r.demand.kind == kind and r.urgency <= urgency for r in self._running)
         if not urgency:
-            return rivals < max(2, self._cores // 2)
+            return in_use < max(2, self._cores // 2)
         # Nothing is encoded ahead on the cores that a waiting viewer's video needs.
         if kind != "video":
-            rivals += sum(r.demand.kind == "video" and not r.urgency for r in self._running)
-        return rivals < max(1, self._cores // 4)
+            in_use += sum(r.demand.kind == "video" and not r.urgency for r in self._running)
+        return in_use < max(1, self._cores // 4)
 
     def _cancel_unneeded(self, live: set[tuple[int, int]]) -> None:
         for running in self._running:
             is_needed = (running.demand.track_id, running.demand.number) in live
             is_new = anyio.current_time() - running.started < _CANCEL_SECONDS
-            lease = self._leases.held.get(running.claim.attempt_id)
-            if lease and running.claim.task.is_on_demand and is_new and not is_needed:
+            task, lease = running.claim.task, self._leases.held.get(running.claim.attempt_id)
+            may_cancel = task.is_on_demand and is_new and task.id not in self._cancelled
+            if lease and may_cancel and not is_needed:
+                self._cancelled.append(task.id)
                 lease.hand_back(_ABANDONED)
 
     async def _run_task(self, running: _Running) -> None:

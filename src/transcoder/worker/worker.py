@@ -169,7 +169,7 @@ class Slots:
 
     def _on_demand_claimant(self) -> Claimant | None:
         is_isolated = any(self._needs_isolation(each.claim) for each in self._leases.held.values())
-        return None if is_isolated else self._claimant()
+        return None if is_isolated or self._leases.is_idle_awaited else self._claimant()
 
     def _needs_isolation(self, claim: Claim) -> bool:
         return claim.task.crashes >= self._services.policy.crashes_before_isolation

@@ -101,7 +101,7 @@ def test_playlists_are_whole_from_the_start_and_never_change(cluster, clip, gate
 def test_segments_in_random_order_over_two_workers_of_which_one_dies(cluster, clip, gate, tmp_path):
     hang = f"if is_segment and os.path.exists('{tmp_path}/hang'):\n"
     hang += f"    open('{tmp_path}/hung', 'w').close(); time.sleep(999)"
-    settings = {"stall_seconds": 10 * TIMEOUT, "lease_seconds": 4}
+    settings = {"stall_seconds": 10 * TIMEOUT, "lease_seconds": 4, "max_crashes": 20}
     service = cluster.serve(0, segment_wait_seconds=1, **settings)
     doomed = cluster.worker(ffmpeg=holding_chunks(tmp_path / "doomed", gate, hang), **settings)
     job = playable(service, clip)
@@ -115,7 +115,7 @@ def test_segments_in_random_order_over_two_workers_of_which_one_dies(cluster, cl
         n for n in range(SECONDS) if not any(a <= n < b for a, b in encoded(service, job))
     )
     refused = service.http.get(segment_url(job, missing))
-    until((tmp_path / "hung").exists)
+    until(lambda: (tmp_path / "hung").exists() or not service.http.get(segment_url(job, missing)))
     cluster.worker(ffmpeg=holding_chunks(tmp_path / "other", gate), **settings)
     doomed.kill()
     served |= {url: hls.fetch(service.http, url) for url in (segment_url(job, missing), *urls[6:])}
@@ -151,7 +151,7 @@ def test_requests_share_a_task_and_encoding_stops_just_ahead(cluster, clip, gate
 
     assert {(reply.status_code, reply.content) for reply in replies} == {(200, replies[0].content)}
     assert "immutable" in replies[0].headers["Cache-Control"]
-    until(lambda: encoded(service, job) == [[10, 19]], "8 s after the request")
+    until(lambda: ask(0) and encoded(service, job) == [[10, 19]], "8 s after the request")
     assert not internals.sql(cluster, "SELECT FROM demands WHERE number > 18")
     assert [each["outcome"] for each in on_demand(service, job)] == ["succeeded"] * 9
     assert encoded(service, job, "128x72") == []
@@ -169,13 +169,15 @@ def test_a_viewer_who_hangs_up_leaves_no_work_behind(cluster, clip, gate, tmp_pa
         path = httpx.URL(segment_url(job, 20)).path
         connection.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         assert until(demands) == {20, 21, 22, 23}
-    until(lambda: not demands(), "the demands to go")
+    until(lambda: not demands(), "the demands to go", timeout=TIMEOUT / 4)  # Before they expire.
 
 
 def test_a_segment_that_cannot_be_encoded_alone_costs_the_job_nothing(
     cluster, clip, gate, tmp_path
 ):
-    script = f"if is_segment and not os.path.exists('{gate}'): sys.exit(1)"
+    """In a chunk, this line of the log would have the job planned again."""
+    damage = "print('corrupt decoded frame', file=sys.stderr)"
+    script = f"if is_segment and not os.path.exists('{gate}'): {damage}"
     ffmpeg = holding_chunks(tmp_path / "ffmpeg", gate, script)
     service = cluster.serve(1, ffmpeg=ffmpeg, **PATIENT)
     job = service.submit(clip, payload={"outputs": [LADDER]}, maxRetries=0)

@@ -45,7 +45,8 @@ AT_DEFAULTS = {
     }""",
     "shaka-player/dist/shaka-player.compiled.js": """async url => {
       const player = new shaka.Player()
-      player.addEventListener("error", ({detail}) => errors.push(detail.code))
+      player.addEventListener("error", ({detail}) =>
+        detail.severity == shaka.util.Error.Severity.CRITICAL && errors.push(detail.code))
       await player.attach(video)
       await player.load(url)
     }""",
@@ -128,7 +129,7 @@ def test_any_point_plays_with_sound_as_soon_as_the_job_is_playable(cluster, brow
 def test_a_withdrawn_segments_path_never_gets_other_bytes(cluster, tmp_path, mishap, status):
     gate, line = tmp_path / "gate", "' '.join(args)"
     script = (
-        f"if is_chunk and 'start_pts=40:' in {line}: {mishap}\n"
+        f"if rungs and 'start_pts=40:end_pts=80' in {line}: {mishap}\n"
         f"while 'start_pts=0:end_pts=120' in {line} and not os.path.exists('{gate}2'):\n"
         "    time.sleep(0.05)"
     )

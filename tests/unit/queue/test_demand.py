@@ -13,33 +13,33 @@ def segment(number, track=1):
 
 
 def due(viewer):
-    return {each.number: time for each, time in viewer.needs().items()}
+    return {each.number: time for each, time in viewer.deadlines().items()}
 
 
 def load(viewer, number, start, end, aborted=False):
     """Returns when it was due."""
-    viewer.ask(segment(number), start)
+    viewer.start_request(segment(number), start)
     time = due(viewer)[number]
-    viewer.end(segment(number), end, aborted=aborted)
+    viewer.end_request(segment(number), end, aborted=aborted)
     return time
 
 
 def test_a_seek_is_due_at_once_and_what_follows_when_it_would_be_played():
     viewer = Viewer()
-    viewer.ask(segment(50), 100)
+    viewer.start_request(segment(50), 100)
     assert due(viewer) == {50: 100, 51: 104, 52: 108}
-    viewer.end(segment(50), 102, aborted=False)
-    viewer.ask(segment(51, track=2), 102)
+    viewer.end_request(segment(50), 102, aborted=False)
+    viewer.start_request(segment(51, track=2), 102)
     assert due(viewer) == {51: 104, 52: 108, 53: 112}
-    viewer.end(segment(51, track=2), 103, aborted=True)
+    viewer.end_request(segment(51, track=2), 103, aborted=True)
     assert due(viewer) == {}
-    viewer.ask(segment(COUNT - 1), 103)
+    viewer.start_request(segment(COUNT - 1), 103)
     assert due(viewer) == {COUNT - 1: 103}
 
 
-def test_a_retry_keeps_its_place():
+def test_a_retry_keeps_its_place_but_not_for_ever():
     viewer = Viewer()
-    assert [load(viewer, 7, 0, 7), load(viewer, 7, 9, 10)] == [0, 0]
+    assert [load(viewer, 7, 0, 7), load(viewer, 7, 9, 16), load(viewer, 7, 18, 19)] == [0, 0, 8]
 
 
 def test_a_player_that_has_stalled_is_served_at_once():
@@ -51,7 +51,7 @@ def test_a_player_that_has_stalled_is_served_at_once():
 def test_a_downloader_puts_at_most_two_segments_before_the_next_viewer(order):
     downloader = Viewer()
     for number in order:
-        downloader.ask(segment(number), 0)
+        downloader.start_request(segment(number), 0)
     assert sum(time <= 1 for time in due(downloader).values()) <= 2
     assert len(due(downloader)) == 8
 

@@ -37,5 +37,5 @@ async def playable_file(api: Api, request: Request, job: Job, path: str) -> Serv
         return (await api.on_demand.wait_for(request, job.id, path, find) or await read())[1]
     job, file = found
     if not job.status.is_final:
-        await api.on_demand.served(request, job.id, path)
+        await api.on_demand.prefetch_after(request, job.id, path)
     return file

@@ -18,8 +18,9 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 0.5  # Pub/sub can drop a message, and Redis can be down.
 _RETRY_SECONDS = 3  # How long after a 503 the segment is still encoded for that viewer.
-_MAX_VIEWERS = 10_000
-_IDENTIFYING_HEADERS = ("authorization", "user-agent", "x-forwarded-for")
+_MAX_CLIENTS = 4096  # The least recent is forgotten, and starts afresh.
+_MAX_USER_AGENTS = 8  # Of one client. Any others count as one viewer.
+_MAX_OPEN_REQUESTS = 32  # Of one viewer, for one kind of track. More get 503 at once.
 
 
 @dataclass
@@ -38,19 +39,27 @@ class OnDemand:
     def __init__(self, services: Services, wait_seconds: float) -> None:
         self._services = services
         self._wait_seconds = wait_seconds
-        self._sessions: dict[int, _Session] = {}
+        self._sessions: dict[int, dict[int, _Session]] = {}  # By client and user agent.
+        self._has_changed = anyio.Event()
         self._indexed: WeakValueDictionary[UUID, _Signal] = WeakValueDictionary()
 
     async def run(self) -> None:
-        await self._services.broker.follow_index(self._on_indexed)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._services.broker.follow_index, self._on_indexed)
+            while True:  # Here, so that no request waits for a Redis that hangs.
+                await self._has_changed.wait()
+                self._has_changed = anyio.Event()
+                await self._services.broker.announce_demand()
 
-    async def served(self, request: Request[Any, Any, Any], job_id: UUID, path: str) -> None:
+    async def prefetch_after(
+        self, request: Request[Any, Any, Any], job_id: UUID, path: str
+    ) -> None:
         """Call it for a file of a running job, so that the segments after it are encoded."""
         if segment := await self._segment_at(job_id, path):
             session, now = self._session(request, job_id, path, segment), anyio.current_time()
-            session.viewer.ask(segment, now)
-            session.viewer.end(segment, now, aborted=False)
-            await self._save(session)
+            session.viewer.start_request(segment, now)
+            session.viewer.end_request(segment, now, aborted=False)
+            await self._write_demands(session)
 
     async def wait_for(
         self,
@@ -67,11 +76,14 @@ class OnDemand:
             return None
         found, signal = None, self._indexed.setdefault(job_id, _Signal())
         session = self._session(request, job_id, path, segment)
-        async with self._demanding(request, session, segment):
+        if session.viewer.open_requests >= _MAX_OPEN_REQUESTS:
+            raise Refused("segment_not_ready", "Too many of your requests are waiting. Ask again.")
+        async with self._open_request(request, session, segment):
             with anyio.move_on_after(self._wait_seconds):
                 while True:
                     indexed = signal.event
-                    with anyio.CancelScope(shield=True):  # Or its connection would be closed.
+                    # Cancelling a query would discard its pooled Postgres connection.
+                    with anyio.CancelScope(shield=True):
                         found = await find()
                     if found is not None:
                         break
@@ -82,7 +94,7 @@ class OnDemand:
         return found
 
     @asynccontextmanager
-    async def _demanding(
+    async def _open_request(
         self, request: Request[Any, Any, Any], session: _Session, segment: TrackSegment
     ) -> AsyncIterator[None]:
         """The block ends early if the client hangs up."""
@@ -95,17 +107,17 @@ class OnDemand:
             aborted = True
             tasks.cancel_scope.cancel()
 
-        session.viewer.ask(segment, anyio.current_time())
+        session.viewer.start_request(segment, anyio.current_time())
         try:
-            await self._save(session)
+            await self._write_demands(session)
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(watch_connection)
                 yield
                 tasks.cancel_scope.cancel()
         finally:
-            session.viewer.end(segment, anyio.current_time(), aborted=aborted)
+            session.viewer.end_request(segment, anyio.current_time(), aborted=aborted)
             with anyio.CancelScope(shield=True):
-                await self._save(session)
+                await self._write_demands(session)
 
     async def _segment_at(self, job_id: UUID, path: str) -> TrackSegment | None:
         if not path.endswith((".m4s", ".vtt")):
@@ -117,23 +129,25 @@ class OnDemand:
         self, request: Request[Any, Any, Any], job_id: UUID, path: str, segment: TrackSegment
     ) -> _Session:
         """HLS has no sessions, so a viewer is a link or a key, an address and a user agent."""
-        headers = (request.headers.get(name) for name in _IDENTIFYING_HEADERS)
-        link, address = request.url.path.removesuffix(path), request.client and request.client.host
-        key = hash((job_id, segment.kind, link, address, *headers))
-        session = self._sessions[key] = self._sessions.pop(key, _Session())
-        if len(self._sessions) > _MAX_VIEWERS:
+        link, headers = request.url.path.removesuffix(path), request.headers
+        forwarded = headers.get("x-forwarded-for", "").rpartition(",")[2]  # What our proxy saw.
+        address = (request.client and request.client.host, forwarded)
+        client = hash((job_id, segment.kind, link, headers.get("authorization"), address))
+        sessions = self._sessions[client] = self._sessions.pop(client, {})
+        if len(self._sessions) > _MAX_CLIENTS:
             del self._sessions[next(iter(self._sessions))]
-        return session
+        agent = hash(headers.get("user-agent"))
+        is_one_too_many = agent not in sessions and len(sessions) >= _MAX_USER_AGENTS
+        return sessions.setdefault(0 if is_one_too_many else agent, _Session())
 
-    async def _save(self, session: _Session) -> None:
-        lifetime, changed = self._wait_seconds + _RETRY_SECONDS, False
+    async def _write_demands(self, session: _Session) -> None:
+        lifetime = self._wait_seconds + _RETRY_SECONDS
         with suppress(DatabaseUnavailable):
             async with session.lock, self._services.db.autocommit() as work:
                 now = anyio.current_time()
-                due_in = {segment: due - now for segment, due in session.viewer.needs().items()}
-                changed = await work.demands.replace(session.id, due_in, lifetime)
-        if changed:
-            await self._services.broker.announce_demand()
+                due_in = {segment: due - now for segment, due in session.viewer.deadlines().items()}
+                if await work.demands.replace(session.id, due_in, lifetime):
+                    self._has_changed.set()
 
     def _on_indexed(self, job_id: UUID) -> None:
         if signal := self._indexed.get(job_id):

@@ -81,7 +81,7 @@ class TranscodeTask:
     def runner(self) -> Runner:
         return self.input.runner
 
-    def ahead_of_background(self) -> Self:
+    def without_nice(self) -> Self:
         """For a brief step that playback waits for: its FFmpeg is not niced."""
         return replace(self, input=replace(self.input, runner=replace(self.runner, niceness=0)))
 

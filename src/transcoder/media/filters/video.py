@@ -125,7 +125,7 @@ def graph(
         filters = [
             *constant_rate(chunk, out.grid, frames.stop),
             f"trim=start_pts={frames.start}:end_pts={frames.stop}",
-            *_thinned(out),
+            *_select_every_nth(out),
             convert(track, out, chunk.origin, frames, accelerator),
             without_side_data(group),
         ]
@@ -153,7 +153,7 @@ def outputs_of(
     captioned = any(out.captions for out in group)
     for at, out in enumerate(group):
         scale = f"scale={out.size.width}:{out.size.height}:{SCALER},setsar=1"
-        filters = ",".join([*_thinned(out), scale] if at else first)
+        filters = ",".join([*_select_every_nth(out), scale] if at else first)
         then = (
             f"sidedata=delete,{out.last_filter}"
             if captioned and not out.captions
@@ -172,7 +172,7 @@ def without_side_data(group: Sequence[FilterOutput]) -> str:
     return _ALL_BUT_CAPTIONS if any(out.captions for out in group) else "sidedata=delete"
 
 
-def _thinned(out: FilterOutput) -> list[str]:
+def _select_every_nth(out: FilterOutput) -> list[str]:
     return [f"select='not(mod(pts,{out.every}))'"] if out.every > 1 else []
 
 

@@ -114,7 +114,7 @@ class Probe:
             selection = choose(header, empty, silent, self.audio_tracks)
             if selection.video:
                 self.limit_pixels(selection.video)
-            scanned, decoded, fields = await self._inspect(header, selection)
+            scanned, decoded, fields = await self._probe_streams(header, selection)
             header, scanned = await self._without_outliers(header, selection, scanned)
             counts = {index: stats.count for index, stats in scanned.scan.tracks.items()}
             if not any(counts.values()):
@@ -153,7 +153,7 @@ class Probe:
             self._limit_duration(duration.min_declared_seconds(header))
         return header
 
-    async def _inspect(
+    async def _probe_streams(
         self, header: Header, selection: Selection
     ) -> tuple[_ScanResult, VideoTrack | None, Fields | None]:
         scanned, decoded, fields = _ScanResult(Scan()), None, None

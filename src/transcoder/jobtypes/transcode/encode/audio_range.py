@@ -30,7 +30,7 @@ from transcoder.media.verify import accounting
 from transcoder.media.verify.accounting import AudioAccount, AudioFrame
 from transcoder.media.verify.checks import require
 
-_SETTLING_SECONDS = 0.5  # For the limiter and the resampler to forget where they began.
+_PREROLL_SECONDS = 0.5  # So that the limiter and the resampler do not depend on the seek point.
 _LOOKAHEAD_SECONDS = 0.05
 _SEEK_BACK_SECONDS = 1  # Audio may be stored this far from the video of the same time.
 # FFmpeg smooths these containers' timestamps, by an amount that depends on where it began.
@@ -103,7 +103,7 @@ def source_range(samples: range, rate: int, source_rate: int) -> tuple[range, in
     It starts where a sample of each rate coincide, so that the resampler's phase never differs.
     """
     periods = math.gcd(rate, source_rate)  # In a second.
-    first = max(0, math.floor((samples.start / rate - _SETTLING_SECONDS) * periods))
+    first = max(0, math.floor((samples.start / rate - _PREROLL_SECONDS) * periods))
     stop = math.ceil((samples.stop / rate + _LOOKAHEAD_SECONDS) * source_rate)
     return range(first * source_rate // periods, stop), samples.start - first * rate // periods
 

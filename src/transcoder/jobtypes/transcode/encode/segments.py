@@ -27,8 +27,8 @@ class EncodedSamples:
     init: bytes
     samples: Sequence[Sample]
     first: int  # The first sample's number in the rendition.
-    ticks: int  # Each sample's duration, in the track's timescale.
-    shift: int | None = None  # Added to each PTS. None if PTS equals DTS.
+    sample_duration: int  # In the track's timescale.
+    pts_offset: int | None = None  # Added to each PTS. None if PTS equals DTS.
 
     def write(self, path: Path, bounds: Sequence[int], with_init: bool = False) -> None:
         """Writes one MP4 fragment for each pair of adjacent sample numbers in `bounds`."""
@@ -37,7 +37,12 @@ class EncodedSamples:
             for start, stop in pairwise(bounds):
                 samples = self.samples[start - self.first : stop - self.first]
                 fragments.write(
-                    target, origin, samples, first=start, ticks=self.ticks, shift=self.shift
+                    target,
+                    origin,
+                    samples,
+                    first=start,
+                    ticks=self.sample_duration,
+                    shift=self.pts_offset,
                 )
 
     @property
@@ -48,13 +53,13 @@ class EncodedSamples:
 async def missing_segments(
     task: TranscodeTask, segmenting: Segmenting, numbers: range
 ) -> list[range]:
-    """The runs of these segments that no other task has put in the index."""
+    """The ranges of these segments that no other task has put in the index."""
     indexed = await task.context.index.encoded(segmenting.track, numbers)
     runs = ([*run] for is_in, run in groupby(numbers, indexed.__contains__) if not is_in)
     return [range(run[0], run[-1] + 1) for run in runs]
 
 
-async def match_init_segment(
+async def publish_or_check_init(
     task: TranscodeTask, rendition: Rendition, encoded: EncodedSamples
 ) -> None:
     """Publishes the track's init segment, or checks that these samples fit the published one."""
@@ -68,7 +73,7 @@ async def match_init_segment(
         raise Replan(task.job.fallback, unchunked=True)
 
 
-async def index_segments(
+async def save_segments(
     task: TranscodeTask,
     encoded: EncodedSamples,
     segmenting: Segmenting,

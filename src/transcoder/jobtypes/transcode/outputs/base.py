@@ -108,7 +108,7 @@ class OutputRequest(Request, frozen=True, kw_only=True, tag_field="kind"):
         """Pure. Its own steps, under `OutputPlan.steps_key`, besides those of its renditions."""
         return ()
 
-    def list_tracks(self, context: Context[Any], job: JobPlan) -> None:
+    def add_tracks(self, context: Context[Any], job: JobPlan) -> None:
         """Lists its subtitle tracks in the job's stream, before they are made."""
 
     async def package(

@@ -112,7 +112,7 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
             ),
         )
 
-    def list_tracks(self, context: Context[Any], job: JobPlan) -> None:
+    def add_tracks(self, context: Context[Any], job: JobPlan) -> None:
         tracks = self._embedded_tracks(job).values() if self.input is None else [self._track(job)]
         step = Step(kind="package", key=f"output/{self.stem}", needs=job.needs)
         for track in tracks:

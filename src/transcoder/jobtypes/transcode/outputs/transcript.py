@@ -82,7 +82,7 @@ class Transcript(OutputRequest, frozen=True, kw_only=True, tag="transcript"):
         )
         return speech_steps(job, self.stem, params)
 
-    def list_tracks(self, context: Context[Any], job: JobPlan) -> None:
+    def add_tracks(self, context: Context[Any], job: JobPlan) -> None:
         if job.source.audios and (track := self._track(job, self.language)).stream:
             seconds = segment_durations(job.timeline.seconds)
             context.add_track(track, seconds, segment_step(job, self.stem))

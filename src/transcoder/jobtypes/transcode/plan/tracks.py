@@ -16,14 +16,13 @@ from transcoder.plugin import ON_DEMAND_STAGE, Context, Step
 
 
 class SegmentParams(Struct, frozen=True):
-    """Has all of the group's renditions, since a fallback plans the whole group again."""
+    """One of the two is set, and has one rendition."""
 
-    rendition: str
     video: ChunkParams | None = None
     audio: AudioParams | None = None
 
 
-def list_tracks(context: Context[Any], job: JobPlan, steps: Sequence[Step]) -> None:
+def add_tracks(context: Context[Any], job: JobPlan, steps: Sequence[Step]) -> None:
     """Call it with any new steps. A track that is listed again gets new paths."""
     awaited = {key for step in steps for key in step.after}
     listed = set()
@@ -31,7 +30,7 @@ def list_tracks(context: Context[Any], job: JobPlan, steps: Sequence[Step]) -> N
         for rendition in _renditions(step):
             if rendition.segmenting and rendition.id not in listed:
                 listed.add(rendition.id)
-                # A track's first step makes its init segment. If it is the only one, it makes all.
+                # It has an on-demand step only if a separate step makes its init segment.
                 on_demand = _on_demand_step(step, rendition) if step.key in awaited else None
                 seconds = [float(each) for each in _durations(job, rendition)]
                 context.add_track(rendition.segmenting.track, seconds, on_demand)
@@ -46,14 +45,17 @@ def _renditions(step: Step) -> Sequence[Rendition]:
 def _on_demand_step(first: Step, rendition: Rendition) -> Step:
     """Its key is under the group's, so that it is replaced with the group."""
     assert first.key is not None
-    is_audio = isinstance(rendition, AudioRendition)
+    if isinstance(rendition, AudioRendition):
+        params = SegmentParams(audio=replace(first.params, renditions=(rendition,)))
+    else:
+        params = SegmentParams(video=replace(first.params, video=(rendition,), thumbnails=()))
     return replace(
         first,
         kind="segment",
         key=f"{first.key.rpartition('/')[0]}/{rendition.id}/{{number}}",
         stage=ON_DEMAND_STAGE,
         after=(first.key,),
-        params=SegmentParams(rendition.id, **{"audio" if is_audio else "video": first.params}),
+        params=params,
     )
 
 

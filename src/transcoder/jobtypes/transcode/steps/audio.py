@@ -19,12 +19,12 @@ from transcoder.jobtypes.transcode.encode.audio_decoder import (
 from transcoder.jobtypes.transcode.encode.reconcile import reconcile_audio
 from transcoder.jobtypes.transcode.encode.segments import (
     EncodedSamples,
-    index_segments,
-    match_init_segment,
     missing_segments,
+    publish_or_check_init,
+    save_segments,
 )
 from transcoder.jobtypes.transcode.plan.graph import AudioParams, audio_steps
-from transcoder.jobtypes.transcode.plan.tracks import list_tracks
+from transcoder.jobtypes.transcode.plan.tracks import add_tracks
 from transcoder.jobtypes.transcode.task import Encoded, Fragment, TranscodeTask
 from transcoder.media.codecs.audio import AAC_FRAME, FORMATS, encoder_arguments
 from transcoder.media.ffmpeg.log import Log, Progress
@@ -44,20 +44,7 @@ async def encode_audio(task: TranscodeTask) -> Encoded | Plan:
     params = task.context.params(AudioParams)
     first, stop = params.segments
     if (segmenting := params.renditions[0].segmenting) and not first and stop < segmenting.count:
-        task = task.ahead_of_background()  # It makes the init segments.
-    return await _encode(task, params, params)
-
-
-async def encode_audio_segment(
-    task: TranscodeTask, group: AudioParams, rendition_id: str, number: int
-) -> Plan | None:
-    renditions = tuple(each for each in group.renditions if each.id == rendition_id)
-    params = replace(group, renditions=renditions, segments=(number, number + 1))
-    encoded = await _encode(task, params, group)
-    return encoded if isinstance(encoded, Plan) else None
-
-
-async def _encode(task: TranscodeTask, params: AudioParams, group: AudioParams) -> Encoded | Plan:
+        task = task.without_nice()  # It makes the init segments.
     numbers = sorted({rendition.encoding.audio for rendition in params.renditions})
     encode = _encode_segments if params.renditions[0].segmenting else _encode_files
     try:
@@ -65,9 +52,9 @@ async def _encode(task: TranscodeTask, params: AudioParams, group: AudioParams) 
             log, accounts, made = await encode(task, params)
     except AudioFormatChanged:
         logger.info("Encoding the audio again, from a normalized copy")
-        steps = list(audio_steps(task.job, replace(group, normalize=True)))
-        list_tracks(task.context, task.job, steps)
-        return Plan(steps, replaces=(group.key,))
+        steps = list(audio_steps(task.job, replace(params, normalize=True)))
+        add_tracks(task.context, task.job, steps)
+        return Plan(steps, replaces=(params.key,))
     if log.lost_packets > TOLERATED_LOST_PACKETS:
         await refuse_if_damaged(task, numbers)
     for number, account in accounts.items():
@@ -78,6 +65,10 @@ async def _encode(task: TranscodeTask, params: AudioParams, group: AudioParams) 
         damaged=log.lost_packets > 0,
         audio_accounts=accounts,
     )
+
+
+async def encode_audio_segment(task: TranscodeTask, params: AudioParams, number: int) -> None:
+    await _encode_segments(task, replace(params, segments=(number, number + 1)))
 
 
 async def _encode_files(
@@ -113,7 +104,7 @@ async def _encode_segments(
             encoding.sample_rate,
             await missing_segments(task, segmenting, range(first, stop)),
         )
-        if runs != [range(first, stop)]:  # Viewers have had some. Every sample is still counted.
+        if runs != [range(first, stop)]:  # Some are indexed. Their samples are still counted.
             start, end = (AAC_FRAME * segmenting.aac_frame(n, rate, seconds) for n in (first, stop))
             outputs.append((encoding, range(start, end), ["-f", "null", "-"]))
         for run in runs:
@@ -138,8 +129,8 @@ async def _encode_segments(
     made = dict.fromkeys(params.renditions, Fragment(encoder="aac"))
     for rendition, segmenting, path, run, frames, bounds in planned:
         encoded = await run_sync(_read_samples, path, frames, bounds)
-        await match_init_segment(task, rendition, encoded)
-        await index_segments(task, encoded, segmenting, run.start, bounds)
+        await publish_or_check_init(task, rendition, encoded)
+        await save_segments(task, encoded, segmenting, run.start, bounds)
         made[rendition] = Fragment(encoder="aac", init_digest=encoded.init_digest)
     return log, accounts, list(made.values())
 

@@ -1,6 +1,6 @@
 """The `chunk` step: encodes one range of the video, for all of its group's renditions at once.
 
-A stream's `init` and `segment` steps are the same run, of the first frame and of one segment.
+A stream's `init` step encodes one frame, and a `segment` step one segment, with the same command.
 """
 
 import math
@@ -21,9 +21,9 @@ from transcoder.domain.errors import AttemptFailed
 from transcoder.jobtypes.transcode.encode.reconcile import reconcile_video
 from transcoder.jobtypes.transcode.encode.segments import (
     EncodedSamples,
-    index_segments,
-    match_init_segment,
     missing_segments,
+    publish_or_check_init,
+    save_segments,
 )
 from transcoder.jobtypes.transcode.encode.video_decoder import (
     check_log,
@@ -34,7 +34,7 @@ from transcoder.jobtypes.transcode.encode.video_decoder import (
 from transcoder.jobtypes.transcode.plan.graph import ChunkParams, chunk_steps, video_key
 from transcoder.jobtypes.transcode.plan.job import Replan
 from transcoder.jobtypes.transcode.plan.renditions import Thumbnails, VideoRendition
-from transcoder.jobtypes.transcode.plan.tracks import list_tracks
+from transcoder.jobtypes.transcode.plan.tracks import add_tracks
 from transcoder.jobtypes.transcode.task import Encoded, Fragment, TranscodeTask
 from transcoder.media.codecs import video as video_codecs
 from transcoder.media.codecs.video import SOFTWARE
@@ -54,15 +54,15 @@ from transcoder.plugin import Plan
 _FRAGMENT_FRAMES = 300
 
 
-# The runs of frames that a task encodes of each rendition.
-_Wanted = dict[VideoRendition, list[range]]
+# The frames that a task encodes of each rendition.
+_FrameRanges = dict[VideoRendition, list[range]]
 
 
 @dataclass(frozen=True)
-class _Run:
+class _EncodeResult:
     log: Log
     account: VideoAccount
-    video: dict[VideoRendition, list[EncodedSamples]]  # One for each run of frames.
+    video: dict[VideoRendition, list[EncodedSamples]]  # One for each range of frames.
     thumbnails: dict[Thumbnails, Path]
 
 
@@ -75,30 +75,28 @@ async def encode_chunk(task: TranscodeTask) -> Encoded | Plan:
 
 async def encode_init(task: TranscodeTask) -> Encoded | Plan:
     """Only the encoder can write the codec headers, and players need them before any segment."""
-    task, params = task.ahead_of_background(), task.context.params(ChunkParams)
+    task, params = task.without_nice(), task.context.params(ChunkParams)
     rungs = [each for each in params.video if each.segmenting]
 
     async def encode() -> Encoded:
         chunk = await open_chunk(task, Fraction(0), rungs[0].grid.time(1))
         async with diagnosing_video(task, chunk):
-            run = await _encode(task, {each: [range(1)] for each in rungs}, (), chunk, 1, None)
+            result = await _encode(task, {each: [range(1)] for each in rungs}, (), chunk, 1, None)
         made = {}
-        for rung, (encoded,) in run.video.items():
-            await match_init_segment(task, rung, encoded)
+        for rung, (encoded,) in result.video.items():
+            await publish_or_check_init(task, rung, encoded)
             made[rung.id] = Fragment(init_digest=encoded.init_digest)
         return Encoded(group=params.group, fragments=made)
 
     return await _or_redo_in_software(task, params, encode())
 
 
-async def encode_video_segment(
-    task: TranscodeTask, group: ChunkParams, rendition_id: str, number: int
-) -> None:
-    rung = next(each for each in group.video if each.id == rendition_id)
+async def encode_video_segment(task: TranscodeTask, params: ChunkParams, number: int) -> None:
+    (rung,) = params.video
     assert rung.segmenting is not None
     start, end = (Ratio.of(rung.segmenting.time(each)) for each in (number, number + 1))
     is_last = number + 1 == rung.segmenting.count
-    params = replace(group, video=(rung,), thumbnails=(), start=start, end=None if is_last else end)
+    params = replace(params, start=start, end=None if is_last else end)
     await _encode_range(task, params, task.context.threads())
 
 
@@ -109,19 +107,21 @@ async def _encode_range(task: TranscodeTask, params: ChunkParams, threads: int) 
     chunk = await open_chunk(task, params.start.exact, end, is_last=params.end is None)
     wanted = {r: await _missing_frames(task, r, chunk.frames(r.grid)) for r in params.video}
     async with diagnosing_video(task, chunk):
-        run = await _encode_preferring_hardware(task, wanted, params.thumbnails, chunk, threads)
-    damaged = await check_log(task, chunk, run.log)
-    stored = await gather(*(partial(_store, task, *each) for each in run.video.items()))
-    made = {rendition.id: fragment for rendition, fragment in zip(run.video, stored, strict=True)}
+        result = await _encode_preferring_hardware(task, wanted, params.thumbnails, chunk, threads)
+    damaged = await check_log(task, chunk, result.log)
+    stored = await gather(*(partial(_store, task, *each) for each in result.video.items()))
+    made = {
+        rendition.id: fragment for rendition, fragment in zip(result.video, stored, strict=True)
+    }
     made |= {r.id: Fragment(encoder=r.encoding.encoder) for r in params.video if r.segmenting}
-    for thumbnails, path in run.thumbnails.items():
+    for thumbnails, path in result.thumbnails.items():
         made[thumbnails.id] = Fragment(file=await task.context.save(path))
     return Encoded(
         group=params.group,
         fragments=made,
         byte_range=packet_range,
         damaged=damaged,
-        video_account=run.account,
+        video_account=result.account,
     )
 
 
@@ -132,7 +132,7 @@ async def _missing_frames(
     if not (frames and (segmenting := rendition.segmenting)):
         return [frames] if frames else []
     missing = await missing_segments(task, segmenting, segmenting.segments(frames))
-    return [range(segmenting.frame(run.start), segmenting.frame(run.stop)) for run in missing]
+    return [range(segmenting.frame(part.start), segmenting.frame(part.stop)) for part in missing]
 
 
 async def _or_redo_in_software(
@@ -150,7 +150,7 @@ async def _or_redo_in_software(
         for each in params.video
     )
     steps = list(chunk_steps(task.job, replace(params, video=video)))
-    list_tracks(task.context, task.job, steps)
+    add_tracks(task.context, task.job, steps)
     return Plan(steps, replaces=(video_key(params.group),))
 
 
@@ -172,11 +172,11 @@ async def _check_discontinuity(
 
 async def _encode_preferring_hardware(
     task: TranscodeTask,
-    wanted: _Wanted,
+    wanted: _FrameRanges,
     thumbnails: Sequence[Thumbnails],
     chunk: Chunk,
     threads: int,
-) -> _Run:
+) -> _EncodeResult:
     accelerator = task.accelerator
     if accelerator and accelerator.can_decode(chunk.video.track):
         try:
@@ -188,14 +188,14 @@ async def _encode_preferring_hardware(
 
 async def _encode(
     task: TranscodeTask,
-    wanted: _Wanted,
+    wanted: _FrameRanges,
     thumbnails: Sequence[Thumbnails],
     chunk: Chunk,
     threads: int,
     accelerator: Accelerator | None,
-) -> _Run:
+) -> _EncodeResult:
     grid, frames = task.job.timeline.grid, chunk.frames(task.job.timeline.grid)
-    videos = {each: task.path(".mp4") for each, runs in wanted.items() if runs}
+    videos = {each: task.path(".mp4") for each, ranges in wanted.items() if ranges}
     rgb_files = {each: task.path(".rgb") for each in thumbnails if each.count(frames)}
     outputs = [
         _video_output(chunk, rendition, wanted[rendition], f"v{at}", path, threads)
@@ -206,18 +206,15 @@ async def _encode(
             label=f"t{at}", grid=grid, size=each.size, every=each.every, last_filter="format=rgb24"
         )
         outputs.append((raw, ["-f", "rawvideo", str(path)]))
-    if not outputs and frames:  # Viewers have had it all. The source's frames are still counted.
-        outputs.append(
-            (FilterOutput(label="null", grid=grid, size=Size(16, 16)), ["-f", "null", "-"])
-        )
+    if not outputs and frames:  # Every segment is indexed. Decode only to count the frames.
+        discarded = FilterOutput(label="null", grid=grid, size=Size(16, 16))
+        outputs.append((discarded, ["-f", "null", "-"]))
     if not outputs:
-        return _Run(Log(), VideoAccount(), {}, {})
+        return _EncodeResult(Log(), VideoAccount(), {}, {})
 
     # FFmpeg counts the frames of its first output.
-    total = max(
-        1,
-        sum(map(len, wanted[next(iter(videos))])) if videos else len(frames) / outputs[0][0].every,
-    )
+    first_ranges = wanted[next(iter(videos))] if videos else [frames]
+    total = max(1, sum(map(len, first_ranges)) / outputs[0][0].every)
     log, account = await run_video_graph(
         task,
         chunk,
@@ -227,7 +224,8 @@ async def _encode(
         accelerator=accelerator,
         before=hardware.device_options([rendition.encoding.encoder for rendition in videos]),
     )
-    await reconcile_video(task, chunk, account)
+    if task.context.segment is None:  # Its tolerances are shares of a whole chunk.
+        await reconcile_video(task, chunk, account)
     for each, path in rgb_files.items():
         size = (await anyio.Path(path).stat()).st_size if await anyio.Path(path).exists() else 0
         require(size == each.count(frames) * each.size.area * 3, "thumbnails are missing")
@@ -235,7 +233,7 @@ async def _encode(
         each: await run_sync(_read_samples, path, each, wanted[each], chunk)
         for each, path in videos.items()
     }
-    return _Run(log, account, encoded, rgb_files)
+    return _EncodeResult(log, account, encoded, rgb_files)
 
 
 def _timescale(rendition: VideoRendition) -> tuple[int, int]:
@@ -248,16 +246,16 @@ def _timescale(rendition: VideoRendition) -> tuple[int, int]:
 def _video_output(
     chunk: Chunk,
     rendition: VideoRendition,
-    runs: Sequence[range],
+    ranges: Sequence[range],
     label: str,
     path: Path,
     threads: int,
 ) -> tuple[FilterOutput, list[str]]:
     track, encoding, size = chunk.video.track, rendition.encoding, rendition.size
     last_filter, frames = hardware.upload_filter(encoding.encoder), chunk.frames(rendition.grid)
-    if sum(map(len, runs)) < len(frames):
+    if sum(map(len, ranges)) < len(frames):
         # Whole GOPs are left out, so the keyframes stay at the segments' starts.
-        kept = (f"between(n,{r.start - frames.start},{r.stop - frames.start - 1})" for r in runs)
+        kept = (f"between(n,{r.start - frames.start},{r.stop - frames.start - 1})" for r in ranges)
         last_filter = f"select='{'+'.join(kept)}',{last_filter}"
     output = FilterOutput(
         label=label,
@@ -279,11 +277,11 @@ def _video_output(
 
 
 def _read_samples(
-    path: Path, rendition: VideoRendition, runs: Sequence[range], chunk: Chunk
+    path: Path, rendition: VideoRendition, ranges: Sequence[range], chunk: Chunk
 ) -> list[EncodedSamples]:
-    """Checks that the file has each of the runs' frames once, in the planned size and order."""
+    """Checks that the file has each of these frames once, in the planned size and order."""
     (scale, ticks), encoding = _timescale(rendition), rendition.encoding
-    frames = [frame for run in runs for frame in run]
+    frames = [frame for part in ranges for frame in part]
     spatial_boxes = spatial.sample_entry_boxes(chunk.video.track, rendition.size)
     try:
         read = fragments.read(path)
@@ -314,21 +312,21 @@ def _read_samples(
     )
     shift, left = encoding.delay * ticks - start, iter(samples)
     return [
-        EncodedSamples(path, header, [*islice(left, len(run))], run.start, ticks, shift)
-        for run in runs
+        EncodedSamples(path, header, [*islice(left, len(part))], part.start, ticks, shift)
+        for part in ranges
     ]
 
 
 async def _store(
-    task: TranscodeTask, rendition: VideoRendition, runs: Sequence[EncodedSamples]
+    task: TranscodeTask, rendition: VideoRendition, ranges: Sequence[EncodedSamples]
 ) -> Fragment:
-    encoder, encoded = rendition.encoding.encoder, runs[0]
+    encoder, encoded = rendition.encoding.encoder, ranges[0]
     if segmenting := rendition.segmenting:
-        await match_init_segment(task, rendition, encoded)
-        for run in runs:
-            numbers = segmenting.segments(range(run.first, run.first + len(run.samples)))
+        await publish_or_check_init(task, rendition, encoded)
+        for part in ranges:
+            numbers = segmenting.segments(range(part.first, part.first + len(part.samples)))
             bounds = [segmenting.frame(each) for each in range(numbers.start, numbers.stop + 1)]
-            await index_segments(task, run, segmenting, numbers.start, bounds)
+            await save_segments(task, part, segmenting, numbers.start, bounds)
         return Fragment(encoder=encoder)
     path, stop = task.path(".m4s"), encoded.first + len(encoded.samples)
     await run_sync(encoded.write, path, [*range(encoded.first, stop, _FRAGMENT_FRAMES), stop])

@@ -7,7 +7,7 @@ from transcoder.jobtypes.transcode.plan.graph import job_steps
 from transcoder.jobtypes.transcode.plan.job import Fallback
 from transcoder.jobtypes.transcode.plan.parent import plan_without_source
 from transcoder.jobtypes.transcode.plan.planner import plan_job, plan_outputs
-from transcoder.jobtypes.transcode.plan.tracks import list_tracks
+from transcoder.jobtypes.transcode.plan.tracks import add_tracks
 from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
 from transcoder.jobtypes.transcode.steps.probe import probe_inputs
 from transcoder.jobtypes.transcode.task import TranscodeTask
@@ -45,10 +45,10 @@ async def plan_steps(
         await TranscodeTask.open(toolchain, context, job), (each.encoding for each in audio)
     )
     steps = job_steps(job, outputs)
-    list_tracks(context, job, steps)
+    add_tracks(context, job, steps)
     for request in (each for each in requests if each.stem in outputs):
         steps += request.steps(job)
-        request.list_tracks(context, job)
+        request.add_tracks(context, job)
     return Plan(steps, job)
 
 
