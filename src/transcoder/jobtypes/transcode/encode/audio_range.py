@@ -30,7 +30,7 @@ from transcoder.media.verify import accounting
 from transcoder.media.verify.accounting import AudioAccount, AudioFrame
 from transcoder.media.verify.checks import require
 
-_SETTLING_SECONDS = 0.5  # For the limiter and the resampler to forget where they began.
+_PREROLL_SECONDS = 0.5  # So that the limiter and the resampler do not depend on the seek point.
 _LOOKAHEAD_SECONDS = 0.05
 _SEEK_BACK_SECONDS = 1  # Audio may be stored this far from the video of the same time.
 # FFmpeg smooths these containers' timestamps, by an amount that depends on where it began.
@@ -74,7 +74,7 @@ async def run_on_range(
         wanted, skipped = source_range(samples, encoding.sample_rate, track.sample_rate)
         filters = [
             audio_filters.placed(placed[encoding.audio], wanted, track.sample_rate, f"p{at}"),
-            f"aresample={encoding.sample_rate}",
+            audio_filters.raw_format(encoding.sample_rate, track.channels),
             *audio_filters.level(task.job.gains.get(encoding.audio), raw.may_clip),
             f"atrim=start_sample={skipped}:end_sample={skipped + len(samples)},asetpts=N/SR/TB",
         ]
@@ -103,7 +103,7 @@ def source_range(samples: range, rate: int, source_rate: int) -> tuple[range, in
     It starts where a sample of each rate coincide, so that the resampler's phase never differs.
     """
     periods = math.gcd(rate, source_rate)  # In a second.
-    first = max(0, math.floor((samples.start / rate - _SETTLING_SECONDS) * periods))
+    first = max(0, math.floor((samples.start / rate - _PREROLL_SECONDS) * periods))
     stop = math.ceil((samples.stop / rate + _LOOKAHEAD_SECONDS) * source_rate)
     return range(first * source_rate // periods, stop), samples.start - first * rate // periods
 
@@ -116,8 +116,13 @@ def _place(
     frames = [frame._replace(time=frame.time - zero) for frame in frames]
     placements = placement.place(frames, rate, round(audio.span.start * rate) - zero)
     kept = audio_filters.kept_span(audio, timeline.origin, may_have_outliers(task.job.source))
-    valid, counted = (TimeRange(each.start * rate, each.end * rate) for each in (kept, counted))
-    account = placement.account(placements, rate, valid, counted)
+    counted = TimeRange(
+        max(counted.start, -math.inf if task.job.keeps_start else 0),
+        min(counted.end, math.inf if task.job.keeps_end else timeline.seconds),
+    )
+    span = TimeRange(audio.span.start - timeline.origin, audio.span.end - timeline.origin)
+    valid, span, counted = (TimeRange(t.start * rate, t.end * rate) for t in (kept, span, counted))
+    account = placement.account(placements, rate, valid, span, counted)
     longest = max((frame.samples for frame in frames), default=0) / rate
     account.after = accounting.audio_after(account.end, timeline.seconds, longest)
     return placement.without_overlaps(placements, valid), account

@@ -108,11 +108,11 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
             warnings=tuple(
                 f"Subtitle track {track.index} was left out: {track.codec} is not a text format."
                 for track in job.source.subtitles
-                if track not in embedded_subtitles.text_tracks(job)
+                if track not in embedded_subtitles.extractable(job)
             ),
         )
 
-    def list_tracks(self, context: Context[Any], job: JobPlan) -> None:
+    def add_tracks(self, context: Context[Any], job: JobPlan) -> None:
         tracks = self._embedded_tracks(job).values() if self.input is None else [self._track(job)]
         step = Step(kind="package", key=f"output/{self.stem}", needs=job.needs)
         for track in tracks:
