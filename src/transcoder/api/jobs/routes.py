@@ -67,7 +67,7 @@ class Deleted(Struct):
     id: UUID
 
 
-@get("/api/jobs", opt=READ, responses=errors())
+@get("/api/jobs", opt=READ, responses=errors(404))
 async def list_jobs(
     request: Request,
     page: PageNumber = 0,
