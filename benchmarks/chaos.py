@@ -1,6 +1,7 @@
 """Sends short jobs through three workers while killing workers, Redis and Postgres at random.
 
-One job in ten is a stream, in which a viewer seeks from the moment that it is playable.
+One job in ten is a stream, in which a viewer seeks from the moment that it is playable. The jobs
+belong to three accounts, and in the end each one's usage must equal what its jobs did.
 
     python -m benchmarks.chaos [--jobs 500] [--seed 1]
 
@@ -30,7 +31,10 @@ WORKERS, SLOTS, RATE = 3, 2, 10
 WHOLE_SECONDS, CHUNKED_SECONDS, STREAM_SECONDS = 1, 2, 6
 STREAM = {"outputs": [{"kind": "hls", "segmentSeconds": 1}]}
 VIEWERS = 4
+KEY = "the-key-of-the-chaos-run"
+ACCOUNTS = {"plain": (1, None), "heavy": (2, None), "limited": (1, 2)}  # Weight and running tasks.
 SETTINGS = {
+    "api_key": KEY,
     "chunk_seconds": 1,
     "lease_seconds": 4,
     "stray_sweep_seconds": 10,
@@ -43,6 +47,19 @@ _TWO_RESULTS = """SELECT DISTINCT job_id FROM attempts WHERE outcome = 'succeede
     GROUP BY job_id, stage, seq HAVING count(*) > 1"""
 _STALE_FILES = """SELECT DISTINCT files.job_id FROM files JOIN attempts USING (job_id)
     WHERE strpos(key, attempts.id::text) > 0 AND outcome IS DISTINCT FROM 'succeeded'"""
+# At some start, more were running than the account may have: twice its limit if it has viewers.
+_OVER_LIMIT = """SELECT DISTINCT name FROM attempts AS own JOIN accounts ON accounts.id = account_id
+    WHERE (
+        SELECT count(*) FROM attempts WHERE account_id = own.account_id
+            AND started_at <= own.started_at AND finished_at > own.started_at
+    ) > max_running_tasks * CASE WHEN EXISTS (
+        SELECT FROM jobs WHERE owner_id = account_id AND playback_path IS NOT NULL
+    ) THEN 2 ELSE 1 END"""
+_UNRELEASED = "SELECT account_id FROM shares WHERE running <> 0"
+_WORK_DONE = """SELECT sum(cpu_seconds), (
+        SELECT sum(bytes) FROM files JOIN jobs ON jobs.id = job_id WHERE owner_id = $1
+    ) + (SELECT sum(bytes) FROM sources WHERE owner_id = $1 AND state = 'ready')
+    FROM attempts JOIN jobs ON jobs.id = job_id WHERE owner_id = $1"""
 
 
 @dataclass
@@ -60,6 +77,7 @@ def run(folder, jobs, seed, mean_pause):
     report, started = Report(), time.monotonic()
     with Cluster(folder, **SETTINGS) as cluster, ThreadPoolExecutor(1 + VIEWERS) as client:
         api = cluster.serve(0)
+        keys = [_add_account(cluster, name) for name in ACCOUNTS]
         workers = [cluster.worker(SLOTS, wait=False) for _ in range(WORKERS)]
         _wait_until_ready(workers)
         viewings = []
@@ -67,7 +85,7 @@ def run(folder, jobs, seed, mean_pause):
         def watch(job_id):
             viewings.append(client.submit(_seek, api, job_id, random.Random(seed + len(viewings))))
 
-        submitting = client.submit(_submit, api, folder, jobs, random.Random(seed), watch)
+        submitting = client.submit(_submit, api, keys, folder, jobs, random.Random(seed), watch)
 
         chance, progress = random.Random(seed), _Progress(api)
         for victim in _victims(chance):
@@ -98,6 +116,13 @@ def run(folder, jobs, seed, mean_pause):
     return report
 
 
+def _add_account(cluster, name):
+    key = internals.new_key(cluster, name)
+    change = "UPDATE accounts SET weight = $2, max_running_tasks = $3 WHERE name = $1"
+    internals.sql(cluster, change, name, *ACCOUNTS[name])
+    return key
+
+
 def _wait_until_ready(workers):
     for worker in workers:
         worker.wait_for_log("Ready for work")
@@ -123,7 +148,7 @@ def _seek(api, job_id, chance):
     return {url: hls.fetch(api.http, url) for url in urls}
 
 
-def _submit(api, folder, count, chance, watch):
+def _submit(api, keys, folder, count, chance, watch):
     """The seconds of each accepted job, by id. As a client would, it repeats what got a 503."""
     clips = {
         seconds: make_clip(folder / f"{seconds}.mp4", seconds, "64x36", RATE, options="-g 5")
@@ -134,7 +159,10 @@ def _submit(api, folder, count, chance, watch):
         seconds = CHUNKED_SECONDS if number % 5 == 0 else WHOLE_SECONDS
         fields = {
             "priority": chance.choice(["high", "normal", "normal", "low"]),
-            "headers": {"Idempotency-Key": f"chaos-{number}"},
+            "headers": {
+                "Idempotency-Key": f"chaos-{number}",
+                "Authorization": f"Bearer {keys[number % len(keys)]}",
+            },
         }
         if number % 10 == 0:
             seconds, fields["payload"] = STREAM_SECONDS, STREAM
@@ -201,7 +229,27 @@ def _audit(cluster, api, accepted, report):
         ],
         "files missing": sorted(internals.needed_keys(cluster) - cluster.stored()),
         "orphans": orphans(),
+        "accounts over their limit": column(_OVER_LIMIT),
+        "accounts that still hold a slot": column(_UNRELEASED),
+        "accounts with the wrong usage": list(_wrong_usage(cluster, api, accepted)),
     }
+
+
+def _wrong_usage(cluster, api, accepted):
+    reported = {each["account"]: each for each in api.call("GET", "/api/usage")["items"]}
+    for at, name in enumerate(ACCOUNTS):
+        usage, lengths = reported[name], list(accepted.values())[at :: len(ACCOUNTS)]
+        ((cpu_seconds, stored),) = internals.sql(cluster, _WORK_DONE, usage["accountId"])
+        expected = {
+            "jobs": len(lengths),
+            "failedJobs": 0,
+            "inputSeconds": sum(lengths),
+            "outputSeconds": sum(lengths),
+            "cpuSeconds": cpu_seconds,
+            "storedBytes": int(stored),
+        }
+        if not cpu_seconds or any(abs(usage[n] - value) > 0.01 for n, value in expected.items()):
+            yield f"{usage} is not {expected}"
 
 
 def _frames(api, job_id, seconds, folder, verdicts):

@@ -48,6 +48,8 @@ class Figure:
 
     def __str__(self):
         target = f">= {self.at_least}" if self.at_least else f"<= {self.at_most}"
+        if self.at_least and self.at_most:
+            target = f"{self.at_least:g} to {self.at_most:g} "
         verdict = f"{target:7}{'met' if self.is_met else 'MISSED'}"
         has_target = self.at_least or self.at_most
         return f"{self.name:62}{self.value:8.2f} {self.unit:7}{verdict if has_target else ''}"
@@ -179,9 +181,9 @@ def recovery():
     yield Figure("cancel or delete to the end of FFmpeg, worst of 6", max(stops), "s", at_most=2)
 
 
-def main():
-    measures = {each.__name__: each for each in (throughput, latency, idle, history, recovery)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def main(description, *functions):
+    measures = {each.__name__: each for each in functions}
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="|".join(measures))
     names = parser.parse_args().names or measures
     if unknown := set(names) - measures.keys():
@@ -195,4 +197,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(__doc__, throughput, latency, idle, history, recovery))

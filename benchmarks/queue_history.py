@@ -11,11 +11,11 @@ from benchmarks.queue_job import NOTHING
 from tests.support import internals
 from transcoder.app.jobs.submit import submit_job
 from transcoder.app.jobs.views import list_jobs
-from transcoder.app.tasks.claim import claim_from_job, claim_oldest
+from transcoder.app.tasks.claim import claim_next
 from transcoder.app.tasks.finish import finish_task
 from transcoder.broker import broker as redis
 from transcoder.domain.access import OPERATOR
-from transcoder.domain.jobs import JobFilter, Priority, Status
+from transcoder.domain.jobs import JobFilter, Status
 from transcoder.domain.policy import Policy
 from transcoder.domain.submissions import Submission
 from transcoder.domain.tasks import Claimant, Trace
@@ -90,12 +90,8 @@ async def _one_round(db, broker, taken):
         return value
 
     services = SimpleNamespace(db=db, types={"nothing": NOTHING})
-    for _ in range(2):
-        job = (await submit_job(services, OPERATOR, Submission(job_type="nothing"))).job
-    for claim in (
-        await timed("claim by id", claim_from_job(db, Policy(), _CLAIMANT, job.id)),
-        await timed("claim without Redis", claim_oldest(db, Policy(), _CLAIMANT, list(Priority))),
-    ):
-        await finish_task(db, NOTHING, claim, TaskOutput(), Trace())
+    await submit_job(services, OPERATOR, Submission(job_type="nothing"))
+    claim = await timed("claim", claim_next(db, Policy(), _CLAIMANT))
+    await finish_task(db, NOTHING, claim, TaskOutput(), Trace())
     for name, wanted in _LISTS.items():
         await timed(name, list_jobs(db, broker, wanted, 0, 20, None))

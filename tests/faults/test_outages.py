@@ -1,4 +1,5 @@
 import time
+from datetime import datetime
 
 import pytest
 
@@ -12,10 +13,6 @@ from tests.support.throttle import slowed_encoder
 def kill_both(api, pool):
     internals.kill_redis(api, pool)
     internals.kill_postgres(api, pool)
-
-
-def queued_ids(pool):
-    return internals.redis_command(pool, "LRANGE", "transcode:queue", 0, -1)[::-1]
 
 
 @pytest.mark.parametrize("kill", [internals.kill_redis, internals.kill_postgres, kill_both])
@@ -49,15 +46,14 @@ def test_an_encode_goes_on_while_both_servers_die(pool, api, clip, throttle):
     assert pool.outcomes(job, "chunk") == ["succeeded"]
 
 
-def test_a_flushed_redis_is_refilled_in_order(pool, api):
+def test_a_flushed_redis_changes_no_order(pool, api):
     jobs = [pool.script() for _ in range(5)]
 
     internals.redis_command(pool, "FLUSHALL")
 
-    until(lambda: queued_ids(pool) == [job["id"] for job in jobs], "the queue to be refilled")
     pool.worker()
-    for job in jobs:
-        pool.completes_once(job)
+    starts = [pool.completes_once(job)["startedAt"] for job in jobs]
+    assert starts == sorted(starts, key=datetime.fromisoformat)
 
 
 def test_duplicates_and_malformed_entries_in_the_queue_run_nothing(pool, api, gate):

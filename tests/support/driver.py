@@ -121,7 +121,7 @@ class JobDriver:
                     filename=Path(source).name,
                     host=self.host,
                     storage=self.storage,
-                    scratch=Path(scratch),
+                    use_scratch=lambda scratch=scratch: Path(scratch),
                     source=stored,
                     inputs=inputs,
                     raw_shared=msgspec.json.encode(shared),

@@ -13,7 +13,10 @@ from anyio.from_thread import start_blocking_portal
 
 from tests.support.programs import cached_programs
 from tests.support.service import until
+from transcoder.app.accounts.keys import create_key
+from transcoder.domain.access import NewKey
 from transcoder.embedded.postgres import private_postgres
+from transcoder.postgres.database import connect
 
 
 def sql(cluster, query, *arguments):
@@ -25,6 +28,16 @@ def sql(cluster, query, *arguments):
             await connection.close()
 
     return asyncio.run(run())
+
+
+def new_key(cluster, account):
+    """The secret of a key for this account, which is made if it is new."""
+
+    async def create():
+        async with connect(cluster.data.database_url) as db:
+            return (await create_key(db, NewKey(), account))[1]
+
+    return asyncio.run(create())
 
 
 @contextmanager

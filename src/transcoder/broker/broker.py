@@ -10,19 +10,16 @@ import msgspec
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
+from transcoder.broker.announcer import CHANGES, COUNTS, INDEXED, STOPS, Announcer
 from transcoder.broker.client import CircuitBreaker, open_client
 from transcoder.broker.heartbeats import RedisHeartbeats
 from transcoder.broker.progress import RedisProgress
-from transcoder.broker.queue import POP_SECONDS, RedisQueue, push
+from transcoder.broker.queue import POP_SECONDS, RedisQueue
 from transcoder.domain.errors import BrokerUnavailable
 from transcoder.domain.events import Events
 from transcoder.domain.metrics import Series
 
-_CHANGES = "transcode:changes"
-_COUNTS = "transcode:counts"
 _DEMANDS = "transcode:demands"
-_INDEXED = "transcode:indexed"
-_STOPS = "transcode:stops"
 _PING_SECONDS = 20
 
 
@@ -33,34 +30,27 @@ class Broker:
         self._client = client
         self._blocking = blocking
         self._breaker = CircuitBreaker()
+        self._announcer = Announcer(client, self._breaker)
         self.queue = RedisQueue(client, blocking, self._breaker)
-        self.progress = RedisProgress(client, self._breaker, _CHANGES)
+        self.progress = RedisProgress(client, self._breaker, CHANGES)
         self.heartbeats = RedisHeartbeats(client, self._breaker)
 
     async def announce(self, events: Events) -> None:
-        """Does nothing if Redis is down: the refill pass and periodic re-reads compensate."""
-        pipeline = self._client.pipeline(transaction=False)
-        for entry, position in events.queued:
-            push(pipeline, entry, position)
-        for job_id in events.changed:
-            pipeline.publish(_CHANGES, str(job_id))
-        for job_id in events.indexed:
-            pipeline.publish(_INDEXED, str(job_id))
-        for increment in events.counts:
-            pipeline.hincrbyfloat(_COUNTS, msgspec.json.encode(increment.series), increment.amount)
-        if events.cancels_attempts:
-            pipeline.publish(_STOPS, "")
-        if len(pipeline):
-            with suppress(BrokerUnavailable), self._breaker():
-                await pipeline.execute()
+        """Does nothing if Redis is down: slots and event streams also ask Postgres now and then."""
+        await self._announcer.announce(events)
+
+    async def aclose(self) -> None:
+        await self._announcer.aclose()
+        await self._client.aclose()
+        await self._blocking.aclose()
 
     async def follow_changes(self, changed: Callable[[UUID], None]) -> None:
         """Runs until cancelled. Messages can be lost, so they only trigger an early re-read."""
-        await self._follow_jobs(_CHANGES, changed)
+        await self._follow_jobs(CHANGES, changed)
 
     async def follow_index(self, changed: Callable[[UUID], None]) -> None:
         """Like `follow_changes`, for the jobs that have gained segments."""
-        await self._follow_jobs(_INDEXED, changed)
+        await self._follow_jobs(INDEXED, changed)
 
     async def follow_demands(self, changed: Callable[[], None]) -> None:
         """Like `follow_changes`, for notices that a viewer needs other segments."""
@@ -77,7 +67,7 @@ class Broker:
 
     async def follow_stops(self, stopped: Callable[[], None]) -> None:
         """Like `follow_changes`, for notices that a running attempt has been cancelled."""
-        await self._follow(_STOPS, lambda message: stopped())
+        await self._follow(STOPS, lambda message: stopped())
 
     async def elect(self, name: str, seconds: float) -> bool:
         """True for one caller in each period, and for all of them while Redis is down."""
@@ -117,8 +107,9 @@ class Broker:
 
     async def counts(self) -> dict[Series, float]:
         """The metrics' counters. If Redis loses them, Prometheus sees a counter reset."""
+        await self._announcer.flush()
         with self._breaker():
-            counts = await self._client.hgetall(_COUNTS)
+            counts = await self._client.hgetall(COUNTS)
         return {msgspec.json.decode(name, type=Series): float(n) for name, n in counts.items()}
 
     async def ping(self) -> None:
@@ -159,10 +150,9 @@ class Broker:
 
 @asynccontextmanager
 async def connect(url: str) -> AsyncIterator[Broker]:
-    client, blocking = open_client(url), open_client(url, blocks_for=POP_SECONDS)
+    broker = Broker(open_client(url), open_client(url, blocks_for=POP_SECONDS))
     try:
-        yield Broker(client, blocking)
+        yield broker
     finally:
         with anyio.move_on_after(1, shield=True):
-            await client.aclose()
-            await blocking.aclose()
+            await broker.aclose()

@@ -1,40 +1,23 @@
-"""The lists of job ids that slots wait on. Ids enter on the left and leave on the right."""
+"""The list on which idle slots wait. An entry only wakes one: Postgres says what it takes."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import uuid4
 
 from redis.asyncio import Redis
 from redis.asyncio.client import Pipeline
 
 from transcoder.broker.client import CircuitBreaker
-from transcoder.domain.events import QueueEntry, QueuePosition
-from transcoder.domain.jobs import Priority
 
 POP_SECONDS = 2
 
-_LISTS = {
-    Priority.HIGH: "transcode:queue:high",
-    Priority.NORMAL: "transcode:queue",
-    Priority.LOW: "transcode:queue:low",
-}
-_PRIORITIES = {name: priority for priority, name in _LISTS.items()}
-_OFFSET_FROM_FRONT = {QueuePosition.FRONT: 0, QueuePosition.NEAR_FRONT: 8}
-
-_INSERT = """
-redis.call('LREM', KEYS[1], 0, ARGV[1])
-local ahead = tonumber(ARGV[2]) > 0 and redis.call('RPOP', KEYS[1], ARGV[2]) or {}
-redis.call('RPUSH', KEYS[1], ARGV[1])
-for i = #ahead, 1, -1 do redis.call('RPUSH', KEYS[1], ahead[i]) end
-"""
+_LIST = "transcode:queue"
+# A worker claims until nothing is left, so it needs no entry for each waiting job.
+_MAX_ENTRIES = 100
 
 
-def push(pipeline: Pipeline, entry: QueueEntry, position: QueuePosition) -> None:
-    name, job_id = _LISTS[entry.priority], str(entry.job_id)
-    if position is QueuePosition.BACK:
-        pipeline.lpush(name, job_id)
-    else:
-        pipeline.eval(_INSERT, 1, name, job_id, _OFFSET_FROM_FRONT[position])
+def push(pipeline: Pipeline, *entries: str) -> None:
+    pipeline.lpush(_LIST, *entries)
+    pipeline.ltrim(_LIST, 0, _MAX_ENTRIES - 1)
 
 
 class RedisQueue:
@@ -42,39 +25,24 @@ class RedisQueue:
         self._client = client
         self._blocking = blocking
         self._breaker = breaker
-        self._wake_key = f"transcode:wake:{uuid4()}"
+        self._own_list = f"transcode:wake:{uuid4()}"
 
-    async def pop(self, order: Sequence[Priority], seconds: float) -> QueueEntry | None:
-        """Waits for 2 s at most. Cancelling it may lose an id: use `interrupt`."""
-        names = [self._wake_key, *(_LISTS[priority] for priority in order)]
+    async def pop(self) -> str | None:
+        """Waits for 2 s at most. Cancelling it may lose an entry: use `interrupt`."""
         with self._breaker():
-            popped: Any = await self._blocking.brpop(names, min(seconds, POP_SECONDS))
-        try:
-            return QueueEntry(UUID(popped[1]), _PRIORITIES[popped[0]]) if popped else None
-        except ValueError:  # The wake-up from `interrupt`, or a malformed entry.
-            return None
+            popped: Any = await self._blocking.brpop([self._own_list, _LIST], POP_SECONDS)
+        return popped[1] if popped and popped[0] == _LIST else None
 
-    async def interrupt(self) -> None:
+    async def wake_one(self, entry: str = "due") -> None:
         with self._breaker():
-            pipeline = self._client.pipeline()
-            pipeline.lpush(self._wake_key, "")
-            pipeline.expire(self._wake_key, 2 * POP_SECONDS)
+            pipeline = self._client.pipeline(transaction=False)
+            push(pipeline, entry)
             await pipeline.execute()
 
-    async def refill(self, oldest: Mapping[Priority, Sequence[UUID]]) -> None:
-        """Insert the missing ids, in order."""
-        pipeline = self._client.pipeline()
+    async def interrupt(self) -> None:
+        """Ends this process's own `pop`."""
         with self._breaker():
-            for priority, job_ids in oldest.items():
-                name = _LISTS[priority]
-                present = set(await self._client.lrange(name, -2 * len(job_ids) - 100, -1))
-                ahead = None
-                for job_id in map(str, job_ids):
-                    if job_id in present:
-                        pass
-                    elif ahead is None:
-                        pipeline.rpush(name, job_id)
-                    else:
-                        pipeline.linsert(name, "BEFORE", ahead, job_id)
-                    ahead = job_id
+            pipeline = self._client.pipeline()
+            pipeline.lpush(self._own_list, "")
+            pipeline.expire(self._own_list, 2 * POP_SECONDS)
             await pipeline.execute()

@@ -12,6 +12,7 @@ from uuid import UUID
 
 from msgspec import Struct
 
+WAITING_SECONDS = 1  # A viewer whose segment is due within this time counts as waiting.
 _PREFETCH_SECONDS = 8  # Of video, encoded after the last segment that was requested.
 _MAX_LEAD_SECONDS = 60  # No segment is due later than this.
 _MAX_OVERDUE_SECONDS = 10  # A retry is due at most this long ago, or it would stay first for ever.

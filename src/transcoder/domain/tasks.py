@@ -1,7 +1,7 @@
 """Tasks, the unit of claim, lease and retry, and attempts, the runs of a task."""
 
 from datetime import datetime
-from enum import Enum, StrEnum, auto
+from enum import StrEnum, auto
 from uuid import UUID
 
 import msgspec
@@ -120,19 +120,11 @@ class Claim(Struct, frozen=True, kw_only=True):
     others_ready: int  # How many more of the job's tasks this worker could start.
 
 
-class Due(Struct, frozen=True):
-    """The tasks of a job that could start now."""
-
-    task_id: int | None  # The first that the claiming worker can run.
-    crashes: int | None
-    capable_count: int
-    has_others: bool  # There is more than one, for any worker.
-
-
-class NoClaim(Enum):
+class NoClaim(StrEnum):
     NOTHING_READY = auto()
-    NOT_CAPABLE = auto()
-    NEEDS_ISOLATION = auto()  # The task must have its worker to itself.
+    NOT_CAPABLE = auto()  # A task is due that needs another worker.
+    NEEDS_ISOLATION = auto()  # The next task must have its worker to itself.
+    TRY_AGAIN = auto()
 
 
 class Waiting(Struct, frozen=True):

@@ -68,7 +68,6 @@ class Context(Generic[P]):
     job_id: UUID  # The same on every run, so it serves as an idempotency key.
     payload: P
     filename: str | None = None  # The uploader's text: a label, never a path or an argument.
-    scratch: Path  # An empty directory, removed when the task ends.
     host: Host
     source: StoredFile | None = None
     inputs: Mapping[Input, InputFile] = field(default_factory=dict)  # Those inside the payload.
@@ -83,6 +82,7 @@ class Context(Generic[P]):
     # The fields below are the worker's, and are no part of the interface.
     parent: Parent | None = None  # If this job is an addition.
     attempt_id: UUID
+    use_scratch: Callable[[], Path]
     storage: Storage
     raw_params: bytes = b"null"
     raw_shared: bytes = b"null"
@@ -93,6 +93,11 @@ class Context(Generic[P]):
     output: TaskOutput = field(default_factory=TaskOutput, init=False)
     has_saved: bool = field(default=False, init=False)
     _downloads: dict[str, Path] = field(default_factory=dict, init=False)
+
+    @property
+    def scratch(self) -> Path:
+        """An empty directory, removed when the task ends."""
+        return self.use_scratch()
 
     def params(self, type: type[T]) -> T:
         """The `params` of this task's `Step`."""

@@ -1,8 +1,9 @@
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
-from transcoder.domain.jobs import Failure
-from transcoder.domain.tasks import Attempt, AttemptOutcome, Task, Trace
+from transcoder.domain.jobs import Failure, Job
+from transcoder.domain.tasks import Attempt, AttemptOutcome, Trace
 from transcoder.postgres.engine import (
     columns_of,
     fetch,
@@ -10,33 +11,49 @@ from transcoder.postgres.engine import (
     fetch_column,
     fetch_one,
     storable,
+    to_json,
 )
 
 _ATTEMPT = columns_of(Attempt)
+_JOB = columns_of(Job)
 
 
 class AttemptRepository:
-    async def start(self, attempt_id: UUID, task: Task, worker_id: str) -> None:
-        await fetch(
-            """INSERT INTO attempts (id, job_id, stage, seq, kind, worker_id)
-            VALUES ($1, $2, $3, $4, $5, $6)""",
-            *(attempt_id, task.job_id, task.stage, task.seq, task.kind, worker_id),
-        )
-
     async def save_trace(self, attempt_id: UUID, trace: Trace) -> None:
         await fetch(
             "UPDATE attempts SET command = $2, log = $3 WHERE id = $1 AND outcome IS NULL",
             *(attempt_id, storable(trace.command), storable(trace.log)),
         )
 
+    async def succeed(self, job_id: UUID, attempt_id: UUID, trace: Trace, value: Any) -> Job | None:
+        """Locks the job, and ends the attempt and its task. None if the task has moved on."""
+        # Each part reads the one before it, so the job's row is locked first.
+        return await fetch_one(
+            Job,
+            f"""WITH job AS MATERIALIZED (
+                SELECT {_JOB} FROM jobs WHERE id = $1 FOR UPDATE
+            ), task AS (
+                UPDATE tasks SET state = 'done', result = $3, attempt_id = NULL, lease_until = NULL
+                WHERE attempt_id = $2 AND EXISTS (SELECT FROM job) RETURNING 1
+            ), attempt AS (
+                UPDATE attempts SET outcome = 'succeeded', finished_at = clock_timestamp(),
+                    command = coalesce($4, command), log = coalesce($5, log), has_files = $6,
+                    cpu_seconds = $7
+                WHERE id = $2 AND EXISTS (SELECT FROM task)
+            ) SELECT * FROM job WHERE EXISTS (SELECT FROM task)""",
+            *(job_id, attempt_id, to_json(value), storable(trace.command), storable(trace.log)),
+            *(trace.saved_files, trace.cpu_seconds),
+        )
+
     async def end(
         self, attempt_id: UUID, ending: AttemptOutcome, trace: Trace, failure: Failure | None = None
     ) -> None:
+        """For an attempt that has not succeeded."""
         await fetch(
             """UPDATE attempts SET outcome = $2, finished_at = clock_timestamp(),
                 command = coalesce($3, command), log = coalesce($4, log),
                 failure_code = $5, failure_reason = $6, has_files = $7, cpu_seconds = $8,
-                sweep_at = CASE WHEN $7 AND $2 <> 'succeeded' THEN clock_timestamp() END
+                sweep_at = CASE WHEN $7 THEN clock_timestamp() END
             WHERE id = $1""",
             attempt_id,
             ending,

@@ -1,5 +1,6 @@
 """The connection pool and the unit of work."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -20,6 +21,7 @@ from transcoder.postgres.jobs import JobRepository
 from transcoder.postgres.keys import KeyRepository
 from transcoder.postgres.links import LinkRepository
 from transcoder.postgres.metadata import MetadataRepository
+from transcoder.postgres.queue import QueueRepository
 from transcoder.postgres.retention import RetentionRepository
 from transcoder.postgres.segments import SegmentRepository
 from transcoder.postgres.sources import SourceRepository
@@ -37,25 +39,28 @@ _CLEANUP_SECONDS = 2
 
 
 class UnitOfWork:
+    # These hold no state, so every unit of work shares them.
+    queue = QueueRepository()
+    tasks = TaskRepository()
+    steps = StepRepository()
+    segments = SegmentRepository()
+    demands = DemandRepository()
+    attempts = AttemptRepository()
+    files = FileRepository()
+    sources = SourceRepository()
+    accounts = AccountRepository()
+    usage = UsageRepository()
+    keys = KeyRepository()
+    links = LinkRepository()
+    metadata = MetadataRepository()
+    stats = StatsRepository()
+    uploads = UploadRepository()
+    deliveries = DeliveryRepository()
+    retention = RetentionRepository()
+
     def __init__(self) -> None:
         self.events = Events()
         self.jobs = JobRepository(self.events)
-        self.tasks = TaskRepository()
-        self.steps = StepRepository()
-        self.segments = SegmentRepository()
-        self.demands = DemandRepository()
-        self.attempts = AttemptRepository()
-        self.files = FileRepository()
-        self.sources = SourceRepository()
-        self.accounts = AccountRepository()
-        self.usage = UsageRepository()
-        self.keys = KeyRepository()
-        self.links = LinkRepository()
-        self.metadata = MetadataRepository()
-        self.stats = StatsRepository()
-        self.uploads = UploadRepository()
-        self.deliveries = DeliveryRepository()
-        self.retention = RetentionRepository()
 
     async def advisory_lock(self, name: str) -> None:
         """Held until this transaction ends."""
@@ -76,15 +81,20 @@ class Database:
             await engine.run_script("BEGIN")
             yield work
             await engine.run_script("COMMIT")
+        await self.announce(work.events)
+
+    async def announce(self, events: Events) -> None:
+        """For what a lone statement has committed."""
         if self._announce is not None:
-            await self._announce(work.events)
+            await self._announce(events)
 
     @asynccontextmanager
     async def autocommit(self) -> AsyncIterator[UnitOfWork]:
         """For reads and lone statements: no transaction, and no events are published."""
         try:
             with engine.outages():
-                connection = await self._pool.acquire(timeout=_ACQUIRE_SECONDS)
+                async with asyncio.timeout(_ACQUIRE_SECONDS):  # The pool's own costs a task.
+                    connection = await self._pool.acquire()
         except (asyncpg.PostgresError, ValueError) as error:  # A refused login, or a bad URL.
             raise DatabaseUnavailable(f"Postgres is unavailable: {error}") from error
         token = engine.current.set(connection)

@@ -5,7 +5,7 @@ from uuid import UUID
 
 import msgspec
 
-from transcoder.domain.demand import Demand, TrackSegment
+from transcoder.domain.demand import WAITING_SECONDS, Demand, TrackSegment
 from transcoder.domain.segments import Track
 from transcoder.domain.tasks import ON_DEMAND_STAGE
 from transcoder.domain.work import Step
@@ -16,6 +16,12 @@ _LIVE = "expires_at > statement_timestamp()"
 _IS_MISSING = """NOT EXISTS (
     SELECT FROM segments WHERE (track_id, number) = (demand.track_id, demand.number)
 )"""
+_SHARE = "share_of(account_key(owner_id), now()) AS share"
+# A viewer cannot wait for a chunk to end, so an account may run as many again as its limit.
+_HAS_EXTRA_SLOT = """(max_running IS NULL OR 2.0 * max_running > running + (
+    SELECT coalesce(sum(change), 0) FROM slot_changes
+    WHERE id > 0 AND account_id = account_key(owner_id)
+))"""
 # Whether the demand's task can start: one of the plan's that is ready, or one that is made for it.
 # A task that has lost two workers is left to the ordinary slots, which can run it alone.
 _CAN_START = f"""{_IS_MISSING} AND coalesce((
@@ -28,7 +34,9 @@ _CAN_START = f"""{_IS_MISSING} AND coalesce((
     SELECT FROM tracks WHERE id = demand.track_id
         AND (kind = 'subtitles' OR description ->> 'init_bytes' IS NOT NULL)
 ))
-AND (SELECT finished_at IS NULL FROM jobs WHERE id = demand.job_id)"""
+AND (
+    SELECT finished_at IS NULL AND {_HAS_EXTRA_SLOT} FROM jobs, {_SHARE} WHERE id = demand.job_id
+)"""
 
 
 class DemandRepository:
@@ -71,14 +79,19 @@ class DemandRepository:
         return changed
 
     async def startable(self, capabilities: Sequence[str]) -> list[Demand]:
-        """The earliest demand for each kind of track whose task a worker could start."""
+        """For each kind of track, the first demand whose task a worker could start.
+
+        Viewers who are waiting go by their accounts' shares, and the others by when they would be.
+        """
         return await fetch_all(
             Demand,
             f"""SELECT DISTINCT ON (kind) job_id, track_id, kind, number, stage, key,
                 extract(epoch FROM due_at - clock_timestamp())::float8 AS due_in
             FROM demands AS demand WHERE {_LIVE} AND needs <@ $1 AND {_CAN_START}
-            ORDER BY kind, due_at""",
-            capabilities,
+            ORDER BY kind, CASE WHEN due_at <= now() + make_interval(secs => $2) THEN (
+                SELECT used FROM jobs, {_SHARE} WHERE id = demand.job_id
+            ) END NULLS LAST, due_at""",
+            *(capabilities, WAITING_SECONDS),
         )
 
     async def step_for(self, demand: Demand) -> Step | None:

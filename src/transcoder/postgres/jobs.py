@@ -111,15 +111,6 @@ class JobRepository:
     async def snapshots(self, job_ids: Sequence[UUID]) -> list[JobSnapshot]:
         return await _snapshots(f"WHERE id = ANY($1) AND {_NOT_DELETED}", job_ids)
 
-    async def request_and_plan(self, job_id: UUID) -> tuple[bytes, bytes, float, float]:
-        """With the weight of the plan's finished steps, and that of all of them."""
-        (row,) = await fetch(
-            """SELECT request::text, coalesce(shared::text, 'null'), done_weight, total_weight
-            FROM jobs WHERE id = $1""",
-            job_id,
-        )
-        return row[0].encode(), row[1].encode(), row[2], row[3]
-
     async def newest(
         self, filter: JobFilter, limit: int, offset: int = 0, before: int | None = None
     ) -> list[JobSnapshot]:
@@ -162,14 +153,6 @@ class JobRepository:
             owner_id,
         )
         return count
-
-    async def start(self, job_id: UUID, phase: str) -> Job:
-        return await self._change(
-            job_id,
-            "status = 'PROCESSING', phase = $2,"
-            " started_at = coalesce(started_at, clock_timestamp())",
-            phase,
-        )
 
     async def requeue(self, job_id: UUID, failures: int) -> None:
         """A task went back to the queue. So does the job, unless another of its tasks runs."""

@@ -1,4 +1,8 @@
-"""Brings the schema up to date, with Piccolo's migrations."""
+"""Brings the schema up to date, with Piccolo's migrations.
+
+The functions and triggers in `routines/` are installed again after any migration. A change to one
+of them therefore needs a new migration too, even an empty one.
+"""
 
 import io
 from contextlib import redirect_stdout
@@ -6,13 +10,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from anyio.to_thread import run_sync
 from piccolo.apps.migrations.tables import Migration
 from piccolo.engine.postgres import PostgresEngine
 from piccolo.querystring import QueryString
 
 from transcoder.domain.errors import SetupError
 from transcoder.postgres.database import Database
-from transcoder.postgres.engine import fetch, fetch_column
+from transcoder.postgres.engine import fetch, fetch_column, run_script
 
 _APP = "transcoder"
 _NEWER = "The database was migrated by a newer Transcoder: upgrade this one."
@@ -50,6 +55,7 @@ async def migrate(database: Database) -> list[str]:
         missing = sorted(_known() - applied)
         if missing:
             await _apply()
+            await run_script(await run_sync(_routines))
         return missing
 
 
@@ -80,6 +86,11 @@ async def _apply() -> None:
     await Migration.create_table(if_not_exists=True)
     with redirect_stdout(io.StringIO()):  # Piccolo prints its progress.
         await ForwardsMigrationManager(_APP).run_migrations(AppConfig(_APP, _folder()))
+
+
+def _routines() -> str:
+    paths = sorted(Path(__file__).with_name("routines").glob("*.sql"))
+    return "\n".join(path.read_text(encoding="utf-8") for path in paths)
 
 
 @cache

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import msgspec
 
-from transcoder.domain.tasks import ON_DEMAND_STAGE, START_STAGE, Task
+from transcoder.domain.tasks import ON_DEMAND_STAGE, START_STAGE
 from transcoder.domain.work import Step
 from transcoder.postgres.engine import fetch, fetch_column, fetch_value, to_json
 
@@ -37,9 +37,10 @@ class StepRepository:
             for seq, step in enumerate(steps, first_seq)
         ]
         await fetch(
-            """INSERT INTO tasks (job_id, priority, queued_at, stage, seq, rank, key, after, kind,
-                phase, params, needs, weight)
-            SELECT id, priority, queued_at, step.* FROM jobs, json_to_recordset($2) AS step (
+            """INSERT INTO tasks (job_id, account_id, priority, queued_at, stage, seq, rank, key,
+                after, kind, phase, params, needs, weight)
+            SELECT id, account_key(owner_id), priority, queued_at, step.*
+            FROM jobs, json_to_recordset($2) AS step (
                 stage int, seq int, rank int8, key text, after text[], kind text,
                 phase text, params text, needs text[], weight float8
             ) WHERE id = $1""",
@@ -128,19 +129,3 @@ class StepRepository:
             job_id,
         )
         return bool(row[0]), row[1]
-
-    async def results(self, task: Task) -> list[tuple[str, bytes]]:
-        """The kind and the value of each step that the task waited for, in plan order."""
-        stage = START_STAGE if task.is_on_demand else task.stage
-        if stage <= START_STAGE + 1 and not task.after:
-            return []
-        rows = await fetch(
-            f"""SELECT seq, kind, result FROM tasks
-            WHERE job_id = $1 AND stage > $2 AND stage < $3 AND state = 'done'
-            UNION SELECT step.* FROM unnest($4::text[]) AS prefix, LATERAL (
-                SELECT seq, kind, result FROM tasks WHERE job_id = $1 AND result IS NOT NULL
-                    AND {_HAS_PREFIX} AND stage <> {ON_DEMAND_STAGE} OFFSET 0
-            ) AS step ORDER BY seq""",
-            *(task.job_id, START_STAGE, stage, task.after),
-        )
-        return [(kind, value.encode()) for _, kind, value in rows]

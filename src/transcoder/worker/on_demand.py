@@ -14,14 +14,14 @@ from anyio.abc import TaskGroup
 from transcoder.app.services import Services
 from transcoder.app.tasks.claim import claim_demand
 from transcoder.concurrency.backoff import log_errors
-from transcoder.domain.demand import Demand
+from transcoder.domain.demand import WAITING_SECONDS, Demand
 from transcoder.domain.jobs import Failure
 from transcoder.domain.tasks import Claim, Claimant
 from transcoder.plugin.context import BACKGROUND_NICENESS
 from transcoder.worker.leases import Leases
 
 # A task's urgency is 0 if its viewer is waiting, 1 if they soon would be, and otherwise 2.
-_DUE_SECONDS = (1, 12)
+_DUE_SECONDS = (WAITING_SECONDS, 12)
 _NICENESS = (0, 4, BACKGROUND_NICENESS)
 _BUSY_POLL_SECONDS, _IDLE_POLL_SECONDS = 0.25, 2
 _LOAD_DELAY_SECONDS = 0.01  # For each task on each core.

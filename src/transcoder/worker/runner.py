@@ -3,7 +3,7 @@
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from transcoder.app.tasks.fail import fail_task, hand_back
 from transcoder.app.tasks.fetch import fetch_input
 from transcoder.app.tasks.finish import finish_task
 from transcoder.app.tasks.indexing import IndexReader
+from transcoder.app.tasks.lone import complete_and_claim, is_lone_result
 from transcoder.concurrency.backoff import retry_outages
 from transcoder.concurrency.cpu_time import metering
 from transcoder.domain.errors import (
@@ -32,7 +33,7 @@ from transcoder.domain.errors import (
 from transcoder.domain.inputs import InputFile, stored_input
 from transcoder.domain.jobs import Failure
 from transcoder.domain.sources import Received
-from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, Claim
+from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, Claim, Claimant, Trace
 from transcoder.domain.work import Plan, Publication, Result, TaskOutput
 from transcoder.plugin.context import BACKGROUND_NICENESS, Context
 from transcoder.worker.capabilities import Capabilities
@@ -44,6 +45,8 @@ from transcoder.worker.scratch import Scratch
 # A task that fills the disk or meets an outage this often is the likely cause, and spends retries.
 _MAX_HAND_BACKS = 5
 _SAVE_LEASES = 20  # Five minutes by default: how long storage may refuse one file.
+
+NextClaimant = Callable[[], Claimant | None]
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,17 @@ class TaskRunner:
         self._capabilities = capabilities
         self._hand_backs: Counter[int] = Counter()
 
-    async def run(self, lease: Lease, resources: Resources, segment: int | None = None) -> None:
-        """`segment` is the number of the one that a viewer needs from this task."""
+    async def run(
+        self,
+        lease: Lease,
+        resources: Resources,
+        segment: int | None = None,
+        claimant: NextClaimant = lambda: None,
+    ) -> Claim | None:
+        """`segment` is the number of the one that a viewer needs from this task.
+
+        Returns the slot's next task, if `claimant` gave a worker and one was claimed on the way.
+        """
         claim = lease.claim
         reporter = Reporter(self._services, claim)
         logger.info("Started {}", claim.task.label)
@@ -75,23 +87,24 @@ class TaskRunner:
         async with AsyncExitStack() as stack:
             with lease.scope, metering(reporter.trace):
                 try:
-                    folder = self._scratch.directory(claim.attempt_id.hex)
-                    scratch = await stack.enter_async_context(folder)
+                    scratch = await stack.enter_async_context(self._scratch.directory())
                     ending = await self._perform(claim, reporter, scratch, resources, segment)
                 except Exception as error:
                     # Before the scratch files go, or a full disk would no longer show.
                     ending = await self._classify(claim, reporter, error, started)
         try:
-            await self._record(claim, reporter, lease.reason if ending is None else ending)
+            ending = lease.reason if ending is None else ending
+            return await self._record(claim, reporter, ending, claimant)
         except Superseded:
             logger.info("Dropped {}: it is no longer ours", claim.task.label)
             await retry_outages(self._confirm_stopped, claim, reporter.trace.cpu_seconds)
+            return None
 
     async def _perform(
         self,
         claim: Claim,
         reporter: Reporter,
-        scratch: Path,
+        scratch: Callable[[], Path],
         resources: Resources,
         segment: int | None,
     ) -> TaskOutput | Received:
@@ -113,7 +126,7 @@ class TaskRunner:
             attempt_id=claim.attempt_id,
             payload=msgspec.json.decode(claim.request, type=job_type.payload),
             storage=self._services.storage,
-            scratch=scratch,
+            use_scratch=scratch,
             source=claim.source.file if claim.source else None,
             inputs={
                 stored_input(each.id): InputFile(each.file, each.filename)
@@ -137,11 +150,8 @@ class TaskRunner:
             save_seconds=_SAVE_LEASES * self._services.policy.lease_seconds,
         )
         try:
-            async with anyio.create_task_group() as reports:
-                reports.start_soon(reporter.send_progress)
-                reports.start_soon(reporter.send_commands)
+            async with reporter.sending():
                 outcome = await job_type.run(kind, context)
-                reports.cancel_scope.cancel()
         finally:
             reporter.trace.saved_files = context.has_saved
         return outcome
@@ -168,8 +178,12 @@ class TaskRunner:
         return Failure("worker_unfit", outage)
 
     async def _record(
-        self, claim: Claim, reporter: Reporter, ending: TaskOutput | Received | Fault | Failure
-    ) -> None:
+        self,
+        claim: Claim,
+        reporter: Reporter,
+        ending: TaskOutput | Received | Fault | Failure,
+        claimant: NextClaimant,
+    ) -> Claim | None:
         services, trace, task = self._services, reporter.trace, claim.task
         if isinstance(ending, Failure):
             await retry_outages(hand_back, services.db, claim, ending, trace)
@@ -187,17 +201,30 @@ class TaskRunner:
             ):
                 reporter.progress(1)
                 await reporter.flush()
-            job_type = services.types[claim.job.job_type]
             try:
-                await retry_outages(finish_task, services.db, job_type, claim, ending, trace)
+                following = await self._finish(claim, ending, trace, claimant())
             except Superseded:
                 raise
             except Exception as error:  # The job type gave something that cannot be stored.
-                await self._record(claim, reporter, _as_fault(error, reporter))
+                await self._record(claim, reporter, _as_fault(error, reporter), claimant)
             else:
                 logger.info("Finished {}", task.label)
                 self._capabilities.record_success(claim)
                 self._hand_backs.pop(task.id, None)
+                return following
+        return None
+
+    async def _finish(
+        self, claim: Claim, output: TaskOutput | Received, trace: Trace, claimant: Claimant | None
+    ) -> Claim | None:
+        db, policy = self._services.db, self._services.policy
+        if claimant and isinstance(output, TaskOutput) and is_lone_result(claim, output, trace):
+            # The error may be the next claim's. If it is this task's, it is met again below.
+            with suppress(Exception):
+                return await complete_and_claim(db, policy, claim, output, trace, claimant)
+        job_type = self._services.types[claim.job.job_type]
+        await retry_outages(finish_task, db, job_type, claim, output, trace)
+        return None
 
     async def _confirm_stopped(self, claim: Claim, cpu_seconds: float) -> None:
         """Only the sweeper removes files: our commit may have succeeded with its reply lost."""

@@ -1,15 +1,19 @@
 """Working directories. A process locks its own, so that a dead one's can be removed."""
 
+import asyncio
 import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
 import anyio
 from anyio.to_thread import run_sync
+
+_SPARE_SECONDS = 0.1
 
 
 class Scratch:
@@ -17,16 +21,34 @@ class Scratch:
         self._root = root
         self._own: tuple[Path, int] | None = None
         self._opening = anyio.Lock()
+        self._spares: dict[Path, asyncio.TimerHandle] = {}
 
     @asynccontextmanager
-    async def directory(self, name: str) -> AsyncIterator[Path]:
-        async with self._opening:
-            path = await run_sync(self._make, name)
+    async def directory(self) -> AsyncIterator[Callable[[], Path]]:
+        """Gives a function that returns the path. If nobody calls it, the next task may have the
+        directory, which spares a run of short tasks two calls in a thread for each."""
+        if self._spares:
+            path, removal = self._spares.popitem()
+            removal.cancel()
+        else:
+            async with self._opening:
+                path = await run_sync(self._make)
+        is_used = False
+
+        def use() -> Path:
+            nonlocal is_used
+            is_used = True
+            return path
+
         try:
-            yield path
+            yield use
         finally:
-            with anyio.CancelScope(shield=True):
-                await run_sync(shutil.rmtree, path, True)
+            if is_used:
+                with anyio.CancelScope(shield=True):
+                    await run_sync(shutil.rmtree, path, True)
+            else:
+                loop = asyncio.get_running_loop()
+                self._spares[path] = loop.call_later(_SPARE_SECONDS, self._remove_spare, path)
 
     async def free_bytes(self) -> int:
         """Raises `OSError` if the directory cannot be used."""
@@ -38,13 +60,19 @@ class Scratch:
             await run_sync(self._remove_abandoned)
 
     async def aclose(self) -> None:
+        while self._spares:
+            self._spares.popitem()[1].cancel()
         if self._own is not None:
             path, lock = self._own
             await run_sync(shutil.rmtree, path, True)
             os.close(lock)
 
-    def _make(self, name: str) -> Path:
-        path = self._open() / name
+    def _remove_spare(self, path: Path) -> None:
+        del self._spares[path]
+        asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, path, True)
+
+    def _make(self) -> Path:
+        path = self._open() / uuid4().hex
         path.mkdir()
         return path
 

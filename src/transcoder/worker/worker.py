@@ -25,7 +25,7 @@ from transcoder.worker.fetcher import Fetcher
 from transcoder.worker.health import WorkerHealth
 from transcoder.worker.leases import Leases
 from transcoder.worker.on_demand import OnDemandSlots
-from transcoder.worker.runner import Resources, TaskRunner
+from transcoder.worker.runner import NextClaimant, Resources, TaskRunner
 from transcoder.worker.scratch import Scratch
 from transcoder.worker.settings import WorkerSettings
 
@@ -60,10 +60,11 @@ class Slots:
         self._version = version("transcoder")
         self._is_stopping = False
         self._has_changed = anyio.Event()
-        self._fetch_lock = anyio.Lock()  # One slot at a time waits on Redis; the rest wait here.
+        # One slot at a time claims or waits on Redis; the rest wait here.
+        self._fetch_lock = anyio.Lock(fast_acquire=True)
         self._scratch = Scratch(scratch)
         self._leases = Leases(lease_db, services.policy)
-        self._fetcher = Fetcher(services, self._claimant)
+        self._fetcher = Fetcher(services, worker_id, self._claimant)
         self._on_demand = OnDemandSlots(
             services, self._leases, cores, self._on_demand_claimant, self._work_on_demand
         )
@@ -125,39 +126,44 @@ class Slots:
                 if claim is None:
                     return
                 if self._needs_isolation(claim):
-                    await self._work(claim)  # Holding the lock keeps the other slots idle.
+                    await self._work(
+                        claim, lambda: None
+                    )  # Holding the lock keeps the other slots idle.
                     continue
-            await self._work(claim)
+            while claim is not None:  # No await lies between two, so the worker never looks idle.
+                claim = await self._work(claim, self._claimant)
 
     async def _next_claim(self) -> Claim | None:
-        while not self._is_stopping:
-            found = await self._fetcher.fetch()
-            while found is NoClaim.NEEDS_ISOLATION:
-                with anyio.move_on_after(_ISOLATION_WAIT_SECONDS):
-                    await self._leases.wait_until_idle()
-                found = await self._fetcher.fetch_from_postgres()
-            if isinstance(found, Claim):
-                return found
-        return None
+        fetch = partial(self._fetcher.fetch, lambda: self._is_stopping)
+        while (found := await fetch()) is NoClaim.NEEDS_ISOLATION:
+            with anyio.move_on_after(_ISOLATION_WAIT_SECONDS):
+                await self._leases.wait_until_idle()
+        return found if isinstance(found, Claim) else None
 
-    async def _work(self, claim: Claim) -> None:
+    async def _work(self, claim: Claim, claimant: NextClaimant) -> Claim | None:
         # Counted now: later on, the job's other tasks would be counted as held too.
         expected = min(self._count, len(self._leases.held) + 1 + claim.others_ready)
-        await self._run(claim, Resources(partial(self._threads, expected)))
+        return await self._run(claim, Resources(partial(self._threads, expected)), None, claimant)
 
     async def _work_on_demand(self, claim: Claim, segment: int, niceness: int) -> None:
-        await self._run(claim, Resources(lambda: self._cores, niceness), segment)
+        await self._run(claim, Resources(lambda: self._cores, niceness), segment, lambda: None)
 
-    async def _run(self, claim: Claim, resources: Resources, segment: int | None = None) -> None:
+    async def _run(
+        self, claim: Claim, resources: Resources, segment: int | None, claimant: NextClaimant
+    ) -> Claim | None:
+        following = None
         with self._leases.hold(claim) as lease, logger.contextualize(job=str(claim.job.id)):
             self._changed()
             if self._is_stopping:
                 lease.scope.cancel()
             try:
-                await self._runner.run(lease, resources, segment)
+                following = await self._runner.run(lease, resources, segment, claimant)
             except Exception:  # The lease will run out, so the task is not lost.
                 logger.exception("Could not record an attempt")
         self._changed()
+        if following is None:
+            await self._fetcher.interrupt()  # The task's account may have been at its limit.
+        return following
 
     def _threads(self, expected: int) -> int:
         return math.ceil(self._cores / max(expected, len(self._leases.held)))
@@ -200,12 +206,10 @@ class Slots:
 
     async def _drain(self, force_stop: anyio.Event, slots: anyio.CancelScope) -> None:
         self._is_stopping = True
-        self._fetcher.wake()
         self._on_demand.stop()
         slots.deadline = anyio.current_time() + self._settings.drain_seconds + _HAND_BACK_SECONDS
         with anyio.move_on_after(self._settings.drain_seconds):
-            with suppress(BrokerUnavailable):
-                await self._services.broker.queue.interrupt()
+            await self._fetcher.interrupt()
             await force_stop.wait()
         self._leases.stop_all()
         slots.deadline = anyio.current_time() + _HAND_BACK_SECONDS

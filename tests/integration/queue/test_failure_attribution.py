@@ -19,7 +19,7 @@ from transcoder.storage.marker import adopt_store
 from transcoder.worker.capabilities import Capabilities
 from transcoder.worker.health import WorkerHealth
 from transcoder.worker.leases import Lease, Leases
-from transcoder.worker.runner import TaskRunner
+from transcoder.worker.runner import Resources, TaskRunner
 from transcoder.worker.scratch import Scratch
 
 
@@ -43,7 +43,7 @@ class Slot:
         await self.health.test()
         assert self.health.problem is None
         claim = await self._desk.claim(job.id)
-        await self._runner.run(Lease(claim), lambda: 1)
+        await self._runner.run(Lease(claim), Resources(lambda: 1))
         async with self._desk.db.autocommit() as work:
             return (await work.attempts.get(claim.attempt_id)).outcome
 

@@ -21,7 +21,8 @@ async def plan(harness, *steps):
 
 async def claim_all(harness, job):
     claims = {}
-    while (claim := await harness.claim(job.id)) is not NoClaim.NOTHING_READY:
+    while (claim := await harness.claim_next()) is not NoClaim.NOTHING_READY:
+        assert claim.job.id == job.id
         claims[claim.task.params.strip('"')] = claim
     return claims
 

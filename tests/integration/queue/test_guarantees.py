@@ -1,13 +1,14 @@
 """No order of transitions breaks the guarantee: one final state, one result, nothing left over.
 
-The machine plays every worker, the stale ones too, and keeps its own account of who may write.
+The machine plays every worker, the stale ones too, and keeps its own record of who may write
+and of what each account has used.
 """
 
 import json
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack, nullcontext
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 
 import pytest
@@ -22,22 +23,27 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from tests.integration.queue.harness import IDLE, SAVED, open_harness
+from tests.integration.queue.harness import IDLE, open_harness
 from transcoder.app.jobs import actions
 from transcoder.app.retention.orphans import remove_abandoned
 from transcoder.app.retention.sweep import sweep
-from transcoder.app.tasks.claim import claim_oldest
 from transcoder.app.tasks.fail import hand_back
 from transcoder.app.tasks.finish import replan_job
+from transcoder.app.tasks.lone import complete_and_claim
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import JobFailed, Refused, Superseded
 from transcoder.domain.jobs import Failure, Priority, Status
-from transcoder.domain.tasks import Claim
+from transcoder.domain.policy import Policy
+from transcoder.domain.tasks import Claim, Trace
+from transcoder.domain.work import TaskOutput
 
 # Counted from the newest, and wrapping around, so that every choice names something.
 which = st.integers(0, 5)
 repeats = st.sampled_from([3, 1, 2])
-requests = st.tuples(st.integers(0, 3), st.integers(0, 2), st.sampled_from(Priority))
+requests = st.tuples(st.integers(0, 3), st.integers(0, 2), st.sampled_from(Priority), which)
+
+_ACCOUNTS = {"plain": {}, "heavy": {"weight": 3}, "limited": {"max_running_tasks": 1}}
+_TRACE = Trace(saved_files=True, cpu_seconds=0.25)  # What the worker of every attempt reports.
 
 _END_ALL_WAITS = "UPDATE attempts SET quiet_at = NULL, sweep_at = now() WHERE sweep_at IS NOT NULL"
 _IMPOSSIBLE = {
@@ -54,6 +60,16 @@ _IMPOSSIBLE = {
     "a file of an attempt that did not succeed is published": """
         SELECT files.job_id FROM files JOIN attempts ON strpos(files.key, attempts.id::text) > 0
         WHERE outcome IS DISTINCT FROM 'succeeded'""",
+    "a ready task is in no queue of its account": """
+        SELECT tasks.id FROM tasks JOIN jobs ON jobs.id = job_id WHERE state = 'ready'
+            AND NOT EXISTS (SELECT FROM queues WHERE (account_id, needs) = (
+                account_key(owner_id), tasks.needs) AND due_at <= run_at)""",
+    "a share has lost count of its running attempts": """
+        SELECT account_id FROM (
+            SELECT account_id, running FROM shares
+            UNION ALL SELECT account_id, change FROM slot_changes
+            UNION ALL SELECT account_id, -1 FROM attempts WHERE outcome IS NULL
+        ) AS counts GROUP BY 1 HAVING sum(running) <> 0""",
     "a failed or cancelled job has files": """
         SELECT job_id FROM files JOIN jobs ON jobs.id = job_id
         WHERE status IN ('FAILED', 'CANCELLED')""",
@@ -77,23 +93,32 @@ class Queue(RuleBasedStateMachine):
         opening = portal.wrap_async_context_manager(open_harness(servers, self.folder))
         self.harness = self.stack.enter_context(opening)
         self.db = self.harness.db
+        # A retry falls due only when a rule says so.
+        self.harness.policy = Policy(retry_delay=3600)
         self.jobs, self.claims = [], []
         self.holders = {}  # The claims that may still write, by attempt.
         self.expired = set()
         self.failures, self.crashes = Counter(), Counter()  # By task.
         self.endings = {}  # By job: its status, and the attempt that made its result.
         self.deleted = set()
+        self.callers = [OPERATOR, *map(partial(portal.call, self.add_account), _ACCOUNTS)]
+        self.usage = defaultdict(Counter)  # By account.
+        self.charged = set()  # The attempts whose processor time is in it.
+
+    async def add_account(self, name):
+        return await self.harness.account(name, **_ACCOUNTS[name])
 
     @initialize(request=requests)
     def begin(self, request):
         self.submit(request=request)
-        self.take_oldest(count=1)
+        self.take_next(count=1)
 
     @rule(request=requests)
     @on_the_loop
     async def submit(self, request):
-        parts, retries, priority = request
-        self.jobs.append(await self.harness.submit(parts, max_retries=retries, priority=priority))
+        parts, retries, priority, n = request
+        fields = {"caller": pick(self.callers, n), "max_retries": retries, "priority": priority}
+        self.jobs.append(await self.harness.submit(parts, **fields))
 
     @rule(n=which)
     @on_the_loop
@@ -102,7 +127,7 @@ class Queue(RuleBasedStateMachine):
 
     @rule(count=st.integers(1, 3))
     @on_the_loop
-    async def take_oldest(self, count):
+    async def take_next(self, count):
         for _ in range(count):
             await self.take()
 
@@ -114,11 +139,28 @@ class Queue(RuleBasedStateMachine):
         if go_on:
             self.hold(await self.harness.claim(claim.job.id))
 
+    @rule(n=which)
+    @on_the_loop
+    async def finish_and_take_next(self, n):
+        claim, following = await self.some_claim(n), []
+        if json.loads(claim.request)["parts"]:
+            return
+        result = TaskOutput({"attempt": claim.attempt_id})
+
+        async def complete():
+            policy = self.harness.policy
+            following.append(await complete_and_claim(self.db, policy, claim, result, _TRACE, IDLE))
+
+        if await self.report(claim, complete()):
+            self.seen["completed with a claim"] += 1
+            self.end(claim.job.id, Status.COMPLETED, str(claim.attempt_id))
+            assert self.hold(following[0]) or not await self.take()
+
     @rule(n=which, times=repeats)
     @on_the_loop
     async def fail(self, n, times):
         async for claim in self.repeat_attempts(n, times):
-            if await self.report(claim, self.harness.fail(claim)):
+            if await self.report(claim, self.harness.fail(claim, trace=_TRACE)):
                 self.failures[claim.task.id] += 1
                 if self.failures[claim.task.id] > claim.job.max_retries:
                     self.end(claim.job.id, Status.DEAD_LETTER)
@@ -127,14 +169,15 @@ class Queue(RuleBasedStateMachine):
     @on_the_loop
     async def refuse(self, n):
         claim = await self.some_claim(n)
-        if await self.report(claim, self.harness.fail(claim, JobFailed("bad", "Bad input."))):
+        refusing = self.harness.fail(claim, JobFailed("bad", "Bad input."), _TRACE)
+        if await self.report(claim, refusing):
             self.end(claim.job.id, Status.FAILED)
 
     @rule(n=which)
     @on_the_loop
     async def hand_back_task(self, n):
         claim = await self.some_claim(n)
-        await self.report(claim, hand_back(self.db, claim, Failure("stop", "Stopped."), SAVED))
+        await self.report(claim, hand_back(self.db, claim, Failure("stop", "Stopped."), _TRACE))
 
     @rule(n=which)
     @on_the_loop
@@ -173,6 +216,14 @@ class Queue(RuleBasedStateMachine):
     @on_the_loop
     async def sweep(self):
         await sweep(self.db, self.harness.services.storage)
+
+    @rule()
+    @on_the_loop
+    async def settle(self):
+        async with self.db.autocommit() as work:
+            await work.queue.settle_shares()
+        async with self.db.unit_of_work() as work:
+            await work.usage.settle(1000)
 
     @rule(n=which)
     @on_the_loop
@@ -231,6 +282,19 @@ class Queue(RuleBasedStateMachine):
         holding = await sql("SELECT attempt_id FROM tasks WHERE state = 'running'")
         assert {row[0] for row in running} == {row[0] for row in holding} == self.holders.keys()
         assert await self.published() <= self.stored()
+        await self.check_usage()
+
+    async def check_usage(self):
+        kept = await self.harness.sql(
+            """SELECT account, sum(bytes) FROM files JOIN jobs ON jobs.id = job_id
+            WHERE finished_at IS NOT NULL AND deleted_at IS NULL GROUP BY 1"""
+        )
+        async with self.db.autocommit() as work:
+            totals = {usage.account: usage for usage in await work.usage.totals()}
+        for account in (None, *_ACCOUNTS):
+            expected = self.usage[account] + Counter(stored_bytes=dict(kept).get(account, 0))
+            names = ("jobs", "failed_jobs", "cpu_seconds", "stored_bytes")
+            assert Counter({n: getattr(totals.get(account), n, 0) for n in names}) == expected
 
     async def drain(self):
         """From any state, working workers bring every job to a final state."""
@@ -258,7 +322,7 @@ class Queue(RuleBasedStateMachine):
         if n >= 4:
             return pick(self.claims, n)
         if not (self.holders or await self.take()):
-            self.jobs.append(await self.harness.submit(parts=n, max_retries=1))
+            self.jobs.append(await self.harness.submit(n, caller=self.callers[n], max_retries=1))
             await self.take()
         return pick(list(self.holders.values()), n)
 
@@ -274,7 +338,18 @@ class Queue(RuleBasedStateMachine):
                     return
 
     async def take(self):
-        return self.hold(await claim_oldest(self.db, self.harness.policy, IDLE, list(Priority)))
+        """It leaves no slot idle, and takes no account past its limit."""
+        is_at_limit = any(claim.job.account == "limited" for claim in self.holders.values())
+        due = await self.harness.sql(
+            "SELECT account FROM tasks JOIN jobs ON jobs.id = job_id WHERE run_at <= now()"
+        )
+        able = {row[0] for row in due} - ({"limited"} if is_at_limit else set())
+        claim = await self.harness.claim_next()
+        if isinstance(claim, Claim):
+            assert claim.job.account in able
+        else:
+            assert not able
+        return self.hold(claim)
 
     def hold(self, claim):
         if not isinstance(claim, Claim):
@@ -289,12 +364,12 @@ class Queue(RuleBasedStateMachine):
         return True
 
     async def succeed(self, claim):
-        finishing = self.harness.finish(claim, [await self.harness.write(claim)])
+        finishing = self.harness.finish(claim, [await self.harness.write(claim)], trace=_TRACE)
         is_last = claim.task.kind == "join" or not json.loads(claim.request)["parts"]
         if await self.report(claim, finishing) and is_last:
             self.end(claim.job.id, Status.COMPLETED, str(claim.attempt_id))
 
-    async def report(self, claim, transition):
+    async def report(self, claim, transition, is_from_worker=True):
         """It goes through if, and only if, the claim still holds its task."""
         may_write = self.holders.pop(claim.attempt_id, None) is not None
         with nullcontext() if may_write else pytest.raises(Superseded):
@@ -302,12 +377,17 @@ class Queue(RuleBasedStateMachine):
         if not may_write:
             self.seen["refused"] += 1
             async with self.db.autocommit() as work:
-                await work.attempts.confirm_stopped(claim.attempt_id)
+                seconds = _TRACE.cpu_seconds if is_from_worker else 0
+                await work.attempts.confirm_stopped(claim.attempt_id, seconds)
+                is_from_worker &= await work.attempts.get(claim.attempt_id) is not None
+        if is_from_worker and claim.attempt_id not in self.charged:
+            self.charged.add(claim.attempt_id)
+            self.usage[claim.job.account]["cpu_seconds"] += _TRACE.cpu_seconds
         return may_write
 
     async def try_reaping(self, claim):
         if claim.attempt_id in self.expired:
-            if await self.report(claim, self.harness.reap(claim)):
+            if await self.report(claim, self.harness.reap(claim), is_from_worker=False):
                 self.crashes[claim.task.id] += 1
                 if self.crashes[claim.task.id] == 3:
                     self.end(claim.job.id, Status.DEAD_LETTER)
@@ -317,6 +397,9 @@ class Queue(RuleBasedStateMachine):
 
     def end(self, job_id, status, attempt=None):
         self.seen[status] += 1
+        account = next(job.account for job in self.jobs if job.id == job_id)
+        self.usage[account]["jobs"] += status is Status.COMPLETED
+        self.usage[account]["failed_jobs"] += status in (Status.FAILED, Status.DEAD_LETTER)
         self.endings[job_id] = (status, attempt)
         self.halt(job_id)
 
@@ -349,4 +432,4 @@ def test_no_order_of_transitions_breaks_the_guarantee(servers):
         )
 
     finals = [status for status in Status if status.is_final]
-    assert all(seen[what] for what in (*finals, "refused")), seen
+    assert all(seen[what] for what in (*finals, "refused", "completed with a claim")), seen

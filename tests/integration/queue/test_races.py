@@ -12,11 +12,11 @@ from tests.integration.queue.harness import IDLE
 from transcoder.api.lookups import Lookups
 from transcoder.app.jobs.actions import cancel_job, delete_job
 from transcoder.app.jobs.views import list_jobs
-from transcoder.app.tasks.claim import claim_from_job, claim_oldest
+from transcoder.app.tasks.claim import claim_next
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import DatabaseUnavailable, Refused, Superseded
-from transcoder.domain.jobs import JobFilter, Priority, Status
-from transcoder.domain.tasks import Claim
+from transcoder.domain.jobs import JobFilter, Status
+from transcoder.domain.tasks import Claim, NoClaim
 from transcoder.postgres.database import connect
 from transcoder.postgres.engine import fetch
 
@@ -32,11 +32,22 @@ async def race(*transitions):
 async def test_a_task_has_one_holder_however_many_ask(harness):
     for _ in range(ROUNDS):
         job = await harness.submit()
-        by_age = [claim_oldest(harness.db, harness.policy, IDLE, list(Priority)) for _ in range(2)]
+        in_turn = [harness.claim_next() for _ in range(2)]
 
-        found = await asyncio.gather(harness.claim(job.id), *by_age, harness.claim(job.id))
+        found = await asyncio.gather(harness.claim(job.id), *in_turn, harness.claim(job.id))
 
         assert sum(isinstance(each, Claim) for each in found) == 1
+
+
+async def test_a_queue_is_not_closed_over_a_task_that_is_not_committed_yet(harness):
+    claim = await harness.claim((await harness.submit()).id)  # Its queue is empty, and still open.
+
+    async with harness.db.unit_of_work() as work:
+        await work.jobs.lock(claim.job.id)
+        await work.tasks.requeue(claim.task.id, delay=0, failures=0, crashes=0)
+        assert await harness.claim_next() is NoClaim.NOTHING_READY
+
+    assert (await harness.claim_next()).task.id == claim.task.id
 
 
 async def test_the_last_parts_finishing_together_release_the_next_stage(harness):
@@ -106,20 +117,24 @@ async def test_a_claim_whose_commit_is_not_acknowledged_is_kept_if_it_went_throu
     harness, commits
 ):
     class CutOff:
-        autocommit = harness.db.autocommit
+        """Its first connection breaks, just after the claim or just before."""
+
+        announce, has_broken = harness.db.announce, False
 
         @asynccontextmanager
-        async def unit_of_work(self):
-            async with harness.db.unit_of_work() as work:
+        async def autocommit(self):
+            breaks, self.has_broken = not self.has_broken, True
+            async with harness.db.autocommit() as work:
+                if breaks and not commits:
+                    await fetch("BEGIN")
                 yield work
-                if not commits:
+                if breaks:
                     raise DatabaseUnavailable
-            raise DatabaseUnavailable
 
     job, found = await harness.submit(), None
 
     with suppress(DatabaseUnavailable):
-        found = await claim_from_job(CutOff(), harness.policy, IDLE, job.id)
+        found = await claim_next(CutOff(), harness.policy, IDLE)
 
     assert isinstance(found, Claim) is commits
     assert isinstance(await harness.claim(job.id), Claim) is not commits

@@ -16,7 +16,7 @@ async def save(tmp_path, root, **options):
         attempt_id=uuid4(),
         payload=None,
         storage=LocalStorage(root),
-        scratch=tmp_path,
+        use_scratch=lambda: tmp_path,
         host=None,
         index=None,
         find_published=None,

@@ -1,9 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transcoder.domain.jobs import Priority
 from transcoder.domain.policy import Policy
-from transcoder.worker.fetcher import priority_order
 
 
 def test_retries_wait_10_20_and_40_seconds_with_a_little_jitter():
@@ -16,11 +14,3 @@ def test_retries_wait_10_20_and_40_seconds_with_a_little_jitter():
 @given(st.integers(1, 1000))
 def test_no_retry_waits_much_more_than_an_hour(failures):
     assert Policy().delay_after(failures) <= 1.1 * 3600
-
-
-@given(st.integers(0, 10**9))
-def test_every_priority_leads_within_any_sixteen_turns(first):
-    orders = [priority_order(turn) for turn in range(first, first + 16)]
-
-    assert all(sorted(order) == sorted(Priority) for order in orders)
-    assert [sum(order[0] is priority for order in orders) for priority in Priority] == [14, 1, 1]

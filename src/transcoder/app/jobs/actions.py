@@ -7,7 +7,6 @@ from transcoder.app.jobs.final_states import discard_work, stop_job
 from transcoder.app.jobs.outputs import read_result
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
-from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Job, JobContent, JobFilter, Status
 from transcoder.postgres.database import Database, UnitOfWork
 
@@ -105,7 +104,7 @@ async def _reopen(work: UnitOfWork, job: Job) -> Job:
     job = await work.jobs.reopen(job.id, keep_plan=keep_plan)
     await work.tasks.reopen(job.id)
     await work.steps.unblock(job.id)
-    work.events.enqueue(job, QueuePosition.BACK)
+    work.events.wake(job)
     return job
 
 

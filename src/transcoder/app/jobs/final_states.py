@@ -1,12 +1,16 @@
-"""The only two ways in which a job reaches a final state. The caller holds its lock."""
+"""The two ways in which a job reaches a final state. The caller holds its lock.
 
-from collections.abc import Mapping
+`app/tasks/lone.py` does what `complete_job` would for a job that has nothing else to record.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from transcoder.app.jobs.webhooks import notify_ended, notify_if_now_playable
 from transcoder.domain import metrics
+from transcoder.domain.events import Events
 from transcoder.domain.jobs import Failure, Job, Status
 from transcoder.domain.tasks import START_STAGE, AttemptOutcome, Task
 from transcoder.domain.work import Output, Result
@@ -18,11 +22,6 @@ async def complete_job(
 ) -> Job:
     """`value` is what the `last` task returned."""
     result = value if isinstance(value, Result) else Result(details=value)
-    details = msgspec.to_builtins(result.details)
-    if not isinstance(details, dict):
-        details = {} if details is None else {"value": details}
-    if "outputs" in details:
-        raise ValueError("A result cannot have a field `outputs`: it lists the published files.")
     outputs = result.outputs
     if outputs is None:  # The first output is what `/download` gives.
         outputs = [
@@ -31,10 +30,20 @@ async def complete_job(
         ]
     await work.attempts.schedule_sweep(job.id, START_STAGE)
     seconds = (result.input_seconds, result.output_seconds)
-    completed = await work.jobs.complete(job.id, details | {"outputs": outputs}, counters, seconds)
+    completed = await work.jobs.complete(job.id, stored_result(result, outputs), counters, seconds)
     await notify_if_now_playable(work, job, completed)
-    _observe_times(work, completed, result.media_seconds)
-    return await _ended(work, completed)
+    await notify_ended(work, completed)
+    count_completed(work.events, completed, result)
+    return completed
+
+
+def stored_result(result: Result, outputs: Sequence[Any]) -> dict[str, Any]:
+    details = msgspec.to_builtins(result.details)
+    if not isinstance(details, dict):
+        details = {} if details is None else {"value": details}
+    if "outputs" in details:
+        raise ValueError("A result cannot have a field `outputs`: it lists the published files.")
+    return {**details, "outputs": outputs}
 
 
 async def stop_job(
@@ -43,7 +52,10 @@ async def stop_job(
     await halt_tasks(work, job)
     if status is not Status.DEAD_LETTER:  # A dead letter keeps its finished steps for a retry.
         await discard_work(work, job)
-    return await _ended(work, await work.jobs.stop(job.id, status, failure))
+    stopped = await work.jobs.stop(job.id, status, failure)
+    await notify_ended(work, stopped)
+    work.events.counts += metrics.JOBS_ENDED.count(job.job_type, status, stopped.failure_code or "")
+    return stopped
 
 
 async def halt_tasks(work: UnitOfWork, job: Job) -> None:
@@ -63,18 +75,13 @@ async def discard_work(work: UnitOfWork, job: Job) -> None:
     await work.attempts.schedule_sweep(job.id, START_STAGE)
 
 
-async def _ended(work: UnitOfWork, job: Job) -> Job:
-    await notify_ended(work, job)
-    work.events.counts += metrics.JOBS_ENDED.count(job.job_type, job.status, job.failure_code or "")
-    return job
-
-
-def _observe_times(work: UnitOfWork, job: Job, media_seconds: float | None) -> None:
+def count_completed(events: Events, job: Job, result: Result) -> None:
+    events.counts += metrics.JOBS_ENDED.count(job.job_type, job.status, "")
     if job.run or not (job.started_at and job.finished_at):
         return  # A manual retry's times would include the wait for the user.
     waited = (job.started_at - job.created_at).total_seconds()
     ran = (job.finished_at - job.started_at).total_seconds()
-    work.events.counts += metrics.JOB_WAIT.observe(waited, job.job_type)
-    work.events.counts += metrics.JOB_DURATION.observe(ran, job.job_type)
-    if media_seconds and ran > 0:
-        work.events.counts += metrics.ENCODE_SPEED.observe(media_seconds / ran, job.job_type)
+    events.counts += metrics.JOB_WAIT.observe(waited, job.job_type)
+    events.counts += metrics.JOB_DURATION.observe(ran, job.job_type)
+    if result.media_seconds and ran > 0:
+        events.counts += metrics.ENCODE_SPEED.observe(result.media_seconds / ran, job.job_type)

@@ -13,7 +13,6 @@ from transcoder.app.services import Services
 from transcoder.app.uploads.receive import Upload
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
-from transcoder.domain.events import QueuePosition
 from transcoder.domain.inputs import (
     FILE_PART,
     OWN_INPUT,
@@ -134,7 +133,7 @@ async def add_job(work: UnitOfWork, new: NewJob, inputs: JobInputs) -> Accepted:
     }
     await work.steps.add(job.id, [start, *pending.values()])
     await work.steps.unblock(job.id)
-    work.events.enqueue(job, QueuePosition.BACK)
+    work.events.wake(job)
     return Accepted(job, content)
 
 

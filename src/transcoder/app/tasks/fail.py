@@ -3,9 +3,7 @@
 from uuid import UUID
 
 from transcoder.app.jobs.final_states import stop_job
-from transcoder.app.tasks.finish import fence
-from transcoder.domain.errors import Fault, JobFailed
-from transcoder.domain.events import QueuePosition
+from transcoder.domain.errors import Fault, JobFailed, Superseded
 from transcoder.domain.jobs import Failure, Job, Status
 from transcoder.domain.metrics import ATTEMPTS_ENDED
 from transcoder.domain.policy import Policy
@@ -16,7 +14,7 @@ from transcoder.postgres.database import Database, UnitOfWork
 async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, trace: Trace) -> None:
     failure = Failure(fault.code, fault.reason)
     async with db.unit_of_work() as work:
-        job, task = await fence(work, claim.job.id, claim.attempt_id)
+        job, task = await _fence(work, claim.job.id, claim.attempt_id)
         await work.attempts.end(claim.attempt_id, AttemptOutcome.FAILED, trace, failure)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.FAILED)
         if isinstance(fault, JobFailed):
@@ -31,7 +29,7 @@ async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, tr
 async def hand_back(db: Database, claim: Claim, reason: Failure, trace: Trace) -> None:
     """Requeues the task without spending a retry, since the task was not at fault."""
     async with db.unit_of_work() as work:
-        job, task = await fence(work, claim.job.id, claim.attempt_id)
+        job, task = await _fence(work, claim.job.id, claim.attempt_id)
         await work.attempts.end(claim.attempt_id, AttemptOutcome.HANDED_BACK, trace, reason)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.HANDED_BACK)
         await _requeue(work, job, task, 0, task.failures, task.crashes)
@@ -39,7 +37,7 @@ async def hand_back(db: Database, claim: Claim, reason: Failure, trace: Trace) -
 
 async def reap(db: Database, policy: Policy, job_id: UUID, attempt_id: UUID) -> None:
     async with db.unit_of_work() as work:
-        job, task = await fence(work, job_id, attempt_id, if_expired=True)
+        job, task = await _fence(work, job_id, attempt_id, if_expired=True)
         lost = Failure("worker_lost", "The worker stopped answering.")
         await work.attempts.end(attempt_id, AttemptOutcome.LOST, Trace(saved_files=True), lost)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.LOST)
@@ -51,6 +49,17 @@ async def reap(db: Database, policy: Policy, job_id: UUID, attempt_id: UUID) -> 
             await _requeue(work, job, task, 0, task.failures, crashes)
 
 
+async def _fence(
+    work: UnitOfWork, job_id: UUID, attempt_id: UUID, *, if_expired: bool = False
+) -> tuple[Job, Task]:
+    """Lock the job, then make sure that the attempt still holds its task."""
+    job = await work.jobs.lock(job_id)
+    task = await work.tasks.lock_by_attempt(attempt_id, if_expired=if_expired) if job else None
+    if job is None or task is None:
+        raise Superseded
+    return job, task
+
+
 async def _requeue(
     work: UnitOfWork, job: Job, task: Task, delay: float, failures: int, crashes: int
 ) -> None:
@@ -60,5 +69,5 @@ async def _requeue(
         return
     await work.tasks.requeue(task.id, delay=delay, failures=failures, crashes=crashes)
     await work.jobs.requeue(job.id, failures)
-    if not delay:  # The refill pass queues a delayed task when it is due.
-        work.events.enqueue(job, QueuePosition.FRONT)
+    if not delay:  # A maintenance pass wakes a slot when a delayed task is due.
+        work.events.wake(job)

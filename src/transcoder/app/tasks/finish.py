@@ -2,7 +2,6 @@
 
 from collections import Counter
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
@@ -11,7 +10,6 @@ from transcoder.app.jobs.outputs import publish_in_parent
 from transcoder.app.jobs.webhooks import notify_if_now_playable
 from transcoder.app.tasks.indexing import add_segments, add_tracks
 from transcoder.domain.errors import AttemptFailed, JobFailed, Superseded
-from transcoder.domain.events import QueuePosition
 from transcoder.domain.jobs import Job
 from transcoder.domain.metrics import ATTEMPTS_ENDED
 from transcoder.domain.policy import MAX_REPLANS
@@ -33,28 +31,20 @@ from transcoder.postgres.database import Database, UnitOfWork
 _STAGES = range(START_STAGE + 1, ON_DEMAND_STAGE)  # Those that a plan may use.
 
 
-async def fence(
-    work: UnitOfWork, job_id: UUID, attempt_id: UUID, *, if_expired: bool = False
-) -> tuple[Job, Task]:
-    """Lock the job, then make sure that the attempt still holds its task."""
-    job = await work.jobs.lock(job_id)
-    task = await work.tasks.lock_by_attempt(attempt_id, if_expired=if_expired) if job else None
-    if job is None or task is None:
-        raise Superseded
-    return job, task
-
-
 async def finish_task(
     db: Database, job_type: JobType[Any], claim: Claim, output: TaskOutput | Received, trace: Trace
 ) -> None:
+    task = claim.task
+    value = None if isinstance(output, Received) else _stored_value(task, output)
     async with db.unit_of_work() as work:
         # Before the addition, as when the parent is deleted.
         parent = await work.jobs.lock(claim.job.parent_id) if claim.job.parent_id else None
-        job, task = await fence(work, claim.job.id, claim.attempt_id)
-        await work.attempts.end(claim.attempt_id, AttemptOutcome.SUCCEEDED, trace)
+        job = await work.attempts.succeed(task.job_id, claim.attempt_id, trace, value)
+        if job is None:
+            raise Superseded
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.SUCCEEDED)
         if isinstance(output, Received):
-            await _finish_fetch(work, job, task, claim.source, output)
+            await _finish_fetch(work, job, claim.source, output)
         else:
             await _finish_step(work, job_type, job, task, output)
         if (
@@ -74,10 +64,15 @@ async def replan_job(work: UnitOfWork, job: Job) -> None:
     await _unblock(work, job)
 
 
+def _stored_value(task: Task, output: TaskOutput) -> Any:
+    """What the steps that wait for this one will read."""
+    is_stored = task.stage > START_STAGE and not isinstance(output.value, Plan | Result)
+    return output.value if is_stored else None
+
+
 async def _finish_fetch(
-    work: UnitOfWork, job: Job, task: Task, claimed: Source | None, received: Received
+    work: UnitOfWork, job: Job, claimed: Source | None, received: Received
 ) -> None:
-    await work.tasks.finish(task.id, None)
     source = await work.sources.lock(claimed.id) if claimed else None
     if source is not None and source.state is SourceState.PENDING:
         await work.sources.make_ready(source.id, received)
@@ -89,8 +84,6 @@ async def _finish_step(
     work: UnitOfWork, job_type: JobType[Any], job: Job, task: Task, output: TaskOutput
 ) -> None:
     value, weight, counters = output.value, task.weight, Counter(job.counters)
-    is_stored = task.stage > START_STAGE and not isinstance(value, Plan | Result)
-    await work.tasks.finish(task.id, value if is_stored else None)
     if taken := await work.files.publish(task, output.files.values()):
         reason = f"Two steps of stage {task.stage} both published {min(taken)!r}."
         raise JobFailed("duplicate_output", reason)
@@ -150,7 +143,7 @@ async def _apply_plan(
 
 async def _unblock(work: UnitOfWork, job: Job) -> bool:
     if released := await work.steps.unblock(job.id):
-        work.events.enqueue(job, QueuePosition.FRONT)  # It has already waited for its turn.
+        work.events.wake(job)
     return released
 
 

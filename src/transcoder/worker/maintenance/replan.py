@@ -26,11 +26,13 @@ class Replanner:
 
     async def _unrunnable(self, seconds: float) -> set[UUID]:
         async with self._services.db.autocommit() as work:
-            unclaimed = await work.tasks.long_unclaimed(seconds)
-        if not unclaimed:
-            return set()
-        workers = await self._services.broker.heartbeats.alive()
+            due = await work.queue.due_needs()
+        workers = await self._services.broker.heartbeats.alive() if due else []
         offers = [set(worker.capabilities) for worker in workers if worker.taking_work]
+        if not offers or all(any(offer.issuperset(needs) for offer in offers) for needs in due):
+            return set()  # The usual case, which reads none of a long backlog.
+        async with self._services.db.autocommit() as work:
+            unclaimed = await work.tasks.long_unclaimed(seconds)
         return {
             job_id
             for job_id, step_needs, planner_needs in unclaimed

@@ -15,8 +15,8 @@ from transcoder.domain.retention import Retention
 from transcoder.worker.maintenance.abandoned_files import AbandonedFileSweeper
 from transcoder.worker.maintenance.generation import GenerationCounter
 from transcoder.worker.maintenance.reaper import Reaper
-from transcoder.worker.maintenance.refill import refill_queue
 from transcoder.worker.maintenance.replan import Replanner
+from transcoder.worker.maintenance.shares import settle_shares
 from transcoder.worker.maintenance.sweeper import sweep_files
 
 
@@ -32,7 +32,7 @@ def queue_maintenance(services: Services) -> list[MaintenanceTask]:
     """For every process, so that jobs move while any one of them lives."""
     replan_every = min(15, services.policy.replan_seconds / 4)
     return [
-        MaintenanceTask("refill", partial(refill_queue, services), every=1),
+        MaintenanceTask("shares", partial(settle_shares, services), every=1),
         MaintenanceTask("reap", Reaper(services).run, every=1, is_shared=False),
         MaintenanceTask("replan", Replanner(services).run, every=replan_every, is_shared=False),
     ]
