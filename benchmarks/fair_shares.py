@@ -53,12 +53,12 @@ def behind():
         api, clip = cluster.serve(0), make_clip(cluster.folder / "clip.mp4", 1, "64x36")
         busy = add_account(cluster, "busy")
         add_backlog(cluster, [busy], 1000, seconds=0.2)
-        key = internals.new_key(cluster, "quiet")
+        api.http.headers["Authorization"] = f"Bearer {internals.new_key(cluster, 'quiet')}"
         cluster.worker(SLOTS)
         overtaking = []
         for _ in range(5):
             time.sleep(1)
-            job = api.submit(clip, headers={"Authorization": f"Bearer {key}"})
+            job = api.submit(clip)
             accepted_at = datetime.now(UTC)
             ((count,),) = internals.sql(
                 cluster,
