@@ -1,7 +1,8 @@
-"""The figures of docs/captions.md: `python -m benchmarks.transcript [accuracy] [growth]`.
+"""The figures of docs/captions.md: `python -m benchmarks.transcript [accuracy] [growth] [early]`.
 
 accuracy: word errors, cue times and the job's time, against faster-whisper on the whole file.
 growth: the time and the peak memory of a job, for an input and for one ten times as long.
+early: how long a player waits for captions while the job's video is being encoded.
 
 The speech is synthetic: piper's voices read speech.txt, and say when each word starts.
 """
@@ -17,13 +18,14 @@ import tempfile
 import time
 from itertools import accumulate, cycle
 from pathlib import Path
+from urllib.parse import urljoin
 
 import numpy as np
 import psutil
 from piper import SynthesisConfig
 
-from tests.support import speech
-from tests.support.clips import run_ffmpeg
+from tests.support import hls, speech
+from tests.support.clips import make_clip, run_ffmpeg
 from tests.support.service import FINAL, Cluster
 from transcoder.media.text import webvtt
 
@@ -150,10 +152,24 @@ def growth(folder, options):
     print("{:.2f}x the time, {:.2f}x the CPU, {:.2f}x the memory".format(*found[1] / found[0]))
 
 
+def early(folder, options):
+    (path, _), clip = lesson(folder), make_clip(folder / "clip.mp4", 4, "1280x720", audio=False)
+    run_ffmpeg("-stream_loop -1 -i", clip, "-i", path, "-c copy -shortest", folder / "lesson.mp4")
+    payload = {"outputs": [{"kind": "hls"}, {"kind": "transcript"}]}
+    with running_service(speech.model_folder(options.model)) as service:
+        job = service.submit(folder / "lesson.mp4", payload=payload)
+        url = service.wait(job, lambda job: job["playable"])["playbackUrl"]
+        for name, number in (("The first captions", 1), ("Captions after a seek", 10)):
+            started = time.monotonic()
+            text = hls.fetch(service.http, urljoin(url, f"text-transcript/{number:05}.vtt"))
+            assert b"-->" in text
+            print(f"{name} came after {time.monotonic() - started:.1f} s")
+
+
 def main():
-    parts = {"accuracy": accuracy, "growth": growth}
+    parts = {"accuracy": accuracy, "growth": growth, "early": early}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="accuracy, growth, or by default both")
+    parser.add_argument("parts", nargs="*", help="accuracy, growth, early, or by default all")
     parser.add_argument("--model", default="openai/whisper-small")
     parser.add_argument("--seconds", type=int, default=72, help="of the shorter input, for growth")
     parser.add_argument("--folder", type=Path, help="keeps the recording for the next run")

@@ -22,10 +22,12 @@ _BLOCK = SAMPLE_RATE // 100
 # Voice activity, with every pause that could stand between two words.
 _VOICE = VadOptions(min_silence_duration_ms=100, min_speech_duration_ms=100, speech_pad_ms=0)
 _MIN_VOICE_SECONDS = 0.25
-_UNHEARD_SECONDS = 0.8  # With this much voice after the last word, Whisper goes on from there.
+_UNHEARD_SECONDS = 1  # This much voice with no word gets a pass of its own.
+_MAX_PASSES = 4
+_WITHOUT_SPACES = ("ja", "lo", "my", "th", "yue", "zh")
 _MAX_VOCABULARY_TOKENS = 222
 _MAX_GAIN = 30
-_BEAM = 2
+_BEAM = 2  # A wider one is slower, and a viewer may be waiting.
 
 
 def detect_language(folder: Path, request: Prepare) -> Recognized:
@@ -54,24 +56,22 @@ def transcribe(folder: Path, request: Transcribe) -> Recognized:
     if request.language and request.language not in model.supported_languages:
         reason = f"The speech model does not know the language {request.language!r}."
         raise JobFailed("unsupported_language", reason)
-    segments, info = model.transcribe(
-        audio,
-        language=request.language,
-        hotwords=request.vocabulary or None,
-        beam_size=_BEAM,
-        best_of=_BEAM,
-        temperature=(0, 0.3, 0.6),
-        vad_filter=True,
-        word_timestamps=True,
-        without_timestamps=True,
-        condition_on_previous_text=False,
-    )
+    language, found = request.language, list[Word]()
+    unheard = [(0.0, end - start)]
+    for _ in range(_MAX_PASSES):
+        if not unheard:
+            break
+        first, last = unheard.pop()
+        language, heard = _one_pass(model, audio, (first, last), language, request.vocabulary)
+        found += heard
+        unheard += _skipped(heard, (first, last), spans)
+    found.sort(key=lambda word: word[1])
     words = [
         (text, min(start + first, end), min(start + last, end), round(probability, 3))
-        for text, first, last, probability in _on_voice(_words(segments, spans), spans)
+        for text, first, last, probability in _on_voice(found, spans)
     ]
     fits = len(model.hf_tokenizer.encode(request.vocabulary).ids) <= _MAX_VOCABULARY_TOKENS
-    return Recognized(info.language if words else None, start, end, words, fits)
+    return Recognized(language if words else None, start, end, words, fits)
 
 
 def quietest(audio: Audio, start: float, end: float) -> float:
@@ -87,23 +87,48 @@ def quietest(audio: Audio, start: float, end: float) -> float:
     return start + (margin + int((short * long)[margin:-margin].argmin())) * _BLOCK / SAMPLE_RATE
 
 
-def _words(segments: Iterator[Any], spans: Sequence[Span]) -> Iterator[Word]:
-    for segment in segments:
-        words = [
-            (w.word, float(w.start), float(w.end), float(w.probability)) for w in segment.words
-        ]
-        is_doubtful = segment.no_speech_prob > 0.5 and segment.avg_logprob < -0.6
-        # Words that Whisper repeats in a loop have no audio to match, and so no duration.
-        for is_instant, group in groupby(words, lambda word: word[2] <= word[1]):
-            run = [word for word in group if word[0].strip()]
-            if not is_doubtful and not (is_instant and len(run) > 3):
-                yield from run
-        # Asked for more, Whisper would run again on the pause at the end, and invent a phrase.
-        if sum(max(0, b - max(a, segment.end)) for a, b in spans) < _UNHEARD_SECONDS:
-            return
+def _one_pass(
+    model: Any, audio: Audio, part: Span, language: str | None, vocabulary: str
+) -> tuple[str, list[Word]]:
+    """Left to go on, Whisper would run again on the pause at the end, and invent a phrase."""
+    segments, info = model.transcribe(
+        _slice(audio, *part),
+        language=language,
+        hotwords=vocabulary or None,
+        beam_size=_BEAM,
+        best_of=_BEAM,
+        temperature=(0, 0.3, 0.6),
+        vad_filter=True,
+        word_timestamps=True,
+        without_timestamps=True,  # So there is one segment for each pass.
+    )
+    segment, words = next(segments, None), list[Word]()
+    if segment is None or (segment.no_speech_prob > 0.5 and segment.avg_logprob < -0.6):
+        return info.language, words
+    for each in segment.words:
+        text, start, end = each.word, part[0] + float(each.start), part[0] + float(each.end)
+        # Whisper splits `well-known` and `3.5`, and in French gives `?` as a word.
+        is_joined = not text.startswith(" ") and info.language not in _WITHOUT_SPACES
+        if words and (is_joined or not text.strip(" ?!:;\u00bb")):
+            words[-1] = (words[-1][0] + text, words[-1][1], end, words[-1][3])
+        elif text.strip():
+            words.append((text, start, end, float(each.probability)))
+    # Words that Whisper repeats in a loop have no audio to match, and so no duration.
+    runs = ((key, [*run]) for key, run in groupby(words, lambda word: word[2] <= word[1]))
+    return info.language, [
+        word for is_instant, run in runs if not (is_instant and len(run) > 3) for word in run
+    ]
 
 
-def _on_voice(words: Iterator[Word], spans: Sequence[Span]) -> Iterator[Word]:
+def _skipped(words: Sequence[Word], part: Span, spans: Sequence[Span]) -> Iterator[Span]:
+    """The gaps between words that hold a voice. Whisper sometimes leaves a sentence out."""
+    ends, starts = [part[0], *(word[2] for word in words)], [*(word[1] for word in words), part[1]]
+    for first, last in zip(ends, starts, strict=True) if words else ():
+        if sum(max(0, min(b, last) - max(a, first)) for a, b in spans) >= _UNHEARD_SECONDS:
+            yield first, last
+
+
+def _on_voice(words: Sequence[Word], spans: Sequence[Span]) -> Iterator[Word]:
     """Whisper counts a pause as part of the word after it. That word starts when the voice does."""
     pauses = list(zip((-1.0, *(b for _, b in spans)), (a for a, _ in spans), strict=False))
     previous = 0.0
