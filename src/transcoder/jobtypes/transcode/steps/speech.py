@@ -40,7 +40,7 @@ from transcoder.speech.messages import SAMPLE_RATE, Model, Recognized
 
 _SAMPLE_BYTES = 2
 _LANGUAGE_SAMPLES = 4
-_MODEL_NICENESS = 4  # Behind a viewer's video, and ahead of the background: all captions wait.
+_FIRST_NICENESS = 6  # Behind a viewer's video, and ahead of the background.
 _TIMEOUT_FACTOR = 15  # Whisper reports no progress, and a large model on a busy machine is slow.
 _VARIABLES = {
     "LC_ALL": "C.UTF-8",
@@ -64,18 +64,17 @@ async def prepare_speech(settings: Settings, task: TranscodeTask) -> Prepared:
     """Fetches the model, and detects the language once, so that every segment uses the same."""
     params, starts = task.context.params(SpeechParams), segment_starts(task.job.timeline.seconds)
     count, whole, samples = len(starts) - 1, None, []
-    if params.track.stream:
-        runner = replace(task.runner, niceness=_MODEL_NICENESS)
-        task = replace(task, input=replace(task.input, runner=runner))
+    task, threads = _with_priority(task, params)
     if count > 1 and not can_cut_audio(task.job):  # Or each task would decode from the start.
         whole = await task.context.save(await _decode(task, params.audio, 0, starts[-1]))
     if count > 1 and not params.language:
-        for number in sorted({count * n // _LANGUAGE_SAMPLES for n in range(_LANGUAGE_SAMPLES)}):
-            samples.append(await _write(task, await _segment_audio(task, params, whole, number)))
+        numbers = sorted({count * n // _LANGUAGE_SAMPLES for n in range(_LANGUAGE_SAMPLES)})
+        reads = (partial(_segment_audio, task, params, whole, number) for number in numbers)
+        samples = [await _write(task, audio) for audio in await gather(*reads)]
     model = await _model(settings, task.context.host)
     if not samples and await run_sync(cache.is_ready, model):
         return Prepared(params.language, whole)
-    request = messages.Prepare(model, task.context.threads(), tuple(map(str, samples)))
+    request = messages.Prepare(model, threads, tuple(map(str, samples)))
     return Prepared(params.language or (await _run(task, request)).language, whole)
 
 
@@ -83,6 +82,7 @@ async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
     context, starts = task.context, segment_starts(task.job.timeline.seconds)
     params, (prepared,) = context.params(SpeechParams), context.results("speech-model", Prepared)
     number, first = params.number, max(params.number - 1, 0)
+    task, threads = _with_priority(task, params)
     # The previous segment is decoded just as its own task decodes it. A lossy codec's noise depends
     # on where decoding starts, and both tasks must find the same pause.
     read = partial(_segment_audio, task, params, prepared.audio)
@@ -92,7 +92,7 @@ async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
     model = await _model(settings, context.host)
     request = messages.Transcribe(
         model,
-        context.threads(),
+        threads,
         str(await _write(task, audio)),
         first_cut=(max(start - CUT_SECONDS, 0), start),
         last_cut=(end if number + 2 == len(starts) else end - CUT_SECONDS, end),
@@ -115,6 +115,14 @@ async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
         captions=captions,
         vocabulary_fits=heard.vocabulary_fits,
     )
+
+
+def _with_priority(task: TranscodeTask, params: SpeechParams) -> tuple[TranscodeTask, int]:
+    """The task, and its threads. A stream's first captions do not wait to be asked for."""
+    if params.number or not params.track.stream:
+        return task, task.context.threads()
+    runner = replace(task.runner, niceness=min(task.runner.niceness, _FIRST_NICENESS))
+    return replace(task, input=replace(task.input, runner=runner)), task.context.host.cores
 
 
 async def _model(settings: Settings, host: Host) -> Model:
