@@ -30,6 +30,18 @@ _MAX_GAIN = 30
 _BEAM = 2  # A wider one is slower, and a viewer may be waiting.
 
 
+class _Whisper(WhisperModel):  # type: ignore[misc]
+    """Tells which language `multilingual` chose. Its other detection encodes the audio twice."""
+
+    def encode(self, features: Audio) -> Any:
+        self._encoded = super().encode(features)
+        return self._encoded
+
+    def last_language(self) -> str:
+        token, _ = self.model.detect_language(self._encoded)[0][0]
+        return str(token).strip("<|>")
+
+
 def detect_language(folder: Path, request: Prepare) -> Recognized:
     """From equal shares of the samples' speech, so that an intro alone does not decide."""
     voiced = []
@@ -56,7 +68,7 @@ def transcribe(folder: Path, request: Transcribe) -> Recognized:
     if request.language and request.language not in model.supported_languages:
         reason = f"The speech model does not know the language {request.language!r}."
         raise JobFailed("unsupported_language", reason)
-    language, found = request.language, list[Word]()
+    language, found = request.language if model.model.is_multilingual else "en", list[Word]()
     unheard = [(0.0, end - start)]
     for _ in range(_MAX_PASSES):
         if not unheard:
@@ -89,11 +101,12 @@ def quietest(audio: Audio, start: float, end: float) -> float:
 
 def _one_pass(
     model: Any, audio: Audio, part: Span, language: str | None, vocabulary: str
-) -> tuple[str, list[Word]]:
+) -> tuple[str | None, list[Word]]:
     """Left to go on, Whisper would run again on the pause at the end, and invent a phrase."""
-    segments, info = model.transcribe(
+    segments, _ = model.transcribe(
         _slice(audio, *part),
-        language=language,
+        language=language or "en",
+        multilingual=language is None,
         hotwords=vocabulary or None,
         beam_size=_BEAM,
         best_of=_BEAM,
@@ -104,18 +117,19 @@ def _one_pass(
     )
     segment, words = next(segments, None), list[Word]()
     if segment is None or (segment.no_speech_prob > 0.5 and segment.avg_logprob < -0.6):
-        return info.language, words
+        return language, words
+    language = language or model.last_language()
     for each in segment.words:
         text, start, end = each.word, part[0] + float(each.start), part[0] + float(each.end)
         # Whisper splits `well-known` and `3.5`, and in French gives `?` as a word.
-        is_joined = not text.startswith(" ") and info.language not in _WITHOUT_SPACES
+        is_joined = not text.startswith(" ") and language not in _WITHOUT_SPACES
         if words and (is_joined or not text.strip(" ?!:;\u00bb")):
             words[-1] = (words[-1][0] + text, words[-1][1], end, words[-1][3])
         elif text.strip():
             words.append((text, start, end, float(each.probability)))
     # Words that Whisper repeats in a loop have no audio to match, and so no duration.
     runs = ((key, [*run]) for key, run in groupby(words, lambda word: word[2] <= word[1]))
-    return info.language, [
+    return language, [
         word for is_instant, run in runs if not (is_instant and len(run) > 3) for word in run
     ]
 
@@ -153,7 +167,7 @@ def _voice(audio: Audio) -> list[Span]:
 
 def _open(folder: Path, threads: int) -> Any:
     try:
-        return WhisperModel(str(folder), device="cpu", compute_type="int8", cpu_threads=threads)
+        return _Whisper(str(folder), device="cpu", compute_type="int8", cpu_threads=threads)
     except (RuntimeError, ValueError) as error:
         reason = f"The speech model {folder.name} could not be loaded. Remove it, or mend it."
         raise AttemptFailed("model_unavailable", reason) from error

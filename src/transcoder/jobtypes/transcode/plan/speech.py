@@ -75,7 +75,10 @@ def segment_step(job: JobPlan, output: str) -> Step:
 
 
 def speech_steps(job: JobPlan, output: str, params: SpeechParams) -> Iterator[Step]:
-    """Each ranks just behind the video and audio of the same time."""
+    """Each ranks just behind the video and audio of the same time.
+
+    A stream's first segment detects its language alone, since a viewer may be waiting for it.
+    """
     step = segment_step(job, output)
     yield replace(
         step,
@@ -91,6 +94,7 @@ def speech_steps(job: JobPlan, output: str, params: SpeechParams) -> Iterator[St
         yield replace(
             step,
             key=f"{speech_key(output)}/{number}",
+            after=() if params.track.stream and not (number or params.language) else step.after,
             rank=round(1000 * start) + 2,
             params=replace(params, number=number),
             weight=(end - start) * _COST,

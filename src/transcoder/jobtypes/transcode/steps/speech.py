@@ -61,10 +61,10 @@ _HUB_VARIABLES = (
 
 
 async def prepare_speech(settings: Settings, task: TranscodeTask) -> Prepared:
-    """Fetches the model, and detects the language once, so that every segment uses the same."""
+    """Fetches the model, and detects the language once, so that the segments agree."""
     params, starts = task.context.params(SpeechParams), segment_starts(task.job.timeline.seconds)
     count, whole, samples = len(starts) - 1, None, []
-    task, threads = _with_priority(task, params)
+    task = _with_priority(task, params)
     if count > 1 and not can_cut_audio(task.job):  # Or each task would decode from the start.
         whole = await task.context.save(await _decode(task, params.audio, 0, starts[-1]))
     if count > 1 and not params.language:
@@ -74,15 +74,16 @@ async def prepare_speech(settings: Settings, task: TranscodeTask) -> Prepared:
     model = await _model(settings, task.context.host)
     if not samples and await run_sync(cache.is_ready, model):
         return Prepared(params.language, whole)
-    request = messages.Prepare(model, threads, tuple(map(str, samples)))
+    request = messages.Prepare(model, task.context.threads(), tuple(map(str, samples)))
     return Prepared(params.language or (await _run(task, request)).language, whole)
 
 
 async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
     context, starts = task.context, segment_starts(task.job.timeline.seconds)
-    params, (prepared,) = context.params(SpeechParams), context.results("speech-model", Prepared)
+    params = context.params(SpeechParams)
+    (prepared,) = context.results("speech-model", Prepared) or [Prepared(None, None)]
     number, first = params.number, max(params.number - 1, 0)
-    task, threads = _with_priority(task, params)
+    task = _with_priority(task, params)
     # The previous segment is decoded just as its own task decodes it. A lossy codec's noise depends
     # on where decoding starts, and both tasks must find the same pause.
     read = partial(_segment_audio, task, params, prepared.audio)
@@ -92,7 +93,7 @@ async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
     model = await _model(settings, context.host)
     request = messages.Transcribe(
         model,
-        threads,
+        context.threads(),
         str(await _write(task, audio)),
         first_cut=(max(start - CUT_SECONDS, 0), start),
         last_cut=(end if number + 2 == len(starts) else end - CUT_SECONDS, end),
@@ -117,12 +118,12 @@ async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
     )
 
 
-def _with_priority(task: TranscodeTask, params: SpeechParams) -> tuple[TranscodeTask, int]:
-    """The task, and its threads. A stream's first captions do not wait to be asked for."""
+def _with_priority(task: TranscodeTask, params: SpeechParams) -> TranscodeTask:
+    """A stream's first captions, and its language, do not wait to be asked for."""
     if params.number or not params.track.stream:
-        return task, task.context.threads()
+        return task
     runner = replace(task.runner, niceness=min(task.runner.niceness, _FIRST_NICENESS))
-    return replace(task, input=replace(task.input, runner=runner)), task.context.host.cores
+    return replace(task, input=replace(task.input, runner=runner))
 
 
 async def _model(settings: Settings, host: Host) -> Model:
