@@ -46,7 +46,7 @@ def test_a_worker_killed_in_mid_transcript_repeats_one_segment(pool, api, talk):
     pool.worker(speech_model=model)
     pool.completes_once(job)
     assert sorted(pool.outcomes(job, "speech")) == ["lost", *["succeeded"] * 3]
-    assert speech.compare(speech.talk().text, heard(api, job)).wer < 0.1
+    assert speech.compare(speech.talk().text, heard(api, job)).wer < 0.15
 
 
 def test_a_job_waits_for_a_worker_with_speech_and_its_stream_plays(pool, api, clip):

@@ -71,6 +71,12 @@ def voice(name, **options):
     return PiperVoice.load(model, **options)
 
 
+@cache
+def _sentence(text):
+    (chunk,) = voice(VOICES[0]).synthesize(text, _STEADY)
+    return chunk
+
+
 def speak(*script):
     """Each item is a sentence, or a pause in seconds."""
     parts, words = [], []
@@ -78,7 +84,7 @@ def speak(*script):
         if not isinstance(item, str):
             parts.append(np.zeros(round(item * RATE), np.float32))
             continue
-        (chunk,) = voice(VOICES[0]).synthesize(item, _STEADY)
+        chunk = _sentence(item)
         onset = sum(map(len, parts)) + np.argmax(np.abs(chunk.audio_float_array) > 0.02)
         first, *rest = item.split()
         words += [(first, onset / RATE), *((word, None) for word in rest)]
@@ -101,7 +107,7 @@ def talk():
     return speak(
         *(1, "Good morning, and welcome to the kitchen.", 15),
         *("First we pour the water into a large bowl.", 0.6),
-        *("Then we stir it slowly until the mixture is smooth and warm.", 0.6),
+        *("Then we move it slowly until the mixture is ready for the table.", 0.6),
         *("Thank you for listening.", 26),
     )
 

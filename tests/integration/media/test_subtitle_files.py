@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support import hls
-from tests.support.clips import make_clip
+from tests.support import hls, sei
+from tests.support.clips import make_clip, run_ffmpeg
 from transcoder.media.text import webvtt
 from transcoder.plugin import JobFailed, Refused
 
@@ -53,6 +53,24 @@ async def test_files_join_the_stream_and_follow_a_trim(transcode, clip, subtitle
     assert run.output("hls")["bytes"] == len(master.encode())
     first = next(each for each in run.early_playlists if each)
     assert hls.renditions(first["hls/master.m3u8"], "SUBTITLES") == listed
+
+
+async def test_a_file_follows_clips(transcode, clip, subtitles):
+    run = await transcode(clip, outputs=[subtitles()], clips=[{"start": 2.4}, {"end": 0.8}])
+    assert cues(run.file()) == [(0, 0.6, "Ça va"), (2.1, 2.4, "Déjà")]
+
+
+async def test_closed_captions_with_no_text_leave_the_stream(transcode, tmp_path):
+    run_ffmpeg("-f lavfi -i testsrc2=s=96x54:r=30:d=1 -bf 0", raw := tmp_path / "raw.h264")
+    clip = sei.with_messages(raw, tmp_path / "in.mp4", sei.captions((3, 20, " ")), 30)
+    run = await transcode(clip, outputs=[HLS, {"kind": "subtitles"}])
+
+    first = next(each for each in run.early_playlists if each)
+    (listed,) = hls.renditions(first["hls/master.m3u8"], "SUBTITLES")
+    ((name, _),) = hls.segments((run.folder / "hls" / listed["URI"]).read_text())
+    assert (run.folder / "hls" / name).read_text() == "WEBVTT\n"
+    assert "SUBTITLES" not in run.file("hls").read_text()
+    assert [entry["kind"] for entry in run.result["outputs"]] == ["hls"]
 
 
 async def test_cues_past_the_end_are_counted_in_a_warning(transcode, clip, subtitles):

@@ -28,6 +28,7 @@ def srt(text, encoding="utf-8", language=None):
         ("if x<y and y>3 --> <script>", "if x&lt;y and y&gt;3 --&gt; &lt;script&gt;"),
         ('{\\an8}<I>One</I>\r\n\r\n<font color="red">two</font>', "<i>One</i>\ntwo"),
         ("42", "42"),
+        ("10:30 --> lunch", "10:30 --&gt; lunch"),
     ],
 )
 def test_srt_keeps_its_styles_and_all_else_is_text(typed, wanted):

@@ -77,7 +77,7 @@ def test_odd_numbers_blank_lines_and_separators_change_nothing(data):
 
     def time(seconds):
         clock = f"{pick('0', '00')}:{int(seconds // 60):02}:{seconds % 60:06.3f}"
-        return clock.replace(".", pick(",", "."))
+        return clock.replace(":", pick(":", ": ")).replace(".", pick(",", ".", ":"))
 
     numbers = pick(("1\n", "0\n", "17\n", "4.\n"), ("",))
     text = pick("", "\n\n", "My film\n\n")
@@ -105,6 +105,7 @@ def test_entities_are_shown_as_their_characters():
     ("text", "message"),
     [
         (SRT.replace("00:00:04,000", "00:00:O4,000"), "line 7 is not a timing"),
+        (SRT.replace("00:00:02,000 --> 00:00:04", "00.00.02,000 --> 00.00.04"), "line 7 is not a"),
         (SRT.replace("02,000 -->", "02,000"), "line 7 is not a timing"),
         (SRT.replace(" 00:00:04,000", ""), "line 7 is not a timing"),
         (SRT.replace("00:00:04,000", "00:00:01,000"), "line 7 has a cue that ends before"),

@@ -9,13 +9,17 @@ from collections.abc import Iterator, Sequence
 
 from transcoder.media.text.webvtt import Cue
 
-_TIME = r"(?:(\d{1,4}):)?(\d{1,2}):(\d{1,2})(?:[.,] ?(\d{1,9}))?"
+# Machine translation puts a space after each colon, or makes it a full-width one.
+_COLON = r"[:\uff1a] ?"
+_FRACTION = r"(?:[.,\uff0c] ?|:(?=\d{3}\b))(\d{1,9})"
+_TIME = rf"(?:(\d{{1,4}}){_COLON})?(\d{{1,2}}){_COLON}(\d{{1,2}})(?:{_FRACTION})?"
 _ARROW = r"(?:[-\u2013\u2014]{1,3} ?>|\u2192)"  # A word processor turns `-->` into these.
 _TIMING = re.compile(rf"{_TIME}\s*{_ARROW}\s*{_TIME}(\s.*)?")
 # What was meant as a timing line: two times with no word around them, or a time and an arrow.
 _LIKE_TIMING = re.compile(
-    r"-?\d+:\d+:[\d:.,]+\W+\d+:\d+:[\d:.,]+$|\S*\d:\S{1,16}\s*-->|\S{0,16}\s*-->\s*\S*\d:\d"
+    r"-?\d+:\d+:[\d:.,]+\W+\d+:\d+:[\d:.,]+$|\S*\d(?::|\W\d\d\W)\S{1,16}\s*-->|\S{0,16}\s*-->\s*\S*\d:\d"
 )
+_MAX_TIMING_LENGTH = 100
 _NUMBER = re.compile(r"#?-?\d+[.):]?")
 _WEBVTT_BLOCK = re.compile(r"(?:NOTE|STYLE|REGION|WEBVTT)(?:\s|$)")
 
@@ -26,19 +30,22 @@ class BadLine(ValueError):
         super().__init__(f"line {number} {fault}: {shown!r}")
 
 
-def read(lines: Sequence[str], is_webvtt: bool) -> Iterator[Cue]:
-    """The text is as it was typed, and `settings` is the rest of the timing line."""
+def read(lines: Sequence[str], is_webvtt: bool, strict: bool) -> Iterator[Cue]:
+    """The text is as it was typed, and `settings` is the rest of the timing line.
+
+    If `strict`, a timing that cannot be right raises `BadLine`.
+    """
     lines = [line.strip() for line in lines]
     timings = {at: match for at, line in enumerate(lines) if (match := _TIMING.fullmatch(line))}
     for at, line in enumerate(lines):
-        if at not in timings and _LIKE_TIMING.match(line):
+        if strict and at not in timings and _LIKE_TIMING.match(line[:_MAX_TIMING_LENGTH]):
             raise BadLine(at + 1, line, "is not a timing such as 00:01:02,500 --> 00:01:04,000")
     starts = list(timings)
     # Without numbers, a cue's last line may be a number that is spoken.
     is_numbered = bool(starts) and any(map(_NUMBER.fullmatch, lines[: starts[0]][-3:]))
     for at, following in zip(starts, [*starts[1:], None], strict=False):
         start, end = (_seconds(timings[at].groups()[n : n + 4]) for n in (0, 4))
-        if end < start:
+        if strict and end < start:
             raise BadLine(at + 1, lines[at], "has a cue that ends before it starts")
         body = lines[at + 1 : following]
         if following is not None:

@@ -47,17 +47,17 @@ _MAX_OVERRIDES = 200  # pysubs2 takes quadratic time in them. Karaoke has a few 
 
 def read(data: bytes, format: str, language: str | None) -> list[Cue]:
     """`format` is the FFmpeg muxer that wrote `data`, and `language` a BCP 47 tag."""
-    return parse(data.decode(detect_encoding(data, language), errors="replace"), format)
+    return parse(data.decode(detect_encoding(data, language), errors="replace"), format, False)
 
 
-def parse(text: str, format: str) -> list[Cue]:
+def parse(text: str, format: str, strict: bool) -> list[Cue]:
     """`format` is `srt`, `webvtt`, `ass` or `ssa`. Raises `BadLine`."""
-    lines = _CONTROL.sub("", re.sub(r"\r*\n|\r", "\n", text)).split("\n")
+    lines = _CONTROL.sub("", re.sub(r"\r{0,2}\n|\r", "\n", text)).split("\n")
     cues: Iterator[Cue]
     if format == "srt":
-        cues = map(_from_srt, blocks.read(lines, is_webvtt=False))
+        cues = map(_from_srt, blocks.read(lines, is_webvtt=False, strict=strict))
     elif format == "webvtt":
-        cues = map(_from_webvtt, blocks.read(lines, is_webvtt=True))
+        cues = map(_from_webvtt, blocks.read(lines, is_webvtt=True, strict=strict))
     else:
         cues = _read_ass(lines, format)
     # An empty line would end the cue.
@@ -112,7 +112,8 @@ def _read_ass(lines: Sequence[str], format: str) -> Iterator[Cue]:
             number += 1
             if line.lstrip().startswith("Dialogue:") and line.count(",") < _ASS_COMMAS:
                 raise ValueError  # pysubs2 would take it for a cue with no text.
-            yield line
+            # pysubs2 takes quadratic time in the length of what may be a section's heading.
+            yield line.strip()[:200] if "[" in line.lstrip()[:4] else line
 
     script = pysubs2.SSAFile()
     try:

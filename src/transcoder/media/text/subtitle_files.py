@@ -29,7 +29,7 @@ def read(data: bytes, language: str | None, encoding: str | None = None) -> Subt
         format = "ssa" if _SSA_STYLES.search(text) else "ass"
     else:
         format = "srt"
-    if not (found := cues.parse(text, format)):
+    if not (found := cues.parse(text, format, strict=True)):
         raise ValueError("it holds no SRT, WebVTT or ASS cue")
     try:
         data.decode(encoding)

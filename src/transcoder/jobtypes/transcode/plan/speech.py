@@ -50,8 +50,8 @@ class Transcribed(Struct, frozen=True, kw_only=True):
 
 
 def segment_starts(seconds: float) -> list[float]:
-    """With the end as a last entry. A final segment under a second joins the previous one."""
-    count = max(1, math.ceil((seconds - 1) / SEGMENT_SECONDS))
+    """With the end as a last entry. A final segment under 0.25 s joins the previous one."""
+    count = max(1, math.ceil((seconds - 0.25) / SEGMENT_SECONDS))
     return [*range(0, count * SEGMENT_SECONDS, SEGMENT_SECONDS), seconds]
 
 
