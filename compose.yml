@@ -80,6 +80,7 @@ services:
       TRANSCODER_STORAGE_URL: http://api:8000
     volumes:
       - keys:/keys:ro
+      - models:/opt/transcoder/cache/speech
     depends_on:
       api: { condition: service_healthy }
 
@@ -87,3 +88,4 @@ volumes:
   database:
   data:
   keys:
+  models:

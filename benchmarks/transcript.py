@@ -171,7 +171,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="accuracy, growth, early, or by default all")
     parser.add_argument("--model", default="openai/whisper-small")
-    parser.add_argument("--seconds", type=int, default=72, help="of the shorter input, for growth")
+    parser.add_argument("--seconds", type=int, default=48, help="of the shorter input, for growth")
     parser.add_argument("--folder", type=Path, help="keeps the recording for the next run")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -4,14 +4,15 @@ ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE} AS build
 WORKDIR /source
 COPY . .
-# Empty for an image that makes no transcripts, and is about 400 MB smaller.
+# Empty for an image that makes no transcripts, and is about 450 MB smaller.
 ARG EXTRAS=speech
 RUN python -m venv /opt/transcoder/venv \
     && /opt/transcoder/venv/bin/pip install --no-cache-dir --constraint docker/constraints.txt \
         ".${EXTRAS:+[$EXTRAS]}"
 # A conda prefix cannot be moved, so the programs are installed at the path that they will keep.
 ARG PROGRAMS="ffmpeg postgres redis-server"
-RUN /opt/transcoder/venv/bin/python docker/install_programs.py /opt/transcoder/cache ${PROGRAMS}
+RUN /opt/transcoder/venv/bin/python docker/install_programs.py /opt/transcoder/cache ${PROGRAMS} \
+    && mkdir -p /opt/transcoder/cache/speech
 
 FROM ${BASE}
 RUN apt-get update \
