@@ -50,8 +50,8 @@ class Transcribed(Struct, frozen=True, kw_only=True):
 
 
 def segment_starts(seconds: float) -> list[float]:
-    """With the end as a last entry. A final segment under a second joins the previous one."""
-    count = max(1, math.ceil((seconds - 1) / SEGMENT_SECONDS))
+    """With the end as a last entry. A final segment under 0.25 s joins the previous one."""
+    count = max(1, math.ceil((seconds - 0.25) / SEGMENT_SECONDS))
     return [*range(0, count * SEGMENT_SECONDS, SEGMENT_SECONDS), seconds]
 
 
@@ -75,7 +75,10 @@ def segment_step(job: JobPlan, output: str) -> Step:
 
 
 def speech_steps(job: JobPlan, output: str, params: SpeechParams) -> Iterator[Step]:
-    """Each ranks just behind the video and audio of the same time."""
+    """Each ranks just behind the video and audio of the same time.
+
+    A stream's first segment detects its language alone, since a viewer may be waiting for it.
+    """
     step = segment_step(job, output)
     yield replace(
         step,
@@ -91,6 +94,7 @@ def speech_steps(job: JobPlan, output: str, params: SpeechParams) -> Iterator[St
         yield replace(
             step,
             key=f"{speech_key(output)}/{number}",
+            after=() if params.track.stream and not (number or params.language) else step.after,
             rank=round(1000 * start) + 2,
             params=replace(params, number=number),
             weight=(end - start) * _COST,
