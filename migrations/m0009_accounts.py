@@ -229,6 +229,12 @@ CREATE TABLE job_names (
 INSERT INTO job_names SELECT id, lower(concat_ws(E'\\n', filename, external_id) COLLATE "C")
 FROM jobs WHERE num_nonnulls(filename, external_id) > 0 AND deleted_at IS NULL;
 
+-- Our connections turn off both scans, and the trigram index can be read only as a bitmap.
+CREATE FUNCTION jobs_named_like(pattern text) RETURNS SETOF uuid LANGUAGE plpgsql STABLE
+SET enable_bitmapscan = on SET enable_seqscan = on AS $$ BEGIN
+    RETURN QUERY EXECUTE 'SELECT job_id FROM job_names WHERE folded LIKE $1' USING pattern;
+END $$;
+
 DO $$ BEGIN
     CREATE EXTENSION IF NOT EXISTS pg_trgm;
     CREATE INDEX job_names_by_trigram ON job_names USING gin (folded gin_trgm_ops);

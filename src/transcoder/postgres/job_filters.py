@@ -81,8 +81,9 @@ async def _named_like(found: Matching, text: str) -> None:
     else:
         rows = await fetch(
             f"""SELECT number, count(*) OVER ()
-            FROM job_names, LATERAL (SELECT * FROM jobs WHERE id = job_id OFFSET 0) AS jobs
-            {found.where} AND folded LIKE {place} ORDER BY number DESC LIMIT {_MAX_LISTED}""",
+            FROM jobs_named_like({place}) AS job_id,
+                LATERAL (SELECT * FROM jobs WHERE id = job_id OFFSET 0) AS jobs
+            {found.where} ORDER BY number DESC LIMIT {_MAX_LISTED}""",
             *(*found.arguments, pattern),
         )
         found.total = Total(rows[0][1] if rows else 0)
