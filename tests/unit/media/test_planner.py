@@ -82,9 +82,9 @@ def test_chunks_own_each_frame_exactly_once(rate, frames, chunk_seconds, kind):
 
 def test_a_stream_starts_with_short_tasks():
     steps = job_steps(*planned(source(frames=18_000), {"kind": "hls"}, {"kind": "subtitles"}))
-    first, second, third, *rest = sorted(steps[:-1], key=lambda step: step.rank)
-    assert (first.kind, first.params.segments) == ("audio", (0, 2))
-    assert (second.kind, float(second.params.end), third.key) == ("chunk", 4, "output/subtitles")
+    audio, init, chunk, text, *rest = sorted(steps[:-1], key=lambda step: step.rank)
+    assert (audio.kind, audio.params.segments, init.kind) == ("audio", (0, 2), "init")
+    assert (chunk.kind, float(chunk.params.end), text.key) == ("chunk", 4, "output/subtitles")
     assert len(rest) < 40
 
 
