@@ -30,11 +30,12 @@ _OWN_FILES = (
     "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self';"
     " connect-src 'self'; base-uri 'none'; form-action 'none'"
 )
-# With Trusted Types the browser itself refuses to turn a string into markup. hls.js plays from
-# blob: URLs, and starts each subtitle track as an empty data: URL.
+# With Trusted Types the browser itself refuses to turn a string into markup. The `default`
+# policy, in player/shaka.ts, makes none either. Streams play from blob: URLs, and a subtitle track
+# that the browser draws starts as an empty data: URL.
 _PLAYER = (
     f"{_OWN_FILES}; img-src 'self'; media-src 'self' blob: data:;"
-    " require-trusted-types-for 'script'; trusted-types vue"
+    " require-trusted-types-for 'script'; trusted-types vue default"
 )
 _CONSOLE = f"{_PLAYER}; frame-ancestors 'none'"
 _SWAGGER = f"{_OWN_FILES}; img-src 'self' data: blob:; media-src blob:; frame-ancestors 'none'"

@@ -32,3 +32,20 @@ def dead_letter(service, cause, external_id=None):
     job = service.wait(scripted(service, external_id, fail_while=str(cause)))
     assert job["status"] == "DEAD_LETTER"
     return job
+
+
+def film(folder, seconds):
+    """With English and German audio, French subtitles and two chapters."""
+    (words := folder / "words.srt").write_text("1\n00:00:00,000 --> 00:10:00,000\nBonjour\n")
+    chapters = ((0, seconds // 2, "Opening"), (seconds // 2, seconds, "Q&A <live>"))
+    marks = (f"[CHAPTER]\nTIMEBASE=1/1\nSTART={a}\nEND={b}\ntitle={t}\n" for a, b, t in chapters)
+    (metadata := folder / "chapters.txt").write_text(";FFMETADATA1\n" + "".join(marks))
+    plain = make_clip(folder / "plain.mp4", seconds=seconds, size="256x144", rate=5)
+    run_ffmpeg(
+        *("-i", plain, "-i", words, "-i", metadata),
+        f"-map 0:v -map 0:a -map 0:a -map 1 -map_chapters 2 -c copy -t {seconds}",
+        "-metadata:s:a:0 language=eng -metadata:s:a:1 language=deu",
+        "-metadata:s:s:0 language=fra -metadata:s:s:0 title=Français",
+        path := folder / "film.mkv",
+    )
+    return path

@@ -51,6 +51,7 @@ def test_no_page_has_a_serious_fault_of_access_or_runs_off_a_phone(server, visit
         check_page(user)
 
     user.button("Share").click()
+    user.button("Make a link").click()
     link = page.get_by_role("group", name="link to watch").inner_text()
     check_page(user)
     user.open(link)

@@ -10,6 +10,7 @@ from playwright.sync_api import Error, expect
 
 from tests.acceptance.console.browser_user import chromium, find_chromium
 from tests.acceptance.console.samples import scripted
+from tests.acceptance.console.viewer import Viewer
 from tests.support.service import Cluster, until
 
 PLAIN_HTTP = "console.test"  # Not a secure context, so the browser ignores Clear-Site-Data.
@@ -245,7 +246,7 @@ def test_a_shared_link_stops_playing_once_its_job_is_deleted(
     fields = urlencode({"link": link, "path": job["result"]["outputs"][0]["path"]})
     user = visit(server.url)
     page = user.open(f"/embed#{fields}")
-    user.button("Play").click()
+    Viewer(page).play()
     user.wait_for_video("video.ended")
     if way == "back":
         user.open("/healthz")
@@ -256,7 +257,7 @@ def test_a_shared_link_stops_playing_once_its_job_is_deleted(
         evaluate = go_back(page, "!!document.querySelector('[role=alert]')")
     else:
         page.reload()
-        user.can_see("could not be loaded")
+        user.can_see("This video has been deleted.")
         evaluate = page.evaluate
     assert evaluate("document.querySelector('video').readyState") == 0
     user.ignore_error("404")

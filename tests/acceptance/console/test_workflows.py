@@ -12,40 +12,34 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.acceptance.console.samples import dead_letter, scan, scripted, subtitled_clip
+from tests.acceptance.console.viewer import Viewer
 from tests.support.clips import count_frames, make_clip
 from tests.support.relay import Relay
 from tests.support.service import Cluster, until
 from tests.support.web import web_server
-from tests.support.wrappers import wrapper
+from tests.support.wrappers import holding_chunks
 
 KEY = "a-key-for-the-console"
 MARKUP = "<img src=x onerror=alert(1)>"
-
-# While `gate` exists, the first encode passes and the others wait.
-_GATED = """
-gate = os.path.join(os.path.dirname(sys.argv[0]), "gate")
-if "libx264" in args and "-progress" in args and os.path.isdir(gate):
-    while os.path.exists(gate + "/passed"):
-        time.sleep(0.05)
-    if os.path.isdir(gate):
-        open(gate + "/passed", "w").close()
-"""
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, migrated):
     folder = tmp_path_factory.mktemp("console")
-    with Cluster(folder, ffmpeg=wrapper(folder / "ffmpeg", _GATED), template=migrated) as cluster:
-        server = cluster.serve(1, retry_delay=0.05, chunk_seconds=4, allow_private_urls=True)
-        server.folder = folder
+    ffmpeg = holding_chunks(folder / "ffmpeg", gate := folder / "gate")
+    with Cluster(folder, ffmpeg=ffmpeg, template=migrated) as cluster:
+        server = cluster.serve(1, retry_delay=0.05, chunk_seconds=20, allow_private_urls=True)
+        server.gate = gate
+        gate.touch()
         yield server
 
 
 @pytest.fixture
 def gate(server):
-    (server.folder / "gate").mkdir()
-    yield server.folder / "gate"
-    shutil.rmtree(server.folder / "gate", ignore_errors=True)
+    """Until it exists again, only the segments that are asked for get encoded."""
+    server.gate.unlink()
+    yield server.gate
+    server.gate.touch()
 
 
 def uploaded(server, job, tmp_path):
@@ -58,32 +52,30 @@ def test_a_dropped_video_plays_while_it_encodes_and_is_then_downloaded(
 ):
     user = visit(server.url)
     page = user.open()
-    user.drop(subtitled_clip(tmp_path / "talk.mkv", seconds=12, size="720x404"))
+    user.drop(subtitled_clip(tmp_path / "talk.mkv", seconds=60, size="1280x64"))
     job = user.shown_job()
 
-    user.wait_for_video("video.currentTime > 0.5 && video.videoWidth > 0")
-    progress = page.get_by_role("progressbar", name="Progress")
-    expect(progress).to_have_attribute("aria-valuenow", re.compile(r"^[1-9][0-9]?$"))
+    user.wait_for_video("video.currentTime > 0 && video.videoWidth > 0")
+    user.can_see(re.compile("/ 1:00"))
+    viewer = Viewer(page)
+    viewer.click(".shaka-mute-button")
+    viewer.press("9")
+    user.wait_for_video("video.currentTime > 54.1")
+    parts = page.get_by_role("group", name="Encoded parts")
+    encoded = re.compile(r"^\d+x\d+: 0:00 to .* to 1:00 of 1:00$")
+    expect(parts.get_by_role("img", name=encoded).first).to_be_visible()
+    expect(page.get_by_role("button", name="segment · on demand").first).to_be_attached()
     assert server.job(job)["status"] == "PROCESSING"
-    user.wait_for_video("video.duration < 5")
+    assert user.accessibility_faults() == []
 
-    gate.rename(gate.with_name("open"))
+    gate.touch()
     user.sees_status("Completed")
-    user.wait_for_video("video.duration > 11.9")
-    page.get_by_label("Position").press("Home")
-    page.get_by_label("Subtitles", exact=True).select_option(index=1)
-    user.wait_for_video("video.textTracks[0].cues?.[0]?.text === 'Hello, viewer'")
-    page.get_by_label("Position").hover()
-    expect(page.get_by_role("img", name="Thumbnail")).to_have_css(
-        "background-image", re.compile("sheet-1.jpg")
-    )
-    page.get_by_label("Position").press("Home")
-    page.get_by_label("Quality").select_option("360p")
-    user.wait_for_video("video.videoHeight > 0 && video.videoHeight <= 360")
-    expect(page.get_by_role("button", name=re.compile("^chunk .* Succeeded"))).to_have_count(3)
+    expect(parts).to_be_hidden()
+    user.wait_for_video("video.poster.endsWith('poster.jpg')")
 
-    # Events of the job must not restart the player. Only the late subtitles may, once.
-    assert sum(request.url.endswith("master.m3u8") for request in user.requests) <= 2
+    # Events of the job must not restart the player.
+    assert sum(request.url.endswith("master.m3u8") for request in user.requests) == 1
+    user.ignore_error("503")  # On a busy machine, a segment may outlast a request.
 
     download = user.download("Download ZIP")
     assert download.suggested_filename == "talk.zip"
@@ -292,6 +284,7 @@ def test_markup_in_a_name_or_in_metadata_stays_text(server, visit, small_clip, t
     user.drop(shutil.copy(small_clip, tmp_path / name))
     expect(page.get_by_role("heading", level=1)).to_have_text(name)
     user.button("Share").click()
+    user.button("Make a link").click()
     expect(page.get_by_role("group", name="embed snippet")).to_contain_text("&#60;img src=x")
     page.keyboard.press("Escape")
     user.link("Jobs").click()
@@ -330,13 +323,15 @@ def test_with_keys_on_it_asks_for_one_and_its_links_need_none(cluster, visit, tm
     assert not any(secret in request.url for request in user.requests)
 
     user.button("Share").click()
+    user.button("Make a link").click()
     snippet = page.get_by_role("group", name="embed snippet").inner_text()
     assert user.accessibility_faults() == []
     blog = f"<!doctype html><link rel=icon href=data:,>{snippet}".encode()
     with web_server(lambda request: request.reply(body=blog)) as web:
         stranger = visit(public)
         frame = stranger.open(web.url).frame_locator("iframe")
-        frame.get_by_role("button", name="Play").click()
+        stranger.wait_for_video("video.readyState >= 2", within=frame)
+        frame.get_by_role("button", name="Play", exact=True).click()
         stranger.wait_for_video("video.currentTime > 0", within=frame)
         del stranger.requests[0]
 
@@ -348,3 +343,39 @@ def test_with_keys_on_it_asks_for_one_and_its_links_need_none(cluster, visit, tm
     scripted(service)  # The event stream ends at the first change after that.
     user.can_see("Your key is no longer accepted")
     user.ignore_error("401")
+
+
+def test_share_opens_the_stream_alone_and_lists_and_revokes_its_links(server, visit, tmp_path):
+    clip = make_clip(tmp_path / "lesson.mp4", seconds=12, size="160x90", rate=5)
+    outputs = [{"kind": "video", "name": "master"}, {"kind": "hls"}, {"kind": "poster"}]
+    job = server.complete(server.submit(clip, payload={"outputs": outputs}))
+    user = visit(server.url)
+    page = user.open(f"/jobs/{job['id']}")
+    user.button("Share").click()
+    page.get_by_label("Viewer", exact=True).fill(MARKUP)
+    page.get_by_label("Lasts").select_option("Until it is revoked")
+    user.button("Make a link").click()
+    stream = page.get_by_role("group", name="link to the stream").inner_text()
+    base = stream.removesuffix("hls/master.m3u8")
+    statuses = [server.http.get(base + p).status_code for p in ("poster.jpg", "master.mp4")]
+    assert [server.http.get(stream).status_code, *statuses] == [200, 200, 403]
+
+    page.get_by_label("Viewer", exact=True).fill("")
+    page.get_by_text("Limit the time").click()
+    page.get_by_label("From", exact=True).fill("soon")
+    user.button("Make a link").click()
+    expect(page.get_by_role("alert")).to_contain_text("“soon” is not a time")
+    page.get_by_label("From", exact=True).fill("0:08")
+    user.button("Make a link").click()
+    rows = page.get_by_role("list", name="Links").get_by_role("listitem")
+    expect(rows).to_contain_text(["hls · 0:08 to the end", f"{MARKUP} · hls"])
+    excerpt = page.get_by_role("group", name="link to watch").inner_text()
+
+    rows.last.get_by_role("button", name="Revoke").click()
+    expect(rows).to_have_count(1)
+    until(lambda: server.http.get(stream).status_code == 403, "the link to be refused")
+
+    viewer = Viewer(user.open(excerpt))
+    viewer.play()
+    assert viewer.evaluate("video.duration") == pytest.approx(4, abs=0.2)
+    viewer.wait_for("video.ended")

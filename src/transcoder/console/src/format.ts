@@ -42,6 +42,24 @@ export function timecode(seconds: number): string {
   return `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(total % 60)}`;
 }
 
+/** To the millisecond, rounded down, so that it stays inside the frame that is shown. */
+export function exactTimecode(seconds: number): string {
+  const ms = Math.floor(1000 * seconds + 1e-6);
+  return (
+    timecode(ms / 1000) +
+    (ms % 1000 ? `.${ms % 1000}`.replace(/\d+/, (d) => d.padStart(3, "0")).replace(/0+$/, "") : "")
+  );
+}
+
+/** Reads `62.5`, `1:02.5` or `0:01:02,5`. It gives NaN for anything else. */
+export function parseTimecode(text: string): number {
+  if (!/^\d+(:[0-5]?\d){0,2}([.,]\d+)?$/.test(text.trim())) return NaN;
+  return text
+    .replace(",", ".")
+    .split(":")
+    .reduce((sum, part) => 60 * sum + Number(part), 0);
+}
+
 export function moment(time: string | number): string {
   return dayAndTime.format(new Date(time));
 }

@@ -15,17 +15,14 @@ const TTL_SECONDS = 12 * 3600;
 const signed = new Map<string, { files: Files; renewAt: number }>();
 let ttl = TTL_SECONDS;
 
-export function signLink(id: string, ttlSeconds: number) {
-  return unwrap(api.POST("/api/jobs/{id}/links", { ...ofJob(id), body: { ttlSeconds } }));
-}
-
 export async function filesOf(id: string): Promise<Files> {
   if (!access.key) return { folder: `/api/jobs/${id}/files/`, zip: `/api/jobs/${id}/download/zip` };
   const known = signed.get(id);
   if (known && Date.now() < known.renewAt) return known.files;
   const asked = ttl;
   try {
-    const link = await signLink(id, asked);
+    const body = { ttlSeconds: asked, listed: false };
+    const link = await unwrap(api.POST("/api/jobs/{id}/links", { ...ofJob(id), body }));
     // Only the paths: the service may call itself by another name than this page's.
     const files = { folder: pathOf(link.baseUrl), zip: pathOf(link.zipUrl ?? "") };
     signed.set(id, { files, renewAt: Date.now() + 1000 * asked * 0.75 });

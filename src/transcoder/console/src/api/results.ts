@@ -20,6 +20,7 @@ export interface AudioTrack {
 
 export interface Output {
   kind: string;
+  name: string;
   path: string;
   bytes: number;
   checks?: string[];
@@ -33,6 +34,7 @@ export interface Output {
   cues?: number;
   language?: string;
   title?: string;
+  label?: string;
 }
 
 export interface Source {
@@ -57,9 +59,14 @@ export function resultOf(job: Job): Result {
   return (job.result as Result | null) ?? { outputs: [] };
 }
 
-export function outputOf(job: Job, ...kinds: string[]): Output | undefined {
+/** In the order of `kinds`. */
+export function outputsOf(job: Job, ...kinds: string[]): Output[] {
   const { outputs } = resultOf(job);
-  return kinds.flatMap((kind) => outputs.filter((output) => output.kind === kind))[0];
+  return kinds.flatMap((kind) => outputs.filter((output) => output.kind === kind));
+}
+
+export function outputOf(job: Job, ...kinds: string[]): Output | undefined {
+  return outputsOf(job, ...kinds)[0];
 }
 
 /** A playlist or a storyboard is of no use without the files that it names. */

@@ -11,3 +11,5 @@ export type Status = Job["status"];
 export type Attempt = Reply<"/api/jobs/{id}/attempts">[number];
 export type Worker = Reply<"/api/jobs/workers">[number];
 export type Stats = Reply<"/api/stats">;
+export type Link = Reply<"/api/jobs/{id}/links">["items"][number];
+export type Listing = Reply<"/api/links/{token}/_player.json">;

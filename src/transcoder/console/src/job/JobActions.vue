@@ -1,6 +1,6 @@
 <script setup lang="ts">
 import { Ban, Download, RotateCcw, Share2, Trash2 } from "@lucide/vue";
-import { computed, ref } from "vue";
+import { computed, defineAsyncComponent, ref } from "vue";
 import { useRouter } from "vue-router";
 import { api, ofJob, unwrap } from "../api/client";
 import { savedAs, type Files } from "../api/files";
@@ -9,9 +9,11 @@ import type { Job } from "../api/types";
 import { isFinal, nameOf } from "../jobs/wording";
 import ModalDialog from "../parts/ModalDialog.vue";
 import { act, toast } from "../parts/toasts";
-import ShareDialog from "./ShareDialog.vue";
+import { videosOf } from "./job";
 
-const props = defineProps<{ job: Job; files?: Files; canPlay: boolean }>();
+const ShareDialog = defineAsyncComponent(() => import("../share/ShareDialog.vue"));
+
+const props = defineProps<{ job: Job; files?: Files; shown?: string }>();
 const emit = defineEmits<{ changed: [job: Job] }>();
 const router = useRouter();
 const dialog = ref<"share" | "delete">();
@@ -65,14 +67,14 @@ function remove() {
     >
       <component :is="isFinal(job) ? RotateCcw : Ban" />{{ isFinal(job) ? "Retry" : "Cancel" }}
     </button>
-    <button v-if="canPlay || outputs.length" class="button" @click="dialog = 'share'">
+    <button v-if="videosOf(job).length || outputs.length" class="button" @click="dialog = 'share'">
       <Share2 />Share
     </button>
     <button class="button icon" aria-label="Delete" title="Delete" @click="dialog = 'delete'">
       <Trash2 />
     </button>
 
-    <ShareDialog v-if="dialog === 'share'" :job="job" @close="dialog = undefined" />
+    <ShareDialog v-if="dialog === 'share'" :job="job" :shown="shown" @close="dialog = undefined" />
     <ModalDialog
       v-if="dialog === 'delete'"
       v-slot="{ close }"

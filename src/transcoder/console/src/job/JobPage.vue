@@ -1,6 +1,6 @@
 <script setup lang="ts">
 import { SearchX } from "@lucide/vue";
-import { computed, defineAsyncComponent } from "vue";
+import { computed, defineAsyncComponent, ref } from "vue";
 import { filesOf } from "../api/files";
 import { useReading } from "../api/reading";
 import { now } from "../clock";
@@ -12,7 +12,8 @@ import NoticeBox from "../parts/NoticeBox.vue";
 import LoadingState from "../parts/LoadingState.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
-import { mediaOf, useJob } from "./job";
+import EncodedParts from "./EncodedParts.vue";
+import { useJob, videosOf } from "./job";
 import JobActions from "./JobActions.vue";
 import JobDetails from "./JobDetails.vue";
 import JobFailure from "./JobFailure.vue";
@@ -34,7 +35,12 @@ const { data: job, error, reread, attempts, isDeleted, update } = useJob(props.i
 const { data: files, error: filesError, reread: relink } = useReading(() => filesOf(props.id));
 
 const isMissing = computed(() => isDeleted.value || [400, 404].includes(error.value?.status ?? 0));
-const media = computed(() => job.value && files.value && mediaOf(job.value, files.value.folder));
+const videos = computed(() => (job.value ? videosOf(job.value) : []));
+const time = ref(0);
+const chosenName = ref<string>();
+const shown = computed(
+  () => videos.value.find(({ name }) => name === chosenName.value) ?? videos.value[0],
+);
 const pages = computed(() => (job.value ? pagesOf(job.value) : []));
 const age = computed(() => job.value && ago(job.value.createdAt, now.value));
 const isFresh = computed(
@@ -68,12 +74,12 @@ useTitle(() => {
           {{ summaryOf(job) }} · {{ age }}
         </p>
       </div>
-      <JobActions :job="job" :files="files" :can-play="!!media" @changed="update" />
+      <JobActions :job="job" :files="files" :shown="shown?.name" @changed="update" />
     </div>
 
     <StaleNotice :error="error ?? filesError" @retry="error ? reread() : relink()" />
     <JobFailure v-if="job.failureCode" :job="job" :attempts="attempts.data.value ?? []" />
-    <JobProgress v-else-if="!isFinal(job) && !media" :job="job" />
+    <JobProgress v-else-if="!isFinal(job) && !shown" :job="job" />
     <NoticeBox v-else-if="job.status === 'CANCELLED'" tone="plain">
       This job was cancelled. Retry runs it again, with no need to upload again.
     </NoticeBox>
@@ -82,10 +88,31 @@ useTitle(() => {
       source again to make new ones.
     </NoticeBox>
 
-    <div v-if="media" class="stage">
-      <VideoPlayer class="card" :media="media" :autoplay="isFresh" :is-growing="!isFinal(job)" />
+    <div v-if="videos.length > 1" class="tabs" role="group" aria-label="Output to play">
+      <button
+        v-for="video in videos"
+        :key="video.name"
+        :class="{ current: video === shown }"
+        :aria-pressed="video === shown"
+        @click="chosenName = video.name"
+      >
+        {{ video.name }}
+      </button>
+    </div>
+    <div v-if="shown && files" class="stage">
+      <VideoPlayer
+        class="card"
+        :folder="files.folder"
+        :name="shown.name"
+        :revision="isFinal(job) ? job.updatedAt : undefined"
+        :autoplay="isFresh"
+        @time="time = $event"
+      />
       <div class="side">
-        <JobProgress v-if="!isFinal(job)" :job="job" /><JobDetails :job="job" />
+        <JobProgress v-if="!isFinal(job)" :job="job"
+          ><EncodedParts :job="job" :time="time"
+        /></JobProgress>
+        <JobDetails :job="job" />
       </div>
     </div>
     <PageViewer v-if="pages.length && files" :pages="pages" :folder="files.folder" />
@@ -100,7 +127,7 @@ useTitle(() => {
       @retry="attempts.reread"
     />
     <WebhookList v-if="job.webhookUrl" :job="job" />
-    <JobDetails v-if="!media" :job="job" />
+    <JobDetails v-if="!shown" :job="job" />
   </div>
 </template>
 

@@ -12,7 +12,7 @@ const advice = computed(() => {
   const early = payload.preset === "stream" && !playable;
   return (
     (waitingFor && waitReason(waitingFor).advice) ||
-    (early && "It will play here as soon as its first seconds are encoded.")
+    (early && "It will play here as soon as its source has been read.")
   );
 });
 </script>
@@ -25,6 +25,7 @@ const advice = computed(() => {
     </div>
     <ProgressBar :percent="job.progress" label="Progress" :is-resting="!!job.waitingFor" />
     <p v-if="advice" class="muted">{{ advice }}</p>
+    <slot />
   </section>
 </template>
 

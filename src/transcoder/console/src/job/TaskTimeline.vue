@@ -41,7 +41,13 @@ const placed = ({ left, width }: { left: number; width: number }) => ({
 function describe(bar: Bar) {
   const { kind, seq, stage } = bar.attempt.task;
   const task = stage === 1 ? `${kind} ${seq}` : kind;
-  return dotted(task, bar.try > 1 && `try ${bar.try}`, outcomeOf(bar).name, duration(bar.seconds));
+  return dotted(
+    task,
+    kind === "segment" && "on demand",
+    bar.try > 1 && `try ${bar.try}`,
+    outcomeOf(bar).name,
+    duration(bar.seconds),
+  );
 }
 
 /** The bars are one stop for the Tab key, since there can be thousands. */

@@ -2,10 +2,9 @@ import { ref, watch } from "vue";
 import { api, ofJob, unwrap } from "../api/client";
 import { newer, onChanges } from "../api/live";
 import { useReading } from "../api/reading";
-import { outputOf, resultOf } from "../api/results";
+import { outputsOf, type Output } from "../api/results";
 import type { Attempt, Job } from "../api/types";
 import { isFinal } from "../jobs/wording";
-import type { Media } from "../player/media";
 
 const PAGE_SIZE = 200;
 
@@ -53,22 +52,10 @@ export function useJob(id: string) {
   return { ...job, attempts, isDeleted, update };
 }
 
-/** What there is to play, if anything: the stream, else a video, else an audio file. */
-export function mediaOf(job: Job, folder: string): Media | undefined {
-  const stream = job.playbackUrl?.replace(/^.*?\/files\//, "");
-  const path = stream?.endsWith(".m3u8") ? stream : outputOf(job, "video", "audio")?.path;
-  if (!path || job.resultsRemovedAt) return undefined;
-  return {
-    folder,
-    path,
-    poster: outputOf(job, "poster")?.path,
-    storyboard: outputOf(job, "sprites")?.path,
-    subtitles: resultOf(job)
-      .outputs.filter((output) => output.kind === "subtitles")
-      .map(({ path, title, language }) => ({
-        path,
-        language,
-        label: title ?? language ?? "Subtitles",
-      })),
-  };
+/** The outputs that can be played, streams first. A running job has only its stream. */
+export function videosOf(job: Job): Pick<Output, "kind" | "name">[] {
+  if (job.resultsRemovedAt) return [];
+  const stream = /\/files\/([^/]+)\/master\.m3u8$/.exec(job.playbackUrl ?? "")?.[1];
+  if (!job.result) return stream ? [{ kind: "hls", name: stream }] : [];
+  return outputsOf(job, "hls", "video", "audio");
 }

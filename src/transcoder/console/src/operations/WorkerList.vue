@@ -38,6 +38,12 @@ function summary(worker: Worker) {
     `up ${roughly(secondsBetween(worker.startedAt, now.value))}`,
   );
 }
+
+/** Segments that a viewer waits for run besides the slots. */
+function loadOf({ running, slots }: Worker): string {
+  const busy = `${Math.min(running.length, slots)} of ${count(slots, "slot")} busy`;
+  return running.length > slots ? `${busy}, and ${running.length - slots} more for viewers` : busy;
+}
 </script>
 
 <template>
@@ -61,7 +67,7 @@ function summary(worker: Worker) {
           </p>
         </div>
         <div class="small figures">
-          <p>{{ worker.running.length }} of {{ count(worker.slots, "slot") }} busy</p>
+          <p>{{ loadOf(worker) }}</p>
           <div class="slots">
             <RouterLink
               v-for="task in worker.running"

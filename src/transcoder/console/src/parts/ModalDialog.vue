@@ -32,7 +32,8 @@ onMounted(() => dialog.value?.showModal());
 <style scoped>
 dialog {
   width: 34rem;
-  margin: 14vh auto auto;
+  max-height: 86dvh;
+  margin: 7dvh auto auto;
   padding: 0;
   box-shadow: var(--shadow);
   color: inherit;

@@ -3,18 +3,27 @@
 import "../styles/base.css";
 import "./embed.css";
 import { createApp, h } from "vue";
-import { embeddedMedia } from "./media";
 import VideoPlayer from "./VideoPlayer.vue";
 
-const media = embeddedMedia(location.hash);
+/**
+ * The address ends in `#TOKEN` or `#TOKEN/NAME`, and a browser sends that part to no server's log.
+ * Addresses that were handed out earlier end in `#link=TOKEN&path=PATH`.
+ */
+function sourceOf(hash: string) {
+  const fields = new URLSearchParams(hash);
+  const [token, name] = fields.has("link")
+    ? [fields.get("link"), fields.get("path") ?? undefined]
+    : hash.split("/");
+  // Nothing but a plain name, so that an address can reach only what its link opens.
+  return /^[\w-][\w.~-]*$/.test(token ?? "") && { folder: `/api/links/${token}/`, name };
+}
+
+const source = sourceOf(location.hash.slice(1));
 const content = () =>
-  media ? h(VideoPlayer, { media }) : h("p", "This address is incomplete. Copy it again.");
+  source ? h(VideoPlayer, source) : h("p", "This address is incomplete. Copy it again.");
 
 createApp(() => h("main", [h("h1", { class: "unseen" }, "Video"), content()])).mount("#app");
 addEventListener("hashchange", () => location.reload());
 
-// Back and Forward reuse the page or its files without asking whether the link still works.
-addEventListener("pageshow", ({ persisted }) => {
-  const [load] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
-  if (persisted || load?.type === "back_forward") location.reload();
-});
+// Back and Forward reuse the page without asking whether the link still works.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
