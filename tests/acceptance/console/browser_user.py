@@ -130,3 +130,13 @@ class BrowserUser:
 
     def overflows(self):
         return self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+    def check_page(self):
+        """In both themes, anyone can use it, and it fits a phone."""
+        for viewport, theme in ((PHONE, "dark"), (DESKTOP, "light")):
+            self.page.set_viewport_size(viewport)
+            self.page.emulate_media(color_scheme=theme)
+            if "/docs" not in self.page.url and "/embed" not in self.page.url:
+                expect(self.page.locator("html")).to_have_attribute("data-theme", theme)
+            assert self.accessibility_faults() == [], (self.page.url, theme)
+            assert not self.overflows(), (self.page.url, viewport)

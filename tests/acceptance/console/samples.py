@@ -40,7 +40,7 @@ def film(folder, seconds):
     chapters = ((0, seconds // 2, "Opening"), (seconds // 2, seconds, "Q&A <live>"))
     marks = (f"[CHAPTER]\nTIMEBASE=1/1\nSTART={a}\nEND={b}\ntitle={t}\n" for a, b, t in chapters)
     (metadata := folder / "chapters.txt").write_text(";FFMETADATA1\n" + "".join(marks))
-    plain = make_clip(folder / "plain.mp4", seconds=seconds, size="256x144", rate=5)
+    plain = make_clip(folder / "plain.mp4", seconds=seconds, size="320x180", rate=5)
     run_ffmpeg(
         *("-i", plain, "-i", words, "-i", metadata),
         f"-map 0:v -map 0:a -map 0:a -map 1 -map_chapters 2 -c copy -t {seconds}",

@@ -1,9 +1,7 @@
 """What holds for every page: anyone can use it, it fits a phone, and it loads little."""
 
 import pytest
-from playwright.sync_api import expect
 
-from tests.acceptance.console.browser_user import DESKTOP, PHONE
 from tests.acceptance.console.samples import dead_letter, scripted, subtitled_clip
 from tests.support.service import Cluster
 
@@ -24,16 +22,6 @@ def server(tmp_path_factory, migrated):
         yield server
 
 
-def check_page(user):
-    for viewport, theme in ((PHONE, "dark"), (DESKTOP, "light")):
-        user.page.set_viewport_size(viewport)
-        user.page.emulate_media(color_scheme=theme)
-        if "/docs" not in user.page.url and "/embed" not in user.page.url:
-            expect(user.page.locator("html")).to_have_attribute("data-theme", theme)
-        assert user.accessibility_faults() == [], (user.page.url, theme)
-        assert not user.overflows(), (user.page.url, viewport)
-
-
 def test_no_page_has_a_serious_fault_of_access_or_runs_off_a_phone(server, visit):
     user = visit(server.url)
     for path, *signs in (
@@ -48,15 +36,15 @@ def test_no_page_has_a_serious_fault_of_access_or_runs_off_a_phone(server, visit
         page = user.open(path)
         for sign in signs:
             user.can_see(sign)
-        check_page(user)
+        user.check_page()
 
     user.button("Share").click()
     user.button("Make a link").click()
     link = page.get_by_role("group", name="link to watch").inner_text()
-    check_page(user)
+    user.check_page()
     user.open(link)
     user.can_see("/ 0:01")
-    check_page(user)
+    user.check_page()
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])

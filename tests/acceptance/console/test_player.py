@@ -1,7 +1,7 @@
 """The player, on a job's page and embedded, in Chromium and in Firefox."""
 
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
 
 import httpx
@@ -18,8 +18,8 @@ from tests.support.wrappers import wrapper
 
 KEY = "a-key-for-the-player"
 SECONDS = 60  # Longer than the player buffers.
-STREAM = {"kind": "hls", "resolutions": [72, 144]}
-MP4 = {"kind": "video", "name": "small", "resolution": 72}
+STREAM = {"kind": "hls", "resolutions": [144, 180]}
+MP4 = {"kind": "video", "name": "small", "resolution": 144}
 EXTRAS = [{"kind": kind} for kind in ("poster", "sprites", "subtitles", "chapters")]
 
 # While the file `gate` exists, no JPEG is made, so a job with a poster cannot complete.
@@ -29,7 +29,7 @@ while "mjpeg" in args and os.path.exists(os.path.dirname(sys.argv[0]) + "/gate")
 """
 _CHOICES = """[video.paused, video.muted, Math.round(video.currentTime), video.videoHeight,
     player.getConfiguration().abr.enabled,
-    player.getAudioTracks().find(track => track.active).language,
+    player.getAudioTracks().find(track => track.active)?.language,
     player.getTextTracks().find(track => track.active)?.label ?? null]"""
 
 
@@ -116,13 +116,18 @@ def make_choices(viewer):
     german = viewer.evaluate("player.getAudioTracks()[1].label")
     assert german in ("German", "Deutsch")
     viewer.choose("Language", german)
-    viewer.choose("Resolution", "72p")
+    viewer.choose("Resolution", "144p")
     viewer.choose("Subtitles", "Français")
     viewer.press("5")
     viewer.evaluate("video.muted = true")
-    choices = [True, True, SECONDS / 2, 72, False, "de", "Français"]
-    until(lambda: viewer.evaluate(_CHOICES) == choices, "the choices to take effect")
-    return choices
+    sees_its_choices(viewer)
+
+
+def sees_its_choices(viewer):
+    choices = [True, True, SECONDS / 2, 144, False, "de", "Français"]
+    with suppress(AssertionError):  # The assertion below says which one differs.
+        until(lambda: viewer.evaluate(_CHOICES) == choices)
+    assert viewer.evaluate(_CHOICES) == choices
 
 
 @pytest.mark.parametrize("output", ["hls", "small"])
@@ -133,6 +138,7 @@ def test_an_embed_has_the_poster_thumbnails_chapters_and_tracks(server, watch, o
     viewer.wait_until_loaded()
     assert viewer.evaluate("video.poster") == f"{link['baseUrl']}poster.jpg"
     assert viewer.evaluate("video.paused")
+    viewer.wait_for("!player.getTextTracks().some(track => track.active)")
 
     viewer.choose("Chapters", "Q&A <live>")
     viewer.wait_for(f"Math.round(video.currentTime) === {SECONDS / 2}")
@@ -173,7 +179,9 @@ def test_the_keys_work_after_a_menu_or_a_button_has_been_used(server, watch):
         viewer.wait_for(f"Math.round(video.currentTime) === {seconds}")
 
     # A button that was reached with Tab is still pressed by Space.
-    until(lambda: viewer.press("Tab") or viewer.evaluate("document.activeElement.ariaLabel") == "Mute")
+    until(
+        lambda: viewer.press("Tab") or viewer.evaluate("document.activeElement.ariaLabel") == "Mute"
+    )
     viewer.press(" ")
     viewer.wait_for("video.muted && video.paused")
 
@@ -193,21 +201,21 @@ def test_a_paused_video_keeps_its_state_when_its_job_completes_and_its_link_is_r
         with Relay(server.port) as line:
             viewer = open_console(watch, f"http://127.0.0.1:{line.port}", job)
             viewer.wait_for("video.currentTime > 0")
-            choices = make_choices(viewer)
+            make_choices(viewer)
             assert server.job(job)["status"] == "PROCESSING"
 
             server.gate.unlink()
             viewer.wait_for("video.poster.endsWith('poster.jpg') && player.getImageTracks().length")
             viewer.wait_until_loaded()
-            assert viewer.evaluate(_CHOICES) == choices
+            sees_its_choices(viewer)
 
             address = viewer.evaluate("player.getAssetUri()")
             viewer.evaluate("void (now => Date.now = () => now() + 10 * 3600_000)(Date.now)")
             line.cut()  # The page looks at its link's age when it connects again.
             line.reconnect()
             viewer.wait_for(f"![null, '{address}'].includes(player.getAssetUri())")
-            viewer.wait_for("video.readyState >= 2 && player.getTextTracks().some(t => t.active)")
-            until(lambda: viewer.evaluate(_CHOICES) == choices, "the choices to be restored")
+            viewer.wait_until_loaded()
+            sees_its_choices(viewer)
     finally:
         server.gate.unlink(missing_ok=True)
 
@@ -290,7 +298,7 @@ def test_a_file_that_cannot_be_played_says_what_happened(server, watch, small_cl
 def test_each_video_of_a_job_can_be_played_and_shared(server, watch):
     viewer = open_console(watch, server.url, server.film)
     viewer.click("[aria-label='Output to play'] button", "small")
-    viewer.wait_for("video.currentSrc.includes('/small.mp4') && video.videoHeight === 72")
+    viewer.wait_for("video.currentSrc.includes('/small.mp4') && video.videoHeight === 144")
     viewer.click("main button", "Share")
     viewer.click("dialog button", "Make a link")
     viewer.can_see("Link to watch")
@@ -310,9 +318,8 @@ def test_the_controls_fit_a_phone_and_a_finger(server, watch):
     for size in (DESKTOP, PHONE | {"width": 320}):
         viewer.page.set_viewport_size(size)
         viewer.wait_for(f"innerWidth === {size['width']}")
-        shown = viewer.evaluate(
-            f"(document.querySelector('.shaka-current-time').textContent = '1:02:03 / 2:00:00', {controls})"
-        )
+        hours = "document.querySelector('.shaka-current-time').textContent = '1:02:03 / 2:00:00'"
+        shown = viewer.evaluate(f"({hours}, {controls})")
         names = " ".join(name for name, *_ in shown)
         assert "current-time" in names
         assert ("volume-bar" in names) == (size == DESKTOP)

@@ -62,7 +62,7 @@ def test_a_dropped_video_plays_while_it_encodes_and_is_then_downloaded(
     viewer.press("9")
     user.wait_for_video("video.currentTime > 54.1")
     parts = page.get_by_role("group", name="Encoded parts")
-    encoded = re.compile(r"^\d+x\d+: 0:00 to .* to 1:00 of 1:00$")
+    encoded = re.compile(r"^\d+x\d+: (.*, )?0:[1-5]\d to 1:00 of 1:00$")
     expect(parts.get_by_role("img", name=encoded).first).to_be_visible()
     expect(page.get_by_role("button", name="segment · on demand").first).to_be_attached()
     assert server.job(job)["status"] == "PROCESSING"

@@ -15,6 +15,7 @@ _POINT = """(selector, text) => {
     }
 }"""
 _VIDEO = "document.querySelector('video')"
+_PLAYER = "video?.ui?.getControls().getLocalPlayer()"
 
 
 class Viewer:
@@ -23,9 +24,7 @@ class Viewer:
 
     def evaluate(self, expression):
         """`video` is the page's video element, and `player` its Shaka Player."""
-        return self.page.evaluate(
-            f"((video, player = video?.ui?.getControls().getLocalPlayer()) => {expression})({_VIDEO})"
-        )
+        return self.page.evaluate(f"((video, player = {_PLAYER}) => {expression})({_VIDEO})")
 
     def wait_for(self, condition):
         until(lambda: self.evaluate(f"Boolean(video && ({condition}))"), condition)
@@ -65,7 +64,11 @@ class Viewer:
 
     def subtitle_menu(self):
         entries = "document.querySelectorAll('.shaka-text-languages [role=menuitemradio]')"
-        return [name for name in self.evaluate(f"[...{entries}].map(e => e.textContent)") if name != "Off"]
+        return [
+            name
+            for name in self.evaluate(f"[...{entries}].map(e => e.textContent)")
+            if name != "Off"
+        ]
 
     def sees_it_stop(self, reason):
         self.wait_for(f"document.querySelector('[role=alert]')?.innerText.includes({reason!r})")

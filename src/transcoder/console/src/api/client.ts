@@ -1,6 +1,7 @@
 import createClient from "openapi-fetch";
 import { askForKey, authorization } from "./key";
 import type { paths } from "./schema";
+import type { Job } from "./types";
 
 export class ApiError extends Error {
   /** Status 0 means that no reply came. */
@@ -42,6 +43,23 @@ export async function unwrap<T>(call: Promise<{ data?: { data: T } }>): Promise<
   const { data: envelope } = await call;
   if (!envelope) throw new ApiError("The service sent an empty reply.");
   return envelope.data;
+}
+
+/** Submits a job: as a form if it has files, which its payload names as `part`. */
+export async function postJob(
+  path: string,
+  payload: object,
+  files: Record<string, File | undefined>,
+): Promise<Job> {
+  const form = new FormData();
+  form.set("payload", JSON.stringify(payload));
+  for (const [part, file] of Object.entries(files)) if (file) form.set(part, file);
+  const json = {
+    body: JSON.stringify({ payload }),
+    headers: { "Content-Type": "application/json" },
+  };
+  const content = Object.values(files).some(Boolean) ? { body: form } : json;
+  return (await (await send(new Request(path, { method: "POST", ...content }))).json()).data;
 }
 
 export function ofJob(id: string) {

@@ -1,5 +1,6 @@
 /** A job's `result` belongs to its job type, so the schema leaves it open. This is what we read. */
 
+import { capitalised } from "../format";
 import type { Job } from "./types";
 
 export interface VideoTrack {
@@ -49,6 +50,7 @@ export interface Source {
 export interface Result {
   outputs: Output[];
   source?: Source;
+  clips?: { start: number; end: number; at: number }[];
   languages?: unknown;
   languagesDetected?: boolean;
   corrections?: unknown[];
@@ -73,3 +75,10 @@ export function outputOf(job: Job, ...kinds: string[]): Output | undefined {
 export function needsZip({ kind }: Output): boolean {
   return kind === "hls" || kind === "sprites";
 }
+
+export const labelOf = ({ label, title, language, kind }: Output) =>
+  label ?? title ?? language ?? capitalised(kind);
+
+/** Of a warning or a correction. A plug-in's may be a plain string. */
+export const textOf = (remark: unknown) =>
+  String((remark as { message?: string })?.message ?? remark);

@@ -1,5 +1,5 @@
 <script setup lang="ts">
-import { Ban, Download, RotateCcw, Share2, Trash2 } from "@lucide/vue";
+import { Ban, Download, RotateCcw, Scissors, Share2, Trash2 } from "@lucide/vue";
 import { computed, defineAsyncComponent, ref } from "vue";
 import { useRouter } from "vue-router";
 import { api, ofJob, unwrap } from "../api/client";
@@ -9,7 +9,7 @@ import type { Job } from "../api/types";
 import { isFinal, nameOf } from "../jobs/wording";
 import ModalDialog from "../parts/ModalDialog.vue";
 import { act, toast } from "../parts/toasts";
-import { videosOf } from "./job";
+import { canEdit, videosOf } from "./job";
 
 const ShareDialog = defineAsyncComponent(() => import("../share/ShareDialog.vue"));
 
@@ -70,6 +70,9 @@ function remove() {
     <button v-if="videosOf(job).length || outputs.length" class="button" @click="dialog = 'share'">
       <Share2 />Share
     </button>
+    <RouterLink v-if="canEdit(job)" class="button" :to="{ query: { edit: null } }"
+      ><Scissors />Edit</RouterLink
+    >
     <button class="button icon" aria-label="Delete" title="Delete" @click="dialog = 'delete'">
       <Trash2 />
     </button>
@@ -94,9 +97,3 @@ function remove() {
     </ModalDialog>
   </div>
 </template>
-
-<style scoped>
-.answers {
-  justify-content: end;
-}
-</style>

@@ -1,8 +1,9 @@
 <script setup lang="ts">
 import { SearchX } from "@lucide/vue";
-import { computed, defineAsyncComponent, ref } from "vue";
+import { computed, defineAsyncComponent, ref, useTemplateRef } from "vue";
 import { filesOf } from "../api/files";
 import { useReading } from "../api/reading";
+import { outputsOf } from "../api/results";
 import { now } from "../clock";
 import { ago, moment } from "../format";
 import StatusBadge from "../jobs/StatusBadge.vue";
@@ -13,7 +14,7 @@ import LoadingState from "../parts/LoadingState.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
 import EncodedParts from "./EncodedParts.vue";
-import { useJob, videosOf } from "./job";
+import { canEdit, useJob, videosOf } from "./job";
 import JobActions from "./JobActions.vue";
 import JobDetails from "./JobDetails.vue";
 import JobFailure from "./JobFailure.vue";
@@ -26,6 +27,9 @@ import TaskTimeline from "./TaskTimeline.vue";
 import WebhookList from "./WebhookList.vue";
 
 const VideoPlayer = defineAsyncComponent(() => import("../player/VideoPlayer.vue"));
+const EditPage = defineAsyncComponent(() => import("../edit/EditPage.vue"));
+const TranscriptPanel = defineAsyncComponent(() => import("../text/TranscriptPanel.vue"));
+const TrackList = defineAsyncComponent(() => import("../text/TrackList.vue"));
 const FRESH_MS = 30_000;
 
 const props = defineProps<{ id: string }>();
@@ -36,6 +40,8 @@ const { data: files, error: filesError, reread: relink } = useReading(() => file
 
 const isMissing = computed(() => isDeleted.value || [400, 404].includes(error.value?.status ?? 0));
 const videos = computed(() => (job.value ? videosOf(job.value) : []));
+const texts = computed(() => (job.value ? outputsOf(job.value, "transcript", "subtitles") : []));
+const player = useTemplateRef("player");
 const time = ref(0);
 const chosenName = ref<string>();
 const shown = computed(
@@ -46,6 +52,10 @@ const age = computed(() => job.value && ago(job.value.createdAt, now.value));
 const isFresh = computed(
   () => !job.value?.finishedAt || Date.parse(job.value.finishedAt) > openedAt - FRESH_MS,
 );
+
+function seek(seconds: number) {
+  if (player.value?.video) player.value.video.currentTime = seconds;
+}
 
 useTitle(() => {
   if (!job.value) return "Job";
@@ -63,6 +73,12 @@ useTitle(() => {
     <LoadingState v-else what="the job" :error="error" @retry="reread" />
   </div>
 
+  <EditPage
+    v-else-if="'edit' in $route.query && files && canEdit(job)"
+    :job="job"
+    :folder="files.folder"
+  />
+
   <div v-else class="stack">
     <div class="spread">
       <div class="heading">
@@ -72,6 +88,9 @@ useTitle(() => {
         <p class="line muted">
           <span role="status"><StatusBadge :status="job.status" /></span>
           {{ summaryOf(job) }} · {{ age }}
+          <RouterLink v-if="job.parentId" :to="`/jobs/${job.parentId}`"
+            >The video that it adds to</RouterLink
+          >
         </p>
       </div>
       <JobActions :job="job" :files="files" :shown="shown?.name" @changed="update" />
@@ -101,6 +120,7 @@ useTitle(() => {
     </div>
     <div v-if="shown && files" class="stage">
       <VideoPlayer
+        ref="player"
         class="card"
         :folder="files.folder"
         :name="shown.name"
@@ -112,9 +132,22 @@ useTitle(() => {
         <JobProgress v-if="!isFinal(job)" :job="job"
           ><EncodedParts :job="job" :time="time"
         /></JobProgress>
-        <JobDetails :job="job" />
+        <TranscriptPanel
+          v-if="texts.length"
+          :tracks="texts"
+          :folder="files.folder"
+          :revision="job.updatedAt"
+          :time="time"
+          @seek="seek"
+        />
+        <JobDetails v-else :job="job" />
       </div>
     </div>
+    <TrackList
+      v-if="shown && job.result && job.jobType === 'transcode'"
+      :job="job"
+      @changed="reread"
+    />
     <PageViewer v-if="pages.length && files" :pages="pages" :folder="files.folder" />
     <div v-if="job.result && files" class="pair">
       <JobSource :job="job" />
@@ -127,7 +160,7 @@ useTitle(() => {
       @retry="attempts.reread"
     />
     <WebhookList v-if="job.webhookUrl" :job="job" />
-    <JobDetails v-if="!shown" :job="job" />
+    <JobDetails v-if="!shown || texts.length" :job="job" />
   </div>
 </template>
 

@@ -1,7 +1,7 @@
 <script setup lang="ts">
 import { TriangleAlert, WandSparkles } from "@lucide/vue";
 import { computed } from "vue";
-import { resultOf } from "../api/results";
+import { resultOf, textOf } from "../api/results";
 import type { Job } from "../api/types";
 import { bytes, dotted, duration } from "../format";
 import DescriptionList from "../parts/DescriptionList.vue";
@@ -37,15 +37,14 @@ const details = computed(() => {
 });
 
 const remarks = computed(() => {
-  const toText = (remark: unknown) => String((remark as { message?: string })?.message ?? remark);
   const { warnings = [], corrections = [] } = result.value;
   return [
-    { title: "Warnings", tone: "warn", icon: TriangleAlert, lines: [warnings].flat().map(toText) },
+    { title: "Warnings", tone: "warn", icon: TriangleAlert, lines: [warnings].flat().map(textOf) },
     {
       title: "Corrections",
       tone: "accent",
       icon: WandSparkles,
-      lines: [corrections].flat().map(toText),
+      lines: [corrections].flat().map(textOf),
     },
   ].filter(({ lines }) => lines.length);
 });

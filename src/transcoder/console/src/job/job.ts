@@ -2,7 +2,7 @@ import { ref, watch } from "vue";
 import { api, ofJob, unwrap } from "../api/client";
 import { newer, onChanges } from "../api/live";
 import { useReading } from "../api/reading";
-import { outputsOf, type Output } from "../api/results";
+import { outputsOf, resultOf, type Output } from "../api/results";
 import type { Attempt, Job } from "../api/types";
 import { isFinal } from "../jobs/wording";
 
@@ -54,8 +54,14 @@ export function useJob(id: string) {
 
 /** The outputs that can be played, streams first. A running job has only its stream. */
 export function videosOf(job: Job): Pick<Output, "kind" | "name">[] {
-  if (job.resultsRemovedAt) return [];
+  if (job.resultsRemovedAt || job.parentId) return []; // An addition's go to its parent.
   const stream = /\/files\/([^/]+)\/master\.m3u8$/.exec(job.playbackUrl ?? "")?.[1];
   if (!job.result) return stream ? [{ kind: "hls", name: stream }] : [];
   return outputsOf(job, "hls", "video", "audio");
+}
+
+/** Whether it is a finished video, from whose source another can be made. */
+export function canEdit(job: Job): boolean {
+  const isVideo = job.jobType === "transcode" && Boolean(resultOf(job).source?.video);
+  return isVideo && videosOf(job).some(({ kind }) => kind !== "audio");
 }

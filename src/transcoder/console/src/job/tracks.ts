@@ -34,7 +34,7 @@ export function outputLines(output: Output): string[] {
     dotted(
       output.thumbnails && count(output.thumbnails, "thumbnail"),
       output.width && `${output.width}×${output.height}`,
-      output.title,
+      output.label ?? output.title,
       output.language,
       output.cues && count(output.cues, "cue"),
     ),

@@ -26,7 +26,7 @@ export function summaryOf(job: Job): string {
   const { preset } = job.payload;
   const seconds = resultOf(job).source?.durationSeconds;
   return dotted(
-    typeof preset === "string" ? preset : job.jobType,
+    job.parentId ? "addition" : typeof preset === "string" ? preset : job.jobType,
     typeof seconds === "number" && timecode(seconds),
     job.totalPages && count(job.totalPages, "page"),
     job.priority !== "normal" && `${job.priority} priority`,

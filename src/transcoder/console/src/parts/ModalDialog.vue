@@ -43,6 +43,10 @@ dialog {
   }
 }
 
+dialog :deep(.answers) {
+  justify-content: end;
+}
+
 h2 {
   font-size: 1.0625rem;
 }

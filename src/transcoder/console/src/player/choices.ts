@@ -12,20 +12,39 @@ export function choicesOf(player: shaka.Player, video: HTMLVideoElement) {
   return {
     time: video.currentTime,
     rate: player.getPlaybackRate() || 1, // It is 0 during a stall.
-    audio: active(player.getAudioTracks())?.label,
+    audio: active(player.getAudioTracks())?.language,
     height: isAutomatic ? undefined : active(player.getVideoTracks())?.height,
-    subtitles: active(player.getTextTracks())?.label,
+    subtitles: active(player.getTextTracks())?.label, // An id changes when a track is removed.
   };
 }
 
-/** Tracks are found by label, since their ids change when one is added or removed. */
-export function restore(player: shaka.Player, choices: Choices) {
-  const audio = player.getAudioTracks().find(({ label }) => label === choices.audio);
-  if (audio && !audio.active) player.selectAudioTrack(audio);
-  const rung = player.getVideoTracks().find(({ height }) => height === choices.height);
-  player.configure("abr.enabled", !rung);
-  if (rung) player.selectVideoTrack(rung, true);
-  const subtitles = player.getTextTracks().find(({ label }) => label === choices.subtitles);
-  if (subtitles) player.selectTextTrack(subtitles);
-  if (choices.rate !== 1) player.trickPlay(choices.rate, false);
+/** Call it once a stream's tracks are known, and before its first segment is fetched. */
+export function chooseFirstTracks(player: shaka.Player, choices?: Choices) {
+  const height = choices?.height;
+  if (height) player.configure("abr.restrictions", { minHeight: height, maxHeight: height });
+  // Shaka Player learns the subtitles' offset from a video segment, and only once it has had a text
+  // track. With none at the start, subtitles would never show on a video that is fully buffered.
+  const [first] = player.getManifest()?.textStreams ?? [];
+  const { language, forced } = first ?? {};
+  player.configure("preferredText", first ? [{ language, forced, role: "", format: "" }] : []);
+}
+
+/** Call it once the video is loaded. It also ends the preferences of `chooseFirstTracks`. */
+export function restore(player: shaka.Player, choices?: Choices) {
+  const restrictions = { minHeight: 0, maxHeight: Infinity };
+  const enabled = !player
+    .getManifest()
+    ?.variants.some(({ video }) => video && video.height === choices?.height);
+  player.configure({ preferredText: [], abr: { restrictions, enabled } });
+  const spoken = active(player.getAudioTracks())?.language;
+  const isWanted = ({ label, forced, language }: shaka.extern.TextTrack) =>
+    choices ? label === choices.subtitles : forced && language === spoken;
+  player.selectTextTrack(player.getTextTracks().find(isWanted));
+  if (choices && choices.rate !== 1) player.trickPlay(choices.rate, false);
+}
+
+/** Call it before loading. */
+export function preferAudio(player: shaka.Player, { audio }: Choices) {
+  const [usual] = player.getConfiguration().preferredAudio;
+  if (audio) player.configure("preferredAudio", [{ ...usual, language: audio }]);
 }

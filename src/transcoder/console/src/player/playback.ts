@@ -9,7 +9,7 @@
 
 import { reactive } from "vue";
 import type { Listing } from "../api/types";
-import { choicesOf, restore, type Choices } from "./choices";
+import { choicesOf, chooseFirstTracks, preferAudio, restore, type Choices } from "./choices";
 import { faultOf, type Fault } from "./faults";
 import { isTemporary, readListing, Refusal, requireFile } from "./listing";
 import { labelOf, shaka } from "./shaka";
@@ -71,6 +71,8 @@ export function startPlayback(
       if (mine !== turn) return;
       const poster = listing.poster ? folder + listing.poster : undefined;
       Object.assign(status, { poster, isComplete: listing.complete, isOffline: false });
+      // While a job runs, the service puts only a short buffer ahead of its other work.
+      player.configure("streaming.bufferingGoal", listing.complete ? 30 : 10);
 
       // A job that completes keeps its tracks, so its first revision needs no loading.
       const isCurrent = loaded?.address === address && (loaded.revision ?? revision) === revision;
@@ -137,6 +139,7 @@ export function startPlayback(
     leave();
     const mine = (loaded = { address, revision, added: new Set() });
     Object.assign(status, { problem: "", isStalled: true });
+    if (choices) preferAudio(player, choices);
     try {
       await player.load(new URL(address, location.href).href, choices?.time, type);
       if (loaded === mine) await add();
@@ -145,7 +148,7 @@ export function startPlayback(
       return;
     }
     if (loaded !== mine) return;
-    if (choices) restore(player, choices);
+    restore(player, choices);
     isReady = true;
     status.isStalled = player.isBuffering();
     // A pause interrupts play(), and a browser may forbid it. Neither is an error.
@@ -191,6 +194,7 @@ export function startPlayback(
     const error = (event as CustomEvent<shaka.util.Error>).detail;
     if (error.severity === shaka.util.Error.Severity.CRITICAL) onError(error);
   });
+  player.addEventListener("streaming", () => chooseFirstTracks(player, choices));
   player.addEventListener("buffering", () => (status.isStalled = player.isBuffering()));
   // An error and a new load also pause the element, which is not the viewer's choice.
   for (const type of ["play", "pause"]) {

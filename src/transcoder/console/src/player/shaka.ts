@@ -23,7 +23,6 @@ const PLAYER = {
   manifest: { retryParameters },
   streaming: {
     retryParameters,
-    bufferingGoal: 20,
     maxDisabledTime: 0, // A rung that answers 503 is being encoded. Another would be no sooner.
     failureCallback: () => {},
   },
