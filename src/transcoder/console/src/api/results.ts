@@ -1,5 +1,6 @@
 /** A job's `result` belongs to its job type, so the schema leaves it open. This is what we read. */
 
+import { capitalised } from "../format";
 import type { Job } from "./types";
 
 export interface VideoTrack {
@@ -20,6 +21,7 @@ export interface AudioTrack {
 
 export interface Output {
   kind: string;
+  name: string;
   path: string;
   bytes: number;
   checks?: string[];
@@ -33,6 +35,7 @@ export interface Output {
   cues?: number;
   language?: string;
   title?: string;
+  label?: string;
 }
 
 export interface Source {
@@ -47,6 +50,7 @@ export interface Source {
 export interface Result {
   outputs: Output[];
   source?: Source;
+  clips?: { start: number; end: number; at: number }[];
   languages?: unknown;
   languagesDetected?: boolean;
   corrections?: unknown[];
@@ -57,12 +61,24 @@ export function resultOf(job: Job): Result {
   return (job.result as Result | null) ?? { outputs: [] };
 }
 
-export function outputOf(job: Job, ...kinds: string[]): Output | undefined {
+/** In the order of `kinds`. */
+export function outputsOf(job: Job, ...kinds: string[]): Output[] {
   const { outputs } = resultOf(job);
-  return kinds.flatMap((kind) => outputs.filter((output) => output.kind === kind))[0];
+  return kinds.flatMap((kind) => outputs.filter((output) => output.kind === kind));
+}
+
+export function outputOf(job: Job, ...kinds: string[]): Output | undefined {
+  return outputsOf(job, ...kinds)[0];
 }
 
 /** A playlist or a storyboard is of no use without the files that it names. */
 export function needsZip({ kind }: Output): boolean {
   return kind === "hls" || kind === "sprites";
 }
+
+export const labelOf = ({ label, title, language, kind }: Output) =>
+  label ?? title ?? language ?? capitalised(kind);
+
+/** Of a warning or a correction. A plug-in's may be a plain string. */
+export const textOf = (remark: unknown) =>
+  String((remark as { message?: string })?.message ?? remark);

@@ -15,3 +15,5 @@ export type Caller = Reply<"/api/caller">;
 export type Account = Reply<"/api/accounts/{name}">;
 export type Key = Reply<"/api/accounts/{name}/keys">["items"][number];
 export type Usage = Reply<"/api/usage">["items"][number];
+export type Link = Reply<"/api/jobs/{id}/links">["items"][number];
+export type Listing = Reply<"/api/links/{token}/_player.json">;

@@ -1,8 +1,9 @@
 <script setup lang="ts">
 import { SearchX } from "@lucide/vue";
-import { computed, defineAsyncComponent } from "vue";
+import { computed, defineAsyncComponent, ref, useTemplateRef } from "vue";
 import { filesOf } from "../api/files";
 import { useReading } from "../api/reading";
+import { outputsOf } from "../api/results";
 import { now } from "../clock";
 import { ago, moment } from "../format";
 import StatusBadge from "../jobs/StatusBadge.vue";
@@ -12,7 +13,8 @@ import NoticeBox from "../parts/NoticeBox.vue";
 import LoadingState from "../parts/LoadingState.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
-import { mediaOf, useJob } from "./job";
+import EncodedParts from "./EncodedParts.vue";
+import { canEdit, useJob, videosOf } from "./job";
 import JobActions from "./JobActions.vue";
 import JobDetails from "./JobDetails.vue";
 import JobFailure from "./JobFailure.vue";
@@ -25,6 +27,9 @@ import TaskTimeline from "./TaskTimeline.vue";
 import WebhookList from "./WebhookList.vue";
 
 const VideoPlayer = defineAsyncComponent(() => import("../player/VideoPlayer.vue"));
+const EditPage = defineAsyncComponent(() => import("../edit/EditPage.vue"));
+const TranscriptPanel = defineAsyncComponent(() => import("../text/TranscriptPanel.vue"));
+const TrackList = defineAsyncComponent(() => import("../text/TrackList.vue"));
 const FRESH_MS = 30_000;
 
 const props = defineProps<{ id: string }>();
@@ -34,12 +39,23 @@ const { data: job, error, reread, attempts, isDeleted, update } = useJob(props.i
 const { data: files, error: filesError, reread: relink } = useReading(() => filesOf(props.id));
 
 const isMissing = computed(() => isDeleted.value || [400, 404].includes(error.value?.status ?? 0));
-const media = computed(() => job.value && files.value && mediaOf(job.value, files.value.folder));
+const videos = computed(() => (job.value ? videosOf(job.value) : []));
+const texts = computed(() => (job.value ? outputsOf(job.value, "transcript", "subtitles") : []));
+const player = useTemplateRef("player");
+const time = ref(0);
+const chosenName = ref<string>();
+const shown = computed(
+  () => videos.value.find(({ name }) => name === chosenName.value) ?? videos.value[0],
+);
 const pages = computed(() => (job.value ? pagesOf(job.value) : []));
 const age = computed(() => job.value && ago(job.value.createdAt, now.value));
 const isFresh = computed(
   () => !job.value?.finishedAt || Date.parse(job.value.finishedAt) > openedAt - FRESH_MS,
 );
+
+function seek(seconds: number) {
+  if (player.value?.video) player.value.video.currentTime = seconds;
+}
 
 useTitle(() => {
   if (!job.value) return "Job";
@@ -57,6 +73,12 @@ useTitle(() => {
     <LoadingState v-else what="the job" :error="error" @retry="reread" />
   </div>
 
+  <EditPage
+    v-else-if="'edit' in $route.query && files && canEdit(job)"
+    :job="job"
+    :folder="files.folder"
+  />
+
   <div v-else class="stack">
     <div class="spread">
       <div class="heading">
@@ -66,14 +88,17 @@ useTitle(() => {
         <p class="line muted">
           <span role="status"><StatusBadge :status="job.status" /></span>
           {{ summaryOf(job) }} · {{ age }}
+          <RouterLink v-if="job.parentId" :to="`/jobs/${job.parentId}`"
+            >The video that it adds to</RouterLink
+          >
         </p>
       </div>
-      <JobActions :job="job" :files="files" :can-play="!!media" @changed="update" />
+      <JobActions :job="job" :files="files" :shown="shown?.name" @changed="update" />
     </div>
 
     <StaleNotice :error="error ?? filesError" @retry="error ? reread() : relink()" />
     <JobFailure v-if="job.failureCode" :job="job" :attempts="attempts.data.value ?? []" />
-    <JobProgress v-else-if="!isFinal(job) && !media" :job="job" />
+    <JobProgress v-else-if="!isFinal(job) && !shown" :job="job" />
     <NoticeBox v-else-if="job.status === 'CANCELLED'" tone="plain">
       This job was cancelled. Retry runs it again, with no need to upload again.
     </NoticeBox>
@@ -82,12 +107,47 @@ useTitle(() => {
       source again to make new ones.
     </NoticeBox>
 
-    <div v-if="media" class="stage">
-      <VideoPlayer class="card" :media="media" :autoplay="isFresh" :is-growing="!isFinal(job)" />
+    <div v-if="videos.length > 1" class="tabs" role="group" aria-label="Output to play">
+      <button
+        v-for="video in videos"
+        :key="video.name"
+        :class="{ current: video === shown }"
+        :aria-pressed="video === shown"
+        @click="chosenName = video.name"
+      >
+        {{ video.name }}
+      </button>
+    </div>
+    <div v-if="shown && files" class="stage">
+      <VideoPlayer
+        ref="player"
+        class="card"
+        :folder="files.folder"
+        :name="shown.name"
+        :revision="isFinal(job) ? job.updatedAt : undefined"
+        :autoplay="isFresh"
+        @time="time = $event"
+      />
       <div class="side">
-        <JobProgress v-if="!isFinal(job)" :job="job" /><JobDetails :job="job" />
+        <JobProgress v-if="!isFinal(job)" :job="job"
+          ><EncodedParts :job="job" :time="time"
+        /></JobProgress>
+        <TranscriptPanel
+          v-if="texts.length"
+          :tracks="texts"
+          :folder="files.folder"
+          :revision="job.updatedAt"
+          :time="time"
+          @seek="seek"
+        />
+        <JobDetails v-else :job="job" />
       </div>
     </div>
+    <TrackList
+      v-if="shown && job.result && job.jobType === 'transcode'"
+      :job="job"
+      @changed="reread"
+    />
     <PageViewer v-if="pages.length && files" :pages="pages" :folder="files.folder" />
     <div v-if="job.result && files" class="pair">
       <JobSource :job="job" />
@@ -100,7 +160,7 @@ useTitle(() => {
       @retry="attempts.reread"
     />
     <WebhookList v-if="job.webhookUrl" :job="job" />
-    <JobDetails v-if="!media" :job="job" />
+    <JobDetails v-if="!shown || texts.length" :job="job" />
   </div>
 </template>
 

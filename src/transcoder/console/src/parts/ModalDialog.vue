@@ -32,7 +32,8 @@ onMounted(() => dialog.value?.showModal());
 <style scoped>
 dialog {
   width: 34rem;
-  margin: 14vh auto auto;
+  max-height: 86dvh;
+  margin: 7dvh auto auto;
   padding: 0;
   box-shadow: var(--shadow);
   color: inherit;
@@ -40,6 +41,10 @@ dialog {
   &::backdrop {
     background: #0b0d1299;
   }
+}
+
+dialog :deep(.answers) {
+  justify-content: end;
 }
 
 h2 {
