@@ -5,7 +5,7 @@ The functions and triggers that use these tables are in `transcoder/postgres/rou
 
 from transcoder.postgres.engine import run_script
 
-ID = "0010_fair_shares"
+ID = "0008_fair_shares"
 
 # As in `usage`, the operator is the nil UUID. No table refers to `accounts`, so that a claim takes
 # no lock there.

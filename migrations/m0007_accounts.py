@@ -4,7 +4,7 @@ import unicodedata
 
 from transcoder.postgres.engine import fetch, run_script
 
-ID = "0009_accounts"
+ID = "0007_accounts"
 
 # Each key becomes an account with the key's id, so no `owner_id` changes.
 ACCOUNTS = """
