@@ -25,7 +25,7 @@ from tests.support.service import ROOT, until
 from transcoder.app.tasks.claim import claim_next
 from transcoder.app.tasks.finish import finish_task
 from transcoder.domain.policy import Policy
-from transcoder.domain.tasks import Claimant, Trace
+from transcoder.domain.tasks import AttemptLog, Claimant
 from transcoder.domain.work import TaskOutput
 from transcoder.postgres import database
 
@@ -145,7 +145,7 @@ async def _time_claims(*clusters):
                 started = time.perf_counter()
                 claimed = await claim_next(db, Policy(), claimant)
                 taken.append(time.perf_counter() - started)
-                await finish_task(db, NOTHING, claimed, TaskOutput(), Trace())
+                await finish_task(db, NOTHING, claimed, TaskOutput(), AttemptLog())
     return [statistics.median(taken[_WARM_UP:]) for _, taken in sides]
 
 

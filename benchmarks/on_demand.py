@@ -35,7 +35,7 @@ def bare_segment(source, number, folder):
     size, rate = Size(1280, 720), Ratio(30)
     encoding = encoders.VideoEncoding(
         codec="h264", encoder="libx264", keyframe_interval=120, segmented=True,
-        max_bit_rate=encoders.rung_cap(size, rate, "h264", "standard"),
+        max_bit_rate=encoders.max_bit_rate_for(size, rate, "h264", "standard"),
     )  # fmt: skip
     return timed_ffmpeg(
         *("-ss", number * SEGMENT_SECONDS, "-i", source, "-t", SEGMENT_SECONDS),

@@ -18,7 +18,7 @@ from transcoder.domain.access import OPERATOR
 from transcoder.domain.jobs import JobFilter, Status
 from transcoder.domain.policy import Policy
 from transcoder.domain.submissions import Submission
-from transcoder.domain.tasks import Claimant, Trace
+from transcoder.domain.tasks import AttemptLog, Claimant
 from transcoder.domain.work import TaskOutput
 from transcoder.postgres import database
 
@@ -92,6 +92,6 @@ async def _one_round(db, broker, taken):
     services = SimpleNamespace(db=db, types={"nothing": NOTHING})
     await submit_job(services, OPERATOR, Submission(job_type="nothing"))
     claim = await timed("claim", claim_next(db, Policy(), _CLAIMANT))
-    await finish_task(db, NOTHING, claim, TaskOutput(), Trace())
+    await finish_task(db, NOTHING, claim, TaskOutput(), AttemptLog())
     for name, wanted in _LISTS.items():
         await timed(name, list_jobs(db, broker, wanted, 0, 20, None))

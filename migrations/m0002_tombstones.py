@@ -6,8 +6,8 @@ ID = "0002_tombstones"
 
 SQL = """
 -- The row may be older than the files under its prefix, as after a restore of the database.
-ALTER TABLE sources ADD COLUMN is_stale boolean NOT NULL DEFAULT false;
-ALTER TABLE attempts ADD COLUMN is_stale boolean NOT NULL DEFAULT false;
+ALTER TABLE sources ADD COLUMN predates_restore boolean NOT NULL DEFAULT false;
+ALTER TABLE attempts ADD COLUMN predates_restore boolean NOT NULL DEFAULT false;
 
 -- The id of a deleted source or attempt, under whose prefix a write may still arrive.
 CREATE TABLE tombstones (

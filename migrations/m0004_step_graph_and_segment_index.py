@@ -62,6 +62,9 @@ CREATE INDEX tasks_blocked ON tasks (job_id, stage) WHERE state = 'blocked';
 CREATE INDEX tasks_held ON tasks (job_id) WHERE attempt_id IS NOT NULL;
 CREATE INDEX tasks_retried ON tasks (job_id, run_at) WHERE failures > 0;
 
+ALTER TABLE facts RENAME TO metadata;
+ALTER TABLE attempts RENAME quiet_at TO writes_until;
+
 ALTER TABLE files RENAME is_preview TO is_early;
 ALTER TABLE files ADD COLUMN task_id bigint REFERENCES tasks ON DELETE CASCADE;
 CREATE INDEX files_by_task ON files (task_id) WHERE task_id IS NOT NULL;

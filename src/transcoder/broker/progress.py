@@ -41,7 +41,12 @@ class RedisProgress:
 
     async def report(self, claim: Claim, fraction: float, elapsed: float) -> None:
         job, task = claim.job, claim.task
-        shares = (task.id, job.replans, 100 * claim.share * fraction, 100 * claim.done)
+        shares = (
+            task.id,
+            job.replans,
+            100 * claim.progress_share * fraction,
+            100 * claim.job_progress,
+        )
         with self._breaker():
             await self._report(
                 [_key(job)], [*shares, elapsed, _TTL_SECONDS, self._channel, str(job.id)]

@@ -3,7 +3,7 @@
 import errno
 
 
-class Fault(Exception):
+class CodedError(Exception):
     """An expected error: a stable code, and a sentence fit to show to a user."""
 
     def __init__(self, code: str, reason: str) -> None:
@@ -12,15 +12,15 @@ class Fault(Exception):
         self.reason = str(reason)  # A plug-in may give an exception, which could not be stored.
 
 
-class JobFailed(Fault):
+class JobFailed(CodedError):
     """The input or the request is at fault. The job ends `FAILED`, with no retry."""
 
 
-class AttemptFailed(Fault):
+class AttemptFailed(CodedError):
     """This run went wrong, and another may not. It spends one of the task's retries."""
 
 
-class Refused(Fault):
+class Refused(CodedError):
     """A request is turned down. `api/http/errors.py` gives each code its HTTP status."""
 
 

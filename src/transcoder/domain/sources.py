@@ -25,7 +25,9 @@ class Source(Struct, frozen=True, kw_only=True):
     bytes: int | None
     sha256: str | None
     url: str | None
-    is_stale: bool  # After a database restore, its prefix may hold files newer than the row.
+    predates_restore: (
+        bool  # After a database restore, its prefix may hold files newer than the row.
+    )
 
     @property
     def file(self) -> StoredFile | None:

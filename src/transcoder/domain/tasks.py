@@ -65,7 +65,7 @@ class AttemptOutcome(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Trace(Struct):
+class AttemptLog(Struct):
     """What an attempt leaves behind besides its outcome. Filled in as it runs."""
 
     command: str | None = None
@@ -89,12 +89,15 @@ class Attempt(Struct, frozen=True, kw_only=True):
     command: str | None
     log: str | None
     cpu_seconds: float
-    is_stale: bool  # It was running in the copy from which the database was restored.
+    predates_restore: bool  # It was running in the copy from which the database was restored.
 
     @property
     def may_have_succeeded(self) -> bool:
         """Its files may then be a result, or the only copy of a source."""
-        return self.is_stale and self.outcome in (AttemptOutcome.LOST, AttemptOutcome.CANCELLED)
+        return self.predates_restore and self.outcome in (
+            AttemptOutcome.LOST,
+            AttemptOutcome.CANCELLED,
+        )
 
 
 class Claimant(Struct, frozen=True):
@@ -115,8 +118,8 @@ class Claim(Struct, frozen=True, kw_only=True):
     request: bytes
     plan: bytes
     results: list[tuple[str, bytes]]  # The kind and the value of each step that it waited for.
-    done: float  # The share of the job that is finished, from 0 to 1.
-    share: float  # This task's share of the job.
+    job_progress: float  # The share of the job that is finished, from 0 to 1.
+    progress_share: float  # This task's share of the job.
     others_ready: int  # How many more of the job's tasks this worker could start.
 
 
@@ -127,7 +130,7 @@ class NoClaim(StrEnum):
     TRY_AGAIN = auto()
 
 
-class Waiting(Struct, frozen=True):
+class QueueState(Struct, frozen=True):
     """The state of an unfinished job's tasks."""
 
     is_running: bool
@@ -140,5 +143,5 @@ class JobSnapshot(Struct, frozen=True):
     """A job and its tasks as they were at one moment."""
 
     job: Job
-    waiting: Waiting | None
+    waiting: QueueState | None
     content: JobContent | None  # None if it is large.

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 from transcoder.media.streams import TimeRange
-from transcoder.media.verify.accounting import RESAMPLER_TOLERANCE, AudioAccount, AudioFrame
+from transcoder.media.verify.accounting import RESAMPLER_TOLERANCE, AudioDecodeStats, AudioFrame
 
 ANCHOR_SECONDS = 2
 _MEAN_SECONDS = 1  # An anchor averages the timestamps this far to each side.
@@ -151,14 +151,14 @@ def _is_continuous(before: Placement, after: Placement) -> bool:
     return adjacent and not (before.is_stretched or after.is_stretched)
 
 
-def account(
+def stats(
     placements: Sequence[Placement],
     rate: int,
     valid: TimeRange,
     track: TimeRange,
     counted: TimeRange,
-) -> AudioAccount:
-    """What became of the audio in `counted`, so that the accounts of adjacent ranges add up.
+) -> AudioDecodeStats:
+    """What became of the audio in `counted`, so that the stats of adjacent ranges add up.
 
     An end of `counted` is infinite if no other range lies beyond it. `track` is the track's span,
     which shows a gap that reaches past the decoded audio.
@@ -167,7 +167,7 @@ def account(
     def within(start: float, end: float) -> float:
         return max(0, min(end, counted.end) - max(start, counted.start)) / rate
 
-    found, reached = AudioAccount(), None
+    found, reached = AudioDecodeStats(), None
     for each in placements:
         start, end = each.output.start, each.output.stop
         if not valid.start <= start <= valid.end:

@@ -61,7 +61,7 @@ def make_timeline(
     """`start` and `end` trim it, in seconds from where a player starts the source."""
     video, span = source.video, source.span
     if span.end <= span.start:
-        raise JobFailed("unsupported_media", "The file holds no picture or sound.")
+        raise JobFailed("unsupported_media", "The file holds no video or audio.")
     rate, zero = _rate_and_origin(source, start, end) if video else (_AUDIO_ONLY_RATE, span.start)
     length = span.end - zero
     frames = _frame_count(video, zero, span.end, rate) if video else math.ceil(length * rate)

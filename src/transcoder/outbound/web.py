@@ -8,7 +8,7 @@ import anyio
 import httpx
 
 from transcoder.domain.addresses import NAMES_A_PRIVATE_ADDRESS, AddressPolicy
-from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
+from transcoder.domain.errors import AttemptFailed, CodedError, JobFailed
 from transcoder.outbound.guard import CALL_ERRORS, PrivateAddress, cause_of, guarded_client
 from transcoder.outbound.settings import OutboundSettings
 
@@ -86,7 +86,7 @@ class Download:
                 raise AttemptFailed(_UNREACHABLE, "The download was cut, and cannot be resumed.")
             return
         if status != 200:
-            fault: type[Fault] = (
+            fault: type[CodedError] = (
                 AttemptFailed if status >= 500 or status in _RETRYABLE_STATUSES else JobFailed
             )
             raise fault(_UNREACHABLE, f"The input's URL answered with status {status}.")

@@ -3,7 +3,7 @@ from typing import Any
 from uuid import UUID
 
 from transcoder.domain.jobs import Failure, Job
-from transcoder.domain.tasks import Attempt, AttemptOutcome, Trace
+from transcoder.domain.tasks import Attempt, AttemptLog, AttemptOutcome
 from transcoder.postgres.engine import (
     columns_of,
     fetch,
@@ -19,13 +19,15 @@ _JOB = columns_of(Job)
 
 
 class AttemptRepository:
-    async def save_trace(self, attempt_id: UUID, trace: Trace) -> None:
+    async def save_trace(self, attempt_id: UUID, trace: AttemptLog) -> None:
         await fetch(
             "UPDATE attempts SET command = $2, log = $3 WHERE id = $1 AND outcome IS NULL",
             *(attempt_id, storable(trace.command), storable(trace.log)),
         )
 
-    async def succeed(self, job_id: UUID, attempt_id: UUID, trace: Trace, value: Any) -> Job | None:
+    async def succeed(
+        self, job_id: UUID, attempt_id: UUID, trace: AttemptLog, value: Any
+    ) -> Job | None:
         """Locks the job, and ends the attempt and its task. None if the task has moved on."""
         # Each part reads the one before it, so the job's row is locked first.
         return await fetch_one(
@@ -46,7 +48,11 @@ class AttemptRepository:
         )
 
     async def end(
-        self, attempt_id: UUID, ending: AttemptOutcome, trace: Trace, failure: Failure | None = None
+        self,
+        attempt_id: UUID,
+        ending: AttemptOutcome,
+        trace: AttemptLog,
+        failure: Failure | None = None,
     ) -> None:
         """For an attempt that has not succeeded."""
         await fetch(
@@ -66,11 +72,11 @@ class AttemptRepository:
         )
 
     async def cancel_running(self, job_id: UUID) -> int:
-        """`quiet_at` is when the lease ends: the worker may write files until then."""
+        """`writes_until` is when the lease ends: the worker may write files until then."""
         return len(
             await fetch(
                 """UPDATE attempts SET outcome = 'cancelled', finished_at = clock_timestamp(),
-                    sweep_at = clock_timestamp(), quiet_at = lease_until
+                    sweep_at = clock_timestamp(), writes_until = lease_until
                 FROM tasks WHERE tasks.job_id = $1 AND attempts.id = attempt_id AND outcome IS NULL
                 RETURNING 1""",
                 job_id,
@@ -93,7 +99,8 @@ class AttemptRepository:
     async def confirm_stopped(self, attempt_id: UUID, cpu_seconds: float = 0) -> None:
         """Records that a superseded attempt's worker has stopped writing."""
         await fetch(
-            """UPDATE attempts SET sweep_at = clock_timestamp(), quiet_at = NULL, has_files = true,
+            """UPDATE attempts SET sweep_at = clock_timestamp(), writes_until = NULL,
+                has_files = true,
                 cpu_seconds = greatest(cpu_seconds, $2)
             WHERE id = $1 AND outcome <> 'succeeded'""",
             *(attempt_id, cpu_seconds),
@@ -128,7 +135,7 @@ class AttemptRepository:
         return await fetch_all(
             Attempt,
             f"""UPDATE attempts SET sweep_at = clock_timestamp() + make_interval(secs => $2),
-                quiet_at = CASE WHEN quiet_at > clock_timestamp() THEN quiet_at END
+                writes_until = CASE WHEN writes_until > clock_timestamp() THEN writes_until END
             WHERE id IN (
                 SELECT id FROM attempts WHERE sweep_at <= statement_timestamp()
                 ORDER BY sweep_at LIMIT $1 FOR UPDATE SKIP LOCKED
@@ -139,7 +146,8 @@ class AttemptRepository:
     async def swept(self, attempt_id: UUID, *, kept_files: bool) -> None:
         # A `sweep_at` in the past was set during the sweep, and asks for another.
         await fetch(
-            """UPDATE attempts SET sweep_at = quiet_at, has_files = $2 OR quiet_at IS NOT NULL
+            """UPDATE attempts SET sweep_at = writes_until,
+                has_files = $2 OR writes_until IS NOT NULL
             WHERE id = $1 AND sweep_at > clock_timestamp()""",
             *(attempt_id, kept_files),
         )

@@ -78,7 +78,7 @@ class DemandRepository:
         )
         return changed
 
-    async def startable(self, capabilities: Sequence[str]) -> list[Demand]:
+    async def earliest_claimable(self, capabilities: Sequence[str]) -> list[Demand]:
         """For each kind of track, the first demand whose task a worker could start.
 
         Viewers who are waiting go by their accounts' shares, and the others by when they would be.
@@ -104,7 +104,7 @@ class DemandRepository:
         )
         return msgspec.json.decode(text, type=Step) if text else None
 
-    async def live(self) -> set[tuple[int, int]]:
+    async def unexpired(self) -> set[tuple[int, int]]:
         """The track and the number of each."""
         rows = await fetch(f"SELECT track_id, number FROM demands WHERE {_LIVE}")
         return {(row[0], row[1]) for row in rows}

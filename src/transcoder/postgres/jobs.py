@@ -8,7 +8,7 @@ from transcoder.domain.additions import Parent
 from transcoder.domain.events import Events
 from transcoder.domain.jobs import Failure, Job, JobContent, JobFilter, NewJob, Status, Total
 from transcoder.domain.sources import Source
-from transcoder.domain.tasks import JobSnapshot, Waiting
+from transcoder.domain.tasks import JobSnapshot, QueueState
 from transcoder.postgres.engine import (
     columns_of,
     fetch,
@@ -249,7 +249,7 @@ class JobRepository:
         """
         rows = await fetch(
             """SELECT id, NOT EXISTS (
-                SELECT FROM attempts WHERE job_id = jobs.id AND quiet_at > clock_timestamp()
+                SELECT FROM attempts WHERE job_id = jobs.id AND writes_until > clock_timestamp()
             ) AND NOT EXISTS (SELECT FROM jobs AS additions WHERE parent_id = jobs.id)
             FROM jobs WHERE deleted_at IS NOT NULL
                 AND (parent_id IS NULL OR status <> 'COMPLETED' OR results_removed_at IS NOT NULL)
@@ -294,7 +294,7 @@ async def _snapshots(which: str, *arguments: Any) -> list[JobSnapshot]:
     return [
         JobSnapshot(
             msgspec.convert(row, Job),
-            None if row["needs"] is None else msgspec.convert(row, Waiting),
+            None if row["needs"] is None else msgspec.convert(row, QueueState),
             None if row["payload"] is None else _content(row),
         )
         for row in map(dict, rows)

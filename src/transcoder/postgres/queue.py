@@ -15,11 +15,11 @@ from transcoder.domain.sources import Source
 from transcoder.domain.tasks import (
     FETCH_STAGE,
     START_STAGE,
+    AttemptLog,
     Claim,
     Claimant,
     NoClaim,
     Task,
-    Trace,
     fetch_params,
 )
 from transcoder.postgres.engine import fetch, fetch_column, fetch_value, storable, to_json
@@ -56,7 +56,7 @@ class QueueRepository:
     async def complete_and_claim(
         self,
         done: Claim,
-        trace: Trace,
+        trace: AttemptLog,
         result: Any,
         counters: Mapping[str, int],
         seconds: tuple[float, float],
@@ -127,7 +127,7 @@ def _claim(attempt_id: UUID, text: str) -> Claim:
         request=found.request.encode(),
         plan=found.plan.encode(),
         results=[(kind, value.encode()) for kind, value in found.results],
-        done=found.done_weight * scale,
-        share=task.weight * (scale if is_planned else 1),
+        job_progress=found.done_weight * scale,
+        progress_share=task.weight * (scale if is_planned else 1),
         others_ready=found.others_ready,
     )

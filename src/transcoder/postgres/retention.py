@@ -56,7 +56,7 @@ class RetentionRepository:
                     OR sources.state IN ('receiving', 'pending')
                     OR (sources.key = file.key AND sources.state <> 'removed')
                     OR (attempts.id IS NOT NULL AND outcome IS NULL) THEN 'needed'
-                WHEN sources.is_stale THEN 'orphaned'
+                WHEN sources.predates_restore THEN 'orphaned'
                 WHEN sources.state IN ('removing', 'removed')
                     OR (sources.state = 'ready' AND split_part(file.key, '/', 3) = 'pieces')
                     THEN 'abandoned'
@@ -64,7 +64,7 @@ class RetentionRepository:
                     status IN ('QUEUED', 'PROCESSING', 'DEAD_LETTER')
                     OR sweep_at IS NOT NULL OR deleted_at IS NOT NULL
                 ) THEN 'needed'
-                WHEN attempts.is_stale AND outcome IN ('lost', 'cancelled') THEN 'orphaned'
+                WHEN attempts.predates_restore AND outcome IN ('lost', 'cancelled') THEN 'orphaned'
                 WHEN outcome <> 'succeeded' OR EXISTS (
                     SELECT FROM tombstones WHERE id IN (file.owner_id, file.attempt_id)
                 ) THEN 'abandoned'
@@ -85,7 +85,7 @@ class RetentionRepository:
         # the source of jobs that the restored database does not know.
         await fetch(
             """INSERT INTO tombstones SELECT id FROM attempts
-            WHERE job_id = $1 AND (outcome <> 'succeeded' OR stage = $2) AND NOT is_stale
+            WHERE job_id = $1 AND (outcome <> 'succeeded' OR stage = $2) AND NOT predates_restore
             ON CONFLICT DO NOTHING""",
             *(job_id, FETCH_STAGE),
         )
@@ -98,14 +98,15 @@ class RetentionRepository:
         # A minted upload URL can begin a second upload under the same id, so neither a tombstone
         # nor a finished upload's row can be trusted for the whole prefix.
         await fetch("DELETE FROM tombstones")
-        await fetch("UPDATE sources SET is_stale = true FROM uploads WHERE id = source_id")
+        await fetch("UPDATE sources SET predates_restore = true FROM uploads WHERE id = source_id")
         sources = await fetch(
-            """UPDATE sources SET is_stale = true, key = CASE WHEN state <> 'removing' THEN key END
+            """UPDATE sources SET predates_restore = true, key = CASE WHEN state <> 'removing'
+                THEN key END
             WHERE state = 'pending' OR expires_at IS NOT NULL RETURNING 1"""
         )
         # A worker's reaper may have ended the attempt before the restore was noticed.
         attempts = await fetch(
-            """UPDATE attempts SET is_stale = true
+            """UPDATE attempts SET predates_restore = true
             WHERE outcome IS NULL OR (outcome IN ('lost', 'cancelled') AND sweep_at IS NOT NULL)
             RETURNING 1"""
         )

@@ -29,7 +29,7 @@ class SegmentRepository:
             *(planned.seconds, planned.step and to_json(planned.step)),
         )
 
-    async def describe(self, job_id: UUID, track: Track) -> None:
+    async def update_track(self, job_id: UUID, track: Track) -> None:
         await fetch(
             f"UPDATE tracks SET description = $4 WHERE id = {_TRACK_ID}",
             *(job_id, track.stream, track.name, to_json(track)),

@@ -112,7 +112,7 @@ class SourceRepository:
         return bool(await fetch(stored))
 
     async def mark_stale(self, source_id: UUID) -> None:
-        await fetch("UPDATE sources SET is_stale = true WHERE id = $1", source_id)
+        await fetch("UPDATE sources SET predates_restore = true WHERE id = $1", source_id)
 
     async def expire_in(self, source_id: UUID, seconds: float | None) -> None:
         await fetch(_EXPIRE, source_id, seconds)
@@ -134,7 +134,7 @@ class SourceRepository:
         # A stale upload's pieces are removed by name, not by prefix, so their rows stay.
         await fetch(
             """DELETE FROM pieces USING sources
-            WHERE source_id = $1 AND id = $1 AND NOT is_stale""",
+            WHERE source_id = $1 AND id = $1 AND NOT predates_restore""",
             source_id,
         )
         # The URL may hold credentials, and is no longer needed.
@@ -161,7 +161,7 @@ class SourceRepository:
         # A stale upload may have been used by a job, so its expiry removes only the row.
         return await fetch_column(
             """UPDATE sources SET state = 'removing', url = NULL,
-                key = CASE WHEN state = 'removing' OR NOT is_stale THEN key END
+                key = CASE WHEN state = 'removing' OR NOT predates_restore THEN key END
             WHERE id IN (
                 SELECT id FROM sources WHERE expires_at <= statement_timestamp()
                 ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED
@@ -178,8 +178,8 @@ class SourceRepository:
         await fetch(
             f"""WITH gone AS (
                 DELETE FROM sources WHERE id = $1 AND state = 'removed' AND {_UNUSED}
-                RETURNING id, is_stale
-            ) INSERT INTO tombstones SELECT id FROM gone WHERE NOT is_stale
+                RETURNING id, predates_restore
+            ) INSERT INTO tombstones SELECT id FROM gone WHERE NOT predates_restore
             ON CONFLICT DO NOTHING""",
             source_id,
         )

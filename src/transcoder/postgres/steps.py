@@ -81,7 +81,7 @@ class StepRepository:
             ), released AS (
                 UPDATE attempts SET outcome = coalesce(outcome, 'cancelled'),
                     finished_at = coalesce(finished_at, clock_timestamp()),
-                    quiet_at = CASE WHEN outcome IS NULL THEN lease_until ELSE quiet_at END,
+                    writes_until = CASE WHEN outcome IS NULL THEN lease_until ELSE writes_until END,
                     sweep_at = clock_timestamp()
                 FROM removed WHERE job_id = $1 AND has_files
                     AND (attempts.stage, attempts.seq) = (removed.stage, removed.seq)
@@ -116,7 +116,7 @@ class StepRepository:
             )
         )
 
-    async def unfinished(self, job_id: UUID) -> tuple[bool, bool]:
+    async def has_active_and_blocked(self, job_id: UUID) -> tuple[bool, bool]:
         """Whether the job has a task that is ready or running, and whether it has a blocked one."""
         (row,) = await fetch(
             f"""SELECT (

@@ -12,7 +12,7 @@ _CLEAR_LEASE = "attempt_id = NULL, lease_until = NULL"
 # `tasks_ready`, which its statistics often take to be empty.
 _NEXT_NEEDS = """SELECT needs FROM tasks WHERE job_id = jobs.id AND run_at <= clock_timestamp()
     ORDER BY rank, seq LIMIT 1"""
-# The fields of `Waiting`, for one row of `jobs`. Each reads an index, and not all of its tasks.
+# The fields of `QueueState`, for one row of `jobs`. Each reads an index, and not all of its tasks.
 WAITING = f"""SELECT EXISTS (
         SELECT FROM tasks WHERE job_id = jobs.id AND attempt_id IS NOT NULL
     ) AS is_running, due.needs IS NOT NULL AS is_due, coalesce(due.needs, '{{}}') AS needs, (

@@ -4,7 +4,7 @@ import sys
 
 import msgspec
 
-from transcoder.domain.errors import Fault, JobFailed
+from transcoder.domain.errors import CodedError, JobFailed
 from transcoder.speech import models, recognizer
 from transcoder.speech.messages import Downloading, Failed, Prepare, Reply, Request
 
@@ -22,7 +22,7 @@ def main() -> None:
             _send(recognizer.detect_language(folder, request))
         else:
             _send(recognizer.transcribe(folder, request))
-    except Fault as fault:
+    except CodedError as fault:
         _send(Failed(fault.code, fault.reason, isinstance(fault, JobFailed)))
 
 

@@ -7,6 +7,7 @@ nothing. `domain/demand.py` decides when a segment is due.
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 import anyio
 from anyio.abc import TaskGroup
@@ -20,8 +21,7 @@ from transcoder.domain.tasks import Claim, Claimant
 from transcoder.plugin.context import BACKGROUND_NICENESS
 from transcoder.worker.leases import Leases
 
-# A task's urgency is 0 if its viewer is waiting, 1 if they soon would be, and otherwise 2.
-_DUE_SECONDS = (WAITING_SECONDS, 12)
+_DUE_SECONDS = (WAITING_SECONDS, 12)  # The limits of `NOW` and of `SOON`.
 _NICENESS = (0, 4, BACKGROUND_NICENESS)
 _BUSY_POLL_SECONDS, _IDLE_POLL_SECONDS = 0.25, 2
 _LOAD_DELAY_SECONDS = 0.01  # For each task on each core.
@@ -29,11 +29,19 @@ _CANCEL_SECONDS = 1.5  # A task that nobody needs is cancelled only this early, 
 _ABANDONED = Failure("not_needed", "The viewer no longer needs this segment.")
 
 
+class _Deadline(IntEnum):
+    """When a viewer needs a segment. Indexes `_NICENESS`."""
+
+    NOW = 0
+    SOON = 1
+    LATER = 2
+
+
 @dataclass(frozen=True, eq=False)
 class _Running:
     claim: Claim
     demand: Demand
-    urgency: int
+    deadline: _Deadline
     started: float = field(default_factory=anyio.current_time)
 
 
@@ -83,28 +91,34 @@ class OnDemandSlots:
         await anyio.sleep(_LOAD_DELAY_SECONDS * min(load, 10))
         services, claimant = self._services, self._claimant()
         async with services.db.autocommit() as work:
-            live = await work.demands.live()
-            found = await work.demands.startable(claimant.capabilities) if live and claimant else []
+            live = await work.demands.unexpired()
+            found = (
+                await work.demands.earliest_claimable(claimant.capabilities)
+                if live and claimant
+                else []
+            )
         self._cancel_unneeded(live)
         for demand in sorted(found, key=lambda demand: demand.due_in):
-            urgency = sum(demand.due_in > seconds for seconds in _DUE_SECONDS)
-            if claimant and self._has_slot(demand.kind, urgency):
+            deadline = _Deadline(sum(demand.due_in > seconds for seconds in _DUE_SECONDS))
+            if claimant and self._has_slot(demand.kind, deadline):
                 claim = await claim_demand(services.db, services.policy, claimant, demand)
                 if isinstance(claim, Claim):
-                    self._running.add(running := _Running(claim, demand, urgency))
+                    self._running.add(running := _Running(claim, demand, deadline))
                     tasks.start_soon(self._run_task, running)
                 self.wake()
                 break
         return bool(live)
 
-    def _has_slot(self, kind: str, urgency: int) -> bool:
+    def _has_slot(self, kind: str, deadline: _Deadline) -> bool:
         """Few run at once, since the first viewer is served sooner by all the cores."""
-        in_use = sum(r.demand.kind == kind and r.urgency <= urgency for r in self._running)
-        if not urgency:
+        in_use = sum(r.demand.kind == kind and r.deadline <= deadline for r in self._running)
+        if deadline is _Deadline.NOW:
             return in_use < max(2, self._cores // 2)
         # Nothing is encoded ahead on the cores that a waiting viewer's video needs.
         if kind != "video":
-            in_use += sum(r.demand.kind == "video" and not r.urgency for r in self._running)
+            in_use += sum(
+                r.demand.kind == "video" and r.deadline is _Deadline.NOW for r in self._running
+            )
         return in_use < max(1, self._cores // 4)
 
     def _cancel_unneeded(self, live: set[tuple[int, int]]) -> None:
@@ -119,7 +133,7 @@ class OnDemandSlots:
 
     async def _run_task(self, running: _Running) -> None:
         is_text = running.demand.kind == "subtitles"  # Speech recognition must not slow the video.
-        niceness = _NICENESS[min(running.urgency + is_text, 2)]
+        niceness = _NICENESS[min(running.deadline + is_text, _Deadline.LATER)]
         try:
             await self._work(running.claim, running.demand.number, niceness)
         finally:

@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 from transcoder.app.services import Services
 from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
-from transcoder.domain.tasks import Claim, Trace
+from transcoder.domain.tasks import AttemptLog, Claim
 from transcoder.domain.urls import masked_in
 
 _PAUSE_SECONDS = 0.1
@@ -29,7 +29,7 @@ class Reporter:
         self._has_command = anyio.Event()
         self._senders: TaskGroup | None = None
         self._started_senders: set[_Sender] = set()
-        self.trace = Trace()
+        self.trace = AttemptLog()
 
     @asynccontextmanager
     async def sending(self) -> AsyncIterator[None]:

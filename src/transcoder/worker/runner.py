@@ -22,7 +22,7 @@ from transcoder.concurrency.backoff import retry_outages
 from transcoder.concurrency.cpu_time import metering
 from transcoder.domain.errors import (
     AttemptFailed,
-    Fault,
+    CodedError,
     FileMissing,
     JobFailed,
     Superseded,
@@ -33,7 +33,7 @@ from transcoder.domain.errors import (
 from transcoder.domain.inputs import InputFile, stored_input
 from transcoder.domain.jobs import Failure
 from transcoder.domain.sources import Received
-from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, Claim, Claimant, Trace
+from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, AttemptLog, Claim, Claimant
 from transcoder.domain.work import Plan, Publication, Result, TaskOutput
 from transcoder.plugin.context import BACKGROUND_NICENESS, Context
 from transcoder.worker.capabilities import Capabilities
@@ -81,8 +81,8 @@ class TaskRunner:
         claim = lease.claim
         reporter = Reporter(self._services, claim)
         logger.info("Started {}", claim.task.label)
-        # A `Fault` fails the attempt, and a `Failure` requeues it without spending a retry.
-        ending: TaskOutput | Received | Fault | Failure | None = None
+        # A `CodedError` fails the attempt, and a `Failure` requeues it without spending a retry.
+        ending: TaskOutput | Received | CodedError | Failure | None = None
         started = anyio.current_time()
         async with AsyncExitStack() as stack:
             with lease.scope, metering(reporter.trace):
@@ -158,7 +158,7 @@ class TaskRunner:
 
     async def _classify(
         self, claim: Claim, reporter: Reporter, error: Exception, started: float
-    ) -> Fault | Failure:
+    ) -> CodedError | Failure:
         error = first_of(error)
         if isinstance(error, Superseded):
             return STOPPED
@@ -169,7 +169,7 @@ class TaskRunner:
             return Failure("worker_unfit", f"{problem}")
         outage = problem or _outage(error)
         if outage is None:
-            return _as_fault(error, reporter)
+            return _as_coded_error(error, reporter)
         self._hand_backs[claim.task.id] += 1
         if self._hand_backs[claim.task.id] > _MAX_HAND_BACKS:
             reason = "The worker's disk or storage gave out each time that it ran this job."
@@ -181,14 +181,14 @@ class TaskRunner:
         self,
         claim: Claim,
         reporter: Reporter,
-        ending: TaskOutput | Received | Fault | Failure,
+        ending: TaskOutput | Received | CodedError | Failure,
         claimant: NextClaimant,
     ) -> Claim | None:
         services, trace, task = self._services, reporter.trace, claim.task
         if isinstance(ending, Failure):
             await retry_outages(hand_back, services.db, claim, ending, trace)
             logger.info("Handed back {}. {}", task.label, ending.reason)
-        elif isinstance(ending, Fault):
+        elif isinstance(ending, CodedError):
             await retry_outages(fail_task, services.db, services.policy, claim, ending, trace)
             logger.warning("Failed {} with {}: {}", task.label, ending.code, ending.reason)
             if not isinstance(ending, JobFailed) and task.stage != FETCH_STAGE:
@@ -206,7 +206,7 @@ class TaskRunner:
             except Superseded:
                 raise
             except Exception as error:  # The job type gave something that cannot be stored.
-                await self._record(claim, reporter, _as_fault(error, reporter), claimant)
+                await self._record(claim, reporter, _as_coded_error(error, reporter), claimant)
             else:
                 logger.info("Finished {}", task.label)
                 self._capabilities.record_success(claim)
@@ -215,7 +215,11 @@ class TaskRunner:
         return None
 
     async def _finish(
-        self, claim: Claim, output: TaskOutput | Received, trace: Trace, claimant: Claimant | None
+        self,
+        claim: Claim,
+        output: TaskOutput | Received,
+        trace: AttemptLog,
+        claimant: Claimant | None,
     ) -> Claim | None:
         db, policy = self._services.db, self._services.policy
         if claimant and isinstance(output, TaskOutput) and is_lone_result(claim, output, trace):
@@ -238,8 +242,8 @@ def _outage(error: Exception) -> str | None:
     return str(error) if isinstance(error, Unavailable) else None
 
 
-def _as_fault(error: Exception, reporter: Reporter) -> Fault:
-    if isinstance(error, Fault):
+def _as_coded_error(error: Exception, reporter: Reporter) -> CodedError:
+    if isinstance(error, CodedError):
         return error
     reporter.append_to_log("".join(traceback.format_exception(error)))
     if isinstance(error, FileMissing):

@@ -112,7 +112,7 @@ def test_revoking_ends_the_zip_and_a_download_that_has_begun(course, tmp_path):
 
 
 def test_a_link_of_an_earlier_release_works_until_it_expires(course):
-    (row,) = sql(course.cluster, "SELECT value FROM facts WHERE name = 'link_secret'")
+    (row,) = sql(course.cluster, "SELECT value FROM metadata WHERE name = 'link_secret'")
 
     def get(seconds):
         subject = course.job["id"].replace("-", "")

@@ -19,14 +19,14 @@ from transcoder.domain.errors import AttemptFailed
 from transcoder.domain.policy import Policy
 from transcoder.domain.storage_keys import attempt_prefix
 from transcoder.domain.submissions import Submission
-from transcoder.domain.tasks import Claimant, NoClaim, Trace
+from transcoder.domain.tasks import AttemptLog, Claimant, NoClaim
 from transcoder.domain.work import Plan, Publication, Result, Step, StoredFile, TaskOutput
 from transcoder.postgres import database
 from transcoder.postgres.engine import fetch, fetch_value, run_script
 from transcoder.storage.local import LocalStorage
 
 IDLE = Claimant("tester", ("type:scripted",), is_idle=True)
-SAVED = Trace(saved_files=True)
+SAVED = AttemptLog(saved_files=True)
 MISHAP = AttemptFailed("mishap", "It went wrong.")
 
 _CLEAR = """DELETE FROM jobs; DELETE FROM queues; DELETE FROM slot_changes; DELETE FROM shares;

@@ -52,7 +52,7 @@ async def parent_and_additions(queue, *names):
 
 
 async def swept(queue, folder):
-    await queue.sql("UPDATE attempts SET quiet_at = NULL")
+    await queue.sql("UPDATE attempts SET writes_until = NULL")
     for _ in range(2):  # A parent's rows go in the pass after its additions'.
         await sweep(queue.db, queue.services.storage)
     return stored_keys(folder)

@@ -34,7 +34,7 @@ from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import JobFailed, Refused, Superseded
 from transcoder.domain.jobs import Failure, Priority, Status
 from transcoder.domain.policy import Policy
-from transcoder.domain.tasks import Claim, Trace
+from transcoder.domain.tasks import AttemptLog, Claim
 from transcoder.domain.work import TaskOutput
 
 # Counted from the newest, and wrapping around, so that every choice names something.
@@ -43,9 +43,11 @@ repeats = st.sampled_from([3, 1, 2])
 requests = st.tuples(st.integers(0, 3), st.integers(0, 2), st.sampled_from(Priority), which)
 
 _ACCOUNTS = {"plain": {}, "heavy": {"weight": 3}, "limited": {"max_running_tasks": 1}}
-_TRACE = Trace(saved_files=True, cpu_seconds=0.25)  # What the worker of every attempt reports.
+_TRACE = AttemptLog(saved_files=True, cpu_seconds=0.25)  # What the worker of every attempt reports.
 
-_END_ALL_WAITS = "UPDATE attempts SET quiet_at = NULL, sweep_at = now() WHERE sweep_at IS NOT NULL"
+_END_ALL_WAITS = (
+    "UPDATE attempts SET writes_until = NULL, sweep_at = now() WHERE sweep_at IS NOT NULL"
+)
 _IMPOSSIBLE = {
     "an unfinished job has nothing ready or running": """
         SELECT id FROM jobs WHERE finished_at IS NULL AND NOT EXISTS (

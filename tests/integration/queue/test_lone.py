@@ -4,7 +4,7 @@ from collections import Counter
 
 from tests.integration.queue.harness import IDLE
 from transcoder.app.tasks.lone import complete_and_claim
-from transcoder.domain.tasks import Trace
+from transcoder.domain.tasks import AttemptLog
 from transcoder.domain.work import Result, TaskOutput
 
 _ROWS = """SELECT to_json(jobs), to_json(tasks), to_json(attempts), expires_at - jobs.finished_at
@@ -24,7 +24,7 @@ async def test_both_ways_leave_the_same_rows_and_counts(harness):
     first, second, third = [await harness.submit(ttl_seconds=7200) for _ in range(3)]
     result = Result(details={"text": "é"}, input_seconds=2, output_seconds=3)
     output = TaskOutput(result, counters=Counter(pages=2))
-    trace = Trace(command="count", log="all is well", cpu_seconds=1.5)
+    trace = AttemptLog(command="count", log="all is well", cpu_seconds=1.5)
     await harness.record(await harness.claim_next(), output, trace)
     before = await harness.services.broker.counts()
     claim = await harness.claim_next()
@@ -43,4 +43,6 @@ async def test_the_claim_sees_the_slot_that_the_same_statement_frees(harness):
     await harness.backlog(await harness.account("limited", max_running_tasks=1), 2)
     claim = await harness.claim_next()
 
-    assert await complete_and_claim(harness.db, harness.policy, claim, TaskOutput(), Trace(), IDLE)
+    assert await complete_and_claim(
+        harness.db, harness.policy, claim, TaskOutput(), AttemptLog(), IDLE
+    )

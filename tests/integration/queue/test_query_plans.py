@@ -7,7 +7,7 @@ import pytest
 from benchmarks.queue_history import FINISHED_JOBS
 from tests.integration.queue.harness import IDLE
 from tests.support.backlog import WAITING_JOBS
-from transcoder.domain.tasks import Trace
+from transcoder.domain.tasks import AttemptLog
 from transcoder.domain.work import Plan, Step
 from transcoder.postgres.engine import fetch, fetch_value
 
@@ -37,9 +37,9 @@ async def test_a_step_of_a_long_job_reads_few_tasks(harness, statistics, plans):
         assert await work.tasks.expired() == []
         assert (await work.jobs.snapshots([job.id]))[0].waiting.is_running
         assert await work.tasks.lock_by_attempt(attempt_id) == task
-        assert await work.attempts.succeed(job.id, attempt_id, Trace(), None)
+        assert await work.attempts.succeed(job.id, attempt_id, AttemptLog(), None)
         assert not await work.steps.unblock(job.id)
-        assert await work.steps.unfinished(job.id) == (True, True)
+        assert await work.steps.has_active_and_blocked(job.id) == (True, True)
         assert await fetch_value(_ROWS_READ) - before < 150
 
 

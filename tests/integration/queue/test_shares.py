@@ -13,7 +13,7 @@ from transcoder.app.tasks.claim import claim_demand
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.demand import TrackSegment
 from transcoder.domain.jobs import Priority
-from transcoder.domain.tasks import ON_DEMAND_STAGE, Claim, NoClaim, Trace
+from transcoder.domain.tasks import ON_DEMAND_STAGE, AttemptLog, Claim, NoClaim
 from transcoder.domain.work import Plan, PlannedTrack, Step, TaskOutput
 from transcoder.plugin import Track
 
@@ -167,7 +167,7 @@ async def watched_stream(harness, caller):
     )
     step = Step(kind="part", key="seek/{number}", stage=ON_DEMAND_STAGE)
     planned = TaskOutput(Plan([Step(kind="join")]), tracks=[PlannedTrack(track, [1] * 4, step)])
-    await harness.record(await harness.claim(job.id), planned, Trace())
+    await harness.record(await harness.claim(job.id), planned, AttemptLog())
     background = await harness.claim(job.id)
     ((track_id,),) = await harness.sql("SELECT id FROM tracks WHERE job_id = $1", job.id)
     async with harness.db.autocommit() as work:
@@ -178,7 +178,7 @@ async def watched_stream(harness, caller):
 
 async def seek(harness):
     async with harness.db.autocommit() as work:
-        demands = await work.demands.startable(IDLE.capabilities)
+        demands = await work.demands.earliest_claimable(IDLE.capabilities)
     return demands and await claim_demand(harness.db, harness.policy, IDLE, demands[0])
 
 

@@ -8,7 +8,7 @@ from transcoder.storage.marker import adopt_store, advance_generation, detect_re
 from transcoder.storage.verified import VerifiedStorage
 from transcoder.worker.maintenance.generation import GenerationCounter
 
-_GENERATION = "UPDATE facts SET value = (value::int - 1)::text WHERE name = 'store_generation'"
+_GENERATION = "UPDATE metadata SET value = (value::int - 1)::text WHERE name = 'store_generation'"
 
 
 async def test_the_generation_advances_only_while_jobs_come_and_go(harness, tmp_path):
@@ -29,12 +29,12 @@ async def test_a_database_that_falls_behind_its_store_has_stale_attempts(harness
     await adopt_store(harness.db, harness.services.storage)
     await harness.claim((await harness.submit()).id)
     await advance_generation(harness.db, harness.services.storage)
-    assert not await harness.sql("SELECT FROM attempts WHERE is_stale")
+    assert not await harness.sql("SELECT FROM attempts WHERE predates_restore")
 
     await harness.sql(_GENERATION)
     await detect_restore(harness.db, harness.services.storage)
 
-    assert await harness.sql("SELECT FROM attempts WHERE is_stale")
+    assert await harness.sql("SELECT FROM attempts WHERE predates_restore")
 
 
 async def test_a_write_during_which_the_marker_goes_is_not_reported_as_done(harness, tmp_path):

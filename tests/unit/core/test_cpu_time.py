@@ -5,14 +5,14 @@ import pytest
 
 from transcoder.concurrency.cpu_time import metering
 from transcoder.concurrency.subprocess import child_process
-from transcoder.domain.tasks import Trace
+from transcoder.domain.tasks import AttemptLog
 
 _BURN = "import time\nwhile time.process_time() < 0.3: pass\nprint(flush=True)\n"
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
 async def test_a_task_is_charged_for_its_own_children_and_not_for_waiting(is_killed):
-    busy, idle = Trace(), Trace()
+    busy, idle = AttemptLog(), AttemptLog()
     with metering(idle):
         async with child_process(["/bin/sleep", "600"], env={}):
             with metering(busy):

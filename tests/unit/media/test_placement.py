@@ -7,7 +7,7 @@ import pytest
 from transcoder.media import placement
 from transcoder.media.probe.packets import ANY_TIME
 from transcoder.media.streams import TimeRange
-from transcoder.media.verify.accounting import AudioAccount, AudioFrame
+from transcoder.media.verify.accounting import AudioDecodeStats, AudioFrame
 
 RATE, SECONDS = 44_100, 40
 
@@ -44,7 +44,7 @@ def sample_at(placements, time):
 @pytest.mark.parametrize("seed", range(40))
 def test_every_range_agrees_with_the_whole_and_the_accounts_add_up(seed):
     frames = random_frames(random.Random(seed))
-    whole, total = placement.place(frames, RATE, 0), AudioAccount()
+    whole, total = placement.place(frames, RATE, 0), AudioDecodeStats()
     track = TimeRange(whole[0].output.start, whole[-1].output.stop)
     for start in range(0, SECONDS, 5):
         placements, skipped = decode(frames, start, start + 5)
@@ -54,8 +54,8 @@ def test_every_range_agrees_with_the_whole_and_the_accounts_add_up(seed):
                 sample_at(whole, time), abs=1e-3
             )
         counted = TimeRange(start * RATE, (start + 5) * RATE)
-        total += placement.account(placements, RATE, ANY_TIME, track, counted)
-    wanted = placement.account(whole, RATE, ANY_TIME, track, TimeRange(0, SECONDS * RATE))
+        total += placement.stats(placements, RATE, ANY_TIME, track, counted)
+    wanted = placement.stats(whole, RATE, ANY_TIME, track, TimeRange(0, SECONDS * RATE))
     for field in ("read", "gaps", "overlapping"):
         assert getattr(total, field) == pytest.approx(getattr(wanted, field), abs=0.001)
 

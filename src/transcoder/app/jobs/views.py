@@ -12,7 +12,7 @@ from transcoder.concurrency.backoff import retry_outages
 from transcoder.documents import JobDocument, Page, job_document
 from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
 from transcoder.domain.jobs import Job, JobContent, JobFilter, Progress, Status, Total
-from transcoder.domain.tasks import Attempt, JobSnapshot, Waiting
+from transcoder.domain.tasks import Attempt, JobSnapshot, QueueState
 from transcoder.domain.workers import Worker
 from transcoder.postgres.database import Database
 
@@ -100,7 +100,7 @@ def _view(
     return JobView(job, document, has_content=snapshot.content is not None)
 
 
-def _waiting_for(waiting: Waiting, workers: Sequence[Worker] | None) -> str | None:
+def _waiting_for(waiting: QueueState, workers: Sequence[Worker] | None) -> str | None:
     if waiting.is_running:
         return None
     if not waiting.is_due:

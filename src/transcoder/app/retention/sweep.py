@@ -69,9 +69,9 @@ async def remove_source(db: Database, storage: Storage, source_id: UUID) -> None
     if source is None or source.state is not SourceState.REMOVING:
         return  # Another sweeper was first.
     prefix = source_prefix(source_id)
-    if source.is_stale and source.key:
+    if source.predates_restore and source.key:
         await storage.delete([source.key, *await _joined_pieces(db, source)])
-    if not (source.is_stale and [file async for file in storage.list(prefix)]):
+    if not (source.predates_restore and [file async for file in storage.list(prefix)]):
         await storage.delete_prefix(prefix)
     async with db.unit_of_work() as work:
         await work.sources.removed(source_id)
@@ -113,7 +113,7 @@ async def _sweep_fetch(db: Database, storage: Storage, attempt: Attempt) -> None
         source = await work.sources.get(source_id) if source_id else None
     if source is not None:
         unused = [fetch_prefix(source.id, attempt.id)]
-        if source.key is not None and not source.is_stale:
+        if source.key is not None and not source.predates_restore:
             unused.append(pieces_prefix(source.id))
         elif source.key is not None:
             await storage.delete(await _joined_pieces(db, source))

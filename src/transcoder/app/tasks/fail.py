@@ -3,15 +3,17 @@
 from uuid import UUID
 
 from transcoder.app.jobs.final_states import stop_job
-from transcoder.domain.errors import Fault, JobFailed, Superseded
+from transcoder.domain.errors import CodedError, JobFailed, Superseded
 from transcoder.domain.jobs import Failure, Job, Status
 from transcoder.domain.metrics import ATTEMPTS_ENDED
 from transcoder.domain.policy import Policy
-from transcoder.domain.tasks import AttemptOutcome, Claim, Task, Trace
+from transcoder.domain.tasks import AttemptLog, AttemptOutcome, Claim, Task
 from transcoder.postgres.database import Database, UnitOfWork
 
 
-async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, trace: Trace) -> None:
+async def fail_task(
+    db: Database, policy: Policy, claim: Claim, fault: CodedError, trace: AttemptLog
+) -> None:
     failure = Failure(fault.code, fault.reason)
     async with db.unit_of_work() as work:
         job, task = await _fence(work, claim.job.id, claim.attempt_id)
@@ -26,7 +28,7 @@ async def fail_task(db: Database, policy: Policy, claim: Claim, fault: Fault, tr
             await _requeue(work, job, task, policy.delay_after(failures), failures, task.crashes)
 
 
-async def hand_back(db: Database, claim: Claim, reason: Failure, trace: Trace) -> None:
+async def hand_back(db: Database, claim: Claim, reason: Failure, trace: AttemptLog) -> None:
     """Requeues the task without spending a retry, since the task was not at fault."""
     async with db.unit_of_work() as work:
         job, task = await _fence(work, claim.job.id, claim.attempt_id)
@@ -39,7 +41,7 @@ async def reap(db: Database, policy: Policy, job_id: UUID, attempt_id: UUID) -> 
     async with db.unit_of_work() as work:
         job, task = await _fence(work, job_id, attempt_id, if_expired=True)
         lost = Failure("worker_lost", "The worker stopped answering.")
-        await work.attempts.end(attempt_id, AttemptOutcome.LOST, Trace(saved_files=True), lost)
+        await work.attempts.end(attempt_id, AttemptOutcome.LOST, AttemptLog(saved_files=True), lost)
         work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.LOST)
         crashes = task.crashes + 1
         if crashes >= policy.max_crashes and not task.is_on_demand:

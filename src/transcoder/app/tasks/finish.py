@@ -18,10 +18,10 @@ from transcoder.domain.tasks import (
     FETCH_STAGE,
     ON_DEMAND_STAGE,
     START_STAGE,
+    AttemptLog,
     AttemptOutcome,
     Claim,
     Task,
-    Trace,
     type_capability,
 )
 from transcoder.domain.work import Plan, Result, TaskOutput
@@ -32,7 +32,11 @@ _STAGES = range(START_STAGE + 1, ON_DEMAND_STAGE)  # Those that a plan may use.
 
 
 async def finish_task(
-    db: Database, job_type: JobType[Any], claim: Claim, output: TaskOutput | Received, trace: Trace
+    db: Database,
+    job_type: JobType[Any],
+    claim: Claim,
+    output: TaskOutput | Received,
+    trace: AttemptLog,
 ) -> None:
     task = claim.task
     value = None if isinstance(output, Received) else _stored_value(task, output)
@@ -106,7 +110,7 @@ async def _finish_step(
         await complete_job(work, job, task, value, counters)
         return
     if not await _unblock(work, job):
-        is_active, is_blocked = await work.steps.unfinished(job.id)
+        is_active, is_blocked = await work.steps.has_active_and_blocked(job.id)
         if not is_active and (is_blocked or isinstance(value, Plan)):
             raise _invalid("left no step that can start")
         if not is_active:

@@ -59,7 +59,7 @@ async def add_segments(work: UnitOfWork, task: Task, output: TaskOutput) -> None
         track = replace(track, codecs=init.codecs, init_bytes=init.file.bytes)
         file = Publication(track.init_path, track.content_type, init.file, is_early=True)
         await work.files.publish(task, [file])
-        await work.segments.describe(task.job_id, track)
+        await work.segments.update_track(task.job_id, track)
     by_track: dict[Track, list[Segment]] = {}
     for segment in output.segments:
         by_track.setdefault(tracks[segment.track.stream, segment.track.name], []).append(segment)

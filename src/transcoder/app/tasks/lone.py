@@ -15,12 +15,12 @@ from transcoder.domain.events import Events
 from transcoder.domain.jobs import Status
 from transcoder.domain.metrics import ATTEMPTS_ENDED
 from transcoder.domain.policy import Policy
-from transcoder.domain.tasks import START_STAGE, AttemptOutcome, Claim, Claimant, Trace
+from transcoder.domain.tasks import START_STAGE, AttemptLog, AttemptOutcome, Claim, Claimant
 from transcoder.domain.work import Plan, Result, TaskOutput
 from transcoder.postgres.database import Database
 
 
-def is_lone_result(claim: Claim, output: TaskOutput, trace: Trace) -> bool:
+def is_lone_result(claim: Claim, output: TaskOutput, trace: AttemptLog) -> bool:
     """Whether there is nothing to record but the job's result."""
     has_made_more = trace.saved_files or output.files or output.tracks or output.segments
     return (
@@ -31,7 +31,12 @@ def is_lone_result(claim: Claim, output: TaskOutput, trace: Trace) -> bool:
 
 
 async def complete_and_claim(
-    db: Database, policy: Policy, claim: Claim, output: TaskOutput, trace: Trace, claimant: Claimant
+    db: Database,
+    policy: Policy,
+    claim: Claim,
+    output: TaskOutput,
+    trace: AttemptLog,
+    claimant: Claimant,
 ) -> Claim | None:
     """Gives the slot's next task, if one could be had at once."""
     value, job, attempt_id = output.value, claim.job, uuid4()

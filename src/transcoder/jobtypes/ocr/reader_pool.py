@@ -18,7 +18,7 @@ from anyio.to_thread import run_sync
 
 from transcoder.concurrency.cpu_time import charge, metering, seconds_of
 from transcoder.concurrency.subprocess import child_process
-from transcoder.domain.errors import AttemptFailed, Fault, JobFailed
+from transcoder.domain.errors import AttemptFailed, CodedError, JobFailed
 from transcoder.jobtypes.ocr.messages import (
     OUT_OF_MEMORY,
     Command,
@@ -193,7 +193,7 @@ def _anonymous_file(folder: Path) -> IO[bytes]:
     return tempfile.TemporaryFile(dir=folder)
 
 
-def _exit_error(command: Command, status: int) -> Fault:
+def _exit_error(command: Command, status: int) -> CodedError:
     if status == OUT_OF_MEMORY:
         limit = f"{command.settings.ocr_memory_bytes >> 20:,} MiB"
         return JobFailed("input_too_large", f"{_subject(command)} needs over {limit} of memory.")

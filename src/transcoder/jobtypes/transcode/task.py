@@ -21,7 +21,7 @@ from transcoder.media.ffmpeg.capabilities import Capabilities
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.ffmpeg.run import Runner
-from transcoder.media.verify.accounting import AudioAccount, VideoAccount
+from transcoder.media.verify.accounting import AudioDecodeStats, VideoDecodeStats
 from transcoder.media.verify.checks import require
 from transcoder.plugin import Context, StoredFile
 
@@ -42,8 +42,8 @@ class Encoded(Struct, frozen=True, kw_only=True):
     fragments: dict[str, Fragment]  # By the rendition's id.
     byte_range: tuple[int | None, int | None] = (None, None)  # Of a sampled transport stream.
     damaged: bool = False
-    video_account: VideoAccount = field(default_factory=VideoAccount)
-    audio_accounts: dict[int, AudioAccount] = {}  # By the number of the audio stream.
+    video_stats: VideoDecodeStats = field(default_factory=VideoDecodeStats)
+    audio_stats: dict[int, AudioDecodeStats] = {}  # By the number of the audio stream.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,12 +59,12 @@ class VideoEncoding(Struct, frozen=True, kw_only=True):
     captions: bool = False  # Keep CEA-608 data. Set only for libx264.
 
     @property
-    def delay(self) -> int:
+    def reorder_delay(self) -> int:
         """The maximum reorder delay, in frames."""
         return 2 if self.codec in ("h264", "hevc") else 0
 
 
-def rung_cap(size: Size, rate: Ratio, codec: Codec, quality: Quality) -> int:
+def max_bit_rate_for(size: Size, rate: Ratio, codec: Codec, quality: Quality) -> int:
     """The maximum bit rate of a rendition: 5 Mbit/s for H.264 at 1080p30."""
     bits = 5e6 * (size.area / (1920 * 1080)) ** 0.78 * (max(float(rate), 15) / 30) ** 0.6
     bits *= 2 ** (-_CRF_OFFSETS[quality] / 6) * (1 if codec == "h264" else 0.65)
@@ -165,7 +165,7 @@ def _mastering(values: list[float]) -> str:
 
 
 def _hardware(encoding: VideoEncoding, size: Size, rate: Ratio) -> Iterator[str]:
-    cap = encoding.max_bit_rate or rung_cap(size, rate, encoding.codec, encoding.quality)
+    cap = encoding.max_bit_rate or max_bit_rate_for(size, rate, encoding.codec, encoding.quality)
     yield from ("-maxrate", str(cap), "-bufsize", str(cap), "-flags", "+cgop")
     if encoding.encoder.endswith("_nvenc"):
         preset = {"fast": "p2", "balanced": "p4", "small": "p6"}[encoding.speed]

@@ -46,16 +46,16 @@ def filters(
     layouts: Mapping[str, tuple[str, ...]],
     gain: float | None = None,
     has_outliers: bool = False,
-    account_number: int | None = None,
+    stats_number: int | None = None,
 ) -> Iterator[str]:
     """Filters that output exactly the range `samples` of the output's audio.
 
-    With `account_number`, the decoded frames are logged under that number for `accounting`.
+    With `stats_number`, the decoded frames are logged under that number for `accounting`.
     """
     track, end = audio.track, audio.span.end - origin
     yield from retiming.audio_filters(audio, origin)
-    if account_number is not None:
-        yield accounting.log_samples(account_number)
+    if stats_number is not None:
+        yield accounting.log_samples(stats_number)
     if has_outliers:
         kept = kept_span(audio, origin, has_outliers)
         yield f"aselect='between(t,{kept.start:.3f},{kept.end:.3f})'"
@@ -68,7 +68,7 @@ def filters(
     padding = samples.stop - round((end - MAX_PAD_SECONDS) * sample_rate)
     if padding > 0:
         yield f"apad=pad_len={padding}"
-    if account_number is not None:
+    if stats_number is not None:
         # Decoding stops once the last block is full. A block that ends 0.5 s or more past the end
         # makes FFmpeg decode, and so log, any audio beyond the planned duration.
         block = next(n for n in count(sample_rate) if n - samples.stop % n >= sample_rate // 2)

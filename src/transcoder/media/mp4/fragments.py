@@ -112,7 +112,7 @@ def write(
         for n, sample in enumerate(samples, first)
     )
 
-    def index(data_offset: int) -> bytes:
+    def moof(data_offset: int) -> bytes:
         return box(
             b"moof",
             box(b"mfhd", struct.pack(">II", 0, first + 1)),
@@ -125,7 +125,7 @@ def write(
         )
 
     size = 8 + sum(sample.bytes for sample in samples)
-    head = index(len(index(0)) + 8)
+    head = moof(len(moof(0)) + 8)
     target.write(head + struct.pack(">I4s", size, b"mdat"))
     for sample in samples:
         origin.seek(sample.position)

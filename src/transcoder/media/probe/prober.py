@@ -136,7 +136,7 @@ class Probe:
         if LogFlag.TOO_MANY_TRACKS in flags or header.tracks > self.limits.tracks:
             raise _too_large(f"The file has more than {self.limits.tracks} tracks.")
         if LogFlag.TOO_MANY_PIXELS in flags and not _can_skip_large(header, self.limits.pixels):
-            raise _too_large(f"The picture has more than {self.limits.pixels:,} pixels.")
+            raise _too_large(f"A frame has more than {self.limits.pixels:,} pixels.")
         is_guess = header.confidence < _MIN_PROBE_SCORE and not self.reader.demuxer_options
         if finished.status or is_guess:
             raise not_media()
@@ -254,7 +254,7 @@ class Probe:
         main = [t.index for t in _chosen(selection)[:2] if scanned.scan.tracks[t.index].count]
         scanned = await self._scan(header, window)
         if not all(scanned.scan.tracks[index].count for index in main):
-            raise JobFailed("input_damaged", "The picture and the sound are timed far apart.")
+            raise JobFailed("input_damaged", "The video and the audio are timed far apart.")
         return header, scanned
 
     async def _decode_sample(self, header: Header, track: VideoTrack) -> VideoTrack | None:
@@ -350,7 +350,7 @@ class Probe:
     def limit_pixels(self, track: VideoTrack) -> None:
         size = track.shape.size
         if size.area > self.limits.pixels:
-            raise _too_large(f"The picture is {size}, more than {self.limits.pixels:,} pixels.")
+            raise _too_large(f"A frame is {size}, more than {self.limits.pixels:,} pixels.")
 
     def _limit_duration(self, seconds: float) -> None:
         if seconds > self.limits.seconds:

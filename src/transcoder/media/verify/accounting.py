@@ -31,7 +31,7 @@ _SAMPLES = re.compile(
 )
 
 
-class VideoAccount(Struct, kw_only=True, omit_defaults=True):
+class VideoDecodeStats(Struct, kw_only=True, omit_defaults=True):
     """Decoded frames in a time range of the output. Each counts in one of the first six fields."""
 
     shown: int = 0
@@ -48,8 +48,8 @@ class VideoAccount(Struct, kw_only=True, omit_defaults=True):
     frame_packing: Spatial | None = None  # The 3D layout that the frames state.
     transparent: bool = False
     rebuilt: bool = False  # FFmpeg made a new filter graph in mid-stream.
-    # With clips, each has an account of its own here, by its number.
-    clips: dict[int, "VideoAccount"] = {}
+    # With clips, each has statistics of its own here, by its number.
+    clips: dict[int, "VideoDecodeStats"] = {}
 
     @property
     def read(self) -> int:
@@ -60,7 +60,7 @@ class VideoAccount(Struct, kw_only=True, omit_defaults=True):
         return self.too_close + self.same_time + self.out_of_order + self.outliers
 
 
-class AudioAccount(Struct, kw_only=True, omit_defaults=True):
+class AudioDecodeStats(Struct, kw_only=True, omit_defaults=True):
     """The decoded samples of one track, in seconds."""
 
     read: float = 0
@@ -71,11 +71,11 @@ class AudioAccount(Struct, kw_only=True, omit_defaults=True):
     gaps: float = 0  # Filled with silence.
     first: float | None = None
     end: float = 0
-    clips: list["ClipAccount"] = []  # With clips, these are in place of all of the above.
+    clips: list["ClipDecodeStats"] = []  # With clips, these are in place of all of the above.
 
-    def __add__(self, other: "AudioAccount") -> "AudioAccount":
-        """The account of two ranges of the output."""
-        return AudioAccount(
+    def __add__(self, other: "AudioDecodeStats") -> "AudioDecodeStats":
+        """The statistics of two ranges of the output."""
+        return AudioDecodeStats(
             read=self.read + other.read,
             overlapping=self.overlapping + other.overlapping,
             outliers=self.outliers + other.outliers,
@@ -90,10 +90,10 @@ class AudioAccount(Struct, kw_only=True, omit_defaults=True):
         )
 
 
-class ClipAccount(Struct, array_like=True):
+class ClipDecodeStats(Struct, array_like=True):
     clip: int
     audio: int  # The number of the audio stream in the clip's input.
-    account: AudioAccount
+    stats: AudioDecodeStats
 
 
 class AudioFrame(NamedTuple):
@@ -117,13 +117,13 @@ def read_video(
     valid: TimeRange,
     output: TimeRange,
     chunk: TimeRange,
-) -> VideoAccount:
+) -> VideoDecodeStats:
     """Frames fall on a grid of `rate` that passes through `phase`.
 
     Those outside `valid` are outliers. Of the rest, only those inside `chunk` count, as frames
     on either side are another chunk's. An end of `chunk` is infinite if no trim or chunk follows.
     """
-    account, step = VideoAccount(), float(1 / rate)
+    stats, step = VideoDecodeStats(), float(1 / rate)
     time_base, latest = 0.0, -math.inf
     latest_slot: int | None = None
     rotation: int | None = None
@@ -131,12 +131,12 @@ def read_video(
         if line.startswith("[showinfo@v") and not line.startswith(f"[showinfo@v{name} @"):
             continue
         if frame := _FRAME.search(line):
-            account.rebuilt |= frame[1] == "0" and latest > -math.inf
-            account.rotations |= set() if rotation is None else {rotation}
+            stats.rebuilt |= frame[1] == "0" and latest > -math.inf
+            stats.rotations |= set() if rotation is None else {rotation}
             rotation = 0 if frame[3] == "1" else None
             time = latest if frame[2] == "NOPTS" else int(frame[2]) * time_base
             if not valid.start <= time <= valid.end:
-                account.outliers += chunk.start <= latest + step / 2 < chunk.end
+                stats.outliers += chunk.start <= latest + step / 2 < chunk.end
                 continue
             slot = math.floor((time - phase) / step + 0.500001)  # A tie rounds up, as in `fps`.
             previous, previous_slot = latest, latest_slot
@@ -144,30 +144,30 @@ def read_video(
                 latest, latest_slot = time, slot
             if not chunk.start <= latest + step / 2 < chunk.end:
                 continue
-            account.first = time if account.first is None else min(account.first, time)
-            account.last = latest
+            stats.first = time if stats.first is None else min(stats.first, time)
+            stats.last = latest
             if not output.start - step / 2 <= time < output.end - SAME_TIME_SECONDS / 2:
-                account.outside += 1
+                stats.outside += 1
             elif time < previous:
-                account.out_of_order += 1
+                stats.out_of_order += 1
             elif slot == previous_slot and time - previous < min(SAME_TIME_SECONDS, step / 4):
-                account.same_time += 1
+                stats.same_time += 1
             elif slot == previous_slot:
-                account.too_close += 1
+                stats.too_close += 1
             else:
-                account.shown += 1
-                account.repeats += 0 if previous_slot is None else slot - previous_slot - 1
+                stats.shown += 1
+                stats.repeats += 0 if previous_slot is None else slot - previous_slot - 1
         elif turn := _ROTATION.search(line):
             rotation = round(int(turn[1]) / 90) % 4 * 90
         elif stereo := _STEREO.search(line):
-            account.frame_packing = Spatial(stereo=stereo[1], inverted="(inverted)" in stereo[2])
+            stats.frame_packing = Spatial(stereo=stereo[1], inverted="(inverted)" in stereo[2])
         elif base := _TIME_BASE.search(line):
             time_base = int(base[1]) / max(int(base[2]), 1)
         else:
-            account.captions |= "side data - " in line and "closed captions" in line.lower()
-            account.transparent |= " crop=" in line and " drawbox=" in line
-    account.rotations |= set() if rotation is None else {rotation}
-    return account
+            stats.captions |= "side data - " in line and "closed captions" in line.lower()
+            stats.transparent |= " crop=" in line and " drawbox=" in line
+    stats.rotations |= set() if rotation is None else {rotation}
+    return stats
 
 
 def log_samples(name: int | str) -> str:
@@ -184,29 +184,29 @@ def read_audio_frames(report: Path, name: int | str) -> Iterator[AudioFrame]:
             yield AudioFrame(time, int(frame[4]), int(frame[3]), int(frame[2]))
 
 
-def read_audio(report: Path, number: int, valid: TimeRange, seconds: float) -> AudioAccount:
+def read_audio(report: Path, number: int, valid: TimeRange, seconds: float) -> AudioDecodeStats:
     """Models how `aresample` fills and drops audio, for an output that lasts `seconds`."""
-    account, longest = AudioAccount(), 0.0
+    stats, longest = AudioDecodeStats(), 0.0
     for frame in read_audio_frames(report, number):
         time, length = frame.time / frame.rate, frame.samples / frame.rate
-        account.read, longest = account.read + length, max(longest, length)
+        stats.read, longest = stats.read + length, max(longest, length)
         if not valid.start <= time <= valid.end:
-            account.outliers += length
+            stats.outliers += length
             continue
-        if account.end == 0 and time < 0:
-            account.before += min(length, -time)
-            account.first, account.end = 0, max(time + length, 0)
-        elif account.first is None or time - account.end > RESAMPLER_TOLERANCE:
-            account.gaps += 0 if account.first is None else max(min(time, seconds) - account.end, 0)
-            account.first = time if account.first is None else account.first
-            account.end = time + length
-        elif account.end - time > RESAMPLER_TOLERANCE:
-            account.overlapping += min(account.end - time, length)
-            account.end = max(account.end, time + length)
+        if stats.end == 0 and time < 0:
+            stats.before += min(length, -time)
+            stats.first, stats.end = 0, max(time + length, 0)
+        elif stats.first is None or time - stats.end > RESAMPLER_TOLERANCE:
+            stats.gaps += 0 if stats.first is None else max(min(time, seconds) - stats.end, 0)
+            stats.first = time if stats.first is None else stats.first
+            stats.end = time + length
+        elif stats.end - time > RESAMPLER_TOLERANCE:
+            stats.overlapping += min(stats.end - time, length)
+            stats.end = max(stats.end, time + length)
         else:
-            account.end += length
-    account.after = audio_after(account.end, seconds, longest)
-    return account
+            stats.end += length
+    stats.after = audio_after(stats.end, seconds, longest)
+    return stats
 
 
 def audio_after(end: float, seconds: float, longest_frame: float) -> float:

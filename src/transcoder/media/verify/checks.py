@@ -109,11 +109,11 @@ async def _check_video(
 ) -> None:
     require(
         (track.codec, track.pixel_format) == (expected.codec, expected.pixel_format),
-        f"its picture is {track.codec} {track.pixel_format}",
+        f"its video is {track.codec} {track.pixel_format}",
     )
     require(track.shape.size == expected.size, f"it is {track.shape.size}, not {expected.size}")
     plain = track.shape.sar.exact == 1 and not track.rotation and not track.mirrored
-    require(plain and not track.interlacing, "its picture would be shown askew")
+    require(plain and not track.interlacing, "its video would be shown askew")
     found, wanted = (
         (s.stereo, s.inverted, bool(s.projection)) for s in (track.spatial, expected.spatial)
     )
@@ -138,11 +138,11 @@ def _check_audio(track: AudioTrack, expected: ExpectedAudio) -> None:
     found = (track.codec, track.channels, track.sample_rate)
     require(
         found == (expected.codec, expected.channels, expected.sample_rate),
-        "its sound is {} with {} channels at {} Hz".format(*found),
+        "its audio is {} with {} channels at {} Hz".format(*found),
     )
     if track.codec == "aac" and track.stated_packets:  # Overlapping timestamps can hide audio.
         stored = track.stated_packets * AAC_FRAME / track.sample_rate
-        require(abs(stored - expected.seconds) <= 2 * _SLACK_SECONDS, "its sound is not continuous")
+        require(abs(stored - expected.seconds) <= 2 * _SLACK_SECONDS, "its audio is not continuous")
 
 
 def _frames(report: Json, kind: str) -> list[Json]:

@@ -22,13 +22,14 @@ from transcoder.media.ffmpeg.log import Log, Progress
 from transcoder.media.ffmpeg.run import UNTAGGED
 from transcoder.media.filters import audio as audio_filters
 from transcoder.media.streams import TimeRange
-from transcoder.media.verify.accounting import AudioAccount, ClipAccount
+from transcoder.media.verify.accounting import AudioDecodeStats, ClipDecodeStats
 from transcoder.media.verify.checks import require
 
 Output = tuple[AudioEncoding, range, Sequence[str]]
-# Decodes one output of one clip, with a last filter and the range that its account covers.
+# Decodes one output of one clip, with a last filter and the range that its statistics cover.
 DecodeClip = Callable[
-    [TranscodeTask, Output, str, TimeRange | None], Awaitable[tuple[Log, dict[int, AudioAccount]]]
+    [TranscodeTask, Output, str, TimeRange | None],
+    Awaitable[tuple[Log, dict[int, AudioDecodeStats]]],
 ]
 
 _FADE_SECONDS = 0.008  # To each side of a join: too short to hear, and long enough not to click.
@@ -50,20 +51,20 @@ async def run_on_clips(
     last_filter: str,
     counted: TimeRange | None,
     decode: DecodeClip,
-) -> tuple[Log, dict[int, AudioAccount]]:
+) -> tuple[Log, dict[int, AudioDecodeStats]]:
     mixes: dict[tuple[int, int], list[int]] = {}
     for at, (encoding, _, _) in enumerate(outputs):
         mixes.setdefault((encoding.audio, encoding.sample_rate), []).append(at)
     inputs, chains, maps = list[list[str]](), [], []
-    accounts, lost_packets, files = dict[int, AudioAccount](), 0, list[Path]()
+    all_stats, lost_packets, files = dict[int, AudioDecodeStats](), 0, list[Path]()
     for (number, rate), members in mixes.items():
         ranges = [source_range(outputs[at][1], rate, rate)[0] for at in members]
         wanted = range(min(each.start for each in ranges), max(each.stop for each in ranges))
         channels = task.job.source.audios[number].track.channels
         encoding = AudioEncoding(audio=number, channels=channels, sample_rate=rate)
-        own_counted = None if number in accounts else counted
-        layers, lost, account = await _render(task, encoding, wanted, own_counted, decode)
-        accounts.setdefault(number, account)
+        own_counted = None if number in all_stats else counted
+        layers, lost, stats = await _render(task, encoding, wanted, own_counted, decode)
+        all_stats.setdefault(number, stats)
         lost_packets += lost
         files += [] if _is_reused(task.job, rate, wanted, own_counted) else layers
         for at in members:
@@ -86,7 +87,7 @@ async def run_on_clips(
     for file in files:
         await anyio.Path(file).unlink()
     log.lost_packets += lost_packets
-    return log, accounts if counted else {}
+    return log, all_stats if counted else {}
 
 
 async def _render(
@@ -95,18 +96,18 @@ async def _render(
     wanted: range,
     counted: TimeRange | None,
     decode: DecodeClip,
-) -> tuple[list[Path], int, AudioAccount]:
-    """Raw files of the range `wanted`, the number of packets lost, and the clips' accounts."""
+) -> tuple[list[Path], int, AudioDecodeStats]:
+    """Raw files of the range `wanted`, the number of packets lost, and the clips' stats."""
     job, rate, size = task.job, encoding.sample_rate, encoding.channels * SAMPLE_BYTES
     depth = max(1, *(len(clip.audios[encoding.audio]) for clip in job.clips))
     layers = [task.path(".f32") for _ in range(depth)]
     if _is_reused(job, rate, wanted, counted):
         layers = [task.context.scratch / f"mix-{encoding.audio}-{rate}-{n}" for n in range(depth)]
         if await anyio.Path(layers[0]).exists():
-            return layers, 0, AudioAccount()
+            return layers, 0, AudioDecodeStats()
     for layer in layers:
         await run_sync(_write_silence, layer, len(wanted) * size)
-    account, lost_packets = AudioAccount(), 0
+    stats, lost_packets = AudioDecodeStats(), 0
     for piece in _pieces(job, rate, wanted):
         own, start = await task.of_clip(piece.clip), piece.whole.start / rate
         own_counted = counted and _counted(counted, start, piece.whole.stop / rate)
@@ -117,14 +118,14 @@ async def _render(
             filters = ",".join(_filters(job, piece, encoding, track.channels))
             output = (replace(encoding, audio=member), piece.samples, ["-f", "f32le", str(path)])
             with job.naming_clip(piece.clip):
-                log, accounts = await decode(own, output, filters, own_counted)
+                log, all_stats = await decode(own, output, filters, own_counted)
             written = (await anyio.Path(path).stat()).st_size
-            require(written == len(piece.samples) * size, "a clip's sound has the wrong length")
+            require(written == len(piece.samples) * size, "a clip's audio has the wrong length")
             position = piece.whole.start + piece.samples.start - wanted.start
             await run_sync(_move_into, layer, position * size, path)
             lost_packets += log.lost_packets
-            account.clips += [ClipAccount(piece.clip, *each) for each in accounts.items()]
-    return layers, lost_packets, account
+            stats.clips += [ClipDecodeStats(piece.clip, *each) for each in all_stats.items()]
+    return layers, lost_packets, stats
 
 
 def _is_reused(job: JobPlan, rate: int, wanted: range, counted: TimeRange | None) -> bool:

@@ -25,7 +25,7 @@ from transcoder.media.probe.seek import can_seek_audio, may_have_outliers
 from transcoder.media.streams import AudioStream, TimeRange
 from transcoder.media.timeline import MAX_PAD_SECONDS
 from transcoder.media.verify import accounting
-from transcoder.media.verify.accounting import AudioAccount
+from transcoder.media.verify.accounting import AudioDecodeStats
 from transcoder.media.verify.checks import ExpectedAudio, OutputInvalid
 
 TOLERATED_LOST_PACKETS = 10  # With more, the output may be mostly silence.
@@ -46,10 +46,10 @@ async def run_audio_graph(
     last_filter: str = "anull",
     counted: TimeRange | None = None,
     normalize: bool = False,
-) -> tuple[Log, dict[int, AudioAccount]]:
+) -> tuple[Log, dict[int, AudioDecodeStats]]:
     """Each output is an encoding, its range of samples and its arguments.
 
-    Ranges that are made separately have the same samples where they meet. The accounts cover the
+    Ranges that are made separately have the same samples where they meet. The stats cover the
     seconds in `counted`, whose ends are infinite at the ends of the timeline.
     """
     seconds = task.job.timeline.seconds
@@ -66,24 +66,24 @@ async def run_audio_graph(
 
 async def _decode_clip(
     may_seek: bool, task: TranscodeTask, output: Output, last_filter: str, counted: TimeRange | None
-) -> tuple[Log, dict[int, AudioAccount]]:
+) -> tuple[Log, dict[int, AudioDecodeStats]]:
     """`task` is that of one clip."""
     numbers = [output[0].audio]
     # Each run from the start reads all that the earlier ones did, so only the last one counts.
-    with_account = counted is not None and counted.end == math.inf
-    from_start = partial(_run_from_start, task, [output], None, last_filter, with_account)
+    with_stats = counted is not None and counted.end == math.inf
+    from_start = partial(_run_from_start, task, [output], None, last_filter, with_stats)
     try:
         async with diagnosing_audio(task, numbers, False):
             if may_seek and can_cut_audio(task.job):
-                log, accounts = await run_on_range(task, [output], None, last_filter, counted)
+                log, all_stats = await run_on_range(task, [output], None, last_filter, counted)
             else:
-                log, accounts = await from_start(False)
+                log, all_stats = await from_start(False)
     except AudioFormatChanged:
         async with diagnosing_audio(task, numbers, True):
-            log, accounts = await from_start(True)
+            log, all_stats = await from_start(True)
     if log.lost_packets > TOLERATED_LOST_PACKETS:
         await refuse_if_damaged(task, numbers)
-    return log, accounts
+    return log, all_stats
 
 
 async def _run_from_start(
@@ -91,9 +91,9 @@ async def _run_from_start(
     outputs: Sequence[Output],
     watch: Callable[[Progress], None] | None,
     last_filter: str,
-    with_account: bool,
+    with_stats: bool,
     normalize: bool,
-) -> tuple[Log, dict[int, AudioAccount]]:
+) -> tuple[Log, dict[int, AudioDecodeStats]]:
     """Every run seeks to the same point, so sample numbers agree between runs."""
     source, origin = task.job.source, task.job.timeline.origin
     used = {encoding.audio: source.audios[encoding.audio] for encoding, _, _ in outputs}
@@ -129,7 +129,7 @@ async def _run_from_start(
             layouts=task.capabilities.layouts,
             gain=task.job.gains.get(encoding.audio),
             has_outliers=may_have_outliers(source),
-            account_number=encoding.audio if with_account and is_first else None,
+            stats_number=encoding.audio if with_stats and is_first else None,
         )
         pad = audio_filters.input_pad(used[encoding.audio].track)
         chains.append(f"{pad}{','.join([*filters, last_filter])}[a{at}]")
@@ -138,21 +138,21 @@ async def _run_from_start(
     arguments[:0] = ["-filter_complex", ";".join(chains)]
     skipped = max(samples.start / encoding.sample_rate for encoding, samples, _ in outputs)
     skipped += 0 if seek else max(0, task.job.timeline.origin - source.span.start)
-    report = task.path(".log") if with_account else None
+    report = task.path(".log") if with_stats else None
     log = await task.runner.ffmpeg(
         arguments, watch=watch, timeout_factor=max(1, skipped / 120), report=report
     )
     if LogFlag.AUDIO_CHANGED in log.flags:
         raise RunFailed(log)
     log.lost_packets += lost_packets
-    accounts = {}
+    all_stats = {}
     if report:
         for number, audio in used.items():
             kept = audio_filters.kept_span(audio, origin, may_have_outliers(source))
-            accounts[number] = await run_sync(
+            all_stats[number] = await run_sync(
                 accounting.read_audio, report, number, kept, task.job.timeline.seconds
             )
-    return log, accounts
+    return log, all_stats
 
 
 async def _normalized_copy(
@@ -184,7 +184,7 @@ async def refuse_if_damaged(task: TranscodeTask, numbers: Sequence[int]) -> list
         ends_early = decoded.first <= decoded.last < audio.span.end - MAX_PAD_SECONDS - 0.2
         lost = decoded.mostly_lost and coverage < 0.45
         if decoded.crashed or lost or (ends_early and decoded.had_errors):
-            raise JobFailed("input_damaged", "The sound is too badly damaged to be decoded.")
+            raise JobFailed("input_damaged", "The audio is too badly damaged to be decoded.")
         found.append(decoded)
     return found
 

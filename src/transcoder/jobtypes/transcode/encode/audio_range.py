@@ -27,7 +27,7 @@ from transcoder.media.probe import packets
 from transcoder.media.probe.seek import may_have_outliers
 from transcoder.media.streams import AudioStream, TimeRange
 from transcoder.media.verify import accounting
-from transcoder.media.verify.accounting import AudioAccount, AudioFrame
+from transcoder.media.verify.accounting import AudioDecodeStats, AudioFrame
 from transcoder.media.verify.checks import require
 
 _PREROLL_SECONDS = 0.5  # So that the limiter and the resampler do not depend on the seek point.
@@ -54,18 +54,18 @@ async def run_on_range(
     watch: Callable[[Progress], None] | None,
     last_filter: str,
     counted: TimeRange | None,
-) -> tuple[Log, dict[int, AudioAccount]]:
+) -> tuple[Log, dict[int, AudioDecodeStats]]:
     source, origin = task.job.source, task.job.timeline.origin
     needed = placement.needed_range(
         min(samples.start / encoding.sample_rate for encoding, samples, _ in outputs),
         max(samples.stop / encoding.sample_rate for encoding, samples, _ in outputs),
     )
     window = TimeRange(origin + needed.start, origin + needed.end)
-    decoded, placed, accounts = {}, {}, {}
+    decoded, placed, all_stats = {}, {}, {}
     for number in sorted({encoding.audio for encoding, _, _ in outputs}):
         audio = source.audios[number]
         decoded[number] = await _decode_window(task, audio, window)
-        placed[number], accounts[number] = await run_sync(
+        placed[number], all_stats[number] = await run_sync(
             _place, task, audio, decoded[number].frames, counted or packets.ANY_TIME
         )
     inputs, chains, maps = [], [], []
@@ -87,7 +87,7 @@ async def run_on_range(
     for each in decoded.values():
         log.lost_packets += each.log.lost_packets
         await anyio.Path(each.path).unlink()
-    return log, accounts if counted else {}
+    return log, all_stats if counted else {}
 
 
 def raw_input(path: Path, rate: int, channels: int) -> list[str]:
@@ -110,7 +110,7 @@ def source_range(samples: range, rate: int, source_rate: int) -> tuple[range, in
 
 def _place(
     task: TranscodeTask, audio: AudioStream, frames: Sequence[AudioFrame], counted: TimeRange
-) -> tuple[list[Placement], AudioAccount]:
+) -> tuple[list[Placement], AudioDecodeStats]:
     timeline, rate = task.job.timeline, audio.track.sample_rate
     zero = round(timeline.origin * rate)
     frames = [frame._replace(time=frame.time - zero) for frame in frames]
@@ -122,10 +122,10 @@ def _place(
     )
     span = TimeRange(audio.span.start - timeline.origin, audio.span.end - timeline.origin)
     valid, span, counted = (TimeRange(t.start * rate, t.end * rate) for t in (kept, span, counted))
-    account = placement.account(placements, rate, valid, span, counted)
+    stats = placement.stats(placements, rate, valid, span, counted)
     longest = max((frame.samples for frame in frames), default=0) / rate
-    account.after = accounting.audio_after(account.end, timeline.seconds, longest)
-    return placement.without_overlaps(placements, valid), account
+    stats.after = accounting.audio_after(stats.end, timeline.seconds, longest)
+    return placement.without_overlaps(placements, valid), stats
 
 
 async def _decode_window(task: TranscodeTask, audio: AudioStream, window: TimeRange) -> _Decoded:

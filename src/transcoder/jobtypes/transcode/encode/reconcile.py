@@ -16,7 +16,7 @@ from transcoder.media.probe.decode import decode
 from transcoder.media.probe.frame_rate import evenly_spaced
 from transcoder.media.streams import ProbedSource, Ratio, Retiming, TimeRange
 from transcoder.media.timeline import MAX_FRAME_RATE
-from transcoder.media.verify.accounting import AudioAccount, VideoAccount
+from transcoder.media.verify.accounting import AudioDecodeStats, VideoDecodeStats
 
 # Losses under these fractions are reported in the result. More means that the plan is wrong.
 _SAMPLING_ERROR, _JITTER = 0.01, 0.1
@@ -24,86 +24,86 @@ _TOLERATED_FRAMES = 2
 _PRIMING_SECONDS = 0.25  # The most audio that an encoder puts before the start.
 
 
-def reconcile_tags(job: JobPlan, account: VideoAccount) -> None:
+def reconcile_tags(job: JobPlan, stats: VideoDecodeStats) -> None:
     """Plans again if the frames carry side data that the probe's sampled frames did not."""
     assert job.source.video is not None
     track, fallback = job.source.video.track, job.fallback
     found: dict[str, Any] = {}
-    if account.captions and not track.captions:
+    if stats.captions and not track.captions:
         found["captions"] = True
-    if account.frame_packing and not track.spatial.stereo:
-        found["frame_packing"] = account.frame_packing
+    if stats.frame_packing and not track.spatial.stereo:
+        found["frame_packing"] = stats.frame_packing
     is_rotated = bool(track.rotation or track.mirrored)
-    rotates = len(account.rotations) > 1 or (any(account.rotations) and not is_rotated)
+    rotates = len(stats.rotations) > 1 or (any(stats.rotations) and not is_rotated)
     if rotates and not (track.oriented_by_frames or fallback.scan_display):
         found["scan_display"] = True
-    if account.rebuilt and not fallback.strip_orientation:
+    if stats.rebuilt and not fallback.strip_orientation:
         found |= {"strip_orientation": True, "unchunked": True}
     if found:
         raise Replan(fallback, **found)
 
 
-async def reconcile_video(task: TranscodeTask, chunk: Chunk, account: VideoAccount) -> None:
+async def reconcile_video(task: TranscodeTask, chunk: Chunk, stats: VideoDecodeStats) -> None:
     if chunk.parts:
-        for part in (each for each in chunk.parts if each.clip in account.clips):
+        for part in (each for each in chunk.parts if each.clip in stats.clips):
             with task.job.naming_clip(part.clip):
                 own = await task.of_clip(part.clip)
-                await reconcile_video(own, part.chunk, account.clips[part.clip])
+                await reconcile_video(own, part.chunk, stats.clips[part.clip])
         return
     source, fallback, origin = task.job.source, task.job.fallback, task.job.timeline.origin
     video = source.video
     assert video is not None
 
     def exceeds(frames: int, share: float) -> bool:
-        return frames > max(_TOLERATED_FRAMES, share * account.read)
+        return frames > max(_TOLERATED_FRAMES, share * stats.read)
 
-    if not source.scanned and (account.outside or exceeds(account.lost, _SAMPLING_ERROR)):
+    if not source.scanned and (stats.outside or exceeds(stats.lost, _SAMPLING_ERROR)):
         raise Replan(fallback, scan_all=True)
     too_fast = (
-        exceeds(account.too_close, _SAMPLING_ERROR if video.timing.constant else _JITTER)
+        exceeds(stats.too_close, _SAMPLING_ERROR if video.timing.constant else _JITTER)
         and float(video.timing.rate) < MAX_FRAME_RATE - 1
     )
-    disordered = exceeds(account.out_of_order, _JITTER)
-    if not (account.outside or too_fast or disordered):
+    disordered = exceeds(stats.out_of_order, _JITTER)
+    if not (stats.outside or too_fast or disordered):
         return
     if too_fast:
         raise Replan(fallback, rate_doublings=fallback.rate_doublings + 1)
-    if not chunk.is_whole:  # The repairs below need an account of the whole video.
+    if not chunk.is_whole:  # The repairs below need statistics of the whole video.
         raise Replan(fallback, unchunked=True)
-    assert account.first is not None
-    assert account.last is not None
+    assert stats.first is not None
+    assert stats.last is not None
     step = float(1 / video.stored_rate)
     span = TimeRange(
-        min(video.span.start, origin + account.first),
-        max(video.span.end, origin + account.last + step),
+        min(video.span.start, origin + stats.first),
+        max(video.span.end, origin + stats.last + step),
     )
     if disordered and not fallback.video_frames:
         decoded = await decode(task.input, video.track.index, None, None)
         raise Replan(fallback, video_span=span, video_frames=decoded.frames)
-    if account.outside and not fallback.video_span:
+    if stats.outside and not fallback.video_span:
         raise Replan(fallback, video_span=span)
     raise JobFailed("input_damaged", "The video's timestamps do not account for its frames.")
 
 
-async def reconcile_audio(task: TranscodeTask, number: int, account: AudioAccount) -> None:
+async def reconcile_audio(task: TranscodeTask, number: int, stats: AudioDecodeStats) -> None:
     if task.job.clips:
-        for each in account.clips:
+        for each in stats.clips:
             with task.job.naming_clip(each.clip):
-                await reconcile_audio(await task.of_clip(each.clip), each.audio, each.account)
+                await reconcile_audio(await task.of_clip(each.clip), each.audio, each.stats)
         return
     source, fallback = task.job.source, task.job.fallback
     audio = source.audios[number]
 
     def exceeds(seconds: float, share: float) -> bool:
-        return seconds > max(_PRIMING_SECONDS, share * account.read)
+        return seconds > max(_PRIMING_SECONDS, share * stats.read)
 
     # Another language that outlasts the main one is cut at the end of the output.
-    truncated = task.job.keeps_end and account.after > 0 and (number == 0 or source.mixed)
-    lost = account.overlapping + account.outliers
+    truncated = task.job.keeps_end and stats.after > 0 and (number == 0 or source.mixed)
+    lost = stats.overlapping + stats.outliers
     if not source.scanned and (truncated or exceeds(lost, _SAMPLING_ERROR)):
         raise Replan(fallback, scan_all=True)
     # With no video to keep in sync with, the timestamps matter less than the samples.
-    overlaps = exceeds(account.overlapping, _JITTER if source.video else 0)
+    overlaps = exceeds(stats.overlapping, _JITTER if source.video else 0)
     if not (truncated or overlaps):
         return
     if number in fallback.audio_timed_by_samples:

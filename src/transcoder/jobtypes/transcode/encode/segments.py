@@ -10,7 +10,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from transcoder.jobtypes.transcode.plan.job import Replan
-from transcoder.jobtypes.transcode.plan.renditions import AudioRendition, Rendition, Segmenting
+from transcoder.jobtypes.transcode.plan.renditions import AudioRendition, Rendition, SegmentLayout
 from transcoder.jobtypes.transcode.task import Encoded, TranscodeTask
 from transcoder.media.mp4 import boxes, fragments
 from transcoder.media.mp4.fragments import Sample
@@ -51,7 +51,7 @@ class EncodedSamples:
 
 
 async def missing_segments(
-    task: TranscodeTask, segmenting: Segmenting, numbers: range
+    task: TranscodeTask, segmenting: SegmentLayout, numbers: range
 ) -> list[range]:
     """The ranges of these segments that no other task has put in the index."""
     indexed = await task.context.index.encoded(segmenting.track, numbers)
@@ -76,7 +76,7 @@ async def publish_or_check_init(
 async def save_segments(
     task: TranscodeTask,
     encoded: EncodedSamples,
-    segmenting: Segmenting,
+    segmenting: SegmentLayout,
     first: int,
     bounds: Sequence[int],
 ) -> None:

@@ -29,7 +29,7 @@ from transcoder.media.probe.seek import may_have_outliers, seek_point
 from transcoder.media.streams import Shape, TimeRange
 from transcoder.media.timeline import MAX_PAD_SECONDS
 from transcoder.media.verify import accounting
-from transcoder.media.verify.accounting import VideoAccount
+from transcoder.media.verify.accounting import VideoDecodeStats
 from transcoder.media.verify.checks import OutputInvalid
 
 _PARALLEL_SEEKS = 4
@@ -87,12 +87,12 @@ async def run_video_graph(
     watch: Callable[[Progress], None] | None = None,
     accelerator: Accelerator | None = None,
     before: Sequence[str] = (),
-) -> tuple[Log, VideoAccount]:
+) -> tuple[Log, VideoDecodeStats]:
     """Run one FFmpeg that sends each filter output to the file that its arguments describe."""
     outputs = await with_overlays(task, outputs)
     if chunk.parts:
         log, reports = await run_on_clips(task, chunk, outputs, threads, watch, before)
-        return log, await _account_of_parts(task.job, log, reports)
+        return log, await _stats_of_parts(task.job, log, reports)
     track, targets = chunk.video.track, [target for target, _ in outputs]
     if track.hdr and not all(target.keep_hdr for target in targets):
         table = anyio.Path(task.context.scratch / TONEMAP_LUT)
@@ -116,33 +116,35 @@ async def run_video_graph(
     log = await task.runner.ffmpeg(
         arguments, watch=watch, timeout_factor=max(1, unreported / 30), report=report
     )
-    account = await _checked_account(task.job, chunk, log, report)
+    stats = await _checked_stats(task.job, chunk, log, report)
     await anyio.Path(report).unlink()
-    return log, account
+    return log, stats
 
 
-async def _account_of_parts(job: JobPlan, log: Log, reports: Mapping[Part, Path]) -> VideoAccount:
-    accounts = {
-        part.clip: await _checked_account(job.of_clip(part.clip), part.chunk, log, report, part)
+async def _stats_of_parts(job: JobPlan, log: Log, reports: Mapping[Part, Path]) -> VideoDecodeStats:
+    all_stats = {
+        part.clip: await _checked_stats(job.of_clip(part.clip), part.chunk, log, report, part)
         for part, report in reports.items()
     }
     for report in set(reports.values()):
         await anyio.Path(report).unlink()
-    return VideoAccount(clips=accounts, transparent=any(a.transparent for a in accounts.values()))
+    return VideoDecodeStats(
+        clips=all_stats, transparent=any(a.transparent for a in all_stats.values())
+    )
 
 
-async def _checked_account(
+async def _checked_stats(
     job: JobPlan, chunk: Chunk, log: Log, report: Path, part: Part | None = None
-) -> VideoAccount:
+) -> VideoDecodeStats:
     if chunk.seek is not None and LogFlag.CORRUPT in log.flags:
         # Some streams decode correctly only from the start, where their encoder is identified.
         raise Replan(job.fallback, unchunked=True)
-    account = await run_sync(_read_account, report, str(part.clip) if part else "", job, chunk)
-    reconcile_tags(job, account)
-    return account
+    stats = await run_sync(_read_stats, report, str(part.clip) if part else "", job, chunk)
+    reconcile_tags(job, stats)
+    return stats
 
 
-def _read_account(report: Path, name: str, job: JobPlan, chunk: Chunk) -> VideoAccount:
+def _read_stats(report: Path, name: str, job: JobPlan, chunk: Chunk) -> VideoDecodeStats:
     video, grid = chunk.video, job.timeline.grid
     is_first = chunk.start == 0 and job.keeps_start
     # A constant rate is counted at the source rate, since its conversion is reported separately.

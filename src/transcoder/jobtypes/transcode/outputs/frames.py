@@ -65,12 +65,12 @@ async def decode_frames(
     )
     async with diagnosing_video(task, chunk):
         outputs = [*outputs, (sample, ["-f", "rawvideo", str(path)])]
-        _, account = await run_video_graph(task, chunk, outputs, threads=task.context.threads())
+        _, stats = await run_video_graph(task, chunk, outputs, threads=task.context.threads())
         pixels = await path.read_bytes() if await path.exists() else b""
         found = len(pixels) / _SCORING_SIZE.area
         require(found == len(frames), f"it has {found:g} of {len(frames)} frames")
     starts = range(0, len(pixels), _SCORING_SIZE.area)
-    return [_score(pixels[at : at + _SCORING_SIZE.area]) for at in starts], account.transparent
+    return [_score(pixels[at : at + _SCORING_SIZE.area]) for at in starts], stats.transparent
 
 
 def _score(pixels: bytes) -> float:

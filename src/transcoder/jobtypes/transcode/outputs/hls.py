@@ -33,12 +33,12 @@ from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import (
     AudioRendition,
     OutputPlan,
-    Segmenting,
+    SegmentLayout,
     VideoRendition,
 )
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import audio_encoding
-from transcoder.media.codecs.video import SOFTWARE, Quality, rung_cap
+from transcoder.media.codecs.video import SOFTWARE, Quality, max_bit_rate_for
 from transcoder.media.text.languages import language_name, language_tag
 from transcoder.media.verify.checks import require
 from transcoder.playback import hls
@@ -84,17 +84,17 @@ class Hls(FramedOutput, frozen=True, kw_only=True, tag="hls"):
         grid = grid.capped(self.max_frame_rate) if video else grid
         frames = max(1, round(self.segment_seconds * grid.rate.exact))
         track = Track(stream=self.stem, name="", kind="video", position=0, target_duration=0)
-        template = Segmenting(grid=grid, segment_frames=frames, track=track)
+        template = SegmentLayout(grid=grid, segment_frames=frames, track=track)
         # EXT-X-TARGETDURATION must not change, so it is planned. The audio can end slightly later.
         last = max(job.timeline.seconds, grid.seconds) - template.time(template.count - 1)
         target = max(1, math.floor(max(float(template.time(1)), last) + 0.55))
 
-        def segmenting(**fields: Any) -> Segmenting:
+        def segmenting(**fields: Any) -> SegmentLayout:
             return replace(template, track=replace(track, target_duration=target, **fields))
 
         rungs = []
         for at, size in enumerate(self.sizes(job, self.resolutions) if video else ()):
-            cap = rung_cap(size, grid.rate, self.codec, self.quality)
+            cap = max_bit_rate_for(size, grid.rate, self.codec, self.quality)
             encoding = video_encoding(
                 job, self.stem, size, self.codec,
                 quality=self.quality, max_bit_rate=cap, keyframe_interval=frames, segmented=True,
@@ -161,7 +161,7 @@ class Hls(FramedOutput, frozen=True, kw_only=True, tag="hls"):
         return Packaged([entry])
 
 
-def _indexed(segmenting: Segmenting | None, index: Sequence[IndexedTrack]) -> IndexedTrack:
+def _indexed(segmenting: SegmentLayout | None, index: Sequence[IndexedTrack]) -> IndexedTrack:
     assert segmenting is not None
     indexed = next(each for each in index if each.track.name == segmenting.track.name)
     require(len(indexed.sizes) == segmenting.count, "segments are missing")

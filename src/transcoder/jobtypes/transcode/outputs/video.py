@@ -23,7 +23,7 @@ from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import AudioRendition, OutputPlan, VideoRendition
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.codecs.audio import FORMATS, audio_encoding
-from transcoder.media.codecs.video import SOFTWARE, Codec, Quality, rung_cap
+from transcoder.media.codecs.video import SOFTWARE, Codec, Quality, max_bit_rate_for
 from transcoder.media.streams import VideoStream
 
 _KEYFRAME_SECONDS = 8
@@ -114,7 +114,7 @@ class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
         # Each frame holds two bytes of the captions, so none may be dropped.
         captions = track.captions and self.codec == "h264" and grid.rate.exact >= video.stored_rate
         # Encoders refuse a huge maxrate, so it is lowered to one that they never reach.
-        highest = int(min(20 * rung_cap(size, grid.rate, self.codec, self.quality), 1e8))
+        highest = int(min(20 * max_bit_rate_for(size, grid.rate, self.codec, self.quality), 1e8))
         encoding = video_encoding(
             job,
             self.stem,

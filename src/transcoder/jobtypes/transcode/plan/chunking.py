@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 from transcoder.jobtypes.transcode.plan.job import JobPlan
-from transcoder.jobtypes.transcode.plan.renditions import Segmenting
+from transcoder.jobtypes.transcode.plan.renditions import SegmentLayout
 from transcoder.media.probe.seek import can_chunk, can_seek_audio
 from transcoder.media.timeline import FrameGrid
 
@@ -17,7 +17,7 @@ _AUDIO_GROWTH = 4
 _AUDIO_RUN_SECONDS = 60
 
 
-def chunk_starts(job: JobPlan, segmenting: Segmenting | None) -> list[Fraction]:
+def chunk_starts(job: JobPlan, segmenting: SegmentLayout | None) -> list[Fraction]:
     """With `segmenting`, each is the start of a segment."""
     if not can_cut_video(job):
         return [Fraction(0)]
@@ -26,7 +26,7 @@ def chunk_starts(job: JobPlan, segmenting: Segmenting | None) -> list[Fraction]:
     return _equal_chunks(job.timeline.grid, job.chunk_seconds)
 
 
-def audio_runs(job: JobPlan, segmenting: Segmenting) -> list[range]:
+def audio_runs(job: JobPlan, segmenting: SegmentLayout) -> list[range]:
     """Ranges of segments. The first are short, so that playback starts early."""
     if not can_cut_audio(job) or len(_growing_chunks(segmenting, job.chunk_seconds)) == 1:
         return [range(segmenting.count)]
@@ -81,7 +81,7 @@ def _equal_chunks(grid: FrameGrid, chunk_seconds: float) -> list[Fraction]:
     return [grid.time(frame) for frame in sorted({int(grid.frames * n / chunks) for n in starts})]
 
 
-def _growing_chunks(segmenting: Segmenting, chunk_seconds: float) -> list[int]:
+def _growing_chunks(segmenting: SegmentLayout, chunk_seconds: float) -> list[int]:
     """Each chunk's first segment. Chunks start at one segment, since the first viewer may ask
     for the same ones. They then grow, and shrink again towards the end."""
     if segmenting.grid.seconds < min(12, 1.5 * chunk_seconds):

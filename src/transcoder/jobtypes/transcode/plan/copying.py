@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.jobtypes.transcode.plan.renditions import VideoRendition
 from transcoder.media.codecs.audio import AAC_FRAME, AudioEncoding
-from transcoder.media.codecs.video import rung_cap
+from transcoder.media.codecs.video import max_bit_rate_for
 from transcoder.media.colour import output_colour, source_colour
 from transcoder.media.streams import ProbedSource, Ratio, Retiming, Size, VideoStream
 from transcoder.media.timeline import FrameGrid, Timeline
@@ -41,7 +41,7 @@ def _can_copy_video(source: ProbedSource, timeline: Timeline, wanted: VideoRendi
     if not source.video or source.container not in ("mov", "matroska"):
         return False
     track, timing, encoding = source.video.track, source.video.timing, wanted.encoding
-    ceiling = _MAX_BIT_RATE_FACTOR * rung_cap(
+    ceiling = _MAX_BIT_RATE_FACTOR * max_bit_rate_for(
         wanted.size, wanted.grid.rate, "h264", encoding.quality
     )
     copied = _copied_grid(source.video, wanted.grid)

@@ -15,7 +15,7 @@ from transcoder.plugin import Track
 DECODE_COST = 1.5e-9  # For each pixel, in seconds of one core.
 
 
-class Segmenting(Struct, frozen=True, kw_only=True):
+class SegmentLayout(Struct, frozen=True, kw_only=True):
     """Where a rendition is cut into segments, and its entry in the segment index."""
 
     grid: FrameGrid
@@ -50,7 +50,7 @@ class Segmenting(Struct, frozen=True, kw_only=True):
 
 class Rendition(Struct, frozen=True, kw_only=True):
     id: str = ""  # Set by the planner, and the same for equal renditions.
-    segmenting: Segmenting | None = None
+    segmenting: SegmentLayout | None = None
 
 
 class VideoRendition(Rendition, frozen=True, kw_only=True):

@@ -16,7 +16,7 @@ from transcoder.media.colour import is_rgb
 from transcoder.media.mp4 import spatial
 from transcoder.media.probe.frame_rate import RAW_STREAMS
 from transcoder.media.streams import Size, VideoStream, VideoTrack
-from transcoder.media.verify.accounting import AudioAccount, VideoAccount
+from transcoder.media.verify.accounting import AudioDecodeStats, VideoDecodeStats
 
 _MIN_REPORTED_SECONDS = 0.1
 
@@ -27,8 +27,8 @@ class Report:
 
     job: JobPlan
     plans: Mapping[str, OutputPlan]
-    video_accounts: Sequence[VideoAccount]  # One for each chunk.
-    audio_accounts: Mapping[int, AudioAccount]  # By the number of the audio stream.
+    video_stats: Sequence[VideoDecodeStats]  # One for each chunk.
+    audio_stats: Mapping[int, AudioDecodeStats]  # By the number of the audio stream.
     transparent: bool
     is_addition: bool = False  # Its parent has said what became of the other tracks.
 
@@ -63,14 +63,14 @@ def corrections(report: Report) -> Iterator[str]:
 def _clip_reports(report: Report) -> Iterator[tuple[str, Report]]:
     """Each clip's report as a job of its own, and what names its input in a message."""
     job = report.job
-    accounts = [each for account in report.audio_accounts.values() for each in account.clips]
+    all_stats = [each for stats in report.audio_stats.values() for each in stats.clips]
     for number, clip in enumerate(job.clips):
         own, field = job.of_clip(number), job.inputs[clip.input].field
         if own.source.is_image:
             continue
-        audio_accounts = defaultdict[int, AudioAccount](AudioAccount)
-        for each in (each for each in accounts if each.clip == number):
-            audio_accounts[each.audio] += each.account
+        audio_stats = defaultdict[int, AudioDecodeStats](AudioDecodeStats)
+        for each in (each for each in all_stats if each.clip == number):
+            audio_stats[each.audio] += each.stats
         plans = {
             name: replace(
                 plan,
@@ -82,12 +82,12 @@ def _clip_reports(report: Report) -> Iterator[tuple[str, Report]]:
             )
             for name, plan in report.plans.items()
         }
-        video_accounts = [a.clips[number] for a in report.video_accounts if number in a.clips]
+        video_stats = [a.clips[number] for a in report.video_stats if number in a.clips]
         own_report = Report(
             job=own,
             plans=plans,
-            video_accounts=video_accounts,
-            audio_accounts=audio_accounts,
+            video_stats=video_stats,
+            audio_stats=audio_stats,
             transparent=report.transparent
             and bool(own.source.video and own.source.video.track.alpha),
         )
@@ -116,9 +116,7 @@ def _corrections(report: Report) -> Iterator[str]:
     for encoding in encodings:
         of = _of_track(report.job, encoding)
         yield from _audio_format(report.job, encoding, of)
-        yield from _audio_timing(
-            report.job, encoding.audio, report.audio_accounts[encoding.audio], of
-        )
+        yield from _audio_timing(report.job, encoding.audio, report.audio_stats[encoding.audio], of)
     if source.discontinuities or any(
         p and p.retiming.shifts for p in (source.video, *source.audios)
     ):
@@ -154,16 +152,16 @@ def warnings(report: Report) -> Iterator[str]:
 
 
 def _losses(report: Report) -> Iterator[str]:
-    outliers = [each.outliers for each in report.video_accounts] + [
-        each.outliers for each in report.audio_accounts.values()
+    outliers = [each.outliers for each in report.video_stats] + [
+        each.outliers for each in report.audio_stats.values()
     ]
     if report.job.source.has_outliers or any(outliers):
         yield "Some timestamps are damaged. The frames that bore them were left out."
-    if frames := sum(account.same_time + account.out_of_order for account in report.video_accounts):
+    if frames := sum(stats.same_time + stats.out_of_order for stats in report.video_stats):
         yield f"Left out {_count(frames)} whose timestamps repeat a time or run backwards."
-    for account in report.audio_accounts.values():
-        if account.overlapping > _MIN_REPORTED_SECONDS:
-            yield f"Left out {account.overlapping:.2f} s of audio whose timestamps overlap."
+    for stats in report.audio_stats.values():
+        if stats.overlapping > _MIN_REPORTED_SECONDS:
+            yield f"Left out {stats.overlapping:.2f} s of audio whose timestamps overlap."
 
 
 def _geometry(track: VideoTrack) -> Iterator[str]:
@@ -228,12 +226,12 @@ def _frame_rate(report: Report, video: VideoStream) -> Iterator[str]:
 
 
 def _frames(report: Report, video: VideoStream) -> Iterator[str]:
-    timeline, accounts = report.job.timeline, report.video_accounts
-    if frames := sum(account.too_close for account in accounts):
+    timeline, all_stats = report.job.timeline, report.video_stats
+    if frames := sum(stats.too_close for stats in all_stats):
         yield f"Dropped {_count(frames)} that came faster than the frame rate."
-    if frames := sum(account.repeats for account in accounts):
+    if frames := sum(stats.repeats for stats in all_stats):
         yield f"Filled gaps in the video with {_count(frames, 'repeated frame')}."
-    first = min((a.first for a in accounts if a.first is not None), default=0)
+    first = min((a.first for a in all_stats if a.first is not None), default=0)
     # After a trim, the frame that is held may be one from before it.
     if report.job.keeps_start and first > _MIN_REPORTED_SECONDS:
         yield f"Held the first frame for the {first:.2f} s before the video starts."
@@ -251,16 +249,16 @@ def _audio_format(job: JobPlan, encoding: AudioEncoding, of: str) -> Iterator[st
         yield f"Resampled the audio{of} from {track.sample_rate} to {encoding.sample_rate} Hz."
 
 
-def _audio_timing(job: JobPlan, number: int, account: AudioAccount, of: str) -> Iterator[str]:
+def _audio_timing(job: JobPlan, number: int, stats: AudioDecodeStats, of: str) -> Iterator[str]:
     if job.source.audios[number].retiming.by_count:
         yield f"Played the samples{of} in their order, as their timestamps are unusable."
-    if (late := min(account.first or 0, job.timeline.seconds)) > _MIN_REPORTED_SECONDS:
+    if (late := min(stats.first or 0, job.timeline.seconds)) > _MIN_REPORTED_SECONDS:
         yield f"Filled {late:.2f} s before the audio{of} starts with silence."
-    if account.gaps > _MIN_REPORTED_SECONDS:
-        yield f"Filled {account.gaps:.2f} s of gaps in the audio{of} with silence."
-    if 0 < account.overlapping <= _MIN_REPORTED_SECONDS:
-        yield f"Dropped {account.overlapping * 1000:.0f} ms of the audio{of} to keep it in sync."
-    if (early := job.timeline.seconds - account.end) > 0.4:
+    if stats.gaps > _MIN_REPORTED_SECONDS:
+        yield f"Filled {stats.gaps:.2f} s of gaps in the audio{of} with silence."
+    if 0 < stats.overlapping <= _MIN_REPORTED_SECONDS:
+        yield f"Dropped {stats.overlapping * 1000:.0f} ms of the audio{of} to keep it in sync."
+    if (early := job.timeline.seconds - stats.end) > 0.4:
         yield f"Filled {early:.2f} s after the audio{of} ends with silence."
 
 

@@ -31,7 +31,7 @@ from transcoder.media.ffmpeg.log import Log, Progress
 from transcoder.media.mp4 import boxes, fragments
 from transcoder.media.probe.packets import ANY_TIME
 from transcoder.media.streams import TimeRange
-from transcoder.media.verify.accounting import AudioAccount
+from transcoder.media.verify.accounting import AudioDecodeStats
 from transcoder.media.verify.checks import OutputInvalid, check_media, require
 from transcoder.plugin import Plan
 
@@ -49,7 +49,7 @@ async def encode_audio(task: TranscodeTask) -> Encoded | Plan:
     encode = _encode_segments if params.renditions[0].segmenting else _encode_files
     try:
         async with diagnosing_audio(task, numbers, params.normalize):
-            log, accounts, made = await encode(task, params)
+            log, all_stats, made = await encode(task, params)
     except AudioFormatChanged:
         logger.info("Encoding the audio again, from a normalized copy")
         steps = list(audio_steps(task.job, replace(params, normalize=True)))
@@ -57,13 +57,13 @@ async def encode_audio(task: TranscodeTask) -> Encoded | Plan:
         return Plan(steps, replaces=(params.key,))
     if log.lost_packets > TOLERATED_LOST_PACKETS:
         await refuse_if_damaged(task, numbers)
-    for number, account in accounts.items():
-        await reconcile_audio(task, number, account)
+    for number, stats in all_stats.items():
+        await reconcile_audio(task, number, stats)
     return Encoded(
         group=params.group,
         fragments=dict(zip((rendition.id for rendition in params.renditions), made, strict=True)),
         damaged=log.lost_packets > 0,
-        audio_accounts=accounts,
+        audio_stats=all_stats,
     )
 
 
@@ -73,7 +73,7 @@ async def encode_audio_segment(task: TranscodeTask, params: AudioParams, number:
 
 async def _encode_files(
     task: TranscodeTask, params: AudioParams
-) -> tuple[Log, dict[int, AudioAccount], list[Fragment]]:
+) -> tuple[Log, dict[int, AudioDecodeStats], list[Fragment]]:
     seconds, encodings = task.job.timeline.seconds, [each.encoding for each in params.renditions]
     paths = [task.path(f".{FORMATS[each.codec].extension}") for each in encodings]
     outputs = [
@@ -84,17 +84,17 @@ async def _encode_files(
         )
         for encoding, path in zip(encodings, paths, strict=True)
     ]
-    log, accounts = await run_audio_graph(
+    log, all_stats = await run_audio_graph(
         task, outputs, _watch(task, seconds), counted=ANY_TIME, normalize=params.normalize
     )
     for encoding, path in zip(encodings, paths, strict=True):
         await check_media(task.runner, path, None, expected_audio(encoding, seconds))
-    return log, accounts, [Fragment(file=await task.context.save(path)) for path in paths]
+    return log, all_stats, [Fragment(file=await task.context.save(path)) for path in paths]
 
 
 async def _encode_segments(
     task: TranscodeTask, params: AudioParams
-) -> tuple[Log, dict[int, AudioAccount], list[Fragment]]:
+) -> tuple[Log, dict[int, AudioDecodeStats], list[Fragment]]:
     (first, stop), seconds = params.segments, task.job.timeline.seconds
     outputs, planned = [], []
     for rendition in params.renditions:
@@ -123,7 +123,7 @@ async def _encode_segments(
         float(segmenting.time(first)) if first else -math.inf,
         float(segmenting.time(stop)) if stop < segmenting.count else math.inf,
     )
-    log, accounts = await run_audio_graph(
+    log, all_stats = await run_audio_graph(
         task, outputs, watch, counted=counted, normalize=params.normalize
     )
     made = dict.fromkeys(params.renditions, Fragment(encoder="aac"))
@@ -132,7 +132,7 @@ async def _encode_segments(
         await publish_or_check_init(task, rendition, encoded)
         await save_segments(task, encoded, segmenting, run.start, bounds)
         made[rendition] = Fragment(encoder="aac", init_digest=encoded.init_digest)
-    return log, accounts, list(made.values())
+    return log, all_stats, list(made.values())
 
 
 def _read_samples(path: Path, encoded: range, bounds: Sequence[int]) -> EncodedSamples:
@@ -140,9 +140,9 @@ def _read_samples(path: Path, encoded: range, bounds: Sequence[int]) -> EncodedS
         read = fragments.read(path)
         header = boxes.audio_init_segment(read.header)
     except boxes.MalformedMp4:
-        raise OutputInvalid("the encoded sound is incomplete") from None
+        raise OutputInvalid("the encoded audio is incomplete") from None
     frames = read.samples[1:]  # The encoder's first frame only primes the decoder.
-    require(len(frames) == len(encoded), "its sound has the wrong length")
+    require(len(frames) == len(encoded), "its audio has the wrong length")
     kept = frames[bounds[0] - encoded.start : bounds[-1] - encoded.start]
     return EncodedSamples(path, header, kept, bounds[0], AAC_FRAME)
 

@@ -47,7 +47,7 @@ from transcoder.media.filters.video import Chunk
 from transcoder.media.mp4 import boxes, fragments, spatial
 from transcoder.media.probe.seek import byte_range
 from transcoder.media.streams import Ratio, Size
-from transcoder.media.verify.accounting import VideoAccount
+from transcoder.media.verify.accounting import VideoDecodeStats
 from transcoder.media.verify.checks import OutputInvalid, require
 from transcoder.plugin import Plan
 
@@ -61,7 +61,7 @@ _FrameRanges = dict[VideoRendition, list[range]]
 @dataclass(frozen=True)
 class _EncodeResult:
     log: Log
-    account: VideoAccount
+    stats: VideoDecodeStats
     video: dict[VideoRendition, list[EncodedSamples]]  # One for each range of frames.
     thumbnails: dict[Thumbnails, Path]
 
@@ -121,7 +121,7 @@ async def _encode_range(task: TranscodeTask, params: ChunkParams, threads: int) 
         fragments=made,
         byte_range=packet_range,
         damaged=damaged,
-        video_account=result.account,
+        video_stats=result.stats,
     )
 
 
@@ -210,12 +210,12 @@ async def _encode(
         discarded = FilterOutput(label="null", grid=grid, size=Size(16, 16))
         outputs.append((discarded, ["-f", "null", "-"]))
     if not outputs:
-        return _EncodeResult(Log(), VideoAccount(), {}, {})
+        return _EncodeResult(Log(), VideoDecodeStats(), {}, {})
 
     # FFmpeg counts the frames of its first output.
     first_ranges = wanted[next(iter(videos))] if videos else [frames]
     total = max(1, sum(map(len, first_ranges)) / outputs[0][0].every)
-    log, account = await run_video_graph(
+    log, stats = await run_video_graph(
         task,
         chunk,
         outputs,
@@ -225,7 +225,7 @@ async def _encode(
         before=hardware.device_options([rendition.encoding.encoder for rendition in videos]),
     )
     if task.context.segment is None:  # Its tolerances are shares of a whole chunk.
-        await reconcile_video(task, chunk, account)
+        await reconcile_video(task, chunk, stats)
     for each, path in rgb_files.items():
         size = (await anyio.Path(path).stat()).st_size if await anyio.Path(path).exists() else 0
         require(size == each.count(frames) * each.size.area * 3, "thumbnails are missing")
@@ -233,7 +233,7 @@ async def _encode(
         each: await run_sync(_read_samples, path, each, wanted[each], chunk)
         for each, path in videos.items()
     }
-    return _EncodeResult(log, account, encoded, rgb_files)
+    return _EncodeResult(log, stats, encoded, rgb_files)
 
 
 def _timescale(rendition: VideoRendition) -> tuple[int, int]:
@@ -286,7 +286,7 @@ def _read_samples(
     try:
         read = fragments.read(path)
         header = boxes.video_init_segment(
-            read.header, encoding.delay * ticks, encoding.keep_hdr, spatial_boxes
+            read.header, encoding.reorder_delay * ticks, encoding.keep_hdr, spatial_boxes
         )
         size, file_scale = boxes.video_size(header), boxes.timescale(header)
         boxes.codecs(header)
@@ -302,7 +302,10 @@ def _read_samples(
         "its frames are off the planned grid",
     )
     require(
-        all(time >= (n - encoding.delay) * ticks for n, time in zip(frames, times, strict=True)),
+        all(
+            time >= (n - encoding.reorder_delay) * ticks
+            for n, time in zip(frames, times, strict=True)
+        ),
         "its frames are reordered too far",
     )
     keyframes = range(0, len(samples), encoding.keyframe_interval) if encoding.segmented else [0]
@@ -310,7 +313,7 @@ def _read_samples(
         all(samples[at].is_keyframe and times[at] == frames[at] * ticks for at in keyframes),
         "its keyframes are not where they were planned",
     )
-    shift, left = encoding.delay * ticks - start, iter(samples)
+    shift, left = encoding.reorder_delay * ticks - start, iter(samples)
     return [
         EncodedSamples(path, header, [*islice(left, len(part))], part.start, ticks, shift)
         for part in ranges

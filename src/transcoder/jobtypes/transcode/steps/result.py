@@ -10,7 +10,7 @@ from transcoder.jobtypes.transcode.request import TranscodePayload
 from transcoder.jobtypes.transcode.result.corrections import Report, corrections, warnings
 from transcoder.jobtypes.transcode.result.source_info import source_info
 from transcoder.jobtypes.transcode.task import Encoded
-from transcoder.media.verify.accounting import AudioAccount
+from transcoder.media.verify.accounting import AudioDecodeStats
 from transcoder.plugin import Context, Result
 
 _MEDIA = ("hls", "video", "audio")
@@ -22,14 +22,14 @@ async def make_result(context: Context[TranscodePayload]) -> Result:
     packaged = [by_name[name].packaged for name in job.kinds]
     chunks, audio = context.results("chunk", Encoded), context.results("audio", Encoded)
     # An output that fell back decoded the same frames again, which must not be counted twice.
-    accounts = [chunk.video_account for chunk in chunks if chunk.group == chunks[0].group]
+    all_stats = [chunk.video_stats for chunk in chunks if chunk.group == chunks[0].group]
     report = Report(
         job=job,
         plans={name: by_name[name].plan for name in job.kinds},
-        video_accounts=accounts,
+        video_stats=all_stats,
         is_addition=context.parent is not None,
-        audio_accounts=_audio_accounts(audio),
-        transparent=any(a.transparent for a in accounts) or any(p.transparent for p in packaged),
+        audio_stats=_audio_stats(audio),
+        transparent=any(a.transparent for a in all_stats) or any(p.transparent for p in packaged),
     )
     # An addition that needs no source has corrected nothing in it.
     corrected = [*corrections(report)] if context.source else []
@@ -57,11 +57,11 @@ async def make_result(context: Context[TranscodePayload]) -> Result:
     )
 
 
-def _audio_accounts(steps: Sequence[Encoded]) -> dict[int, AudioAccount]:
+def _audio_stats(steps: Sequence[Encoded]) -> dict[int, AudioDecodeStats]:
     """Adds up the runs of each audio stream. Other renditions decoded the same samples again."""
-    totals: dict[tuple[str, ...], dict[int, AudioAccount]] = {}
+    totals: dict[tuple[str, ...], dict[int, AudioDecodeStats]] = {}
     for step in steps:
         total = totals.setdefault(tuple(step.fragments), {})
-        for number, account in step.audio_accounts.items():
-            total[number] = total.get(number, AudioAccount()) + account
-    return {number: account for total in totals.values() for number, account in total.items()}
+        for number, stats in step.audio_stats.items():
+            total[number] = total.get(number, AudioDecodeStats()) + stats
+    return {number: stats for total in totals.values() for number, stats in total.items()}
