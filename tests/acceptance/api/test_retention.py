@@ -96,7 +96,7 @@ def test_only_late_writes_are_removed(cluster, small_clip, tmp_path):
     busy = service.submit(jobType="scripted", payload={"parts": 2, "wait_for": gate})
     (tmp_path / "part0.txt").touch()
     service.wait(busy, lambda job: job["playable"])
-    until(lambda: len(service.stored(f"jobs/{busy['id']}/")) == 2)
+    until(lambda: len(service.stored(f"jobs/{busy['id']}/")) == 3)  # With the init segment.
     needed = until(lambda: (keys := service.stored()) and not any("/." in k for k in keys) and keys)
     (published,) = service.stored(f"jobs/{done['id']}")
     new = uuid.uuid4
