@@ -12,7 +12,10 @@ from tests.unit.media.sources import planned, source
 from transcoder.jobtypes.transcode.outputs.sprites import Sprites
 from transcoder.jobtypes.transcode.plan.graph import job_steps
 from transcoder.jobtypes.transcode.plan.job import JobPlan
-from transcoder.media.streams import Size
+from transcoder.media.filters.conversion import FilterOutput
+from transcoder.media.filters.video import deblock_options
+from transcoder.media.streams import Region, Size
+from transcoder.media.timeline import FrameGrid
 
 sides = st.integers(16, 8192)
 rates = st.fractions(1, 240, max_denominator=1001)
@@ -123,3 +126,20 @@ def test_outputs_that_need_the_same_encode_share_it():
         *[("audio/shared/file", "video/shared")] * 2,
         ("audio/shared/file",),
     ]
+
+
+@pytest.mark.parametrize(
+    ("region", "size", "fit", "skips"),
+    [
+        (None, Size(1280, 720), "contain", True),
+        (None, Size(720, 1280), "contain", True),
+        (None, Size(608, 1080), "cover", False),
+        (Region(0, 0, 1280, 720), Size(1280, 720), "contain", False),
+        (Region(0, 0, 1280, 720), Size(640, 360), "contain", True),
+    ],
+)
+def test_deblocking_is_skipped_for_scaling_and_not_for_cropping(region, size, fit, skips):
+    video = source(bit_rate=20_000_000, region=region).video
+    video = msgspec.structs.replace(video, track=msgspec.structs.replace(video.track, codec="h264"))
+    output = FilterOutput(label="v", grid=FrameGrid(video.timing.rate, 300), size=size, fit=fit)
+    assert bool(deblock_options(video, [output], "balanced")) == skips

@@ -11,8 +11,8 @@ from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.run import UNTAGGED
 from transcoder.media.filters import retiming
 from transcoder.media.filters.conversion import SCALER, FilterOutput, convert, fixed_size, setparams
-from transcoder.media.geometry import has_shape
-from transcoder.media.streams import Size, TimeRange, VideoStream, VideoTrack
+from transcoder.media.geometry import has_shape, place
+from transcoder.media.streams import TimeRange, VideoStream, VideoTrack
 from transcoder.media.timeline import MAX_PAD_SECONDS, FrameGrid
 from transcoder.media.verify import accounting
 
@@ -100,14 +100,21 @@ def output_options(outputs: Sequence[tuple[FilterOutput, Sequence[str]]]) -> lis
     ]
 
 
-def deblock_options(video: VideoStream, largest: Size, speed: Speed) -> list[str]:
-    """Skip deblocking when a high-bit-rate source is scaled well down."""
+def deblock_options(video: VideoStream, outputs: Sequence[FilterOutput], speed: Speed) -> list[str]:
+    """Skip deblocking when a high-bit-rate source is scaled well down for every output."""
     track, area = video.track, video.track.shape.size.area
     high_rate = track.bit_rate >= _HIGH_BITS_PER_PIXEL * area * float(video.timing.rate)
-    invisible = track.codec == "h264" and high_rate and 2 * largest.area <= area
+    scaled_down = all(_halves_pixels(track, out) for out in outputs)
+    invisible = track.codec == "h264" and high_rate and scaled_down
     # Skipped in reference frames too, the error grows until the next keyframe.
     everywhere = speed == "fast" and video.timing.keyframe_gap <= _SHORT_GOP_SECONDS
     return ["-skip_loop_filter", "all" if everywhere else "noref"] if invisible else []
+
+
+def _halves_pixels(track: VideoTrack, out: FilterOutput) -> bool:
+    """Pixels that are cropped away do not count, since cropping hides no blocking."""
+    window, picture = place(track, out.size, out.fit)
+    return 2 * picture.area <= (window.width * window.height if window else track.shape.size.area)
 
 
 def graph(

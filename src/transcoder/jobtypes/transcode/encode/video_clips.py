@@ -115,7 +115,7 @@ async def _run(
     threads: int,
     watch: Callable[[Progress], None] | None,
 ) -> tuple[Log, Path]:
-    largest = max((group[0].size for group in groups), key=lambda size: size.area)
+    largest = [group[0] for group in groups]
     inputs: list[str] = []
     for part in parts:
         reader, own = (await task.of_clip(part.clip)).input, part.chunk

@@ -97,13 +97,12 @@ async def run_video_graph(
     if track.hdr and not all(target.keep_hdr for target in targets):
         table = anyio.Path(task.context.scratch / TONEMAP_LUT)
         await table.write_text(await run_sync(lut_for, track))
-    largest = max((target.size for target in targets), key=lambda size: size.area)
     arguments = [
         *(*before, "-filter_complex_threads", str(threads)),
         *task.input.input(
             *video_filters.clock_options(chunk.origin, chunk.seek),
             *video_filters.decoder_options(track, task.capabilities.decoders),
-            *video_filters.deblock_options(chunk.video, largest, task.job.speed),
+            *video_filters.deblock_options(chunk.video, targets, task.job.speed),
             *(accelerator.decoder_options() if accelerator else ()),
             *("-threads", str(min(threads, 16)), *task.input.pixel_limit),
         ),
