@@ -34,9 +34,13 @@ def files(tmp_path_factory):
     return {"file": folder / "talk.mov", "logo": logo, "card": logo, "intro": plain}
 
 
-@pytest.mark.parametrize(
-    "example", examples("json"), ids=lambda text: re.sub(r"\W+", "-", text)[:30]
-)
+def payloads():
+    """Each block of JSON, and the payload in the `curl` command."""
+    (in_form,) = re.findall(r"-F 'payload=(.*?)'", PAGE)
+    return [*examples("json"), in_form]
+
+
+@pytest.mark.parametrize("example", payloads(), ids=lambda text: re.sub(r"\W+", "-", text)[:30])
 def test_each_example_runs(service, files, example):
     with ExitStack() as stack:
         names = {"file", *re.findall(r'"part": "(\w+)"', example)}
@@ -47,13 +51,15 @@ def test_each_example_runs(service, files, example):
     assert len(outputs) >= len(json.loads(example).get("outputs", [None]))
 
 
-def test_the_example_preset_draws_its_watermark(cluster, files, tmp_path):
+def test_the_example_presets_draw_a_watermark_and_play_an_intro(cluster, files, tmp_path):
     presets = files["logo"].with_name("presets.toml")
     presets.write_text("\n".join(examples("toml")))
     service = cluster.serve(presets_file=presets)
     job = service.complete(service.submit(files["file"], preset="branded"))
     service.download(job, poster := tmp_path / "poster.jpg", "poster.jpg")
     assert colours(poster, 16, 9)[17] == pytest.approx(MAGENTA, abs=12)
+    job = service.complete(service.submit(files["file"], preset="with-intro"))
+    assert [clip["at"] for clip in job["result"]["clips"]] == pytest.approx([0, 4], abs=0.25)
 
 
 def test_the_example_command_cuts_reshapes_and_draws(service, files, tmp_path):

@@ -137,6 +137,18 @@ async def test_a_silent_video_takes_the_sound_of_a_presets_intro(driver, tmp_pat
     assert beeps(run.file()) == pytest.approx([2], abs=0.01)
 
 
+def test_an_outputs_time_counts_a_presets_intro(driver, tmp_path):
+    Image.new("RGB", (16, 16)).save(tmp_path / "card.png")
+    presets = tmp_path / "presets.toml"
+    clips = 'clips = [{input = {path = "card.png"}, seconds = 3}, {}]'
+    presets.write_text(f'[branded]\n{clips}\noutputs = [{{kind = "video"}}]')
+    accept = driver(presets_file=str(presets)).accept
+    payload = {"preset": "branded", "trim": {"end": 1}}
+    assert accept(payload | {"extraOutputs": [{"kind": "poster", "at": 3.5}]}).outputs[1].at == 3.5
+    with pytest.raises(Refused, match=r"extraOutputs\[0\].at` is past the end"):
+        accept(payload | {"extraOutputs": [{"kind": "poster", "at": 4.5}]})
+
+
 @pytest.fixture(scope="module")
 def two_tracks(tmp_path_factory):
     """The first beeps at 2 and 4 s, and the second, in stereo, at 2.5 and 4.5 s."""

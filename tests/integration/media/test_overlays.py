@@ -162,6 +162,33 @@ async def test_cues_are_on_exactly_their_frames(whole_or_cut, tmp_path):
     assert not any(map(lit, frames(run.file("clean"))))
 
 
+@pytest.mark.parametrize(("repeats", "chunk_seconds"), [(2, 0.5), (9, 0)])
+async def test_overlays_follow_a_cropped_timeline(driver, tmp_path, repeats, chunk_seconds):
+    """The longer timeline has more clips than can be open at once."""
+    paint = "-vf drawbox=0:0:80:180:white:fill"
+    clip = black(tmp_path, seconds=2, options=f"{paint} {H264}", cues=[(1.2, 1.3, "Cue")])
+    mark = {"input": logo(tmp_path), "position": "top-left", "width": 0.25, "margin": 0}
+    run = await driver(chunk_seconds=chunk_seconds).run(
+        clip,
+        clips=repeats * [{"start": 1.1, "end": 1.4}, {"end": 0.2}],
+        crop={"x": 120, "width": 200, "height": 180},
+        watermark=mark,
+        outputs=BURNT,
+    )
+    boxes = [lit(frame) for frame in frames(run.file("video"))]
+    assert [box[3] > 0.5 for box in boxes] == repeats * [False, True, False, False, False]
+    marks = [box for box in boxes if box[3] <= 0.5]
+    assert marks == 4 * repeats * [pytest.approx((0, 0, 0.25, 0.125), abs=0.011)]
+
+
+@pytest.mark.parametrize("preset", ["audio", "480p"])
+def test_subtitles_beside_a_preset_are_burnt_into_every_video(driver, preset):
+    extra = [{"kind": "video", "name": "vertical", "aspect": "9:16"}, {"kind": "subtitles"}]
+    payload = {"preset": preset, "extraOutputs": extra, "burnSubtitles": "subtitles"}
+    videos = [each for each in driver().accept(payload).outputs if each.kind == "video"]
+    assert {each.burn_subtitles for each in videos} == {"subtitles"}
+
+
 async def test_text_fits_a_vertical_frame_and_is_never_a_command(transcode, tmp_path):
     texts = [
         "This line was broken for a wide frame,\nand so was this one, which follows it.",

@@ -68,7 +68,6 @@ def accept(
     edits.validate_clips(payload.clips or (), settings.max_clips, "payload.clips")
     edits.validate_audio_tracks(payload.audio_tracks or (), "payload.audioTracks")
     clips, limit = edits.as_clips(payload.trim, payload.clips), settings.max_outputs
-    seconds = edits.known_seconds(clips)
     if payload.outputs is not None:
         if payload.preset is not None:
             raise invalid("payload.outputs", "cannot be given together with `payload.preset`")
@@ -92,8 +91,10 @@ def accept(
         )
     outputs, extra = payload.outputs or (), payload.extra_outputs or ()
     if payload.burn_subtitles:
-        outputs = with_burnt_subtitles(outputs, payload.burn_subtitles)
+        burnt = with_burnt_subtitles((*outputs, *extra), payload.burn_subtitles)
+        outputs, extra = burnt[: len(outputs)], burnt[len(outputs) :]
     if extra or payload.burn_subtitles or payload.preset is None:
+        seconds = edits.known_seconds(clips)
         outputs = validate_outputs(outputs, limit, "payload.outputs", seconds, extra, existing)
     payload = msgspec.structs.replace(
         payload, outputs=outputs, extra_outputs=None, burn_subtitles=None

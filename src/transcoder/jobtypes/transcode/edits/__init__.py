@@ -1,1 +1,1 @@
-"""Edits of the picture that apply to every output: their request fields, checks and planning."""
+"""Edits that apply to every output: their request fields and checks."""

@@ -44,9 +44,7 @@ class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
     max_frame_rate: FrameRate = 60
     max_bytes: Annotated[int, Meta(ge=1, le=1 << 50)] | None = None
     keep_hdr: bool = False
-    burn_subtitles: Annotated[str, Meta(pattern=r"^[\w-]{1,64}(\.[0-9]{1,4})?$(?!\n)")] | None = (
-        None
-    )
+    burn_subtitles: TrackName | None = None
 
     has_video: ClassVar[bool] = True
 

@@ -1,5 +1,6 @@
 """Lays the request's clips on one grid of frames, and maps their audio and chapters on to it."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any
@@ -167,7 +168,7 @@ def _chapters(
         listed, timeline = inputs[clip.input].source.chapters, clip.timeline
         for chapter in chapters.within(listed, timeline.origin, timeline.seconds):
             middle = timeline.origin + (chapter.start + chapter.end) / 2
-            identity = (clip.input, sum(each.start <= middle for each in listed))
+            identity = (clip.input, bisect_right(listed, middle, key=lambda each: each.start))
             if identity != playing:
                 starts.append(replace(chapter, start=float(clip.first / rate) + chapter.start))
             playing = identity
