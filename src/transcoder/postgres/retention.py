@@ -100,8 +100,8 @@ class RetentionRepository:
         await fetch("DELETE FROM tombstones")
         await fetch("UPDATE sources SET predates_restore = true FROM uploads WHERE id = source_id")
         sources = await fetch(
-            """UPDATE sources SET predates_restore = true, key = CASE WHEN state <> 'removing'
-                THEN key END
+            """UPDATE sources SET predates_restore = true,
+                key = CASE WHEN state <> 'removing' THEN key END
             WHERE state = 'pending' OR expires_at IS NOT NULL RETURNING 1"""
         )
         # A worker's reaper may have ended the attempt before the restore was noticed.
