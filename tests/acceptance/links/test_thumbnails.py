@@ -57,6 +57,7 @@ def test_thumbnails_of_a_trimmed_ntsc_video_follow_its_timeline(course, tmp_path
         ("png?height=90", (160, 90), "PNG"),
         ("jpg?width=50&height=50&fit=contain", (50, 50), "JPEG"),
         ("jpg?width=8000", (1920, 1080), "JPEG"),
+        ("png?width=1920", (1920, 1080), "PNG"),
     ],
 )
 def test_a_thumbnail_has_the_size_and_format_asked_for(course, request_, size, format):
@@ -66,6 +67,8 @@ def test_a_thumbnail_has_the_size_and_format_asked_for(course, request_, size, f
     assert reply.headers["Content-Type"] == f"image/{format.lower()}"
     again = course.service.http.get(reply.url, headers={"If-None-Match": reply.headers["ETag"]})
     assert again.status_code == 304
+    part = course.service.http.get(reply.url, headers={"Range": "bytes=5-70000"})
+    assert (part.status_code, part.content) == (206, reply.content[5:70001])
 
 
 def test_a_thumbnail_keeps_the_videos_colours_and_is_cropped_or_gets_bars(course, tmp_path):

@@ -27,6 +27,7 @@ _FORMATS: dict[str, Format] = {
     "thumbnail.png": "png",
     "thumbnail.webp": "webp",
 }
+_CHUNK_BYTES = 64 << 10
 
 _Time = Annotated[float, Meta(ge=0, le=1e7, description="Of a thumbnail, in seconds.")]
 _Side = Annotated[int, Meta(ge=1, le=8192, description="Of a thumbnail, in pixels.")]
@@ -61,7 +62,9 @@ async def serve_thumbnail(
     image = b"" if is_unmodified(request, tag) else await api.thumbnails.get(thumbnail, requester)
 
     async def read(start: int, end: int) -> AsyncGenerator[bytes]:
-        yield image[start:end]
+        # A slice is a copy, which a slow reader would hold, and a PNG can have many megabytes.
+        for at in range(start, end, _CHUNK_BYTES):
+            yield image[at : min(at + _CHUNK_BYTES, end)]
 
     headers = {"Cache-Control": f"{audience}, no-cache"}
     return await serve_body(
