@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from tests.support.internals import frozen, redis_pid, sql
-from tests.support.service import free_port, until
+from tests.support.service import TIMEOUT, free_port, until
 from tests.support.web import refusal
 from transcoder.api.access.signing import Signer
 from transcoder.client import Client
@@ -89,23 +89,27 @@ def test_the_client_and_the_command_make_list_and_revoke_links(course):
         assert list(client.links(job_id, viewer="cy")) == []
 
 
-def test_revoking_ends_the_zip_and_a_download_that_has_begun(course, tmp_path):
+def test_revoking_or_deleting_ends_the_zip_and_a_download_that_has_begun(course, tmp_path):
     service = course.service
     (large := tmp_path / "large.bin").write_bytes(bytes(30_000_000))
     job = service.complete(service.submit(large, jobType="echo"))
     links = f"/api/jobs/{job['id']}/links"
     link, other = (service.call("POST", links, 201) for _ in range(2))
+    earlier = len(service.log)  # Other tests share this service.
 
-    with httpx.stream("GET", link["baseUrl"] + "copy.bin") as download:
-        assert download.status_code == 200
-        service.call("DELETE", f"{links}/{link['id']}")
-        with pytest.raises(httpx.TransportError):
-            download.read()
+    def assert_cut_off(link, deleted):
+        with httpx.stream("GET", link["baseUrl"] + "copy.bin", timeout=TIMEOUT) as download:
+            assert download.status_code == 200
+            service.call("DELETE", deleted)
+            with pytest.raises((httpx.ReadError, httpx.RemoteProtocolError)):
+                download.read()
+
+    assert_cut_off(link, f"{links}/{link['id']}")
 
     assert refusal(course.get(link["zipUrl"])) == (403, "link_revoked")
-    assert '"level":"error"' not in service.log
+    assert '"level":"error"' not in service.log[earlier:]
 
-    service.call("DELETE", f"/api/jobs/{job['id']}")
+    assert_cut_off(other, f"/api/jobs/{job['id']}")
     until(lambda: not sql(course.cluster, "SELECT FROM links WHERE id = $1", other["id"]))
 
     assert refusal(course.get(other["baseUrl"] + "_player.json")) == (404, "job_not_found")

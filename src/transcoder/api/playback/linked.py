@@ -64,8 +64,6 @@ async def get_linked_zip(request: Request, token: FromPath[str]) -> Stream:
 
 def _until_revoked(request: Request, grant: Grant, body: Body) -> Body:
     """A browser plays a whole MP4 from one reply, so the link is checked as that is sent."""
-    if (link := grant.link) is None:
-        return body
     lookups = api_of(request).lookups.links
 
     async def read(start: int, end: int) -> AsyncGenerator[bytes]:
@@ -74,7 +72,10 @@ def _until_revoked(request: Request, grant: Grant, body: Body) -> Body:
                 yield chunk
                 try:
                     with suppress(Unavailable):  # Nothing can be revoked while Postgres is down.
-                        await lookups.link(link.id, fresh=False)
+                        if grant.link:
+                            await lookups.link(grant.link.id, fresh=False)
+                        # A deleted job keeps its links' rows until its files have been swept.
+                        await lookups.job(grant.job.id, fresh=False)
                 except Refused:
                     cast(Any, request.scope)["abort"]()
                     await anyio.sleep_forever()  # Litestar cancels a reply whose client has gone.
