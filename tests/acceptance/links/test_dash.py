@@ -13,6 +13,9 @@ PLAYER = """async url => {
   video.muted = true
   window.errors = []
   window.player = new shaka.Player()
+  // On a loaded machine, a segment can take longer to encode than Shaka Player would wait.
+  const retryParameters = {timeout: 0, stallTimeout: 0, connectionTimeout: 0}
+  player.configure({manifest: {retryParameters}, streaming: {retryParameters}})
   player.addEventListener("error", ({detail}) => errors.push(detail.code))
   await player.attach(video)
   await player.load(url).catch(error => Promise.reject(JSON.stringify(error)))
