@@ -11,6 +11,8 @@ from transcoder.domain.segments import IndexedTrack, Track
 CONTENT_TYPE = "application/vnd.apple.mpegurl"
 MASTER = "master.m3u8"
 
+_JOINERS = "\u200c\u200d"  # Persian and emoji need them.
+
 
 def playlists(index: Sequence[IndexedTrack], complete: bool) -> dict[str, Callable[[], str]]:
     """Each playlist's path among the job's files, and the function that renders it.
@@ -115,7 +117,8 @@ def unique_names(names: Sequence[str]) -> Iterator[str]:
     """Names come from the upload: a quoted string can hold no quote and no line break."""
     taken: set[str] = set()
     for name in names:
-        plain = re.sub(r'["\s]+', " ", "".join(c if c.isprintable() else " " for c in name)).strip()
+        kept = (c if c.isprintable() or c in _JOINERS else " " for c in name)
+        plain = re.sub(r'["\s]+', " ", "".join(kept)).strip()
         name, count = plain or "Track", 1
         while name in taken:
             count += 1

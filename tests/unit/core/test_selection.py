@@ -1,18 +1,26 @@
 """A link's manifests and its check of paths agree, for any stream and any limits."""
 
 import re
+from contextlib import nullcontext
 from itertools import accumulate
 from posixpath import dirname, normpath
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from transcoder.app.links.files import limited_file
+from transcoder.app.links.manage import check_limits
+from transcoder.domain.errors import Refused
+from transcoder.domain.jobs import Status
 from transcoder.domain.links import Limits
 from transcoder.domain.segments import IndexedTrack, Track
-from transcoder.playback.published import OutputInfo, Published
+from transcoder.playback.published import OutputInfo, Published, VideoInfo
 from transcoder.playback.selection import Selection
+
+LABEL = '<"A" &\nB\u200cC>'
 
 
 def stream(count, length):
@@ -29,7 +37,7 @@ def stream(count, length):
         track("low", "video", [length] * count, width=640, height=360, frame_rate=25),
         track("high", "video", [length] * count, width=1280, height=720, frame_rate=25),
         track("audio", "audio", [audio_times[n + 1] - audio_times[n] for n in range(count)]),
-        track("text", "subtitles", text, path="talk.vtt", label='<"A" & B>', revision="-2"),
+        track("text", "subtitles", text, path="talk.vtt", label=LABEL, revision="-2"),
     ]
     return Published([OutputInfo(name="hls", kind="hls")], index, complete=False)
 
@@ -73,6 +81,15 @@ def test_manifests_list_exactly_the_segments_that_open(count, length, shares, re
     assert -0.002 < selection.clip.end - min(end, count * length) <= length + 0.002
 
 
+def test_a_label_stays_text_in_both_manifests():
+    manifests = Selection(stream(3, 4), Limits()).manifests
+
+    labels = ElementTree.fromstring(manifests["hls/manifest.mpd"]()).findall(".//{*}Label")
+
+    assert labels[-1].text == "< A & B\u200cC>"
+    assert 'NAME="< A & B\u200cC>"' in manifests["hls/master.m3u8"]()
+
+
 @pytest.mark.parametrize(
     ("limits", "opened"),
     [
@@ -93,3 +110,44 @@ def test_side_files_and_unknown_kinds_open_only_where_they_hide_nothing(limits, 
     paths = ("talk.vtt", "talk.srt", "talk.json", "talk.tar", "teaser.gif", "stray.bin")
 
     assert {path for path in paths if selection.opens(path)} == opened
+
+
+@pytest.mark.parametrize(
+    ("limits", "complete", "plays"),
+    [
+        (Limits(max_resolution=180), True, True),
+        (Limits(max_resolution=180), False, True),
+        (Limits(max_resolution=180, end=4), True, False),
+        (Limits(max_resolution=180, outputs=("hls",)), False, False),
+        (Limits(max_resolution=360, outputs=("hls",)), False, True),
+    ],
+)
+def test_a_resolution_is_refused_once_it_is_known_to_leave_no_video(limits, complete, plays):
+    video = VideoInfo(320, 180, 25, 300) if complete else None
+    outputs = [OutputInfo(name="hls", kind="hls"), OutputInfo(name="a", kind="video", video=video)]
+    published = Published(outputs, stream(3, 4).index, complete)
+
+    with nullcontext() if plays else pytest.raises(Refused, match="the smallest is 640x360"):
+        check_limits(limits, published)
+
+
+async def test_a_segment_is_not_refused_from_a_stale_cache():
+    running, limits = SimpleNamespace(id=1, status=Status.PROCESSING), Limits(max_resolution=360)
+    published = stream(3, 4)
+
+    class Lookups:
+        async def job(self, job_id, *, fresh):
+            return running
+
+        async def selection(self, job, limits, *, fresh):
+            return Selection(published if fresh else Published([], [], complete=False), limits)
+
+    async def fetch(path):
+        return path
+
+    def get(path):
+        return limited_file(None, Lookups(), running, limits, path, fetch)
+
+    assert await get("hls/low/00001.m4s") == "hls/low/00001.m4s"
+    with pytest.raises(Refused, match="does not open"):
+        await get("hls/high/00001.m4s")

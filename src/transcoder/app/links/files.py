@@ -34,11 +34,14 @@ async def limited_file(
     is_dash = path.endswith(f"/{dash.MANIFEST}")
     if limits == NO_LIMITS and not is_dash:
         return await fetch(path)
-    selection = await current_selection(lookups, job, limits, fresh=not is_segment(path))
+    if is_segment(path):
+        if (await current_selection(lookups, job, limits, fresh=False)).opens(path):
+            return await fetch(path)
+        # Another `serve` may have listed a track that is newer than this one's cache.
+        job = await lookups.job(job.id, fresh=True)
+    selection = await current_selection(lookups, job, limits, fresh=True)
     if not selection.opens(path):
         raise _refusal(job, selection, path)
-    if is_segment(path):
-        return await fetch(path)
     if render := selection.manifests.get(path):
         return ServedFile(path, (dash if is_dash else hls).CONTENT_TYPE, await run_sync(render))
     output, clip = selection.published.owner(path), selection.clip

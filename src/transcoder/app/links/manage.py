@@ -21,7 +21,7 @@ async def create_link(
         published = await read_published(work, job)
         if published.outputs:  # A plug-in's are not known until its job completes.
             _check_names(new.limits, published, await requested_outputs(work, job))
-            _check_limits(new.limits, published)
+            check_limits(new.limits, published)
         if (link := await work.links.add(job_id, caller.id, new)) is None:
             raise job_not_found(job_id)
     return link, published
@@ -61,20 +61,22 @@ def _check_names(limits: Limits, published: Published, requested: Collection[str
             raise _invalid(f"`outputs` has {name!r}, and the job's outputs are: {listed}.")
 
 
-def _check_limits(limits: Limits, published: Published) -> None:
+def check_limits(limits: Limits, published: Published) -> None:
     """Refuses a link that could never play. A job that is not yet playable is not checked."""
     selection = Selection(published, limits)
     if limits.has_range and not (published.stream and selection.names_stream):
         raise _invalid("`start` and `end` need a link that opens an `hls` output.")
     if limits.has_range and selection.clip is None and (main := main_track(published.index)):
         raise _invalid(f"`start` must be before the end, at {sum(main.seconds):.3f} s.")
-    sizes = [
-        each.size for each in published.outputs if each.video and limits.names(each.name, each.kind)
-    ]
+    files = [] if limits.has_range else published.outputs  # A clip opens no single file.
+    files = [each for each in files if limits.names(each.name, each.kind)]
+    if not published.complete and any(each.kind == "video" for each in files):
+        return  # Its size is not known yet.
+    sizes = [each.size for each in files if each.video]
     if selection.names_stream:
         tracks = (each.track for each in published.index)
         sizes += [(track.width, track.height) for track in tracks if track.kind == "video"]
-    if published.complete and sizes and not any(limits.fits(*size) for size in sizes):
+    if sizes and not any(limits.fits(*size) for size in sizes):
         width, height = min(sizes)
         raise _invalid(f"`maxResolution` leaves no video: the smallest is {width}x{height}.")
 
