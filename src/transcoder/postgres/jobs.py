@@ -64,6 +64,14 @@ class JobRepository:
             Job, f"SELECT {_JOB} FROM jobs WHERE id = $1 AND {_NOT_DELETED} FOR UPDATE", job_id
         )
 
+    async def lock_parent(self, job_id: UUID) -> None:
+        """Call it before locking a job that may be an addition and will be updated twice.
+
+        Postgres checks the foreign key on the second update, and for that locks the parent.
+        """
+        parent_id = "SELECT parent_id FROM jobs WHERE id = $1"
+        await fetch(f"SELECT FROM jobs WHERE id = ({parent_id}) FOR UPDATE", job_id)
+
     async def lock_even_if_deleted(self, job_id: UUID) -> None:
         await fetch("SELECT FROM jobs WHERE id = $1 FOR UPDATE", job_id)
 

@@ -83,3 +83,14 @@ async def test_a_delete_leaves_nothing_of_additions_that_finish_beside_it(queue,
         assert all(each is None or isinstance(each, Superseded) for each in outcomes), outcomes
     assert await swept(queue, tmp_path) == set()
     assert await queue.sql("SELECT FROM jobs") == []
+
+
+async def test_deleting_an_addition_as_it_finishes_does_not_deadlock(queue):
+    for place in range(ROUNDS):
+        parent, calls = await parent_and_additions(queue, "second")
+        ((addition_id,),) = await queue.sql("SELECT id FROM jobs WHERE parent_id = $1", parent.id)
+        calls.insert(place % 2, delete_job(queue.db, OPERATOR, addition_id))
+
+        outcomes = await asyncio.gather(*calls, return_exceptions=True)
+
+        assert all(each is None or isinstance(each, Superseded) for each in outcomes), outcomes

@@ -75,6 +75,7 @@ async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | N
 
 async def delete_job(db: Database, caller: Caller, job_id: UUID) -> None:
     async with db.unit_of_work() as work:
+        await work.jobs.lock_parent(job_id)
         await mark_for_removal(work, await lock_job(work, caller, job_id))
 
 

@@ -23,6 +23,7 @@ async def _expire_jobs(db: Database, seconds: float | None) -> None:
         job_ids = await work.retention.old_jobs(seconds, _BATCH)
     for job_id in job_ids:
         async with db.unit_of_work() as work:
+            await work.jobs.lock_parent(job_id)
             job = await work.jobs.lock(job_id)
             # It may have been retried since it was found.
             if job and await work.retention.is_old_job(seconds, job_id):
