@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from transcoder.jobtypes.transcode.outputs.subtitles import Subtitles
 from transcoder.media.text import subtitle_files
 from transcoder.media.text.languages import language_name, parse_language
+from transcoder.plugin import Input
 
 CUES = [(1, 2.5, "Très bien,\nà côté du café"), (2, 4, "1984"), (61.25, 63, "L'année\n2001")]
 SRT = """1
@@ -127,6 +129,19 @@ def test_a_named_encoding_is_used_and_a_wrong_one_is_refused():
     )
     with pytest.raises(ValueError, match="line 3 is not utf-8 text"):
         subtitle_files.read(SRT.encode("cp1252"), "fr", "utf-8")
+
+
+def test_only_codecs_that_files_are_saved_in_can_be_named():
+    assert all(map(subtitle_files.is_encoding, ["UTF-16", "cp850", "Shift_JIS"]))
+    assert not any(map(subtitle_files.is_encoding, ["Punycode", "unicode_escape", "utf7", "zip"]))
+
+
+def test_an_added_file_replaces_the_first_jobs_unnamed_one_of_its_language():
+    languages = {"subtitles": "fr", "subtitles-2": "de", "subtitles.1": "es", "own": "it"}
+    entries = [{"name": name, "language": tag} for name, tag in languages.items()]
+    added = (Subtitles(input=Input(part="a"), language=tag) for tag in languages.values())
+    names = [each.name_when_added(entries) for each in added]
+    assert names == ["subtitles", "subtitles-2", "subtitles-es", "subtitles-it"]
 
 
 @given(st.binary() | st.text("0123456789:,.-> \nWEBVT").map(str.encode))

@@ -1,5 +1,6 @@
 """Reads a subtitle file that a user supplied, whatever its name says."""
 
+import codecs
 import re
 from dataclasses import dataclass
 
@@ -10,6 +11,9 @@ from transcoder.media.text.webvtt import Cue
 _ASS_SECTION = re.compile(r"^[ \t\ufeff]*\[(?:Script Info|Events|V4\+? Styles)\]", re.I | re.M)
 _SSA_STYLES = re.compile(r"\[V4 Styles\]", re.IGNORECASE)
 _WEBVTT_HEADER = re.compile(r"\W*WEBVTT", re.IGNORECASE)
+# Python codecs that no file is saved in. Punycode takes quadratic time, and the others can give
+# lone surrogates, which cannot be written as UTF-8.
+_NOT_FOR_FILES = ("punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ def read(data: bytes, language: str | None, encoding: str | None = None) -> Subt
 
 def is_encoding(name: str) -> bool:
     try:
+        if codecs.lookup(name).name in _NOT_FOR_FILES:
+            return False
         return "-->".encode(name).decode(name, errors="replace") == "-->"
     except (LookupError, ValueError):
         return False

@@ -1,5 +1,6 @@
 """The `subtitles` output: a subtitle file, or else each embedded text track, as WebVTT."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Annotated, Any, Literal, Self
@@ -74,8 +75,9 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
                 self.language,
                 bool(self.forced),
             )
-            if is_alike and each["name"] == self.kind:  # It came unnamed with the first job.
-                return self.kind
+            # It came unnamed with the first job.
+            if is_alike and re.fullmatch(rf"{self.kind}(-\d+)?", each["name"]):
+                return str(each["name"])
         return f"{self.kind}-{self.language}{'-forced' if self.forced else ''}"
 
     def validate(self, field: str, seconds: float | None) -> Self:
