@@ -62,6 +62,25 @@ def test_a_job_waits_for_a_worker_with_speech_and_its_stream_plays(pool, api, cl
     pool.completes_once(job)
 
 
+def test_a_stream_outlasts_a_transcript_that_has_used_up_its_retries(pool, api, clip, tmp_path):
+    pool.worker(speech_model=tmp_path / "missing")
+    outputs = [{"kind": "hls", "resolutions": [64]}, *PAYLOAD["outputs"]]
+
+    job = pool.completes_once(
+        api.submit(clip, payload={"outputs": outputs}, maxRetries=1), retries=1
+    )
+
+    files = f"/api/jobs/{job['id']}/files/hls"
+    assert pool.outcomes(job, "speech-model").count("failed") == 1
+    assert (job["playable"], [each["name"] for each in job["result"]["outputs"]]) == (True, ["hls"])
+    assert "transcript failed and was left out. The speech model" in job["result"]["warnings"][-1]
+    assert "SUBTITLES" not in api.http.get(f"{files}/master.m3u8").raise_for_status().text
+
+    addition = {"payload": {"outputs": outputs}, "maxRetries": 0}
+    added = api.wait(api.call("POST", f"/api/jobs/{job['id']}/outputs", 201, json=addition))
+    assert (added["status"], added["failureCode"]) == ("DEAD_LETTER", "model_unavailable")
+
+
 def test_a_model_that_cannot_be_downloaded_is_named_and_a_retry_fetches_it(pool, api, tmp_path):
     folder, is_up = Path(speech.model_folder()), False
     clip = speech.speak(0.5, "Thank you for listening.", 0.5).save(tmp_path / "in.wav")

@@ -87,6 +87,7 @@ class Context(Generic[P]):
     raw_params: bytes = b"null"
     raw_shared: bytes = b"null"
     raw_results: Sequence[tuple[str, bytes]] = ()
+    is_last_attempt: bool = True  # The task has no retry left.
     find_published: Callable[[str], Awaitable[Publication | None]]
     save_failed: Callable[[], None] = lambda: None  # Called before each wait for storage.
     save_seconds: float = math.inf  # How long one file may fail while storage is writable.

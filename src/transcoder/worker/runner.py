@@ -121,6 +121,7 @@ class TaskRunner:
             host=self._services.host,
             raw_shared=claim.plan,
             raw_results=claim.results,
+            is_last_attempt=claim.task.failures >= claim.job.max_retries,
             find_published=find_published,
             raw_params=claim.task.params.encode(),
             index=IndexReader(self._services.db, claim.job.id),

@@ -133,3 +133,18 @@ async def test_a_folder_with_no_model_is_named_without_its_path(driver, small_cl
     with pytest.raises(AttemptFailed, match="model models is no folder with") as failure:
         await driver(speech_model=str(tmp_path / "models")).run(small_clip, outputs=[ENGLISH])
     assert failure.value.code == "model_unavailable"
+
+
+async def test_a_failed_transcript_is_left_out_unless_it_is_burnt_in(driver, small_clip, tmp_path):
+    failing, transcript = driver(speech_model=str(tmp_path / "models")), {"kind": "transcript"}
+    run = await failing.run(small_clip, outputs=[HLS, transcript])
+
+    assert "model models is no folder with" in run.result["warnings"][-1]
+    first = next(each for each in run.early_playlists if each)
+    (listed,) = hls.renditions(first["hls/master.m3u8"], "SUBTITLES")
+    ((name, _),) = hls.segments((run.folder / "hls" / listed["URI"]).read_text())
+    assert (run.folder / "hls" / name).read_text() == "WEBVTT\n"
+
+    burnt = {"kind": "video", "resolution": 64, "burnSubtitles": "transcript"}
+    with pytest.raises(AttemptFailed, match="is no folder with"):
+        await failing.run(small_clip, outputs=[HLS, transcript, burnt])

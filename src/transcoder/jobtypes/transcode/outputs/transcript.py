@@ -75,12 +75,13 @@ class Transcript(OutputRequest, frozen=True, kw_only=True, tag="transcript"):
         code = self.language and whisper_code(self.language)
         spoken = [whisper_code(language_tag(a.track.language) or "") for a in job.source.audios]
         params = SpeechParams(
+            output=self.stem,
             audio=spoken.index(code) if code and code in spoken else 0,
             language=code,
             vocabulary=self._prompt,
             track=self._track(job, self.language),
         )
-        return speech_steps(job, self.stem, params)
+        return speech_steps(job, params)
 
     def add_tracks(self, context: Context[Any], job: JobPlan) -> None:
         if job.source.audios and (track := self._track(job, self.language)).stream:
@@ -98,6 +99,10 @@ class Transcript(OutputRequest, frozen=True, kw_only=True, tag="transcript"):
         captions = [caption for part in parts for caption in part.captions]
         track = self._track(job, self.language or _detected_language(parts))
         seconds = segment_durations(job.timeline.seconds)
+        if failure := next((part.failure for part in parts if part.failure), None):
+            await withdraw(context, track, seconds)
+            warning = f"The output {self.stem} failed and was left out. {failure}"
+            return Packaged([], warnings=[warning])
         if not words:
             await withdraw(context, track, seconds)
             return Packaged([], warnings=[f"No speech was found, so {self.stem} was left out."])

@@ -25,6 +25,7 @@ _COST = 0.35  # For each second of audio, in seconds of one core.
 
 
 class SpeechParams(Struct, frozen=True, kw_only=True):
+    output: str
     audio: int  # The number of the audio stream.
     language: str | None  # Whisper's code.
     vocabulary: str
@@ -37,6 +38,7 @@ class Prepared(Struct, frozen=True):
 
     language: str | None
     audio: StoredFile | None  # All of it, decoded, if the source allows no seeking.
+    failure: str | None = None  # Why the transcript is left out.
 
 
 class Transcribed(Struct, frozen=True, kw_only=True):
@@ -47,6 +49,7 @@ class Transcribed(Struct, frozen=True, kw_only=True):
     words: list[Word]
     captions: list[Caption]
     vocabulary_fits: bool
+    failure: str | None = None  # Why the transcript is left out.
 
 
 def segment_starts(seconds: float) -> list[float]:
@@ -74,12 +77,12 @@ def segment_step(job: JobPlan, output: str) -> Step:
     )
 
 
-def speech_steps(job: JobPlan, output: str, params: SpeechParams) -> Iterator[Step]:
+def speech_steps(job: JobPlan, params: SpeechParams) -> Iterator[Step]:
     """Each ranks just behind the video and audio of the same time.
 
     A stream's first segment detects its language alone, since a viewer may be waiting for it.
     """
-    step = segment_step(job, output)
+    step = segment_step(job, params.output)
     yield replace(
         step,
         kind="speech-model",
@@ -93,7 +96,7 @@ def speech_steps(job: JobPlan, output: str, params: SpeechParams) -> Iterator[St
     for number, (start, end) in enumerate(pairwise(segment_starts(job.timeline.seconds))):
         yield replace(
             step,
-            key=f"{speech_key(output)}/{number}",
+            key=f"{speech_key(params.output)}/{number}",
             after=() if params.track.stream and not (number or params.language) else step.after,
             rank=round(1000 * start) + 2,
             params=replace(params, number=number),

@@ -19,6 +19,7 @@ from transcoder.jobtypes.transcode.encode.audio_decoder import (
     diagnosing_audio,
     run_audio_graph,
 )
+from transcoder.jobtypes.transcode.outputs.video import Video
 from transcoder.jobtypes.transcode.plan.chunking import can_cut_audio
 from transcoder.jobtypes.transcode.plan.speech import (
     CUT_SECONDS,
@@ -75,7 +76,8 @@ async def prepare_speech(settings: Settings, task: TranscodeTask) -> Prepared:
     if not samples and await run_sync(cache.is_ready, model):
         return Prepared(params.language, whole)
     request = messages.Prepare(model, task.context.threads(), tuple(map(str, samples)))
-    return Prepared(params.language or (await _run(task, request)).language, whole)
+    heard, failure = await _recognize(task, params, request)
+    return Prepared(params.language or heard.language, whole, failure)
 
 
 async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
@@ -83,14 +85,15 @@ async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
     params = context.params(SpeechParams)
     (prepared,) = context.results("speech-model", Prepared) or [Prepared(None, None)]
     number, first = params.number, max(params.number - 1, 0)
-    task = _with_priority(task, params)
+    task, model = _with_priority(task, params), await _model(settings, context.host)
+    if prepared.failure:
+        return await _add_segment(task, params, model, Recognized(), 0, prepared.failure)
     # The previous segment is decoded just as its own task decodes it. A lossy codec's noise depends
     # on where decoding starts, and both tasks must find the same pause.
     read = partial(_segment_audio, task, params, prepared.audio)
     audio = b"".join(await gather(*(partial(read, n) for n in range(first, number + 1))))
     origin = starts[first]
     start, end = starts[number] - origin, starts[number + 1] - origin
-    model = await _model(settings, context.host)
     request = messages.Transcribe(
         model,
         context.threads(),
@@ -100,22 +103,57 @@ async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
         language=prepared.language,
         vocabulary=params.vocabulary,
     )
-    heard = await _run(task, request)
+    heard, failure = await _recognize(task, params, request)
+    return await _add_segment(task, params, model, heard, origin, failure)
+
+
+async def _add_segment(
+    task: TranscodeTask,
+    params: SpeechParams,
+    model: Model,
+    heard: Recognized,
+    origin: float,
+    failure: str | None,
+) -> Transcribed:
+    """Also after a `failure`, with no cues, since a player may be waiting for it."""
     words = [Word(w, round(origin + a, 3), round(origin + b, 3), p) for w, a, b, p in heard.words]
     captions = await run_sync(transcript.captions, words, origin + heard.start, origin + heard.end)
     text = webvtt.write(caption.cue for caption in captions)
     require(len(list(webvtt.read(text))) == len(captions), "the captions do not parse")
     if params.track.stream:
-        context.add_segment(
-            params.track, number, await context.save(await _write(task, text.encode()))
-        )
+        file = await task.context.save(await _write(task, text.encode()))
+        task.context.add_segment(params.track, params.number, file)
     return Transcribed(
         language=heard.language,
         model=model.label,
         words=words,
         captions=captions,
         vocabulary_fits=heard.vocabulary_fits,
+        failure=failure,
     )
+
+
+async def _recognize(
+    task: TranscodeTask, params: SpeechParams, request: messages.Request
+) -> tuple[Recognized, str | None]:
+    """Returns the reason for a failure that would end the job, if the job can go on."""
+    try:
+        return await _run(task, request), None
+    except (AttemptFailed, JobFailed) as fault:
+        ends_job = isinstance(fault, JobFailed) or task.context.is_last_attempt
+        if not (ends_job and _can_be_left_out(task, params)):
+            raise
+        logger.warning("Leaving out {} after {}: {}", params.output, fault.code, fault.reason)
+        return Recognized(), fault.reason
+
+
+def _can_be_left_out(task: TranscodeTask, params: SpeechParams) -> bool:
+    """A job that fails loses its stream, which viewers may be playing. An addition's has none."""
+    is_burnt_in = any(
+        isinstance(each, Video) and (each.burn_subtitles or "").partition(".")[0] == params.output
+        for each in task.context.payload.outputs
+    )
+    return bool(params.track.stream) and task.context.parent is None and not is_burnt_in
 
 
 def _with_priority(task: TranscodeTask, params: SpeechParams) -> TranscodeTask:
