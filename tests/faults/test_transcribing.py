@@ -7,7 +7,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.faults.pool import SHORT_LEASE
 from tests.support import speech
 from tests.support.service import is_alive, until
 from tests.support.web import web_server
@@ -35,7 +34,8 @@ def test_a_worker_killed_in_mid_transcript_repeats_one_segment(pool, api, talk):
         f"    os.symlink(str(os.getpid()), '{held}')\n"
         "    time.sleep(999)\n"
     )
-    doomed = pool.worker(speech_model=model, lease_seconds=SHORT_LEASE)
+    # Not a short lease: on a busy machine it could lose the first segment too.
+    doomed = pool.worker(speech_model=model)
     job = api.submit(talk, payload=PAYLOAD)
     until(held.is_symlink, "the second segment")
     recognizer = psutil.Process(int(held.readlink().name))
