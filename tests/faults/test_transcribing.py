@@ -7,7 +7,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.faults.pool import SHORT_LEASE
 from tests.support import speech
 from tests.support.service import is_alive, until
 from tests.support.web import web_server
@@ -35,7 +34,8 @@ def test_a_worker_killed_in_mid_transcript_repeats_one_segment(pool, api, talk):
         f"    os.symlink(str(os.getpid()), '{held}')\n"
         "    time.sleep(999)\n"
     )
-    doomed = pool.worker(speech_model=model, lease_seconds=SHORT_LEASE)
+    # Not a short lease: on a busy machine it could lose the first segment too.
+    doomed = pool.worker(speech_model=model)
     job = api.submit(talk, payload=PAYLOAD)
     until(held.is_symlink, "the second segment")
     recognizer = psutil.Process(int(held.readlink().name))
@@ -60,6 +60,25 @@ def test_a_job_waits_for_a_worker_with_speech_and_its_stream_plays(pool, api, cl
     until(is_only_speech_left, "the job to say what it waits for")
     pool.worker(speech_model=speech.model_folder())
     pool.completes_once(job)
+
+
+def test_a_stream_outlasts_a_transcript_that_has_used_up_its_retries(pool, api, clip, tmp_path):
+    pool.worker(speech_model=tmp_path / "missing")
+    outputs = [{"kind": "hls", "resolutions": [64]}, *PAYLOAD["outputs"]]
+
+    job = pool.completes_once(
+        api.submit(clip, payload={"outputs": outputs}, maxRetries=1), retries=1
+    )
+
+    files = f"/api/jobs/{job['id']}/files/hls"
+    assert pool.outcomes(job, "speech-model").count("failed") == 1
+    assert (job["playable"], [each["name"] for each in job["result"]["outputs"]]) == (True, ["hls"])
+    assert "transcript failed and was left out. The speech model" in job["result"]["warnings"][-1]
+    assert "SUBTITLES" not in api.http.get(f"{files}/master.m3u8").raise_for_status().text
+
+    addition = {"payload": {"outputs": outputs}, "maxRetries": 0}
+    added = api.wait(api.call("POST", f"/api/jobs/{job['id']}/outputs", 201, json=addition))
+    assert (added["status"], added["failureCode"]) == ("DEAD_LETTER", "model_unavailable")
 
 
 def test_a_model_that_cannot_be_downloaded_is_named_and_a_retry_fetches_it(pool, api, tmp_path):
