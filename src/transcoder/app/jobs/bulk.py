@@ -53,6 +53,7 @@ async def _change_each(
             break
         for job_id, before in found:
             async with db.unit_of_work() as work:
+                await work.jobs.lock_parent(job_id)
                 job = await work.jobs.lock(job_id)
                 # It may have ended or been retried since it was found.
                 if (
