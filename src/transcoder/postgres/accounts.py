@@ -40,6 +40,16 @@ class AccountRepository:
         """It waits for the transactions that are adding to the account, and holds off others."""
         return await _one(f"{_LIVE} AND id = $1 FOR UPDATE", account_id)
 
+    async def lock_owned(self, account_id: UUID) -> None:
+        """Its jobs and sources. To change all of those, call this before `lock`.
+
+        A transaction that holds one of them may go on to lock the account: Postgres checks the
+        foreign key again when a row is updated for a second time.
+        """
+        for table, order in (("jobs", "number"), ("sources", "id")):
+            rows = f"SELECT FROM {table} WHERE owner_id = $1 ORDER BY {order} FOR NO KEY UPDATE"
+            await fetch(f"SELECT count(*) FROM ({rows}) AS locked", account_id)
+
     async def after(self, name: str | None, limit: int | None) -> list[Account]:
         """In the order of their names."""
         rows = await fetch(

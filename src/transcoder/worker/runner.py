@@ -112,7 +112,7 @@ class TaskRunner:
             reporter.trace.saved_files = True
             return await fetch_input(self._services, claim)
         if claim.task.stage == START_STAGE and claim.source is not None:
-            await retry_outages(fail_if_over_storage, self._services.db, claim.job.owner_id)
+            await retry_outages(fail_if_over_storage, self._services.db, claim.job)
         job_type = self._services.types[claim.job.job_type]
         kind = None if claim.task.stage == START_STAGE else claim.task.kind
 

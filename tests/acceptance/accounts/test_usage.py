@@ -63,7 +63,7 @@ def test_a_retry_neither_bills_a_job_twice_nor_erases_its_failure(host, customer
 
 def test_a_period_has_its_own_days_and_what_was_stored_before(host, customer):
     shop = customer()
-    host.admin.change_account(shop.name, name=(name := f'={shop.name},"x"'))
+    host.admin.change_account(shop.name, name=(name := f'={shop.name},"x"; @y'))
     for day, jobs, stored in (("01", 1, 100), ("03", 2, 50), ("05", 4, -150)):
         add = "INSERT INTO usage (account_id, day, jobs, stored_bytes) VALUES ($1, $2, $3, $4)"
         sql(host.cluster, add, shop.account.id, date.fromisoformat(f"2020-02-{day}"), jobs, stored)
@@ -77,6 +77,6 @@ def test_a_period_has_its_own_days_and_what_was_stored_before(host, customer):
     expected = [("2020-02-02", 0, 100), ("2020-02-03", 2, 150), ("2020-02-04", 0, 150)]
     assert [(str(each.day), each.jobs, each.stored_bytes) for each in days] == expected
     assert [(row["day"], int(row["jobs"]), int(row["storedBytes"])) for row in rows] == expected
-    assert {row["account"] for row in rows} == {f"'{name}"}
+    assert {row["account"] for row in rows} == {"'" + name.replace(";", ";'")}
     for query in ("from=soon", "from=2020-02-30", "from=2020-02-03&to=2020-02-01", "by=week"):
         assert refusal(shop.http.get(f"/api/usage?{query}")) == (400, "invalid_request")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, cast
 
@@ -30,6 +31,9 @@ By = Annotated[
 Format = Annotated[
     Literal["json", "csv"] | None, QueryParameter(description="By default, as `Accept` asks.")
 ]
+
+# A spreadsheet runs a cell that begins like a formula. In many locales a semicolon begins a cell.
+_FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=\s*[=+@-])")
 
 
 @get("/api/caller", opt=READ, responses=errors())
@@ -69,6 +73,4 @@ def _as_csv(items: Sequence[Usage]) -> str:
 
 
 def _as_text(value: object) -> object:
-    """A spreadsheet would run a name that begins like a formula."""
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else value
+    return _FORMULA_START.sub("'", value) if isinstance(value, str) else value

@@ -1,12 +1,14 @@
 """The two ends of an account: it is merged into another, or removed."""
 
-from transcoder.app.accounts.manage import lock_account
+from uuid import UUID
+
+from transcoder.app.accounts.manage import lock_account, lock_names
 from transcoder.app.accounts.secrets import OVERLAP_SECONDS
 from transcoder.app.jobs.bulk import delete_jobs
 from transcoder.domain.accounts import Account
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import JobFilter
-from transcoder.postgres.database import Database
+from transcoder.postgres.database import Database, UnitOfWork
 
 _BATCH = 500
 
@@ -14,7 +16,8 @@ _BATCH = 500
 async def merge_accounts(db: Database, name: str, into: str) -> Account:
     """`into` gains the other's jobs, uploads, links, keys and usage, and keeps its settings."""
     async with db.unit_of_work() as work:
-        merged, kept = await lock_account(work, name), await lock_account(work, into)
+        merged = await lock_account(work, name, with_owned=True)
+        kept = await lock_account(work, into)
         if merged.id == kept.id:
             raise Refused("invalid_request", "An account cannot be merged into itself.")
         theirs = await work.accounts.webhook_secrets(merged.id)
@@ -40,19 +43,27 @@ async def remove_account(db: Database, name: str, *, with_jobs: bool) -> Account
                 f"The account has jobs ({jobs:,}). Merge it into another, or ask for them to be"
                 " deleted too (`deleteJobs=true`, or `--delete-jobs`).",
             )
-        await work.keys.revoke([key.id for key in await work.keys.of_account(account.id)])
+        await _revoke_keys(work, account)
     await delete_jobs(db, own)
-    while await _remove_uploads(db, account):
+    last = None
+    while last := await _remove_uploads(db, account, last):
         pass
     async with db.unit_of_work() as work:
+        await lock_names(work)
+        await _revoke_keys(work, account)  # Any that was made in the meantime.
         await work.accounts.remove(account.id)
     return account
 
 
-async def _remove_uploads(db: Database, account: Account) -> bool:
+async def _revoke_keys(work: UnitOfWork, account: Account) -> None:
+    await work.keys.revoke([key.id for key in await work.keys.of_account(account.id)])
+
+
+async def _remove_uploads(db: Database, account: Account, after: UUID | None) -> UUID | None:
+    """Returns the id of the last that it looked at. One that an admin's job uses stays."""
     async with db.unit_of_work() as work:
-        uploads = await work.uploads.unused(account.id, None, _BATCH)
+        uploads = await work.uploads.unused(account.id, after, _BATCH)
         for source_id in await work.sources.lock_all(upload.id for upload in uploads):
             if await work.sources.is_unused(source_id):
                 await work.sources.start_removing(source_id)
-    return bool(uploads)
+    return uploads[-1].id if uploads else None

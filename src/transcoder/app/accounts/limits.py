@@ -10,6 +10,7 @@ from transcoder.concurrency.backoff import retry_outages
 from transcoder.domain.access import Caller
 from transcoder.domain.accounts import Account
 from transcoder.domain.errors import JobFailed, Refused, Unavailable
+from transcoder.domain.jobs import Job
 from transcoder.postgres.database import Database, UnitOfWork
 
 STORAGE_LIMIT = "storage_limit"
@@ -94,9 +95,12 @@ async def account_of(db: Database, owner_id: UUID | None) -> Account | None:
         return await work.accounts.get(owner_id)
 
 
-async def fail_if_over_storage(db: Database, owner_id: UUID | None) -> None:
-    """For a job that is about to begin. The jobs before it may have used up the space."""
-    if (account := await account_of(db, owner_id)) is None:
+async def fail_if_over_storage(db: Database, job: Job) -> None:
+    """For a job's first task. The jobs before it may have used up the space.
+
+    A job that is being planned again had already started, so it may finish.
+    """
+    if job.replans or (account := await account_of(db, job.owner_id)) is None:
         return
     try:
         async with db.autocommit() as work:

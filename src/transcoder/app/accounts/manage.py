@@ -1,4 +1,4 @@
-"""Making, changing, merging and removing accounts."""
+"""Finding, making and changing accounts."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -30,9 +30,12 @@ async def lock_names(work: UnitOfWork) -> None:
     await work.advisory_lock("accounts")
 
 
-async def lock_account(work: UnitOfWork, name: str) -> Account:
+async def lock_account(work: UnitOfWork, name: str, *, with_owned: bool = False) -> Account:
     await lock_names(work)
-    account = await work.accounts.lock((await find_account(work, name)).id)
+    found = await find_account(work, name)
+    if with_owned:
+        await work.accounts.lock_owned(found.id)
+    account = await work.accounts.lock(found.id)
     assert account is not None, "the names are locked"
     return account
 
@@ -47,7 +50,7 @@ async def create_account(db: Database, name: str, settings: AccountSettings) -> 
 
 async def change_account(db: Database, name: str, changes: Mapping[str, Any]) -> Account:
     async with db.unit_of_work() as work:
-        account = await lock_account(work, name)
+        account = await lock_account(work, name, with_owned=changes.get("name", name) != name)
         renamed = changes.get("name", account.name)
         if renamed != account.name and await work.accounts.named(renamed):
             raise _account_exists(renamed)

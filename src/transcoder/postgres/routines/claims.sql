@@ -166,6 +166,7 @@ CREATE OR REPLACE FUNCTION claim_next(
     OUT claim text, OUT refusal text, OUT locked uuid
 ) LANGUAGE plpgsql SET enable_sort = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
+    max_skipped CONSTANT int := 16;
     moment timestamptz := settle_shares();
     passed uuid[] := '{}';
     share record;
@@ -187,7 +188,11 @@ BEGIN
             CONTINUE;
         END IF;
         PERFORM FROM jobs WHERE id = job FOR UPDATE SKIP LOCKED;
-        IF NOT FOUND THEN
+        IF NOT FOUND AND cardinality(skipped) >= max_skipped THEN
+            -- A merge or a renaming locks all of an account's jobs. The others must not wait.
+            passed := passed || share.account;
+            CONTINUE;
+        ELSIF NOT FOUND THEN
             locked := job;
             RETURN;
         END IF;
