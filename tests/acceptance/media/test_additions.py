@@ -285,7 +285,10 @@ def test_the_command_and_the_client_send_and_remove_subtitle_files(shared, api, 
         client.wait(client.add_outputs(job["id"], [output]))
         assert len(client.jobs(parent_id=job["id"]).items) == 4
 
-    assert names(api, job) == ["video", "subtitles-de", "subtitles-2", "subtitles-3", "plain"]
+    video, german, first, second, plain = names(api, job)
+    assert (video, german, plain) == ("video", "subtitles-de", "plain")
+    assert (first[:14], second[:14]) == ("subtitles-und-", "subtitles-und-")
+    assert first != second
 
 
 def test_a_worker_with_no_shared_disk_gets_a_presets_file_as_it_now_is(cluster, folder, tmp_path):

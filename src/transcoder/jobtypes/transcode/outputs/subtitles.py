@@ -1,8 +1,8 @@
 """The `subtitles` output: a subtitle file, or else each embedded text track, as WebVTT."""
 
 import re
+import secrets
 from collections.abc import Mapping, Sequence
-from itertools import count
 from typing import Annotated, Any, Literal, Self
 
 import anyio
@@ -67,9 +67,8 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
         """A file replaces only a file of the same language."""
         if self.input is None:
             return None
-        if self.language is None:
-            taken = {each["name"] for each in same_kind}
-            return next(name for n in count(2) if (name := f"{self.kind}-{n}") not in taken)
+        if self.language is None:  # Not a count, which two additions at once would share.
+            return f"{self.kind}-und-{secrets.token_hex(3)}"
         for each in same_kind:
             is_alike = (each.get("language"), each.get("forced", False)) == (
                 self.language,
