@@ -11,7 +11,8 @@ import pytest
 from tests.support.clips import count_frames
 from tests.support.service import COMMAND, Cluster, free_port
 from tests.support.web import web_server
-from transcoder.cli.commands import jobs, keys
+from transcoder.cli import job_filters
+from transcoder.cli.commands import keys
 from transcoder.domain.access import Scope
 from transcoder.domain.jobs import Status
 
@@ -101,7 +102,7 @@ def test_a_result_that_cannot_be_saved_still_gives_its_jobs_id(run, service, tmp
 
 
 def test_the_choices_that_help_spells_out_are_the_real_ones():
-    assert (set(jobs._STATUSES), set(keys._SCOPES)) == (set(Status), set(Scope))
+    assert (set(job_filters._STATUSES), set(keys._SCOPES)) == (set(Status), set(Scope))
 
 
 def test_a_job_that_is_playable_but_unfinished_has_nothing_to_download(run, service, tmp_path):

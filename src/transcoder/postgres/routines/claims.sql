@@ -94,6 +94,7 @@ DECLARE
     start_stage CONSTANT int := 0;
     on_demand_stage CONSTANT int := 1000000;
     accepted text := job.request;
+    brief json;
     plan text := coalesce(job.shared::text, 'null');
     results json;
     source json;
@@ -124,12 +125,17 @@ BEGIN
         SELECT ARRAY[request::text, shared::text, result::text] INTO parent
         FROM jobs WHERE id = job.parent_id;
     END IF;
-    job.payload := NULL;
-    job.metadata := NULL;
-    job.request := NULL;
-    job.shared := NULL;
+    -- The fields of `Job`, so that no large JSON column is read.
+    SELECT to_json(fields) INTO brief FROM (SELECT
+        job.id, job.number, job.job_type, job.priority, job.max_retries, job.external_id,
+        job.webhook_url, job.ttl_seconds, job.owner_id, job.account, job.parent_id, job.fingerprint,
+        job.source_id, job.filename, job.status, job.phase, job.progress, job.run, job.replans,
+        job.retry_count, job.playback_path, job.counters, job.failure_code, job.failure_reason,
+        job.results_removed_at, job.created_at, job.started_at, job.finished_at, job.updated_at
+    ) AS fields;
     RETURN json_build_object(
-        'job', job, 'task', task, 'request', accepted, 'plan', plan, 'others_ready', others_ready,
+        'job', brief, 'task', task, 'request', accepted, 'plan', plan,
+        'others_ready', others_ready,
         'done_weight', job.done_weight, 'total_weight', job.total_weight,
         'results', coalesce(results, '[]'),
         'source', source, 'inputs', coalesce(inputs, '{}'), 'parent', parent
