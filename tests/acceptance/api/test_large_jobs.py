@@ -95,11 +95,10 @@ def test_running_a_job_and_serving_its_files_read_no_json_that_they_do_not_need(
     hide("metadata", "payload")
     cluster.worker()
     until(lambda: internals.sql(cluster, "SELECT FROM jobs WHERE status = 'COMPLETED'"), "the job")
+    link = service.call("POST", f"/api/jobs/{job['id']}/links", 201)  # It names the outputs.
     hide("request", "shared")
     assert service.http.get(f"/api/jobs/{job['id']}/download").text == "0,1"
     hide("result")
-
-    link = service.call("POST", f"/api/jobs/{job['id']}/links", 201)
 
     assert service.http.get(f"/api/jobs/{job['id']}/files/part0.txt").text == "done"
     assert service.http.get(link["baseUrl"] + "part1.txt").text == "done"
