@@ -57,6 +57,8 @@ def payload_schema(job_type: JobType[Any]) -> dict[str, Any]:
     """A self-contained schema, with the payload's own fields at its top."""
     types = (job_type.payload, Input) if job_type.takes_input else (job_type.payload,)
     (payload, *inputs), definitions = msgspec.json.schema_components(types)
+    if own := definitions.get(Input.__name__):
+        own.get("properties", {}).pop("path", None)  # Only a presets file may give one.
     name = payload["$ref"].removeprefix(_DEFINITIONS)
     schema = {"$schema": _DIALECT, **definitions[name]}
     if msgspec.json.encode(payload["$ref"]) not in msgspec.json.encode(definitions):

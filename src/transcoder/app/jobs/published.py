@@ -13,6 +13,15 @@ class _Outputs(msgspec.Struct):
     outputs: list[dict[str, Any]] = []
 
 
+class _Requested(msgspec.Struct):
+    name: str
+    kind: str
+
+
+class _Request(msgspec.Struct):
+    outputs: list[_Requested] = []
+
+
 async def read_published(work: UnitOfWork, job: Job) -> Published:
     """It has no index until the job is playable."""
     complete = job.status is Status.COMPLETED
@@ -31,10 +40,12 @@ async def read_published(work: UnitOfWork, job: Job) -> Published:
 
 
 async def requested_outputs(work: UnitOfWork, job: Job) -> dict[str, str]:
-    """Each one's kind, by its name. Only a `transcode` job's request lists them."""
-    text = await work.jobs.request(job.id) if job.job_type == "transcode" else None
-    request = msgspec.json.decode(text or "{}", type=_Outputs)
-    return {output["name"]: output["kind"] for output in request.outputs}
+    """Each one's kind, by its name, if the job's request lists them as `transcode`'s does."""
+    try:
+        request = msgspec.json.decode(await work.jobs.request(job.id) or "{}", type=_Request)
+    except msgspec.ValidationError:
+        return {}
+    return {output.name: output.kind for output in request.outputs}
 
 
 def _output(entry: dict[str, Any]) -> OutputInfo:
