@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 _CONTAINERS = (b"moov", b"trak", b"mdia", b"minf", b"stbl")
+# The last three describe samples, so they are empty or differ from chunk to chunk.
+_DROPPED = (b"edts", b"udta", b"sgpd", b"sbgp", b"sdtp")
 _IDENTITY = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 _VIDEO_FIELDS, _AUDIO_FIELDS = 78, 28  # A sample entry's size before its child boxes.
 _CONFIGS = (b"avcC", b"hvcC", b"av1C", b"vpcC")
@@ -117,7 +119,7 @@ def _rewrite_header(
             codec, entry = _sample_entry(header)
             inner = [box(*each) for each in boxes(entry[fields:]) if each[0] in kept]
             return box(kind, body[:8], box(codec, entry[:fields], *inner, added))
-        return b"" if kind in (b"edts", b"udta", b"sgpd", b"sbgp") else box(kind, body)
+        return b"" if kind in _DROPPED else box(kind, body)
 
     return b"".join(rewrite(*each) for each in boxes(header))
 
