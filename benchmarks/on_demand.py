@@ -51,9 +51,10 @@ def serving():
         yield cluster.serve(CORES)
 
 
-def start(service, source=None, **fields):
+def start(service, source=None, **payload):
     """The playable job, and the seconds since the end of its upload."""
-    job, started = service.submit(source, preset="stream", **fields), time.perf_counter()
+    job = service.submit(source, payload={"preset": "stream", **payload})
+    started = time.perf_counter()
     job = service.wait(job, lambda job: job["playable"])
     return job, time.perf_counter() - started
 
@@ -105,7 +106,7 @@ def waits(reel, folder, seeks):
             for _ in range(4):  # Of the stored source, since 2 hours are slow to upload.
                 service.call("POST", f"/api/jobs/{job['id']}/cancel")
                 until(lambda: not service.descendants("ff"))
-                job, seconds = start(service, payload={"input": {"jobId": job["id"]}})
+                job, seconds = start(service, input={"jobId": job["id"]})
                 repeats.append(seconds)
             with peak_memory(service) as peak:
                 cold = [seek(service, job, offset + number) for number in points]

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
-
-class BadImage(ValueError):
-    """Its text says why, and follows the image's name in a sentence."""
+from transcoder.media.errors import BadImage
 
 
 def read_rgba(path: Path, max_pixels: int) -> Image.Image:

@@ -6,7 +6,6 @@ from typing import Literal
 
 import anyio
 from anyio.to_thread import run_sync
-from PIL import Image, ImageOps
 
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.filters.tonemap import default_lut
@@ -40,6 +39,8 @@ async def decode_frame(
 
 def encode_image(frame: Path, size: tuple[int, int], adds_bars: bool, format: Format) -> bytes:
     """A frame of another shape than `size` is cropped, or gets black bars."""
+    from PIL import Image, ImageOps  # Pillow is loaded on first use.
+
     with Image.open(frame) as image:
         resized = (ImageOps.pad if adds_bars else ImageOps.fit)(image, size)
     encoded = io.BytesIO()

@@ -2,7 +2,6 @@
 
 from playwright.sync_api import expect
 
-from tests.acceptance.console.test_pages import check_page
 from transcoder.client import Client
 
 
@@ -16,13 +15,13 @@ def test_an_account_gets_a_key_and_its_usage_and_jobs_are_shown(cluster, visit):
     user.button("New account").click()
     page.get_by_label("Name").fill("<b>shop")
     page.get_by_label("Stored, in GB").fill("1.5")
-    check_page(user)
+    user.check_page()
     user.button("Create").click()
     user.button("New key").click()
     key = page.get_by_role("group", name="the new key").inner_text().strip()
     user.button("Show").click()
     user.can_see("whsec_")
-    check_page(user)
+    user.check_page()
 
     with Client(service.url, key) as client:
         assert client.caller().account.max_stored_bytes == 1_500_000_000
@@ -34,13 +33,13 @@ def test_an_account_gets_a_key_and_its_usage_and_jobs_are_shown(cluster, visit):
         with page.expect_download() as download:
             user.button("CSV").click()
         assert "<b>shop" in download.value.path().read_text()
-        check_page(user)
+        user.check_page()
 
         user.link("Jobs").click()
         page.get_by_label("Search").fill("DROP")
         page.keyboard.press("Enter")
         user.can_see("of 2")
-        check_page(user)
+        user.check_page()
         user.button("Delete these").click()
         user.button("Delete for good").click()
         user.can_see("Deleted 2 jobs.")

@@ -79,7 +79,8 @@ def watch(request):
         for page in pages:
             page.close()
         errors, browser.errors = browser.errors, []
-        assert errors == []
+        # A font's download is cut off by a reload, and by the tests that cut the connection.
+        assert [error for error in errors if "font: download failed" not in error] == []
 
 
 def share(server, job=None, **limits):

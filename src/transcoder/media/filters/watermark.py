@@ -1,15 +1,17 @@
 """Draws a still image over each frame of an output."""
 
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
-from PIL import Image
 
 from transcoder.media.colour import SCALER_MATRICES
 from transcoder.media.filters import graphics
 from transcoder.media.filters.conversion import FilterOutput, setparams
 from transcoder.media.streams import Colour, Region, Size
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 Position = Literal["top-left", "top-right", "bottom-left", "bottom-right", "center"]
 
@@ -37,14 +39,16 @@ class Placement(Struct, frozen=True, kw_only=True):
 
 
 def overlay_filter(
-    image: Image.Image, placement: Placement, out: FilterOutput, colour: Colour, folder: Path
+    image: "Image", placement: Placement, out: FilterOutput, colour: Colour, folder: Path
 ) -> str:
     """Writes the files that it reads to `folder`, which must be FFmpeg's working directory.
 
     The RGBA `image` is scaled and converted once, so a frame costs only the blend.
     """
+    from PIL.Image import Resampling  # Pillow is loaded on first use.
+
     region, name = placement.region(Size(*image.size), out.size), f"{out.label}_mark"
-    scaled = image.resize((region.width, region.height), Image.Resampling.LANCZOS, reducing_gap=3)
+    scaled = image.resize((region.width, region.height), Resampling.LANCZOS, reducing_gap=3)
     scaled.putalpha(scaled.getchannel("A").point(lambda alpha: round(alpha * placement.opacity)))
     # 4:2:0 needs even sides. The added line is transparent.
     even = scaled.crop((0, 0, region.width + region.width % 2, region.height + region.height % 2))

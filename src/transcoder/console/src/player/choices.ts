@@ -12,16 +12,14 @@ export function choicesOf(player: shaka.Player, video: HTMLVideoElement) {
   return {
     time: video.currentTime,
     rate: player.getPlaybackRate() || 1, // It is 0 during a stall.
-    audio: active(player.getAudioTracks())?.language,
+    audio: active(player.getAudioTracks()),
     height: isAutomatic ? undefined : active(player.getVideoTracks())?.height,
     subtitles: active(player.getTextTracks())?.label, // An id changes when a track is removed.
   };
 }
 
 /** Call it once a stream's tracks are known, and before its first segment is fetched. */
-export function chooseFirstTracks(player: shaka.Player, choices?: Choices) {
-  const height = choices?.height;
-  if (height) player.configure("abr.restrictions", { minHeight: height, maxHeight: height });
+export function chooseFirstTracks(player: shaka.Player) {
   // Shaka Player learns the subtitles' offset from a video segment, and only once it has had a text
   // track. With none at the start, subtitles would never show on a video that is fully buffered.
   const [first] = player.getManifest()?.textStreams ?? [];
@@ -29,13 +27,16 @@ export function chooseFirstTracks(player: shaka.Player, choices?: Choices) {
   player.configure("preferredText", first ? [{ language, forced, role: "", format: "" }] : []);
 }
 
-/** Call it once the video is loaded. It also ends the preferences of `chooseFirstTracks`. */
+/** Call it once the video is loaded. It also ends the preferences that were set for loading. */
 export function restore(player: shaka.Player, choices?: Choices) {
   const restrictions = { minHeight: 0, maxHeight: Infinity };
-  const enabled = !player
-    .getManifest()
-    ?.variants.some(({ video }) => video && video.height === choices?.height);
-  player.configure({ preferredText: [], abr: { restrictions, enabled } });
+  const rung = player.getVideoTracks().find(({ height }) => height && height === choices?.height);
+  player.configure({ preferredText: [], abr: { restrictions, enabled: !rung } });
+  if (rung && !rung.active) {
+    player.selectVideoTrack(rung, true);
+    const video = player.getMediaElement();
+    if (video && choices) video.currentTime = choices.time; // A paused video keeps its old frame.
+  }
   const spoken = active(player.getAudioTracks())?.language;
   const isWanted = ({ label, forced, language }: shaka.extern.TextTrack) =>
     choices ? label === choices.subtitles : forced && language === spoken;
@@ -44,7 +45,11 @@ export function restore(player: shaka.Player, choices?: Choices) {
 }
 
 /** Call it before loading. */
-export function preferAudio(player: shaka.Player, { audio }: Choices) {
+export function preferChosen(player: shaka.Player, { audio, height }: Choices) {
+  if (height) player.configure("abr.restrictions", { minHeight: height, maxHeight: height });
+  if (!audio) return;
   const [usual] = player.getConfiguration().preferredAudio;
-  if (audio) player.configure("preferredAudio", [{ ...usual, language: audio }]);
+  const spoken = { ...usual, language: audio.language, label: "" };
+  // The label tells a commentary from the main track of the same language.
+  player.configure("preferredAudio", [{ ...spoken, label: audio.label ?? "" }, spoken]);
 }

@@ -9,7 +9,7 @@
 
 import { reactive } from "vue";
 import type { Listing } from "../api/types";
-import { choicesOf, chooseFirstTracks, preferAudio, restore, type Choices } from "./choices";
+import { choicesOf, chooseFirstTracks, preferChosen, restore, type Choices } from "./choices";
 import { faultOf, type Fault } from "./faults";
 import { isTemporary, readListing, Refusal, requireFile } from "./listing";
 import { labelOf, shaka } from "./shaka";
@@ -139,7 +139,7 @@ export function startPlayback(
     leave();
     const mine = (loaded = { address, revision, added: new Set() });
     Object.assign(status, { problem: "", isStalled: true });
-    if (choices) preferAudio(player, choices);
+    if (choices) preferChosen(player, choices);
     try {
       await player.load(new URL(address, location.href).href, choices?.time, type);
       if (loaded === mine) await add();
@@ -194,7 +194,7 @@ export function startPlayback(
     const error = (event as CustomEvent<shaka.util.Error>).detail;
     if (error.severity === shaka.util.Error.Severity.CRITICAL) onError(error);
   });
-  player.addEventListener("streaming", () => chooseFirstTracks(player, choices));
+  player.addEventListener("streaming", () => chooseFirstTracks(player));
   player.addEventListener("buffering", () => (status.isStalled = player.isBuffering()));
   // An error and a new load also pause the element, which is not the viewer's choice.
   for (const type of ["play", "pause"]) {

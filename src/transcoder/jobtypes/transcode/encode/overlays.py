@@ -7,27 +7,31 @@ No text of a user's is in the filters, only the names of files that are written 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 from anyio.to_thread import run_sync
-from PIL.Image import Image
 
 from transcoder.domain.additions import output_name
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.colour import output_colour
+from transcoder.media.errors import BadImage
 from transcoder.media.filters import graphics
 from transcoder.media.filters.conversion import FilterOutput
 from transcoder.media.filters.watermark import overlay_filter
-from transcoder.media.images import BadImage, read_rgba
 from transcoder.media.streams import Colour, Size
 from transcoder.media.text import ass, fonts, webvtt
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 T = TypeVar("T")
 
 
-async def read_watermark(path: Path, max_pixels: int) -> Image:
+async def read_watermark(path: Path, max_pixels: int) -> "Image":
+    from transcoder.media.images import read_rgba  # Pillow is loaded on first use.
+
     try:
         return await run_sync(read_rgba, path, max_pixels)
     except BadImage as fault:

@@ -15,17 +15,16 @@ from transcoder.jobtypes.transcode.encode.reconcile import as_decoded
 from transcoder.jobtypes.transcode.plan.job import Fallback, InputPlan
 from transcoder.jobtypes.transcode.request import TranscodePayload
 from transcoder.jobtypes.transcode.toolchain import Toolchain
+from transcoder.media.errors import BadImage
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.ffmpeg.run import UNTAGGED, RunFailed
 from transcoder.media.filters import audio as audio_filters
 from transcoder.media.geometry import displayed
-from transcoder.media.images import BadImage
 from transcoder.media.probe import display
 from transcoder.media.probe.decode import decode
 from transcoder.media.probe.duration import HEAD_BYTES
 from transcoder.media.probe.header import with_shapes
 from transcoder.media.probe.prober import Limits, Probe
-from transcoder.media.probe.still import write_still
 from transcoder.media.streams import ProbedSource
 from transcoder.plugin import Context, Input
 
@@ -67,6 +66,8 @@ async def probe_inputs(
 async def _probe_image(
     toolchain: Toolchain, context: Context[TranscodePayload], image: Input, own: ProbedSource
 ) -> tuple[ProbedSource, Path]:
+    from transcoder.media.probe.still import write_still  # Pillow is loaded on first use.
+
     copy, path = context.scratch / f"{uuid4().hex}.png", await context.input(image)
     longest = math.ceil(max(displayed(own.video.track))) if own.video else 1
     return await run_sync(write_still, path, copy, longest, toolchain.settings.max_pixels), copy
