@@ -81,9 +81,10 @@ class TranscodeTask:
     def runner(self) -> Runner:
         return self.input.runner
 
-    def without_nice(self) -> Self:
-        """For a brief step that playback waits for: its FFmpeg is not niced."""
-        return replace(self, input=replace(self.input, runner=replace(self.runner, niceness=0)))
+    def with_low_latency(self, niceness: int = 0) -> Self:
+        """For a brief step that playback waits for."""
+        runner = replace(self.runner, niceness=niceness, reports_through_stderr=True)
+        return replace(self, input=replace(self.input, runner=runner))
 
     def path(self, suffix: str) -> Path:
         """A new name in the scratch directory."""

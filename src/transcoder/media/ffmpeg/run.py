@@ -3,9 +3,10 @@
 import asyncio
 import math
 import os
+import re
 import shlex
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
@@ -27,6 +28,7 @@ _EXTERNAL_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHU
 _CAUGHT_SIGNAL = 255  # FFmpeg's status after it has handled SIGTERM or SIGINT.
 _CANNOT_START = (126, 127)
 _INFO = 32  # FFmpeg's number for that log level.
+_LEVEL = re.compile(r"\[(panic|fatal|error|warning|info)\] ")
 _MAX_LINE_BYTES = 1 << 20
 _TICK_SECONDS = 0.25
 _PROBE_STALL_SECONDS = 60  # ffprobe reports no progress, and buffers its output.
@@ -59,6 +61,9 @@ class Runner:
     stall_seconds: float = 60
     memory_limit: int | None = None
     niceness: int = 0
+    # With FFREPORT, FFmpeg formats even its trace messages: 0.3 s for each hour of an MP4's index.
+    # Through stderr a report costs nothing to start, but a warning can be lost inside another line.
+    reports_through_stderr: bool = False
     record: Callable[[str, str], None] = lambda command, log: None
     variables: Mapping[str, str] = field(default_factory=dict)
 
@@ -75,9 +80,10 @@ class Runner:
         `timeout_factor` multiplies the stall timeout, for work that rarely reports progress.
         `report` is a file in the working directory that gets the info-level log of the filters.
         """
+        copy = report if self.reports_through_stderr else None
         command = [
             *(str(self.ffmpeg_path), "-nostdin", "-y", "-hide_banner"),
-            *("-v", "repeat+level+warning"),
+            *("-v", f"repeat+level+{'info' if copy else 'warning'}"),
             *("-nostats", "-stats_period", "0.2", "-progress", "pipe:1"),
             # FFmpeg's default limit rejects playable files. Callers assess damage instead.
             *("-max_error_rate", "1", *arguments),
@@ -95,9 +101,11 @@ class Runner:
         if is_logged:
             self.record(command_line, "")
         try:
-            variables = {"FFREPORT": f"file={report.name}:level={_INFO}"} if report else {}
+            variables = (
+                {"FFREPORT": f"file={report.name}:level={_INFO}"} if report and not copy else {}
+            )
             runner = replace(self, variables=variables)
-            failed = await runner.run(command, read, log, timeout_factor) != 0
+            failed = await runner.run(command, read, log, timeout_factor, copy) != 0
         except anyio.get_cancelled_exc_class():
             is_logged = failed = False  # The cause of the cancellation is recorded instead.
             raise
@@ -128,8 +136,12 @@ class Runner:
         read: Callable[[str], bool],
         log: Log,
         timeout_factor: float = 1,
+        report: Path | None = None,
     ) -> int:
-        """`read` gets each line of output, and returns whether it shows progress."""
+        """`read` gets each line of output, and returns whether it shows progress.
+
+        `report` gets all of stderr, and `log` then only what is above the info level.
+        """
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         stall_limit = self.stall_seconds * timeout_factor
         async with child_process(
@@ -159,7 +171,10 @@ class Runner:
             async with anyio.create_task_group() as watchdog:
                 watchdog.start_soon(watch)
                 async with anyio.create_task_group() as pipes:
-                    pipes.start_soon(_drain, process.stderr, log.add)
+                    if report:
+                        pipes.start_soon(_drain_to_report, process.stderr, log, report)
+                    else:
+                        pipes.start_soon(_drain, process.stderr, log.add)
                     pipes.start_soon(_drain, process.stdout, on_output)
                 status = await process.wait()
                 watchdog.cancel_scope.cancel()
@@ -174,9 +189,33 @@ class Runner:
         return status
 
 
-async def _drain(pipe: asyncio.StreamReader, on_line: Callable[[str], None]) -> None:
+async def _drain_to_report(pipe: asyncio.StreamReader, log: Log, report: Path) -> None:
+    is_info = False
+
+    def on_line(line: str) -> None:
+        nonlocal is_info
+        if level := _LEVEL.search(line):  # A line with none continues the message before it.
+            is_info = level[1] == "info"
+        if not is_info:
+            log.add(line)
+
+    file = await anyio.open_file(report, "wb")
+    try:
+        await _drain(pipe, on_line, file.write)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await file.aclose()
+
+
+async def _drain(
+    pipe: asyncio.StreamReader,
+    on_line: Callable[[str], None],
+    on_block: Callable[[bytes], Awaitable[object]] | None = None,
+) -> None:
     rest = b""
     while block := await pipe.read(1 << 15):
+        if on_block:
+            await on_block(block)
         *lines, rest = (rest + block).split(b"\n")
         rest = rest[:_MAX_LINE_BYTES]
         for line in lines:

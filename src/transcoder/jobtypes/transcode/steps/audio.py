@@ -44,7 +44,7 @@ async def encode_audio(task: TranscodeTask) -> Encoded | Plan:
     params = task.context.params(AudioParams)
     first, stop = params.segments
     if (segmenting := params.renditions[0].segmenting) and not first and stop < segmenting.count:
-        task = task.without_nice()  # It makes the init segments.
+        task = task.with_low_latency()  # It makes the init segments.
     numbers = sorted({rendition.encoding.audio for rendition in params.renditions})
     encode = _encode_segments if params.renditions[0].segmenting else _encode_files
     try:

@@ -75,7 +75,7 @@ async def encode_chunk(task: TranscodeTask) -> Encoded | Plan:
 
 async def encode_init(task: TranscodeTask) -> Encoded | Plan:
     """Only the encoder can write the codec headers, and players need them before any segment."""
-    task, params = task.without_nice(), task.context.params(ChunkParams)
+    task, params = task.with_low_latency(), task.context.params(ChunkParams)
     rungs = [each for each in params.video if each.segmenting]
 
     async def encode() -> Encoded:

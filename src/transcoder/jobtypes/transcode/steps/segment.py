@@ -13,6 +13,7 @@ async def encode_segment(task: TranscodeTask) -> None:
     back, so a job's outcome never depends on what was watched."""
     params, number = task.context.params(SegmentParams), task.context.segment
     assert number is not None
+    task = task.with_low_latency(task.context.niceness)
     try:
         if params.audio:
             await encode_audio_segment(task, params.audio, number)
