@@ -89,7 +89,7 @@ async def _one_round(db, broker, taken):
         taken[name].append(time.perf_counter() - started)
         return value
 
-    services = SimpleNamespace(db=db, types={"nothing": NOTHING})
+    services = SimpleNamespace(max_inputs=1, db=db, types={"nothing": NOTHING})
     await submit_job(services, OPERATOR, Submission(job_type="nothing"))
     claim = await timed("claim", claim_next(db, Policy(), _CLAIMANT))
     await finish_task(db, NOTHING, claim, TaskOutput(), AttemptLog())
