@@ -71,7 +71,7 @@ def dump(cluster):
 
 
 def restore(cluster, path):
-    """By the steps in `docs/deployment.md`."""
+    """By the steps in `docs/backups.md`."""
     _postgres_tool(cluster, "psql", "--command=DROP SCHEMA public CASCADE; CREATE SCHEMA public")
     _postgres_tool(cluster, "pg_restore", "--no-owner", "--single-transaction", path)
 
