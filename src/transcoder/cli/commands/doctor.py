@@ -18,7 +18,7 @@ def doctor(as_json: bool, data_dir: Path | None) -> None:
     """
     import anyio
 
-    from transcoder.cli.diagnostics import run_checks
+    from transcoder.cli.diagnostics.checks import run_checks
 
     report = anyio.run(run_checks, data_dir)
     if as_json:
