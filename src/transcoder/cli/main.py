@@ -1,5 +1,6 @@
 """The `transcoder` command. Commands import what they need as they run, so `--help` is quick."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -74,8 +75,8 @@ def _read_env_file(path: Path) -> None:
     from dotenv import load_dotenv
 
     try:
-        is_utf16 = path.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff")  # As PowerShell writes.
+        encoding = json.detect_encoding(path.read_bytes())  # PowerShell writes UTF-16.
         # No interpolation: a password may hold `${`.
-        load_dotenv(path, interpolate=False, encoding="utf-16" if is_utf16 else "utf-8-sig")
+        load_dotenv(path, interpolate=False, encoding=encoding)
     except (OSError, UnicodeDecodeError) as error:
         raise SetupError(f"{path} cannot be read ({error}): save it as UTF-8 text.") from None

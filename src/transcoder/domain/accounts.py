@@ -8,12 +8,16 @@ from uuid import UUID
 
 from msgspec import Meta, Struct
 
+from transcoder.domain.validation import described
+
 _Count = Annotated[int, Meta(gt=0, lt=2**31)]
 
 # It stands in a URL's path, where a lone `.` or `..` would be resolved away.
-Name = Annotated[
-    str, Meta(min_length=1, max_length=200, pattern=r"^(?![.\s])[^/\x00-\x1f\x7f]+(?<!\s)$(?!\n)")
-]
+_NAME = described(
+    r"^(?![.\s])[^/\x00-\x1f\x7f]+(?<!\s)$(?!\n)",
+    "a name with no slash, no leading dot and no outer space",
+)
+Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=_NAME)]
 Weight = Annotated[
     float, Meta(ge=0.001, le=1000, description="Its share of the slots, against other accounts'.")
 ]

@@ -7,10 +7,12 @@ from msgspec import Meta, Raw, Struct
 
 from transcoder.domain.inputs import Url
 from transcoder.domain.jobs import Priority
+from transcoder.domain.validation import described
 
 # Postgres text cannot hold a NUL.
-NO_NUL = r"^[^\x00]*$"
+NO_NUL = described(r"^[^\x00]*$", "text with no NUL")
 Name = Annotated[str, Meta(min_length=1, max_length=255, pattern=NO_NUL)]
+CURSOR = described(r"^[0-9]{1,18}$", "the `nextCursor` of an earlier reply")
 Seconds = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 
 

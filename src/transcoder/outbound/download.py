@@ -7,6 +7,7 @@ import anyio
 
 from transcoder.domain.addresses import AddressPolicy
 from transcoder.domain.errors import JobFailed, Refused
+from transcoder.domain.sizes import size_text
 from transcoder.outbound.settings import OutboundSettings
 from transcoder.outbound.web import Download
 
@@ -16,7 +17,7 @@ async def download(
 ) -> AsyncGenerator[bytes]:
     def check_size(size: int) -> None:
         if size > max_bytes:
-            raise JobFailed("input_too_large", f"An input may have {max_bytes:,} bytes at most.")
+            raise JobFailed("input_too_large", f"An input may have {size_text(max_bytes)} at most.")
 
     try:  # Again, since this worker's settings may be stricter than the API's.
         address_policy.check(url, "payload.input.url", ("http", "https", "s3"))

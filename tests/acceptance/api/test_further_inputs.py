@@ -83,7 +83,7 @@ def test_inputs_come_by_every_way_and_go_with_their_last_job(shared):
         ([{"part": "logo"}], {}, 400, "missing_input", "payload.also[0].part"),
         ([], {"logo": b"x"}, 400, "invalid_request", "logo"),
         ([{"part": "logo"}], {"logo": b""}, 400, "empty_file", "logo"),
-        ([{"part": "logo"}], {"logo": bytes(100_001)}, 413, "input_too_large", "100,000"),
+        ([{"part": "logo"}], {"logo": bytes(100_001)}, 413, "input_too_large", "100 kB"),
         ([{}], {}, 400, "invalid_payload", "payload.also[0]"),
         ([{"part": "file", "url": "http://a.test/"}], {}, 400, "invalid_payload", "one of"),
         ([{"path": "logo.png"}], {}, 400, "invalid_payload", "presets file"),

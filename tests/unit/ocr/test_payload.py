@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
-from transcoder.domain.errors import JobFailed
-from transcoder.jobtypes.ocr.payload import OcrPayload, select_pages
+from transcoder.domain.errors import JobFailed, Refused
+from transcoder.jobtypes.ocr.payload import OcrPayload, accept, select_pages
 
 
 @pytest.mark.parametrize(
@@ -30,3 +30,25 @@ def test_the_page_limit_counts_the_pages_selected():
     assert len(select_pages("1-2,9-10", count=10**9, limit=4)) == 4
     with pytest.raises(JobFailed, match="at most 4"):
         select_pages("1-2,9-", count=10**9, limit=4)
+
+
+@pytest.mark.parametrize(
+    ("language", "advice"),
+    [
+        ("de", "Did you mean deu?"),
+        ("pt-BR", "Did you mean por?"),
+        ("zh", "Did you mean chi_sim or chi_tra?"),
+        ("ENG", "Did you mean eng?"),
+        ("deu+eng", "List each by itself"),
+        ("../klingon", "TRANSCODER_OCR_CUSTOM_LANGUAGES"),
+    ],
+)
+def test_an_unknown_language_is_refused_at_submit(language, advice):
+    with pytest.raises(Refused, match=r"`payload\.languages\[1\]`") as caught:
+        accept((), OcrPayload(languages=("eng", language)))
+    assert advice in caught.value.reason
+
+
+def test_tesseracts_models_and_the_operators_own_are_accepted():
+    payload = OcrPayload(languages=("grc", "script/Latin", "Fraktur", "receipts"))
+    assert accept({"receipts"}, payload) == payload

@@ -1,5 +1,6 @@
 """Reading a request, within limits."""
 
+import json
 from collections.abc import AsyncIterator, Collection
 from typing import Any, TypeVar
 
@@ -9,6 +10,8 @@ import msgspec
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.uploads.disk_space import checking_disk_space
 from transcoder.domain.errors import Refused
+from transcoder.domain.sizes import size_text
+from transcoder.domain.validation import advice, explain
 
 T = TypeVar("T")
 
@@ -53,7 +56,7 @@ async def json_body(request: Request, type: type[T]) -> T:
 def parse_json(text: bytes, what: str) -> Any:
     too_deep = Refused("malformed_json", f"{what} is nested more than {_MAX_JSON_DEPTH} deep.")
     try:
-        value = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"))
+        value = msgspec.json.decode(text.decode(json.detect_encoding(text)))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Refused("malformed_json", f"{what} is not valid JSON: {error}") from None
     except RecursionError:
@@ -70,22 +73,22 @@ def convert(value: Any, type: type[T], *, from_text: bool = False) -> T:
     try:
         return msgspec.convert(value, type, strict=not from_text)
     except msgspec.ValidationError as error:
-        raise Refused("invalid_request", str(error).replace("`$.", "`")) from None
+        raise Refused("invalid_request", explain(str(error), value, type)) from None
 
 
 def refuse_unknown_parameters(request: Request, known: Collection[str] = ()) -> None:
     for name in request.query_params:
         if name not in known:
-            advice = f"Use any of: {', '.join(known)}" if known else "Put fields in the body"
-            raise Refused("invalid_request", f"Unknown parameter {name!r}. {advice}.")
+            hint = advice(name, known) if known else "Put fields in the body."
+            raise Refused("invalid_request", f"Unknown parameter {name!r}. {hint}")
 
 
 def text_too_large(limit: int) -> Refused:
-    return Refused("request_too_large", f"A request may hold {limit:,} bytes of text at most.")
+    return Refused("request_too_large", f"A request may hold {size_text(limit)} of text at most.")
 
 
 def input_too_large(limit: int) -> Refused:
-    return Refused("input_too_large", f"An input may have {limit:,} bytes at most.")
+    return Refused("input_too_large", f"An input may have {size_text(limit)} at most.")
 
 
 def _items(container: dict[str, Any] | list[Any]) -> Collection[Any]:

@@ -23,6 +23,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from transcoder.api.http.envelope import Error
 from transcoder.api.http.errors import MESSAGES, STATUS_BY_CODE
 from transcoder.api.settings import ApiSettings
+from transcoder.domain.sizes import size_text
 
 _MAX_PIPELINED = 64
 _MAX_UNSENT_BYTES = 128 << 10  # In the kernel, which would otherwise queue 4 MB for a slow reader.
@@ -111,7 +112,8 @@ class Connection(HttpToolsProtocol):
             self._header_bytes += len(part)
             super().data_received(part)  # type: ignore[arg-type]
             if self._header_bytes >= limit:
-                self._refuse("headers_too_large", f"The URL and headers may have {limit:,} bytes.")
+                reason = f"The URL and headers may have {size_text(limit)}."
+                self._refuse("headers_too_large", reason)
 
     def on_message_begin(self) -> None:
         super().on_message_begin()

@@ -18,6 +18,7 @@ from transcoder.domain.errors import (
     StorageUnavailable,
     first_of,
 )
+from transcoder.domain.validation import explain
 
 STATUS_BY_CODE = {
     "invalid_request": 400,
@@ -146,7 +147,7 @@ def _as_refusal(request: Request[Any, Any, Any], error: Exception) -> Refused:
         case FileMissing():
             return Refused("file_not_found", "The file is not in storage.")
         case ValidationException():
-            return Refused("invalid_request", _invalid_parameters(error))
+            return Refused("invalid_request", _invalid_parameters(request, error))
         case HTTPException(status_code=404):
             return Refused("not_found", "There is no such route. /docs lists them.")
         case HTTPException(status_code=405):
@@ -155,11 +156,15 @@ def _as_refusal(request: Request[Any, Any, Any], error: Exception) -> Refused:
     return Refused("internal_error", "The service's log has the cause, under this X-Request-Id.")
 
 
-def _invalid_parameters(error: ValidationException) -> str:
+def _invalid_parameters(request: Request[Any, Any, Any], error: ValidationException) -> str:
     if not isinstance(error.extra, list):
         return error.detail
+    types = request.route_handler.signature_model.__annotations__
     # Litestar names the handler's argument, not the parameter.
-    return " ".join(f"`{camel(item['key'])}`: {item['message']}." for item in error.extra)
+    return " ".join(
+        explain(item["message"], None, types.get(item["key"], Any), camel(item["key"]))
+        for item in error.extra
+    )
 
 
 def _own_headers(error: Exception) -> Mapping[str, str]:

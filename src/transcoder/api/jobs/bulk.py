@@ -17,7 +17,7 @@ from transcoder.documents import CancelledJobs, DeletedJobs
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import JobFilter, Status
 from transcoder.domain.periods import parse_period
-from transcoder.domain.submissions import NO_NUL
+from transcoder.domain.submissions import CURSOR, NO_NUL
 
 _SECONDS = 20  # Well inside the minute that proxies commonly wait for a reply.
 _Text = Annotated[str, Meta(min_length=1, max_length=1000, pattern=NO_NUL)]
@@ -35,7 +35,7 @@ class JobSelection(Struct, rename="camel", forbid_unknown_fields=True):
     start: _Text | None = field(default=None, name="from")
     to: _Text | None = None
     all: Annotated[bool, Meta(description="Needed if there is no filter.")] = False
-    cursor: Annotated[str, Meta(pattern=r"^[0-9]{1,18}$")] | None = None
+    cursor: Annotated[str, Meta(pattern=CURSOR)] | None = None
 
 
 _ACCESS = SUBMIT | {"body": JobSelection}

@@ -22,14 +22,14 @@ from transcoder.documents import AttemptDocument, JobDocument, Page
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import JobFilter, Status
 from transcoder.domain.periods import parse_period
-from transcoder.domain.submissions import NO_NUL, Name
+from transcoder.domain.submissions import CURSOR, NO_NUL, Name
 
 JobId = Annotated[UUID, PathParameter(name="id", description="The job's id.")]
 PageNumber = Annotated[int, QueryParameter(ge=0, le=10**9, description="Counted from 0.")]
 PageSize = Annotated[int, QueryParameter(ge=1, le=500)]
 Cursor = Annotated[
     str | None,
-    QueryParameter(pattern=r"^[0-9]{1,18}$", description="A page's `nextCursor`, for the next."),
+    QueryParameter(pattern=CURSOR, description="A page's `nextCursor`, for the next."),
 ]
 TypeFilter = Annotated[str | None, QueryParameter(name="jobType", pattern=NO_NUL)]
 ExternalIdFilter = Annotated[str | None, QueryParameter(name="externalId", pattern=NO_NUL)]

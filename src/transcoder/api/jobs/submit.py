@@ -22,13 +22,14 @@ from transcoder.app.uploads.receive import UploadReceiver
 from transcoder.documents import JobDocument
 from transcoder.domain.errors import Refused
 from transcoder.domain.submissions import Submission
+from transcoder.domain.validation import described
 
 Submit = Callable[[Submission, Parts, str | None], Awaitable[Accepted]]
 IdempotencyKey = Annotated[
     str | None,
     HeaderParameter(
         name="Idempotency-Key",
-        pattern=r"^[ -~]{1,255}$",
+        pattern=described(r"^[ -~]{1,255}$", "1 to 255 printable ASCII characters"),
         description="The same key and request give the same job, for as long as that job stays.",
     ),
 ]

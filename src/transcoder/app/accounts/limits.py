@@ -11,6 +11,7 @@ from transcoder.domain.access import Caller
 from transcoder.domain.accounts import Account
 from transcoder.domain.errors import JobFailed, Refused, Unavailable
 from transcoder.domain.jobs import Job
+from transcoder.domain.sizes import size_text
 from transcoder.postgres.database import Database, UnitOfWork
 
 STORAGE_LIMIT = "storage_limit"
@@ -40,8 +41,8 @@ async def require_storage(work: UnitOfWork, account: Account | None, size: int =
     if stored + size > limit:
         raise Refused(
             STORAGE_LIMIT,
-            f"This account may store {limit:,} bytes, and this would take it to"
-            f" {stored + size:,} or more. Delete jobs or uploads to make space.",
+            f"This account may store {size_text(limit)}, and this would take it at least"
+            f" {size_text(stored + size - limit)} past that. Delete jobs or uploads to make space.",
         )
     return limit - stored - size
 

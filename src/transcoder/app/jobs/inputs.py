@@ -18,6 +18,7 @@ from transcoder.domain.addresses import name_in
 from transcoder.domain.errors import FileMissing, Refused
 from transcoder.domain.filenames import display_name
 from transcoder.domain.inputs import FILE_PART, OWN_INPUT, Input
+from transcoder.domain.sizes import size_text
 from transcoder.domain.sources import Source, SourceState
 from transcoder.domain.storage_keys import owner_of
 from transcoder.domain.urls import MASK, masked
@@ -120,8 +121,10 @@ class JobInputs:
         if each.upload_id is not None:
             upload = await find_upload(work, self.caller, each.upload_id)
             if not upload.is_complete:
-                sizes = f"{upload.received:,} of its {upload.length:,} bytes"
-                raise Refused("upload_incomplete", f"The upload has {sizes}.")
+                lacking = size_text(upload.length - upload.received)
+                raise Refused(
+                    "upload_incomplete", f"The upload lacks its last {lacking}: resume it first."
+                )
             return upload.id
         if each.job_id is not None:
             other = await find_job(work, self.caller, each.job_id)

@@ -32,6 +32,7 @@ from transcoder.domain.tasks import (
     FetchParams,
     type_capability,
 )
+from transcoder.domain.validation import explain
 from transcoder.domain.work import Step
 from transcoder.plugin import JobType
 from transcoder.plugin.definition import JobTypes
@@ -141,8 +142,7 @@ def _convert(value: Any, type: Any, where: str) -> Any:
     try:
         return msgspec.convert(value, type)
     except msgspec.ValidationError as error:
-        cause, found, path = str(error).partition(" - at `$")
-        raise Refused("invalid_payload", f"{cause} - at `{where}{path if found else '`'}") from None
+        raise Refused("invalid_payload", explain(str(error), value, type, where)) from None
 
 
 def _fingerprint(submission: Submission, parts: Parts) -> str:

@@ -164,6 +164,7 @@ def _changes(options: dict[str, str | None]) -> dict[str, Any]:
     import msgspec
 
     from transcoder.domain.accounts import AccountSettings, Name
+    from transcoder.domain.validation import explain
 
     types = {field.name: field.type for field in msgspec.structs.fields(AccountSettings)}
     changes = {}
@@ -176,9 +177,8 @@ def _changes(options: dict[str, str | None]) -> dict[str, Any]:
             else:
                 changes[field] = msgspec.convert(_number(field, text), types[field], strict=False)
         except msgspec.ValidationError as error:
-            rule = "It has 1 to 200 characters, with no slash, no leading dot and no outer space"
-            cause = rule if field == "name" else str(error)
-            raise click.UsageError(f"Bad {field.replace('_', '-')} {text!r}. {cause}.") from None
+            reason = explain(str(error), None, Name if field == "name" else types[field])
+            raise click.UsageError(f"Bad {field.replace('_', '-')} {text!r}. {reason}") from None
     return changes
 
 

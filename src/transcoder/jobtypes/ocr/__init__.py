@@ -5,6 +5,7 @@
 subprocess asks. `pages` is the schema of a page's JSON, and `markup` renders it.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from transcoder.jobtypes.ocr.settings import Settings
@@ -20,9 +21,16 @@ def job_type(settings: Settings, host: "Host") -> "JobType[OcrPayload]":
     """Starts no process, and looks for Tesseract only when a page needs it."""
     # Imported here: every reader subprocess imports this file, and must start quickly.
     from transcoder import plugin
-    from transcoder.jobtypes.ocr.payload import OcrPayload
+    from transcoder.jobtypes.ocr.payload import OcrPayload, accept
     from transcoder.jobtypes.ocr.pipeline import Pipeline
 
     pipeline = Pipeline(settings, host)
-    define = plugin.job_type("ocr", OcrPayload, steps=pipeline.steps, start_phase="planning")
+    custom = {*settings.ocr_languages, *settings.ocr_custom_languages}
+    define = plugin.job_type(
+        "ocr",
+        OcrPayload,
+        steps=pipeline.steps,
+        start_phase="planning",
+        accept=partial(accept, custom),
+    )
     return define(pipeline.start)

@@ -1,4 +1,4 @@
-"""The languages that detection can find, by script."""
+"""Tesseract's languages, and by script those that detection can find."""
 
 from collections.abc import Mapping
 
@@ -46,3 +46,15 @@ SCRIPTS: Mapping[str, list[tuple[str, str]]] = {
 }
 VERTICAL = ("jpn_vert", "chi_tra_vert", "chi_sim_vert")
 DETECTABLE = {*VERTICAL, *(name for languages in SCRIPTS.values() for name, _ in languages)}
+# The rest of the models that Tesseract publishes. Debian installs a script's without `script/`.
+_OTHERS = """aze_cyrl chr dan_frak deu_frak deu_latf div dzo enm fao frk frm grc iku ita_old kat_old
+    kor_vert kur mri slk_frak spa_old syr tgl tir ton uzb_cyrl"""
+_SCRIPT_MODELS = """Arabic Armenian Bengali Canadian_Aboriginal Cherokee Cyrillic Devanagari
+    Ethiopic Fraktur Georgian Greek Gujarati Gurmukhi HanS HanS_vert HanT HanT_vert Hangul
+    Hangul_vert Hebrew Japanese Japanese_vert Kannada Khmer Lao Latin Malayalam Myanmar Oriya
+    Sinhala Syriac Tamil Telugu Thaana Thai Tibetan Vietnamese"""
+PUBLISHED = {
+    *DETECTABLE,
+    *_OTHERS.split(),
+    *(folder + name for name in _SCRIPT_MODELS.split() for folder in ("", "script/")),
+}

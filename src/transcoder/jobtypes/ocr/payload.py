@@ -1,11 +1,14 @@
 """What a client asks of an `ocr` job."""
 
+import difflib
 import re
+from collections.abc import Collection
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from transcoder.domain.errors import JobFailed
+from transcoder.domain.errors import JobFailed, Refused
+from transcoder.jobtypes.ocr.languages import PUBLISHED, SCRIPTS
 
 _RANGE = re.compile(r"\s*(?:([0-9]{1,9})|([0-9]{1,9})?\s*[-\u2013]\s*([0-9]{1,9})?)\s*")
 
@@ -34,6 +37,32 @@ class OcrPayload(Struct, frozen=True, kw_only=True, rename="camel", forbid_unkno
     def __post_init__(self) -> None:
         if self.pages is not None:
             _ranges(self.pages)
+
+
+def accept(custom_languages: Collection[str], payload: OcrPayload) -> OcrPayload:
+    """Refuses a language that no Tesseract has. Only a worker knows which ones are installed."""
+    known = {*PUBLISHED, *custom_languages}
+    for at, language in enumerate(payload.languages or ()):
+        if language not in known:
+            raise Refused(
+                "invalid_payload",
+                f"`payload.languages[{at}]` is {language!r}, which is not a language of"
+                f" Tesseract's. {_language_advice(language.lower(), known)}",
+            )
+    return payload
+
+
+def _language_advice(language: str, known: Collection[str]) -> str:
+    if re.search(r"[+, ]", language):
+        return 'List each by itself, as in ["deu", "eng"].'
+    tag = re.split("[-_]", language)[0]
+    near = [name for pairs in SCRIPTS.values() for name, code in pairs if code == tag]
+    if near := near or difflib.get_close_matches(language, sorted(known), cutoff=0.7):
+        return f"Did you mean {' or '.join(near)}?"
+    return (
+        "Use a name such as eng, deu or chi_sim, or list a model of your own in"
+        " TRANSCODER_OCR_CUSTOM_LANGUAGES."
+    )
 
 
 def select_pages(pages: str | None, count: int, limit: int) -> list[int]:

@@ -13,6 +13,10 @@ class Settings(Struct, frozen=True, kw_only=True):
             " are detected."
         ),
     ] = ()
+    ocr_custom_languages: Annotated[
+        tuple[str, ...],
+        Meta(description="Tesseract models of your own, which a payload may then name."),
+    ] = ()
     ocr_dpi: Annotated[
         int, Meta(ge=72, le=1200, description="The resolution at which a PDF's pages are drawn.")
     ] = 300

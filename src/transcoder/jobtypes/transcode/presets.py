@@ -1,5 +1,6 @@
 """Presets are data: the built-in ones and an operator's are read from the same kind of file."""
 
+import json
 import tomllib
 from collections.abc import Sequence
 from functools import partial
@@ -10,6 +11,7 @@ import msgspec
 
 from transcoder.domain.errors import Refused, SetupError
 from transcoder.domain.inputs import Input, map_inputs
+from transcoder.domain.validation import explain
 from transcoder.jobtypes.transcode.edits import clips as edits
 from transcoder.jobtypes.transcode.edits.clips import Clip, Clips
 from transcoder.jobtypes.transcode.edits.watermark import Watermark
@@ -45,13 +47,15 @@ def load(settings: Settings) -> dict[str, Preset]:
     if settings.presets_file:
         try:
             path = Path(settings.presets_file).expanduser().absolute()
-            text = path.read_text("utf-8-sig")
+            text = path.read_text(json.detect_encoding(path.read_bytes()))  # UTF-8, 16 or 32.
             for name, preset in _parse(text, settings.max_outputs, settings.max_clips).items():
                 presets[name] = map_inputs(preset, partial(_located, path.parent), name)
         except OSError as error:
             raise SetupError(
                 f"Cannot read the presets file {settings.presets_file}: {error.strerror}."
             ) from error
+        except UnicodeDecodeError as error:
+            raise SetupError(f"Save the presets file {settings.presets_file} as UTF-8.") from error
         except ValueError as error:
             raise SetupError(f"Mend the presets file {settings.presets_file}: {error}") from error
     return presets
@@ -114,16 +118,15 @@ def _parse(text: str, max_outputs: int, max_clips: int) -> dict[str, Preset]:
     for name, table in tomllib.loads(text).items():
         if not isinstance(table, dict) or "name" in table:
             raise ValueError(f"`{name}` must be a table that is named by its heading, `[{name}]`.")
+        table = {"name": name, **table}
         try:
-            preset = msgspec.convert({"name": name, **table}, Preset)
+            preset = msgspec.convert(table, Preset)
             outputs = validate_outputs(preset.outputs, max_outputs, f"{name}.outputs")
             edits.validate_clips(preset.clips or (), max_clips, f"{name}.clips")
             if preset.clips and preset.clips.count(Clip()) != 1:
                 raise invalid(f"{name}.clips", "must have one empty entry, for the job's own input")
         except msgspec.ValidationError as error:
-            message = str(error)
-            where = "" if "`$" in message else f" - at `{name}`"
-            raise ValueError(f"{message.replace('`$', f'`{name}')}{where}.") from error
+            raise ValueError(explain(str(error), table, Preset, name)) from error
         except Refused as error:
             raise ValueError(error.reason) from error
         presets[name] = msgspec.structs.replace(preset, outputs=outputs)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 from msgspec import Meta, Struct
 
 from transcoder.domain.errors import JobFailed, Refused
+from transcoder.domain.validation import described
 from transcoder.jobtypes.transcode.plan.job import JobPlan, OutputFallback
 from transcoder.jobtypes.transcode.plan.renditions import OutputPlan
 from transcoder.jobtypes.transcode.settings import Settings
@@ -13,7 +14,11 @@ from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.streams import VideoTrack
 from transcoder.plugin import Context, Output, Step
 
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$(?!\n)")]
+_NAME = described(
+    r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$(?!\n)",
+    "1 to 64 ASCII letters, digits, hyphens and underscores, starting with a letter or a digit",
+)
+Name = Annotated[str, Meta(pattern=_NAME)]
 Resolution = Annotated[int, Meta(ge=64, le=4320)]
 Time = Annotated[float, Meta(ge=0, le=1e7)]
 FrameRate = Annotated[float, Meta(ge=1, le=60)]

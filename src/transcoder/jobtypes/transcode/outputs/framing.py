@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from transcoder.domain.validation import described
 from transcoder.jobtypes.transcode.outputs.base import CannotMake, OutputRequest, invalid
 from transcoder.jobtypes.transcode.plan.job import JobPlan
 from transcoder.media import geometry
@@ -13,9 +14,10 @@ from transcoder.media.geometry import Scaling
 from transcoder.media.streams import Size, Spatial
 
 _NUMBER = r"[0-9]{1,5}(\.[0-9]{1,4})?"
+_RATIO = described(rf"^{_NUMBER}:{_NUMBER}$(?!\n)", "a ratio such as 9:16 or 2.39:1")
 _WIDEST = 10
 
-Aspect = Annotated[str, Meta(pattern=rf"^{_NUMBER}:{_NUMBER}$(?!\n)")]
+Aspect = Annotated[str, Meta(pattern=_RATIO)]
 Fit = Literal["cover", "contain"]
 
 

@@ -11,6 +11,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
+from transcoder.domain.sizes import size_text
 from transcoder.jobtypes.transcode.outputs import embedded_subtitles
 from transcoder.jobtypes.transcode.outputs.base import OutputRequest, Packaged, invalid
 from transcoder.jobtypes.transcode.outputs.text import (
@@ -92,7 +93,7 @@ class Subtitles(OutputRequest, frozen=True, kw_only=True, tag="subtitles"):
         if self.input is None:
             return
         if context.inputs[self.input].file.bytes > settings.max_subtitle_bytes:
-            limit = f"{settings.max_subtitle_bytes:,} bytes (TRANSCODER_MAX_SUBTITLE_BYTES)"
+            limit = f"{size_text(settings.max_subtitle_bytes)} (TRANSCODER_MAX_SUBTITLE_BYTES)"
             raise self._unreadable(f"it is over {limit}")
         await self._read_file(context)
 

@@ -8,6 +8,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from transcoder.domain.errors import JobFailed
+from transcoder.domain.sizes import size_text
+from transcoder.domain.validation import described
 from transcoder.jobtypes.transcode.outputs.base import (
     FrameRate,
     OutputRequest,
@@ -30,7 +32,11 @@ _KEYFRAME_SECONDS = 8
 _MAX_SIZE_TRIES = 5  # Encodes that may exceed `maxBytes` before the job fails.
 _MIN_BITS_PER_PIXEL = 0.002  # Under this an encoder cannot hold its bit rate.
 
-TrackName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}(\.[0-9]{1,4})?$(?!\n)")]
+_TRACK_NAME = described(
+    r"^[A-Za-z0-9_-]{1,64}(\.[0-9]{1,4})?$(?!\n)",
+    "an output's name, such as transcript, or one of its tracks, such as subtitles.2",
+)
+TrackName = Annotated[str, Meta(pattern=_TRACK_NAME)]
 
 
 class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
@@ -148,5 +154,5 @@ class Video(FramedOutput, frozen=True, kw_only=True, tag="video"):
         return JobFailed(
             "max_bytes_too_small",
             f"The output {self.stem} cannot hold {job.timeline.seconds:.1f} s in "
-            f"{self.max_bytes:,} bytes. Allow more, or ask for a lower resolution.",
+            f"{size_text(self.max_bytes or 0)}. Allow more, or ask for a lower resolution.",
         )
