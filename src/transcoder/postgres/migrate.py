@@ -16,7 +16,7 @@ from piccolo.engine.postgres import PostgresEngine
 from piccolo.querystring import QueryString
 
 from transcoder.domain.errors import SetupError
-from transcoder.postgres.database import Database
+from transcoder.postgres.database import Database, UnitOfWork
 from transcoder.postgres.engine import fetch, fetch_column, run_script
 
 _APP = "transcoder"
@@ -48,15 +48,30 @@ Migration._meta.db = _Engine(config={})
 async def migrate(database: Database) -> list[str]:
     """Apply what is missing, all of it or none, and return the names."""
     async with database.unit_of_work() as work:
-        await work.advisory_lock("migrating")
-        applied = await _applied()
-        if applied - _known():
-            raise SetupError(_NEWER)
-        missing = sorted(_known() - applied)
-        if missing:
-            await _apply()
-            await run_script(await run_sync(_routines))
-        return missing
+        return await migrate_within(work)
+
+
+async def migrate_within(work: UnitOfWork, last: str | None = None) -> list[str]:
+    """Stops after the migration `last`. The routines fit only the newest, and come with it."""
+    await work.advisory_lock("migrating")
+    applied = await _applied()
+    if applied - _known():
+        raise SetupError(_NEWER)
+    missing = sorted(name for name in _known() - applied if last is None or name <= last)
+    if missing:
+        await _apply(missing[-1])
+    if max(_known()) in missing:
+        await run_script(await run_sync(_routines))
+    return missing
+
+
+async def schema_version() -> str | None:
+    """The last migration that the database of the current unit of work has had."""
+    return max(await _applied(), default=None)
+
+
+def is_known(version: str) -> bool:
+    return version in _known()
 
 
 async def schema_problem(database: Database) -> str | None:
@@ -79,13 +94,13 @@ async def _applied() -> set[str]:
     return set(await fetch_column("SELECT name FROM migration WHERE app_name = $1", _APP))
 
 
-async def _apply() -> None:
+async def _apply(last: str) -> None:
     from piccolo.apps.migrations.commands.forwards import ForwardsMigrationManager
     from piccolo.conf.apps import AppConfig
 
     await Migration.create_table(if_not_exists=True)
     with redirect_stdout(io.StringIO()):  # Piccolo prints its progress.
-        await ForwardsMigrationManager(_APP).run_migrations(AppConfig(_APP, _folder()))
+        await ForwardsMigrationManager(_APP, last).run_migrations(AppConfig(_APP, _folder()))
 
 
 def _routines() -> str:

@@ -13,8 +13,10 @@ from loguru import logger
 
 from transcoder.domain.errors import FileMissing, SetupError, StorageUnavailable, WrongStore
 from transcoder.domain.storage_keys import STORE_ID_KEY, probe_prefix
-from transcoder.postgres.database import Database
+from transcoder.postgres.database import Database, UnitOfWork
 from transcoder.storage.base import Storage
+
+RESTORING = "restoring "  # Comes before the id in the marker, until `transcoder restore` is done.
 
 _STORE_ID = "store_id"
 _GENERATION = "store_generation"
@@ -40,13 +42,15 @@ async def adopt_store(db: Database, storage: Storage) -> str:
             "The storage does not hold this database's files: point TRANSCODER_STORAGE_URL at the"
             f" one that does, or go on without them by writing {ours} to its file `{STORE_ID_KEY}`."
         )
+    if found is not None and found.store_id.startswith(RESTORING):
+        raise SetupError("A restore into this storage did not end: run `transcoder restore` again.")
     if found is not None and found.store_id != ours:
         raise SetupError(
             "The storage belongs to another database: use that database or another storage, or"
             f" give up the files in it by removing its file `{STORE_ID_KEY}`."
         )
     if found is None:
-        await storage.write(STORE_ID_KEY, _once(ours.encode()))
+        await write_marker(storage, ours)
     with suppress(StorageUnavailable):  # A full store must still serve, and delete, its files.
         await advance_generation(db, storage)
     return ours
@@ -97,6 +101,21 @@ async def detect_restore(db: Database, storage: Storage) -> None:
             " attempts are kept. `transcoder orphans` lists those that are left over.",
             unfinished,
         )
+
+
+async def accept_reload(work: UnitOfWork) -> None:
+    """For a restore that fills the store too. No file is then newer than its rows."""
+    await work.metadata.put(_ROW_VERSION, await work.metadata.row_version(_STORE_ID))
+
+
+async def marked_id(storage: Storage) -> str | None:
+    """Whose store this says that it is."""
+    found = await _marker(storage)
+    return found.store_id if found else None
+
+
+async def write_marker(storage: Storage, store_id: str) -> None:
+    await storage.write(STORE_ID_KEY, _once(store_id.encode()))
 
 
 async def store_id_of(db: Database) -> str | None:

@@ -7,6 +7,7 @@ orphan may belong to a job that a restored database has forgotten, so only an op
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
+from transcoder.app.retention.hold import are_removals_held
 from transcoder.domain.retention import FileState
 from transcoder.domain.storage_keys import OWNED_PREFIXES, PROBES, is_probe, owner_of
 from transcoder.domain.work import StoredFile
@@ -36,7 +37,8 @@ async def remove_abandoned(db: Database, storage: Storage) -> tuple[int, int]:
     async with aclosing(_classified(db, storage)) as batches:
         async for batch in batches:
             orphans += sum(state is FileState.ORPHANED for _, state in batch)
-            if keys := [file.key for file, state in batch if state is FileState.ABANDONED]:
+            keys = [file.key for file, state in batch if state is FileState.ABANDONED]
+            if keys and not await are_removals_held(db):
                 await storage.delete(keys)
                 removed += len(keys)
     for prefix in OWNED_PREFIXES:

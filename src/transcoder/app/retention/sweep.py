@@ -1,9 +1,11 @@
 """Removes the files that rows mark for removal. A pass is idempotent and interruptible."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from uuid import UUID
 
+from transcoder.app.retention.hold import RemovalsHeld, are_removals_held, require_no_hold
 from transcoder.domain.errors import StorageUnavailable
 from transcoder.domain.sources import Source, SourceState
 from transcoder.domain.storage_keys import (
@@ -25,6 +27,8 @@ _SWEEP_SECONDS = 20  # If a sweeper dies, another takes its attempts after this 
 
 async def sweep(db: Database, storage: Storage) -> bool:
     """One pass. True if there may be more to remove."""
+    if await are_removals_held(db):
+        return False
     async with db.autocommit() as work:
         attempts = await work.attempts.take_for_sweeping(_BATCH, _SWEEP_SECONDS)
         jobs = await work.jobs.deleted(_BATCH)
@@ -35,12 +39,14 @@ async def sweep(db: Database, storage: Storage) -> bool:
     removals: list[Callable[[], Awaitable[None]]] = [
         *(partial(_sweep_ended, db, storage, attempt.id) for attempt in attempts),
         *(partial(_remove_job, db, storage, job_id, has_stopped) for job_id, has_stopped in jobs),
-        *(partial(remove_source, db, storage, source_id) for source_id in sources),
+        *(partial(_remove_source, db, storage, source_id) for source_id in sources),
     ]
     failure = None
     for remove in removals:
         try:
             await remove()
+        except RemovalsHeld:
+            return False
         except StorageUnavailable as error:  # One failed removal must not block the others.
             failure = error
     if failure is not None:
@@ -51,6 +57,7 @@ async def sweep(db: Database, storage: Storage) -> bool:
 async def _remove_job(db: Database, storage: Storage, job_id: UUID, has_stopped: bool) -> None:
     async with db.autocommit() as work:
         known = await work.attempts.ids_of_job(job_id)
+    await require_no_hold(db)
     if {attempt_of(file.key) async for file in storage.list(job_prefix(job_id))} <= known:
         await storage.delete_prefix(job_prefix(job_id))
     else:  # The job ran again after the copy from which the database was restored.
@@ -64,10 +71,17 @@ async def _remove_job(db: Database, storage: Storage, job_id: UUID, has_stopped:
 
 
 async def remove_source(db: Database, storage: Storage, source_id: UUID) -> None:
+    """At once, or during a backup, in a later pass."""
+    with suppress(RemovalsHeld):
+        await _remove_source(db, storage, source_id)
+
+
+async def _remove_source(db: Database, storage: Storage, source_id: UUID) -> None:
     async with db.autocommit() as work:
         source = await work.sources.get(source_id)
     if source is None or source.state is not SourceState.REMOVING:
         return  # Another sweeper was first.
+    await require_no_hold(db)
     prefix = source_prefix(source_id)
     if source.predates_restore and source.key:
         await storage.delete([source.key, *await _joined_pieces(db, source)])
@@ -98,6 +112,7 @@ async def _sweep_attempt(db: Database, storage: Storage, attempt: Attempt) -> bo
     prefix = attempt_prefix(attempt.job_id, attempt.id)
     async with db.autocommit() as work:
         published = await work.files.keys_under(prefix)
+    await require_no_hold(db)
     if published:
         await storage.delete([f.key async for f in storage.list(prefix) if f.key not in published])
     else:
@@ -111,6 +126,7 @@ async def _sweep_fetch(db: Database, storage: Storage, attempt: Attempt) -> None
         further = fetch_params(await work.attempts.params(attempt))
         source_id = further.source_id if further else job and job.source_id
         source = await work.sources.get(source_id) if source_id else None
+    await require_no_hold(db)
     if source is not None:
         unused = [fetch_prefix(source.id, attempt.id)]
         if source.key is not None and not source.predates_restore:
