@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -26,6 +27,7 @@ from transcoder.plugin import (
     StoredFile,
 )
 from transcoder.storage.local import LocalStorage
+from transcoder.storage.relay import input_relay
 
 _MAX_PLANS = 20
 
@@ -113,7 +115,8 @@ class JobDriver:
                     step = next(each for each in ready if each.key == key)
             run.tasks.append(step.kind)
             run.progress.append([])
-            with tempfile.TemporaryDirectory(dir=self.root) as scratch:
+            async with AsyncExitStack() as stack:
+                scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=self.root))
                 context = Context(
                     job_id=job,
                     attempt_id=uuid4(),
@@ -121,6 +124,7 @@ class JobDriver:
                     filename=Path(source).name,
                     host=self.host,
                     storage=self.storage,
+                    relay=await stack.enter_async_context(input_relay(self.storage)),
                     use_scratch=lambda scratch=scratch: Path(scratch),
                     source=stored,
                     inputs=inputs,

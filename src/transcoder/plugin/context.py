@@ -33,6 +33,7 @@ from transcoder.media.ffmpeg.log import Progress
 from transcoder.media.ffmpeg.run import Runner
 from transcoder.storage.base import Storage
 from transcoder.storage.marker import try_writing
+from transcoder.storage.relay import InputRelay
 
 P = TypeVar("P", bound=Struct)
 T = TypeVar("T")
@@ -84,6 +85,7 @@ class Context(Generic[P]):
     attempt_id: UUID
     use_scratch: Callable[[], Path]
     storage: Storage
+    relay: InputRelay
     raw_params: bytes = b"null"
     raw_shared: bytes = b"null"
     raw_results: Sequence[tuple[str, bytes]] = ()
@@ -127,8 +129,8 @@ class Context(Generic[P]):
         return await self.fetch(self.inputs[other].file if other else self.input_file)
 
     async def locate(self, file: StoredFile) -> str:
-        """An absolute path, or a signed URL that honours ranges. Keep the URL out of logs."""
-        return await retry_outages(self.storage.locate, file.key)
+        """An absolute path, or a URL on loopback that honours ranges until the task ends."""
+        return await retry_outages(self.relay.locate, file)
 
     async def read(self, file: StoredFile, start: int, end: int) -> bytes:
         async def read() -> bytes:
@@ -144,8 +146,8 @@ class Context(Generic[P]):
             if found is None:
                 raise KeyError(file)
             file = found.content
-        if (location := await self.locate(file)).startswith("/"):
-            return Path(location)
+        if path := await retry_outages(self.storage.local_path, file.key):
+            return path
         if file.key not in self._downloads:
             copy = self.scratch / uuid4().hex
             await retry_outages(self._download, file, copy)

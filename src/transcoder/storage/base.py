@@ -30,8 +30,8 @@ class Storage(Protocol):
 
     async def size(self, key: str) -> int: ...
 
-    async def locate(self, key: str) -> str:
-        """An absolute path or a signed URL, from which another program can read by range."""
+    async def local_path(self, key: str) -> Path | None:
+        """Where another program can open the file, if the store is a directory."""
 
     async def signed_url(self, key: str, seconds: int) -> str | None:
         """A URL from which anyone can read the file for that long, if the store gives such."""

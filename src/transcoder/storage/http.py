@@ -9,7 +9,7 @@ import anyio
 import httpx
 import msgspec
 
-from transcoder.documents import Listing, Located, Space
+from transcoder.documents import Listing, Space
 from transcoder.domain.errors import (
     FileMissing,
     SetupError,
@@ -90,11 +90,8 @@ class HttpStorage:
                     return int(response.headers["Content-Length"])
         raise self._not_the_api()
 
-    async def locate(self, key: str) -> str:
-        link = await self._call(
-            Located, "POST", "storage/links", key, json={"key": checked_key(key)}
-        )
-        return self._address + link.url
+    async def local_path(self, key: str) -> Path | None:
+        return None
 
     async def signed_url(self, key: str, seconds: int) -> str | None:
         return None

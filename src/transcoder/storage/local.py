@@ -83,9 +83,9 @@ class LocalStorage:
             raise FileMissing(key)
         return status.st_size
 
-    async def locate(self, key: str) -> str:
+    async def local_path(self, key: str) -> Path | None:
         await self.size(key)
-        return str(self._path(key))
+        return self._path(key)
 
     async def signed_url(self, key: str, seconds: int) -> str | None:
         return None

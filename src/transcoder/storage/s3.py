@@ -26,7 +26,6 @@ _PART_MIB = 8
 _MAX_PARTS = 10_000
 _ABORT_TIMEOUT = 10
 _KEYS_PER_REQUEST = 1000
-_LOCATION_SECONDS = 24 * 3600
 
 _MAX_STREAMS = 16
 _MAX_RANGE_REQUESTS = 16
@@ -127,9 +126,8 @@ class S3Storage:
             # Only the body of a GET tells a missing file from a missing bucket.
             return (await obstore.get_async(self._store, key)).meta["size"]
 
-    async def locate(self, key: str) -> str:
-        await self.size(key)
-        return await self.signed_url(key, _LOCATION_SECONDS)
+    async def local_path(self, key: str) -> Path | None:
+        return None
 
     async def signed_url(self, key: str, seconds: int) -> str:
         lifetime = timedelta(seconds=seconds)

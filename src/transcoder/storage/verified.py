@@ -56,8 +56,8 @@ class VerifiedStorage:
     async def size(self, key: str) -> int:
         return await self._look_up(self._storage.size, key)
 
-    async def locate(self, key: str) -> str:
-        return await self._look_up(self._storage.locate, key)
+    async def local_path(self, key: str) -> Path | None:
+        return await self._look_up(self._storage.local_path, key)
 
     async def signed_url(self, key: str, seconds: int) -> str | None:
         return await self._storage.signed_url(key, seconds)

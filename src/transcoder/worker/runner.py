@@ -36,6 +36,7 @@ from transcoder.domain.sources import Received
 from transcoder.domain.tasks import FETCH_STAGE, START_STAGE, AttemptLog, Claim, Claimant
 from transcoder.domain.work import Plan, Publication, Result, TaskOutput
 from transcoder.plugin.context import BACKGROUND_NICENESS, Context
+from transcoder.storage.relay import InputRelay, input_relay
 from transcoder.worker.capabilities import Capabilities
 from transcoder.worker.health import DISK_FULL, STORAGE_FULL, WorkerHealth
 from transcoder.worker.leases import STOPPED, Lease
@@ -88,7 +89,10 @@ class TaskRunner:
             with lease.scope, metering(reporter.trace):
                 try:
                     scratch = await stack.enter_async_context(self._scratch.directory())
-                    ending = await self._perform(claim, reporter, scratch, resources, segment)
+                    async with input_relay(self._services.storage) as relay:
+                        ending = await self._perform(
+                            claim, reporter, scratch, relay, resources, segment
+                        )
                 except Exception as error:
                     # Before the scratch files go, or a full disk would no longer show.
                     ending = await self._classify(claim, reporter, error, started)
@@ -105,6 +109,7 @@ class TaskRunner:
         claim: Claim,
         reporter: Reporter,
         scratch: Callable[[], Path],
+        relay: InputRelay,
         resources: Resources,
         segment: int | None,
     ) -> TaskOutput | Received:
@@ -126,6 +131,7 @@ class TaskRunner:
             attempt_id=claim.attempt_id,
             payload=msgspec.json.decode(claim.request, type=job_type.payload),
             storage=self._services.storage,
+            relay=relay,
             use_scratch=scratch,
             source=claim.source.file if claim.source else None,
             inputs={

@@ -2,8 +2,6 @@
 
 import os
 import shlex
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anyio
 import pytest
@@ -11,8 +9,7 @@ import pytest
 from tests.support.clips import count_frames, make_clip
 from tests.support.wrappers import wrapper
 from transcoder.concurrency.subprocess import child_process
-from transcoder.domain.errors import AttemptFailed, StorageUnavailable
-from transcoder.storage.local import LocalStorage
+from transcoder.domain.errors import AttemptFailed
 
 STOP_EARLY = "args[-1:-1] = ['-t', '1']"
 
@@ -68,55 +65,6 @@ async def test_ffmpeg_sees_none_of_our_secrets(driver, tmp_path, clip, monkeypat
     assert "libx264" in shlex.split(command)
     assert "PATH" in log.split()
     assert "TRANSCODER" not in log
-
-
-@pytest.fixture
-def remote():
-    """Storage that hands out signed addresses of a server which may stop in mid-reply."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            data = (Remote.root / self.path[1:].partition("?")[0]).read_bytes()
-            start = int(self.headers["Range"].removeprefix("bytes=").partition("-")[0])
-            self.send_response(206)
-            self.send_header("Content-Range", f"bytes {start}-{len(data) - 1}/{len(data)}")
-            self.send_header("Content-Length", str(len(data) - start))
-            self.end_headers()
-            self.wfile.write(data[start : int(len(data) * Remote.share)])
-
-        def log_message(self, *arguments):
-            pass
-
-    class Remote(LocalStorage):
-        share = 1
-
-        def __init__(self, root):
-            super().__init__(root)
-            Remote.root = root
-
-        async def locate(self, key):
-            return f"http://127.0.0.1:{server.server_port}/{key}?signature=hunter2"
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.handle_error = lambda *arguments: None  # FFmpeg hangs up whenever it seeks.
-        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
-        thread.start()
-        yield Remote
-        server.shutdown()
-        thread.join()
-
-
-async def test_a_signed_address_is_read_and_never_recorded(driver, clip, remote):
-    run = await driver(storage=remote, chunk_seconds=2).run(clip)
-    assert (count_frames(run.file()), run.tasks.count("chunk")) == (100, 2)
-    assert "http://127.0.0.1" in str(run.commands)
-    assert "hunter2" not in str(run.commands)
-
-
-async def test_a_read_that_is_cut_off_is_not_the_files_fault(driver, clip, remote):
-    remote.share = 0.5
-    with pytest.raises(StorageUnavailable):
-        await driver(storage=remote).run(clip)
 
 
 async def test_a_child_gives_way_to_the_service_though_it_has_its_own_session():

@@ -77,8 +77,8 @@ async def test_a_remote_document_is_downloaded_once_for_all_its_pages(
     reads = []
 
     class Remote(LocalStorage):
-        async def locate(self, key):
-            return f"remote:{key}"
+        async def local_path(self, key):
+            return None
 
         def read(self, key, *span):
             reads.append(key)

@@ -12,6 +12,7 @@ import pytest
 from tests.integration.storage.streams import chunks, joined, listed
 from transcoder.domain.errors import FileMissing
 from transcoder.domain.work import StoredFile
+from transcoder.storage.relay import input_relay
 
 MIB = 1 << 20
 # Longer than two of S3's parts, and a multiple of no buffer.
@@ -68,7 +69,7 @@ async def test_a_read_comes_in_bounded_chunks_and_may_be_left_early(storage, pre
 async def test_a_key_with_no_file_is_missing(storage, prefix, name):
     await storage.write(f"{prefix}folder/file", chunks(b"x"))
     key = prefix + name
-    for ask in (storage.size, storage.locate, lambda key: joined(storage.read(key))):
+    for ask in (storage.size, lambda key: joined(storage.read(key))):
         with pytest.raises(FileMissing):
             await ask(key)
     with pytest.raises(FileMissing):
@@ -107,12 +108,13 @@ async def test_a_write_is_unseen_until_it_is_whole_and_for_ever_if_cancelled(sto
 
 async def test_a_located_file_can_be_read_by_range_without_a_key(storage, prefix):
     await storage.write(f"{prefix}f", chunks(b"0123456789"))
-    location = await storage.locate(f"{prefix}f")
-    if location.startswith("/"):
-        assert Path(location).read_bytes() == b"0123456789"
-    else:
-        reply = httpx.get(location, headers={"Range": "bytes=3-5"})
-        assert (reply.status_code, reply.content) == (206, b"345")
+    async with input_relay(storage) as relay, httpx.AsyncClient(trust_env=False) as client:
+        location = await relay.locate(StoredFile(f"{prefix}f", 10))
+        if location.startswith("/"):
+            assert Path(location).read_bytes() == b"0123456789"
+        else:
+            reply = await client.get(location, headers={"Range": "bytes=3-5"})
+            assert (reply.status_code, reply.content) == (206, b"345")
 
 
 async def test_files_are_listed_in_key_order_from_any_point(storage, prefix):
@@ -157,7 +159,6 @@ async def test_deleting_a_prefix_spares_names_that_only_begin_like_it(storage, p
 async def test_text_that_is_not_a_key_is_refused(storage, text):
     for ask in (
         storage.size,
-        storage.locate,
         lambda key: storage.write(key, chunks(b"x")),
         lambda key: joined(storage.read(key)),
         lambda key: storage.delete([key]),

@@ -17,6 +17,7 @@ async def save(tmp_path, root, **options):
         payload=None,
         storage=LocalStorage(root),
         use_scratch=lambda: tmp_path,
+        relay=None,
         host=None,
         index=None,
         find_published=None,

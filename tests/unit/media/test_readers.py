@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.unit.media.sources import source
-from transcoder.media.ffmpeg.log import Log, Progress, redact
+from transcoder.media.ffmpeg.log import Log, Progress
 from transcoder.media.mp4 import boxes, fragments
 from transcoder.media.probe.frame_rate import measure_video
 from transcoder.media.probe.header import read_header, with_frames
@@ -98,18 +98,10 @@ def test_no_frame_of_a_variable_rate_moves_far(gaps):
     assert all(abs(round(time * rate) / rate - time) <= 0.036 for time in times)
 
 
-@given(st.text(alphabet="abc/?&=%.", max_size=20))
-def test_an_address_keeps_only_its_host(rest):
-    line = f"Opening 'https://user:hunter2@store:9000/{rest}hunter2' for reading"
-    assert redact(line) == "Opening 'https://store:9000/REDACTED' for reading"
-
-
-def test_a_read_that_was_taken_up_again_is_not_lost():
+def test_a_lost_connection_is_not_damage():
     log = Log()
     log.add("[http @ 0x1] [error] Stream ends prematurely at 10, should be 20")
-    assert log.lost_connection
-    log.add("[http @ 0x1] [warning] Will reconnect at 10 in 0 second(s), error=I/O error.")
-    assert (log.lost_connection, log.shows_damage) == (False, False)
+    assert (log.lost_connection, log.shows_damage) == (True, False)
 
 
 @given(st.binary(max_size=80), st.binary(max_size=80))

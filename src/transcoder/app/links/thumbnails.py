@@ -21,9 +21,11 @@ from msgspec import Meta, Struct
 
 from transcoder.app.services import Services
 from transcoder.domain.errors import Refused
+from transcoder.domain.work import StoredFile
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.thumbnail import Format, decode_frame, encode_image
 from transcoder.playback.frames import Fit, Frame
+from transcoder.storage.relay import InputRelay, input_relay
 
 _MAX_REQUESTERS = 10_000
 _ENTRY_BYTES = 1000  # What the cache spends on a thumbnail besides its image.
@@ -104,21 +106,22 @@ class Thumbnails:
         try:
             folder = Path(temporary.name)
             runner = dataclasses.replace(await self._services.host.runner(), directory=folder)
-            video = MediaInput(runner, await self._locate(thumbnail.keys, folder))
-            decoded = await decode_frame(
-                video, folder, seek=frame.seek, number=frame.number, hdr=frame.hdr
-            )
+            async with input_relay(self._services.storage) as relay:
+                video = MediaInput(runner, await self._locate(thumbnail.keys, folder, relay))
+                decoded = await decode_frame(
+                    video, folder, seek=frame.seek, number=frame.number, hdr=frame.hdr
+                )
             adds_bars = thumbnail.fit == "contain"
             return await run_sync(encode_image, decoded, frame.size, adds_bars, thumbnail.format)
         finally:
             with anyio.CancelScope(shield=True):
                 await run_sync(temporary.cleanup)
 
-    async def _locate(self, keys: Sequence[str], folder: Path) -> str:
+    async def _locate(self, keys: Sequence[str], folder: Path, relay: InputRelay) -> str:
         """FFmpeg seeks in a whole file where it is. A segment is joined to its init segment."""
         storage = self._services.storage
         if len(keys) == 1:
-            return await storage.locate(keys[0])
+            return await relay.locate(StoredFile(keys[0], await storage.size(keys[0])))
         async with await anyio.open_file(path := folder / "segment.mp4", "wb") as joined:
             for key in keys:
                 async with aclosing(storage.read(key)) as chunks:

@@ -27,7 +27,7 @@ _MAX_REPORT_LINES = 200_000
 @dataclass(frozen=True)
 class MediaInput:
     runner: Runner
-    location: str  # An absolute path or a signed URL.
+    location: str  # An absolute path or the URL of the task's relay on loopback.
     max_pixels: int = 1 << 27
     max_tracks: int = 1000
     formats: str = FORMATS
@@ -36,15 +36,10 @@ class MediaInput:
 
     def input(self, *options: str) -> list[str]:
         """The input arguments, for both FFmpeg and ffprobe."""
-        if self.location.startswith("/"):
-            access = ["-protocol_whitelist", "file"]
-        else:
-            access = [
-                *("-protocol_whitelist", "http,https,tcp,tls", "-rw_timeout", "30000000"),
-                *("-reconnect", "1", "-reconnect_delay_max", "2"),
-            ]
+        protocols = "file" if self.location.startswith("/") else "http,tcp"
         return [
-            *(*access, "-format_whitelist", self.formats, "-max_streams", str(self.max_tracks)),
+            *("-protocol_whitelist", protocols, "-format_whitelist", self.formats),
+            *("-max_streams", str(self.max_tracks)),
             *(*(_DEEP if self.deep else ()), *self.demuxer_options, *options, "-i", self.location),
         ]
 

@@ -4,9 +4,8 @@ import re
 from collections import deque
 from enum import Enum
 
-_URL = re.compile(r"(https?://)(?:[^/@\s']*@)?([^/?\s']*)[^\s']*")
 _ERROR = re.compile(r"\[(error|fatal|panic)\]")
-_NETWORK = re.compile(r"\[(https?|tcp|tls) @|Server returned|Connection (refused|reset|timed out)")
+_NETWORK = re.compile(r"\[(http|tcp) @|Server returned|Connection (refused|reset|timed out)")
 _DECODE_ERROR = re.compile(
     r"Error while decoding stream|Error submitting packet|Decoding error|Error decoding subtitles"
 )
@@ -40,13 +39,11 @@ class Log:
         self._tail: deque[str] = deque(maxlen=_TAIL_LINES)
 
     def add(self, line: str) -> None:
-        line = redact(line)[:_LINE_LENGTH]
+        line = line[:_LINE_LENGTH]
         self._tail.append(line)
         self.flags.update(flag for flag in LogFlag if flag.value.search(line))
         self.lost_packets += bool(_DECODE_ERROR.search(line))
-        if "Will reconnect" in line:
-            self.lost_connection = False  # If this try fails too, another error follows.
-        elif _NETWORK.search(line):
+        if _NETWORK.search(line):
             self.lost_connection |= bool(_ERROR.search(line)) or "HTTP error" in line
         elif _ERROR.search(line) and not LogFlag.TRUNCATED.value.search(line):
             self.errors += 1
@@ -57,11 +54,6 @@ class Log:
 
     def __str__(self) -> str:
         return "\n".join(self._tail)
-
-
-def redact(text: str) -> str:
-    """Keep only the host of each URL: a signature may be in its path or its query."""
-    return _URL.sub(r"\1\2/REDACTED", text)
 
 
 class Progress:

@@ -15,7 +15,7 @@ import anyio
 
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, StorageUnavailable
-from transcoder.media.ffmpeg.log import Log, LogFlag, Progress, redact
+from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
 
 UNTAGGED = ("-map_metadata", "-1", "-map_chapters", "-1")  # For an output: copy no tags.
 
@@ -88,7 +88,7 @@ class Runner:
             # FFmpeg's default limit rejects playable files. Callers assess damage instead.
             *("-max_error_rate", "1", *arguments),
         ]
-        command_line = shlex.join(map(redact, command))
+        command_line = shlex.join(command)
         progress, log, failed = Progress(), Log(), True
 
         def read(line: str) -> bool:
