@@ -199,8 +199,11 @@ class Columns:
         for at, (band, gap) in enumerate(zip(bands[1:], gaps, strict=True), 1):
             crosses = any(band.box.left < a and b < band.box.right for a, b in gutters)
             is_caption = len(bands[0].spans) == 1 or (len(band.spans) == 1 and crosses)
+            # A total may be alone in its row, under its column and one row down.
+            is_cell = not self._in_order(_split_at(band.items, gutters))[0]
+            text_gap = max(0.8 * em, 1.3 * median(gaps) if is_cell else 0)
             is_after = all(len(each.spans) == 1 for each in bands[at:]) and (
-                band.box.top > max(rules) if rules else gap > 0.8 * em
+                band.box.top > max(rules) if rules else gap > text_gap
             )
             if is_caption or is_after or gap > max(2.5 * em, 2.5 * median(gaps)):
                 return [*self._arrange(bands[:at]), *self._arrange(bands[at:])]

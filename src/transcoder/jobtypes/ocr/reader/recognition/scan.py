@@ -100,7 +100,7 @@ def find_missed_words(raster: Raster, words: Sequence[Word], recogniser: Recogni
     lines, rows = raster.filter_text_lines(patches), [word.box for word in words]
     cells = [
         patch
-        for patch in patches
+        for patch in (*patches, *_lone_digits(raster, words, patches, em))
         if patch not in lines
         and 0.45 * em < patch.height < 1.2 * em
         and any(row.top < patch.y < row.bottom for row in rows)
@@ -124,6 +124,20 @@ def find_missed_words(raster: Raster, words: Sequence[Word], recogniser: Recogni
         if confidence(line) > 75
         for word in line
         if any(map(str.isalnum, word.text)) or len(line) > 2
+    ]
+
+
+def _lone_digits(
+    raster: Raster, words: Sequence[Word], patches: Sequence[Box], em: float
+) -> list[Box]:
+    """Unread marks in a column of numbers. One digit has too little ink to be a patch."""
+    numbers = [word.box for word in words if any(map(str.isdigit, word.text))]
+    return [
+        mark
+        for mark in (raster.patches(words) if numbers else ())
+        if mark.width < em
+        and any(box.left < mark.x < box.right for box in numbers)
+        and not any(map(mark.intersects, patches))
     ]
 
 
