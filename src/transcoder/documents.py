@@ -14,6 +14,7 @@ from transcoder.domain.sources import UnusedUpload
 from transcoder.domain.tasks import Attempt, AttemptOutcome
 from transcoder.domain.urls import masked
 from transcoder.domain.usage import Usage
+from transcoder.domain.waiting import waiting_reason
 from transcoder.domain.webhooks import Delivery, DeliveryAttempt, DeliveryState
 from transcoder.domain.work import StoredFile
 
@@ -35,8 +36,12 @@ class JobDocument(Struct, frozen=True, kw_only=True, rename="camel"):
     eta_seconds: float | None
     waiting_for: Annotated[
         str | None,
-        Meta(description="`turn`, `retry`, `worker`, or `capability` and those that none has."),
+        Meta(
+            description="`turn`, `retry`, `worker`, `capability` and those that none has, or"
+            " `unknown` while Redis is down."
+        ),
     ]
+    waiting_reason: Annotated[str | None, Meta(description="`waitingFor` in plain words.")] = None
     playable: bool
     playback_url: Annotated[str | None, Meta(description="The path of the HLS master playlist.")]
     filename: str | None
@@ -61,6 +66,9 @@ class JobDocument(Struct, frozen=True, kw_only=True, rename="camel"):
         Meta(description="`outputs`, each with name, kind, path, url and bytes, and its details."),
     ]
     results_removed_at: datetime | None
+    source_removed: Annotated[
+        bool, Meta(description="Retention has removed an input, so it cannot be run again.")
+    ] = False
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -175,9 +183,11 @@ class KeyList(Struct, frozen=True):
     items: list[Key]
 
 
-class CallerDocument(Struct, frozen=True):
+class CallerDocument(Struct, frozen=True, rename="camel"):
     account: Annotated[Account | None, Meta(description="Null with no key, or the operator's.")]
     scopes: list[Scope]
+    max_link_seconds: Annotated[int, Meta(description="The largest `ttlSeconds` of a link.")]
+    allows_lasting_links: Annotated[bool, Meta(description="Whether `ttlSeconds` may be null.")]
 
 
 class UsageReport(Struct, frozen=True):
@@ -202,6 +212,14 @@ class CancelledJobs(Struct, frozen=True, rename="camel"):
 class DeletedJobs(Struct, frozen=True, rename="camel"):
     deleted: int
     next_cursor: _Unfinished
+
+
+class Retried(Struct, rename="camel", omit_defaults=True):
+    """How many dead letters were queued again, and how many were left for each cause."""
+
+    retried: int
+    source_removed: int = 0
+    over_limit: Annotated[int, Meta(description="Past the key's or its account's limits.")] = 0
 
 
 class Space(Struct, rename="camel"):
@@ -229,6 +247,7 @@ def job_document(
     eta_seconds: float | None = None,
     waiting_for: str | None = None,
     next_retry_at: datetime | None = None,
+    source_removed: bool = False,
 ) -> JobDocument:
     shown = public_content(job, content) if content else JobContent(_NULL, _NULL, _NULL)
     return JobDocument(
@@ -240,6 +259,7 @@ def job_document(
         phase=job.phase,
         eta_seconds=eta_seconds and round(eta_seconds, 1),
         waiting_for=waiting_for,
+        waiting_reason=waiting_for and waiting_reason(waiting_for),
         playable=job.playback_path is not None,
         playback_url=job.playback_path and file_url(job.id, job.playback_path),
         filename=job.filename,
@@ -261,6 +281,7 @@ def job_document(
         total_blocks=job.counters.get("totalBlocks"),
         result=cast(Any, shown.result),
         results_removed_at=job.results_removed_at,
+        source_removed=source_removed,
         created_at=job.created_at,
         started_at=job.started_at,
         finished_at=job.finished_at,

@@ -37,6 +37,7 @@ class History(Struct, frozen=True, rename="camel"):
 class Cause(Struct, frozen=True, rename="camel"):
     failure_code: str
     count: int
+    source_removed: Annotated[int, Meta(description="Those of them that cannot be retried.")]
     failure_reason: Annotated[str | None, Meta(description="That of the newest such job.")]
     last_failed_at: datetime
 

@@ -145,3 +145,4 @@ class JobSnapshot(Struct, frozen=True):
     job: Job
     waiting: QueueState | None
     content: JobContent | None  # None if it is large.
+    source_removed: bool = False

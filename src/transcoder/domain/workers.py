@@ -1,12 +1,14 @@
 """A worker's heartbeat. It can be lost, so no claim or fence depends on it."""
 
 from datetime import datetime
+from typing import Annotated
 from uuid import UUID
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 HEARTBEAT_SECONDS = 5
 GONE_AFTER_SECONDS = 35
+LISTED_AS_LOST_SECONDS = 24 * 3600
 
 
 class RunningTask(Struct, frozen=True, rename="camel"):
@@ -28,3 +30,4 @@ class Worker(Struct, frozen=True, kw_only=True, rename="camel"):
     problem: str | None
     started_at: datetime
     last_heartbeat_at: datetime
+    lost: Annotated[bool, Meta(description="It fell silent, and did not shut down.")] = False

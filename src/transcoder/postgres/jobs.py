@@ -21,6 +21,7 @@ from transcoder.postgres.engine import (
 )
 from transcoder.postgres.job_filters import Matching, index_names, matching
 from transcoder.postgres.segments import PLAYBACK_PATH
+from transcoder.postgres.sources import SOURCE_REMOVED
 from transcoder.postgres.tasks import WAITING
 
 _JOB = columns_of(Job)
@@ -290,7 +291,8 @@ _FINISHED = (
 async def _snapshots(which: str, *arguments: Any) -> list[JobSnapshot]:
     """In one statement: between two, a job could change and be shown in an inconsistent state."""
     rows = await fetch(
-        f"""SELECT {_JOB}, waiting.*, content.*
+        f"""SELECT {_JOB}, waiting.*, content.*,
+            finished_at IS NOT NULL AND {SOURCE_REMOVED} AS source_removed
         FROM (SELECT {_JOB}, {columns_of(JobContent)} FROM jobs {which}) AS jobs
         LEFT JOIN LATERAL (
             SELECT {_CONTENT}
@@ -304,6 +306,7 @@ async def _snapshots(which: str, *arguments: Any) -> list[JobSnapshot]:
             msgspec.convert(row, Job),
             None if row["needs"] is None else msgspec.convert(row, QueueState),
             None if row["payload"] is None else _content(row),
+            row["source_removed"],
         )
         for row in map(dict, rows)
     ]

@@ -15,6 +15,11 @@ from transcoder.postgres.engine import (
 _SOURCE = columns_of(Source)
 _UNUSED = """NOT EXISTS (SELECT FROM jobs WHERE source_id = sources.id)
     AND NOT EXISTS (SELECT FROM job_inputs WHERE source_id = sources.id)"""
+# For one row of `jobs`. OFFSET keeps the planner from reading every removed source instead.
+SOURCE_REMOVED = """EXISTS (
+    SELECT FROM sources WHERE state IN ('removing', 'removed') AND id = ANY(
+        jobs.source_id || ARRAY(SELECT source_id FROM job_inputs WHERE job_id = jobs.id)
+    ) OFFSET 0)"""
 _EXPIRE = """UPDATE sources SET expires_at = clock_timestamp() + make_interval(secs => $2)
     WHERE id = $1 AND state NOT IN ('removing', 'removed')"""
 

@@ -6,6 +6,7 @@ from uuid import UUID
 from transcoder.domain.metrics import Backlog
 from transcoder.domain.stats import STEPS, Cause, History, history
 from transcoder.postgres.engine import fetch, fetch_all
+from transcoder.postgres.sources import SOURCE_REMOVED
 
 _MAX_ROWS = 20_000
 _MIN_STEP = timedelta(milliseconds=1)
@@ -63,15 +64,16 @@ class StatsRepository:
     async def dead_letters(self, owner_id: UUID | None) -> list[Cause]:
         return await fetch_all(
             Cause,
-            f"""SELECT causes.failure_code AS "failureCode", count,
+            f"""SELECT causes.failure_code AS "failureCode", count, removed AS "sourceRemoved",
                        failure_reason AS "failureReason", last AS "lastFailedAt"
             FROM (
-                SELECT failure_code, count(*), max(number) AS newest, max(finished_at) AS last
+                SELECT failure_code, count(*), max(number) AS newest, max(finished_at) AS last,
+                    count(*) FILTER (WHERE {SOURCE_REMOVED}) AS removed
                 FROM (
-                    SELECT failure_code, number, finished_at FROM jobs
+                    SELECT id, source_id, failure_code, number, finished_at FROM jobs
                     WHERE {_visible(owner_id)} AND status = 'DEAD_LETTER'
                     ORDER BY number DESC LIMIT {_MAX_ROWS}
-                ) AS dead GROUP BY 1
+                ) AS jobs GROUP BY 1
             ) AS causes JOIN jobs ON number = newest AND deleted_at IS NULL
             ORDER BY count DESC, 1""",
             owner_id,

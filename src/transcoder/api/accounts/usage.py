@@ -17,7 +17,7 @@ from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.http.ranges import attachment
 from transcoder.api.jobs.routes import AccountFilter, From, To
-from transcoder.api.state import Request, services_of
+from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.accounts.usage import report_usage
 from transcoder.documents import CallerDocument, UsageReport
 from transcoder.domain.access import Scope
@@ -39,8 +39,15 @@ _FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=\s*[=+@-])")
 @get("/api/caller", opt=READ, responses=errors())
 async def get_caller(request: Request) -> Envelope[CallerDocument]:
     """Show what your key may do, and its account with the limits."""
-    caller = request.user
-    return ok(CallerDocument(caller.account, [each for each in Scope if caller.has_scope(each)]))
+    caller, settings = request.user, api_of(request).settings
+    return ok(
+        CallerDocument(
+            account=caller.account,
+            scopes=[each for each in Scope if caller.has_scope(each)],
+            max_link_seconds=settings.max_link_seconds,
+            allows_lasting_links=settings.allows_lasting_links,
+        )
+    )
 
 
 @get("/api/usage", opt=READ | {"has_csv": True}, responses=errors(404))

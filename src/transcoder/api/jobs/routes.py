@@ -18,7 +18,7 @@ from transcoder.api.jobs.encoding import attempt_chunks, page_chunks
 from transcoder.api.state import Request, api_of, services_of
 from transcoder.app.accounts.manage import visible_owner
 from transcoder.app.jobs import actions, views
-from transcoder.documents import AttemptDocument, JobDocument, Page
+from transcoder.documents import AttemptDocument, JobDocument, Page, Retried
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import JobFilter, Status
 from transcoder.domain.periods import parse_period
@@ -57,10 +57,6 @@ _NARROWING = ("account", "search", "from", "to")
 
 class BulkRetry(Struct, rename="camel", forbid_unknown_fields=True):
     failure_code: Name | None = None
-
-
-class Retried(Struct):
-    retried: int
 
 
 class Deleted(Struct):
@@ -141,9 +137,7 @@ async def retry_dead_letters(
     """Retry every dead letter, or those with one `failureCode`."""
     refuse_unknown_parameters(request, ["failureCode"])
     code = (await json_body(request, BulkRetry)).failure_code or failure_code
-    return ok(
-        Retried(await actions.retry_dead_letters(services_of(request).db, request.user, code))
-    )
+    return ok(await actions.retry_dead_letters(services_of(request).db, request.user, code))
 
 
 @get("/api/jobs/{id:str}", opt=READ, responses=errors(404))

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 from litestar import get
+from litestar.params import QueryParameter
 from msgspec import Meta, Struct
 
 from transcoder.api.access.guard import READ
@@ -19,6 +20,10 @@ from transcoder.plugin import JobType
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _DEFINITIONS = "#/$defs/"
 
+IncludeLost = Annotated[
+    bool, QueryParameter(name="includeLost", description="Also those lost in the last 24 hours.")
+]
+
 
 class JobTypeDocument(Struct, frozen=True, rename="camel"):
     name: Annotated[str, Meta(description="The `jobType` to submit.")]
@@ -28,9 +33,15 @@ class JobTypeDocument(Struct, frozen=True, rename="camel"):
 
 
 @get("/api/jobs/workers", opt=READ | {"or_scope": Scope.METRICS}, responses=errors())
-async def list_workers(request: Request) -> Envelope[list[Worker]]:
+async def list_workers(
+    request: Request, include_lost: IncludeLost = False
+) -> Envelope[list[Worker]]:
     """List the workers heard from in the last 35 seconds. Only admins see their running tasks."""
-    workers = await services_of(request).broker.heartbeats.alive()
+    heartbeats = services_of(request).broker.heartbeats
+    workers = await heartbeats.alive()
+    if include_lost:
+        alive = {worker.id for worker in workers}  # One may be lost between the two reads.
+        workers += [worker for worker in await heartbeats.lost() if worker.id not in alive]
     return ok([worker_for(request.user, worker) for worker in workers])
 
 

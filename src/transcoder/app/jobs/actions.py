@@ -5,6 +5,7 @@ from uuid import UUID
 from transcoder.app.accounts.limits import require_queue_capacity, require_storage
 from transcoder.app.jobs.final_states import discard_work, stop_job
 from transcoder.app.jobs.outputs import read_result
+from transcoder.documents import Retried
 from transcoder.domain.access import Caller
 from transcoder.domain.errors import Refused
 from transcoder.domain.jobs import Job, JobContent, JobFilter, Status
@@ -40,12 +41,17 @@ async def retry_job(db: Database, caller: Caller, job_id: UUID) -> Job:
     async with db.unit_of_work() as work:
         job = await lock_job(work, caller, job_id)
         if job.status not in (Status.FAILED, Status.DEAD_LETTER, Status.CANCELLED):
-            raise Refused("job_not_retryable", f"The job is {job.status}, so it cannot be retried.")
+            reason = (
+                f"The job has already been retried, and is now {job.status}."
+                if job.run
+                else f"The job is {job.status}, so it cannot be retried."
+            )
+            raise Refused("job_not_retryable", reason)
         await _require_capacity(work, caller)
         return await _reopen(work, job)
 
 
-async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | None) -> int:
+async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | None) -> Retried:
     dead = JobFilter(
         status=Status.DEAD_LETTER, failure_code=failure_code, owner_id=caller.owner_filter
     )
@@ -55,18 +61,22 @@ async def retry_dead_letters(db: Database, caller: Caller, failure_code: str | N
         while found := await work.jobs.newest(dead, 500, before=before):
             job_ids += [each.job.id for each in found]
             before = found[-1].job.number
-    retried = 0
-    for job_id in reversed(job_ids):
-        async with db.unit_of_work() as work:
-            job = await work.jobs.lock(job_id)
-            try:
-                await _require_capacity(work, caller)
-            except Refused:
+    outcome = Retried(0)
+    for done, job_id in enumerate(reversed(job_ids)):
+        try:
+            async with db.unit_of_work() as work:
+                job = await work.jobs.lock(job_id)
+                # Someone else may have retried or deleted it since it was found.
+                if job and job.status is Status.DEAD_LETTER:
+                    await _require_capacity(work, caller)
+                    await _reopen(work, job)
+                    outcome.retried += 1
+        except Refused as refusal:
+            if refusal.code != "source_removed":
+                outcome.over_limit = len(job_ids) - done
                 break
-            if job and job.status is Status.DEAD_LETTER and await _keep_sources(work, job):
-                await _reopen(work, job)
-                retried += 1
-    return retried
+            outcome.source_removed += 1
+    return outcome
 
 
 async def delete_job(db: Database, caller: Caller, job_id: UUID) -> None:

@@ -12,7 +12,8 @@ from transcoder.concurrency.backoff import retry_outages
 from transcoder.documents import JobDocument, Page, job_document
 from transcoder.domain.errors import BrokerUnavailable, DatabaseUnavailable
 from transcoder.domain.jobs import Job, JobContent, JobFilter, Progress, Status, Total
-from transcoder.domain.tasks import Attempt, JobSnapshot, QueueState
+from transcoder.domain.tasks import Attempt, JobSnapshot
+from transcoder.domain.waiting import waiting_for
 from transcoder.domain.workers import Worker
 from transcoder.postgres.database import Database
 
@@ -64,12 +65,13 @@ async def describe_after_commit(
     db: Database, broker: Broker, job: Job, content: JobContent | None
 ) -> JobDocument:
     """For the reply to a change that has committed, and so must not be reported as failed."""
-    waiting = None
-    if not job.status.is_final:
-        with suppress(DatabaseUnavailable):
-            async with db.autocommit() as work:
-                waiting = next((now.waiting for now in await work.jobs.snapshots([job.id])), None)
-    return (await describe(broker, [JobSnapshot(job, waiting, content)]))[0].document
+    snapshot = JobSnapshot(job, None, content)
+    with suppress(DatabaseUnavailable):
+        async with db.autocommit() as work:
+            for now in await work.jobs.snapshots([job.id]):
+                waiting = None if job.status.is_final else now.waiting
+                snapshot = JobSnapshot(job, waiting, content, now.source_removed)
+    return (await describe(broker, [snapshot]))[0].document
 
 
 async def describe(broker: Broker, snapshots: Sequence[JobSnapshot]) -> list[JobView]:
@@ -94,21 +96,8 @@ def _view(
         snapshot.content,
         progress=live.percent if live else 0,
         eta_seconds=live.eta_seconds if live and job.status is Status.PROCESSING else None,
-        waiting_for=_waiting_for(waiting, workers) if waiting else None,
+        waiting_for=waiting_for(waiting, workers) if waiting else None,
         next_retry_at=waiting.next_retry_at if waiting else None,
+        source_removed=snapshot.source_removed,
     )
     return JobView(job, document, has_content=snapshot.content is not None)
-
-
-def _waiting_for(waiting: QueueState, workers: Sequence[Worker] | None) -> str | None:
-    if waiting.is_running:
-        return None
-    if not waiting.is_due:
-        return "retry" if waiting.next_retry_at else None
-    if workers is None:
-        return "turn"
-    lacking = [set(waiting.needs).difference(w.capabilities) for w in workers if w.taking_work]
-    if not lacking:
-        return "worker"
-    nearest = min(lacking, key=len)
-    return f"capability {' '.join(sorted(nearest))}" if nearest else "turn"
