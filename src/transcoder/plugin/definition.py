@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from transcoder.domain.additions import Entry, Parent
 from transcoder.domain.segments import Track
-from transcoder.domain.work import Plan, Step, TaskOutput
+from transcoder.domain.work import Output, Plan, Step, TaskOutput
 from transcoder.plugin.context import Context, P
 
 Function: TypeAlias = Callable[[Context[P]], Awaitable[Any]]
@@ -53,6 +53,9 @@ class JobType(Generic[P]):
     capabilities: Callable[[], Awaitable[Iterable[str]]] = _no_capabilities
     # Each is listed by `GET /api/presets`, and has at least a `name`.
     presets: tuple[Any, ...] = ()
+    # For `/openapi.json`: the struct of a result's `details`, and those of its `outputs`.
+    details: type[Struct] | None = None
+    outputs: Sequence[type[Output]] = ()
     additions: Additions[P] | None = None  # No part of the interface for plug-ins.
 
     async def run(self, kind: str | None, context: Context[P]) -> TaskOutput:

@@ -14,7 +14,8 @@ from litestar.routes import HTTPRoute
 
 from transcoder.api.access.guard import OPEN
 from transcoder.api.openapi.operations import complete_operation, webhook_operation
-from transcoder.api.openapi.schemas import Json, Schemas
+from transcoder.api.openapi.results import Json
+from transcoder.api.openapi.schemas import Schemas
 from transcoder.plugin.definition import JobTypes
 
 _ABOUT = """\
@@ -49,7 +50,8 @@ def _document(routers: Sequence[Router], types: JobTypes) -> Json:
         if isinstance(route, HTTPRoute):
             for method, operation in document["paths"].get(route.path_format, {}).items():
                 handler, _ = route.route_handler_map[method.upper()]
-                complete_operation(operation, method, handler, schemas)
+                complete_operation(operation, route.path_format, method, handler, schemas)
     document["webhooks"] = {"jobEvent": {"post": webhook_operation(schemas)}}
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    schemas.keep_optional_fields_optional()
     return schemas.inline_generics(document)

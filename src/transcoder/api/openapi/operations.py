@@ -4,31 +4,15 @@ import msgspec
 from litestar.handlers import HTTPRouteHandler
 
 from transcoder.api.http.envelope import camel
-from transcoder.api.openapi.schemas import Json, Schemas
+from transcoder.api.openapi.examples import ADDED_OUTPUTS, BODIES, error_example
+from transcoder.api.openapi.results import Json
+from transcoder.api.openapi.schemas import Schemas
 from transcoder.api.uploads import tus
 from transcoder.documents import WebhookEvent
 from transcoder.domain.submissions import Submission
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
-_EXAMPLE_ID = "550e8400-e29b-41d4-a716-446655440000"
-
-_SUBMISSIONS = {
-    "A stream from a URL": {
-        "payload": {"input": {"url": "https://example.com/talk.mov"}, "preset": "stream"},
-        "webhookUrl": "https://example.com/hooks/video",
-        "externalId": "talk-17",
-    },
-    "An edit of an upload": {
-        "payload": {
-            "input": {"uploadId": _EXAMPLE_ID},
-            "trim": {"start": 5, "end": 65},
-            "outputs": [{"kind": "video", "resolution": 1080}, {"kind": "poster", "at": 12}],
-        }
-    },
-    "The sound of another job's source": {
-        "payload": {"input": {"jobId": _EXAMPLE_ID}, "preset": "audio"}
-    },
-}
+_ERROR = "#/components/schemas/Error"
 
 
 def _header(name: str, about: str, *, required: bool = False, **schema: object) -> Json:
@@ -52,14 +36,14 @@ _TUS = {
     "end": ([], []),
 }
 _CONDITIONS = [
-    _header("Range", "One range of bytes.", examples=["bytes=0-1023"]),
+    _header("Range", "One range of bytes, such as `bytes=0-1023`."),
     _header("If-Range", "An ETag: if it is stale, the whole file is sent."),
     _header("If-None-Match", "ETags that the caller has."),
 ]
 
 
 def complete_operation(
-    operation: Json, method: str, handler: HTTPRouteHandler, schemas: Schemas
+    operation: Json, path: str, method: str, handler: HTTPRouteHandler, schemas: Schemas
 ) -> None:
     shares_a_get = method == "head" and len(handler.http_methods) > 1
     name = camel(handler.handler_name)
@@ -74,7 +58,7 @@ def complete_operation(
     success = operation["responses"][min(operation["responses"])]
     success["description"] = "Success"
     if body := handler.opt.get("body"):
-        operation["requestBody"] = _request_body(body, schemas)
+        operation["requestBody"] = _request_body(name, body, schemas)
     if query := handler.opt.get("query"):
         operation.setdefault("parameters", []).extend(_query_parameters(query))
     if handler.opt.get("has_csv"):
@@ -83,6 +67,8 @@ def complete_operation(
         _describe_file(operation)
     if step := handler.opt.get("tus"):
         _describe_tus(operation, success, step)
+    schemas.require_sent_fields(handler.parsed_fn_signature.return_type.annotation)
+    _add_error_examples(operation, path)
     if method == "head":
         for response in operation["responses"].values():
             response.pop("content", None)
@@ -104,15 +90,25 @@ def webhook_operation(schemas: Schemas) -> Json:
     }
 
 
-def _request_body(body: type, schemas: Schemas) -> Json:
+def _request_body(name: str, body: type, schemas: Schemas) -> Json:
     if body is bytes:
         return {"required": True, "content": {"application/octet-stream": _BINARY}}
-    as_json: Json = {"schema": schemas.of(body)}
+    examples = {title: {"value": value} for title, value in BODIES.get(name, {}).items()}
+    as_json = {"schema": schemas.of(body), "examples": examples}
     if body is not Submission:
         return {"content": {"application/json": as_json}}
-    as_json["examples"] = {name: {"value": value} for name, value in _SUBMISSIONS.items()}
-    content = {"multipart/form-data": {"schema": schemas.form()}, "application/json": as_json}
+    form = schemas.form()
+    if name == "addOutputs":
+        form["properties"]["payload"]["examples"] = [msgspec.json.encode(ADDED_OUTPUTS).decode()]
+    content = {"multipart/form-data": {"schema": form}, "application/json": as_json}
     return {"required": True, "content": content}
+
+
+def _add_error_examples(operation: Json, path: str) -> None:
+    for status, response in operation["responses"].items():
+        as_json = response.get("content", {}).get("application/json", {})
+        if as_json.get("schema") == {"$ref": _ERROR}:
+            as_json["example"] = error_example(path, int(status))
 
 
 def _query_parameters(query: type) -> list[Json]:

@@ -22,7 +22,7 @@ def job_type(settings: Settings, host: "Host") -> "JobType[OcrPayload]":
     # Imported here: every reader subprocess imports this file, and must start quickly.
     from transcoder import plugin
     from transcoder.jobtypes.ocr.payload import OcrPayload, accept
-    from transcoder.jobtypes.ocr.pipeline import Pipeline
+    from transcoder.jobtypes.ocr.pipeline import Details, Pipeline
 
     pipeline = Pipeline(settings, host)
     custom = {*settings.ocr_languages, *settings.ocr_custom_languages}
@@ -32,5 +32,6 @@ def job_type(settings: Settings, host: "Host") -> "JobType[OcrPayload]":
         steps=pipeline.steps,
         start_phase="planning",
         accept=partial(accept, custom),
+        details=Details,
     )
     return define(pipeline.start)

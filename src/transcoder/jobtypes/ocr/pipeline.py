@@ -41,6 +41,22 @@ class PageSummary(Struct, frozen=True, array_like=True):
     has_hidden_words: bool = False
 
 
+class SourceInfo(Struct, frozen=True):
+    format: str
+    pages: int
+
+
+class Details(Struct, frozen=True, kw_only=True, rename="camel"):
+    source: SourceInfo
+    languages: Sequence[str]
+    languages_detected: bool
+    total_pages: int
+    total_blocks: int
+    text_layer_pages: int
+    ocr_pages: int
+    warnings: Sequence[str]
+
+
 class Pipeline:
     def __init__(self, settings: Settings, host: Host) -> None:
         self._settings = settings
@@ -118,16 +134,16 @@ async def _assemble(context: Context[OcrPayload]) -> Result:
         outputs.append(Output(name=kind, kind=kind, path=path, bytes=stored.bytes))
     methods = Counter(page.method for page in done)
     detected = Counter(language for page in done for language in page.languages)
-    details = {
-        "source": {"format": plan.format, "pages": plan.page_count},
-        "languages": plan.languages or [name for name, _ in detected.most_common()],
-        "languagesDetected": not plan.languages,
-        "totalPages": len(done),
-        "totalBlocks": sum(page.blocks for page in done),
-        "textLayerPages": methods["text_layer"],
-        "ocrPages": methods["ocr"] + methods["mixed"],
-        "warnings": list(_warnings(done)),
-    }
+    details = Details(
+        source=SourceInfo(plan.format, plan.page_count),
+        languages=plan.languages or [name for name, _ in detected.most_common()],
+        languages_detected=not plan.languages,
+        total_pages=len(done),
+        total_blocks=sum(page.blocks for page in done),
+        text_layer_pages=methods["text_layer"],
+        ocr_pages=methods["ocr"] + methods["mixed"],
+        warnings=list(_warnings(done)),
+    )
     return Result(outputs=outputs, details=details)
 
 

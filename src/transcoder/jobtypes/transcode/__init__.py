@@ -14,6 +14,7 @@ from loguru import logger
 
 from transcoder import plugin
 from transcoder.jobtypes.transcode import additions, presets
+from transcoder.jobtypes.transcode.outputs.base import Entry
 from transcoder.jobtypes.transcode.plan.job import Fallback, JobPlan, Replan
 from transcoder.jobtypes.transcode.plan.parent import parent_fallback
 from transcoder.jobtypes.transcode.request import TranscodePayload, needed_encoders
@@ -22,7 +23,7 @@ from transcoder.jobtypes.transcode.steps.audio import encode_audio
 from transcoder.jobtypes.transcode.steps.chunk import encode_chunk, encode_init
 from transcoder.jobtypes.transcode.steps.package import package_output
 from transcoder.jobtypes.transcode.steps.plan import plan_steps, replan
-from transcoder.jobtypes.transcode.steps.result import make_result
+from transcoder.jobtypes.transcode.steps.result import Details, make_result
 from transcoder.jobtypes.transcode.steps.segment import encode_segment
 from transcoder.jobtypes.transcode.steps.speech import prepare_speech, transcribe
 from transcoder.jobtypes.transcode.task import TranscodeTask
@@ -80,4 +81,6 @@ def job_type(settings: Settings, host: Host) -> JobType[TranscodePayload]:
         needs=needed_encoders,
         capabilities=toolchain.capabilities,
         presets=tuple(offered.values()),
+        details=Details,
+        outputs=Entry.subclasses(),
     )(start)

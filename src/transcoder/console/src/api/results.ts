@@ -1,64 +1,18 @@
-/** A job's `result` belongs to its job type, so the schema leaves it open. This is what we read. */
+/** Reading a job's `result`. */
 
 import { capitalised } from "../format";
 import type { Job } from "./types";
 
-export interface VideoTrack {
-  codec: string;
-  width: number;
-  height: number;
-  frameRate: number;
-  encoder?: string;
-  hdr?: string | null;
-}
-
-export interface AudioTrack {
-  codec: string;
-  channels: number;
-  sampleRate: number;
-  language?: string | null;
-}
-
-export interface Output {
-  kind: string;
-  name: string;
-  path: string;
-  bytes: number;
-  checks?: string[];
-  totalBytes: number;
-  width?: number;
-  height?: number;
-  video?: VideoTrack;
-  audio?: AudioTrack | AudioTrack[];
-  renditions?: (VideoTrack & { averageBandwidth: number })[];
-  thumbnails?: number;
-  cues?: number;
-  language?: string;
-  title?: string;
-  label?: string;
-}
-
-export interface Source {
-  container?: string;
-  format?: string;
-  bytes?: number;
-  durationSeconds?: number;
-  video?: (VideoTrack & { pixelFormat: string; variableFrameRate: boolean }) | null;
-  audio?: AudioTrack | null;
-}
-
-export interface Result {
-  outputs: Output[];
-  source?: Source;
-  clips?: { start: number; end: number; at: number }[];
-  languages?: unknown;
-  languagesDetected?: boolean;
-  corrections?: unknown[];
-  warnings?: unknown[];
-}
+export type Result = NonNullable<Job["result"]>;
+export type Output = Result["outputs"][number];
+export type VideoTrack = Pick<
+  NonNullable<Output["video"]>,
+  "codec" | "width" | "height" | "frameRate" | "hdr"
+> & { encoder?: string };
+export type AudioTrack = Omit<Extract<Output["audio"], unknown[]>[number], "encoder">;
 
 export function resultOf(job: Job): Result {
-  return (job.result as Result | null) ?? { outputs: [] };
+  return job.result ?? { outputs: [] };
 }
 
 /** In the order of `kinds`. */

@@ -11,9 +11,31 @@ document.documentElement.classList.toggle("dark-mode", wantedTheme() === "dark")
 
 onSessionEnd(() => location.reload()); // It may hold a key, from its Authorize button.
 
+type Schema = { default?: unknown; examples?: unknown[] };
+type BodyProps = { contentType?: string; fn: object };
+type System = { React: { createElement(component: unknown, props: object): unknown } };
+
+/** Left to itself, Swagger UI fills a form with values such as "string", and sends empty fields. */
+const plainForms = {
+  components: { ParameterIncludeEmpty: () => null },
+  wrapComponents: {
+    RequestBody: (original: unknown, system: System) => (props: BodyProps) => {
+      const isForm = props.contentType?.startsWith("multipart/");
+      const fn = isForm ? { ...props.fn, getSampleSchema: statedValue } : props.fn;
+      return system.React.createElement(original, { ...props, fn });
+    },
+  },
+};
+
+function statedValue(field: { toJS(): Schema }) {
+  const schema = field.toJS();
+  return schema.default ?? schema.examples?.[0] ?? "";
+}
+
 SwaggerUI({
   url: "/openapi.json",
   dom_id: "#app",
+  plugins: [plainForms],
   validatorUrl: null, // By default it sends the schema's address to another host.
   syntaxHighlight: { theme: "tomorrow-night" },
 });

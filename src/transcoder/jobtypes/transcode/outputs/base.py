@@ -38,6 +38,10 @@ class Entry(Output, frozen=True, kw_only=True, omit_defaults=True):
     content_type: str
     checks: tuple[str, ...]
 
+    @classmethod
+    def subclasses(cls) -> list[type["Entry"]]:
+        return [each for child in cls.__subclasses__() for each in (child, *child.subclasses())]
+
 
 class Packaged(Struct, frozen=True):
     entries: Sequence[Any]  # Each is an `Entry`.

@@ -5,15 +5,22 @@ from collections.abc import Sequence
 import msgspec
 
 from transcoder.jobtypes.transcode.outputs.base import PackagedOutput
-from transcoder.jobtypes.transcode.plan.job import JobPlan
+from transcoder.jobtypes.transcode.plan.job import ClipRange, JobPlan
 from transcoder.jobtypes.transcode.request import TranscodePayload
 from transcoder.jobtypes.transcode.result.corrections import Report, corrections, warnings
-from transcoder.jobtypes.transcode.result.source_info import source_info
+from transcoder.jobtypes.transcode.result.source_info import SourceInfo, source_info
 from transcoder.jobtypes.transcode.task import Encoded
 from transcoder.media.verify.accounting import AudioDecodeStats
 from transcoder.plugin import Context, Result
 
 _MEDIA = ("hls", "video", "audio")
+
+
+class Details(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    source: SourceInfo
+    clips: tuple[ClipRange, ...] = ()
+    corrections: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
 async def make_result(context: Context[TranscodePayload]) -> Result:
@@ -44,12 +51,12 @@ async def make_result(context: Context[TranscodePayload]) -> Result:
     sources = [each.source for each in job.inputs] or [job.source]
     return Result(
         outputs=[entry for each in packaged for entry in each.entries],
-        details={
-            "source": parent["source"] if parent else source_info(sources[0]),
-            **({"clips": job.clip_ranges} if job.clip_ranges else {}),
-            "corrections": tuple(dict.fromkeys(corrected)),
-            "warnings": tuple(dict.fromkeys(warned)),
-        },
+        details=Details(
+            source=parent["source"] if parent else source_info(sources[0]),
+            clips=job.clip_ranges,
+            corrections=tuple(dict.fromkeys(corrected)),
+            warnings=tuple(dict.fromkeys(warned)),
+        ),
         media_seconds=job.timeline.seconds,
         # An addition's inputs were counted with its parent.
         input_seconds=0 if parent else sum(source_info(each).duration_seconds for each in sources),
