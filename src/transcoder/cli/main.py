@@ -9,6 +9,7 @@ import click
 
 from transcoder.cli.commands import (
     accounts,
+    backups,
     doctor,
     jobs,
     keys,
@@ -54,6 +55,8 @@ for command in (
     usage.usage,
     uploads.uploads,
     doctor.doctor,
+    backups.backup,
+    backups.restore,
     orphans.orphans,
     servers.migrate_database,
 ):

@@ -50,6 +50,11 @@ def is_probe(key: str) -> bool:
     return _PROBE.match(key) is not None
 
 
+def folder_of(key: str) -> str:
+    """The prefix of the job or the source that a key is under."""
+    return "/".join(key.split("/")[:2]) + "/"
+
+
 def owner_of(key: str) -> UUID | None:
     """The job or the source that a key is under, if any."""
     found = _OWNER.match(key)

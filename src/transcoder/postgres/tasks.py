@@ -82,6 +82,11 @@ class TaskRepository:
         )
         return [(row[0], row[1]) for row in rows]
 
+    async def running(self) -> list[tuple[UUID, UUID]]:
+        """Job and attempt of each lease."""
+        rows = await fetch("SELECT job_id, attempt_id FROM tasks WHERE attempt_id IS NOT NULL")
+        return [(row[0], row[1]) for row in rows]
+
     async def long_unclaimed(self, seconds: float) -> list[tuple[UUID, list[str], list[str]]]:
         """Job, the needs of a step that has waited that long, and the needs of planning anew."""
         rows = await fetch(

@@ -9,7 +9,7 @@ from contextlib import aclosing
 
 from transcoder.app.retention.hold import are_removals_held
 from transcoder.domain.retention import FileState
-from transcoder.domain.storage_keys import OWNED_PREFIXES, PROBES, is_probe, owner_of
+from transcoder.domain.storage_keys import OWNED_PREFIXES, PROBES, folder_of, is_probe, owner_of
 from transcoder.domain.work import StoredFile
 from transcoder.postgres.database import Database
 from transcoder.storage.base import Storage
@@ -25,7 +25,7 @@ async def find_orphans(db: Database, storage: Storage) -> AsyncGenerator[StoredF
         async for batch in batches:
             orphans = {file.key for file, state in batch if state is FileState.ORPHANED}
             # Listed again, since a deleted job's files and rows may both have gone meanwhile.
-            for folder in sorted({"/".join(key.split("/")[:2]) + "/" for key in orphans}):
+            for folder in sorted(set(map(folder_of, orphans))):
                 for file in [file async for file in storage.list(folder) if file.key in orphans]:
                     yield file
 

@@ -31,9 +31,25 @@ async def fail_task(
 async def hand_back(db: Database, claim: Claim, reason: Failure, trace: AttemptLog) -> None:
     """Requeues the task without spending a retry, since the task was not at fault."""
     async with db.unit_of_work() as work:
-        job, task = await _fence(work, claim.job.id, claim.attempt_id)
-        await work.attempts.end(claim.attempt_id, AttemptOutcome.HANDED_BACK, trace, reason)
-        work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.HANDED_BACK)
+        await hand_back_within(work, claim, reason, trace)
+
+
+async def hand_back_within(
+    work: UnitOfWork, claim: Claim, reason: Failure, trace: AttemptLog
+) -> Job:
+    job, task = await _fence(work, claim.job.id, claim.attempt_id)
+    await work.attempts.end(claim.attempt_id, AttemptOutcome.HANDED_BACK, trace, reason)
+    work.events.counts += ATTEMPTS_ENDED.count(job.job_type, AttemptOutcome.HANDED_BACK)
+    await _requeue(work, job, task, 0, task.failures, task.crashes)
+    return job
+
+
+async def requeue_running(work: UnitOfWork) -> None:
+    """For a restored database, whose workers are gone. It counts as no task's crash."""
+    lost = Failure("restored", "It was running in the backup from which the service was restored.")
+    for job_id, attempt_id in await work.tasks.running():
+        job, task = await _fence(work, job_id, attempt_id)
+        await work.attempts.end(attempt_id, AttemptOutcome.LOST, AttemptLog(saved_files=True), lost)
         await _requeue(work, job, task, 0, task.failures, task.crashes)
 
 
