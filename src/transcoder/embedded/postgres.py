@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
+from transcoder.concurrency.durability import flush
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.account import Account, unprivileged_account
 from transcoder.embedded.datadir import DATABASE_PORT, DATABASE_USER, DataDir
@@ -22,6 +23,8 @@ _SETTINGS = {
     "port": str(DATABASE_PORT),
     "unix_socket_permissions": "0700",
     "fsync": "on",
+    # On macOS only this method empties the drive's cache. It applies to the data files too.
+    **({"wal_sync_method": "fsync_writethrough"} if sys.platform == "darwin" else {}),
     "synchronous_commit": "on",
     "max_connections": "200",
     # systemd removes a user's POSIX shared memory at logout, and containers have little of it.
@@ -137,8 +140,4 @@ async def _create_cluster(
 def _publish(temp: Path, cluster: Path) -> None:
     temp.rename(cluster)
     for folder in cluster.parents[:2]:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        flush(folder)

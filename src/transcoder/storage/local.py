@@ -17,6 +17,7 @@ from uuid import uuid4
 import anyio
 from anyio.to_thread import run_sync
 
+from transcoder.concurrency.durability import flush
 from transcoder.domain.errors import FileMissing, StorageFull, StorageUnavailable, is_disk_full
 from transcoder.domain.storage_keys import is_key
 from transcoder.domain.work import StoredFile
@@ -142,7 +143,7 @@ class LocalStorage:
         if folder != self._root and not folder.is_dir():
             self._make_folders(folder.parent)
             folder.mkdir(exist_ok=True)
-            _sync(folder.parent)
+            flush(folder.parent)
 
     def _create(self, temp: Path) -> tuple[BinaryIO, int]:
         """With a descriptor of its folder, which reaches the draft even if the store is moved."""
@@ -249,14 +250,6 @@ def _abandon(file: BinaryIO, folder: int, temp: Path) -> None:
 
 
 def _commit(temp: Path, target: Path) -> None:
-    _sync(temp)
+    flush(temp)
     temp.replace(target)
-    _sync(target.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    flush(target.parent)
