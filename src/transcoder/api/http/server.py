@@ -14,7 +14,10 @@ from transcoder.api.http.connections import Admission, Connection
 from transcoder.api.http.middleware import App
 from transcoder.domain.errors import SetupError
 
+# At shutdown, requests get the first time to end. Then their connections are closed, and they get
+# the second to do what they do when a client leaves: an upload keeps its bytes, or removes them.
 _GRACE_SECONDS = 3
+_CLEAN_UP_SECONDS = 2
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:
@@ -56,11 +59,19 @@ async def serve_http(
             proxy_headers=False,  # The access rules need the true peer.
             server_header=False,
             timeout_keep_alive=75,  # Longer than a proxy's, so that it never reuses a closed one.
-            timeout_graceful_shutdown=_GRACE_SECONDS,
+            timeout_graceful_shutdown=_GRACE_SECONDS + _CLEAN_UP_SECONDS,
         )
     )
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(server.serve, [listener])
-        task_status.started()
+
+    async def shut_down() -> None:
         await stop.wait()
         server.should_exit = True
+        await anyio.sleep(_GRACE_SECONDS)
+        for connection in list(server.server_state.connections):
+            connection.transport.abort()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(shut_down)
+        task_status.started()
+        await server.serve([listener])
+        tasks.cancel_scope.cancel()
