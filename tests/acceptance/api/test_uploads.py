@@ -150,13 +150,38 @@ def test_a_bad_patch_changes_nothing(service, headers, content, expected):
     ("headers", "expected"),
     [
         ({}, (400, "invalid_request")),
-        ({"Upload-Length": "0"}, (400, "empty_file")),
         ({"Upload-Length": str(10**11)}, (413, "input_too_large")),
         ({"Upload-Length": "1", "Upload-Metadata": "filename !!"}, (400, "invalid_request")),
     ],
 )
 def test_a_bad_creation_is_refused(service, headers, expected):
     assert refusal(service.http.post("/api/uploads", headers=TUS | headers)) == expected
+
+
+def test_an_empty_upload_is_complete_at_once_and_makes_no_job(service):
+    path = create(service, 0)
+
+    head = service.http.head(path, headers=TUS).headers
+    assert (head["Upload-Length"], head["Upload-Offset"]) == ("0", "0")
+    assert patch(service, path, 0, b"").status_code == 204
+    assert refusal(patch(service, path, 0, b"x"))[1] == "upload_overrun"
+    assert refusal(job_of(service, path)) == (400, "empty_file")
+    assert service.http.delete(path, headers=TUS).status_code == 204
+
+
+@pytest.mark.parametrize("sent", ["POST", "GET", "HEAD", "PUT", "DELETE"])
+def test_any_method_can_be_overridden_by_any(service, sent):
+    def send(method, path, headers, content=None):
+        headers = headers | {"X-HTTP-Method-Override": method}
+        return service.http.request(sent, path, headers=headers, content=content)
+
+    assert "Tus-Version" in send("OPTIONS", "/api/uploads", {}).headers
+    path = send("POST", "/api/uploads", TUS | {"Upload-Length": "9"}).headers["Location"]
+    assert send("patch", path, BYTES | {"Upload-Offset": "0"}, b"1234").status_code == 204
+    assert send("HEAD", path, TUS).headers["Upload-Offset"] == "4"
+    assert send("BREW", path, TUS).status_code == 405
+    assert send("DELETE", path, TUS).status_code == 204
+    assert send("HEAD", path, TUS).status_code == 404
 
 
 def test_what_arrived_before_the_connection_broke_is_kept(service):

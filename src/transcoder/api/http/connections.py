@@ -23,6 +23,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from transcoder.api.http.envelope import Error
 from transcoder.api.http.errors import MESSAGES, STATUS_BY_CODE
 from transcoder.api.settings import ApiSettings
+from transcoder.api.uploads.tus import effective_method
 from transcoder.domain.sizes import size_text
 
 _MAX_PIPELINED = 64
@@ -132,7 +133,7 @@ class Connection(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
-        if self.cycle.scope["method"] in ("GET", "HEAD"):  # No route reads their body.
+        if effective_method(self.cycle.scope) in ("GET", "HEAD"):  # No route reads their body.
             self._start_read_timer()
         else:
             super().on_body(body)
@@ -176,6 +177,8 @@ class Connection(HttpToolsProtocol):
         admission.requests += 1
         try:
             await self._routes(scope, receive, send_and_drain)
+        except asyncio.CancelledError:  # At shutdown. uvicorn would log it as the route's error.
+            self.transport.abort()
         finally:
             admission.requests -= 1
             if self._is_idle and not self.transport.is_closing():

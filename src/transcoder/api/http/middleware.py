@@ -29,7 +29,7 @@ def logged(app: App) -> App:
     async def wrapped(scope: Any, receive: Any, send: Any) -> None:
         given = dict(scope["headers"]).get(b"x-request-id", b"")
         request_id = given.decode() if _REQUEST_ID.fullmatch(given) else token_hex(8)
-        method, path = scope["method"], scope["path"]
+        method, path = tus.effective_method(scope), scope["path"]
         job = _JOB_ID.match(path)
         started = time.monotonic()
 
@@ -97,10 +97,9 @@ def with_tus(app: App) -> App:
     """tus wants its version in every reply, errors too, and lets a header override the method."""
 
     async def wrapped(scope: Any, receive: Any, send: Any) -> None:
-        if scope["path"].startswith(("/api/uploads", "/api/upload-urls/")):
-            override = dict(scope["headers"]).get(b"x-http-method-override", b"").upper()
-            if scope["method"] == "POST" and override in (b"PATCH", b"DELETE"):
-                scope["method"] = override.decode()
+        if tus.is_tus_request(scope):
+            # A copy, since uvicorn frames the reply by the method that was sent.
+            scope = scope | {"method": tus.effective_method(scope)}
             send = adding_headers(send, lambda status: {"Tus-Resumable": tus.VERSION})
         await app(scope, receive, send)
 

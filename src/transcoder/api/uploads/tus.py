@@ -3,6 +3,7 @@
 import base64
 import re
 from email.utils import format_datetime
+from typing import Any
 from uuid import UUID
 
 from litestar import Response
@@ -24,6 +25,16 @@ _ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
 _MAX_METADATA_BYTES = 16_384
 
 
+def is_tus_request(scope: Any) -> bool:
+    return bool(scope["path"].startswith(("/api/uploads", "/api/upload-urls/")))
+
+
+def effective_method(scope: Any) -> str:
+    """On tus's routes, X-HTTP-Method-Override is the method, whichever one was really sent."""
+    override = is_tus_request(scope) and dict(scope["headers"]).get(b"x-http-method-override")
+    return str(override.decode("latin-1").strip().upper() if override else scope["method"])
+
+
 def capabilities(max_bytes: int) -> Response[None]:
     headers = {
         "Tus-Version": VERSION,
@@ -42,8 +53,6 @@ async def create(
     length = _number(request, "Upload-Length")
     if length > max_bytes:
         raise input_too_large(max_bytes)
-    if length == 0:
-        raise Refused("empty_file", "The upload is empty.")
     metadata = request.headers.get("upload-metadata") or None
     pairs = parse_metadata(metadata or "")
     name = pairs.get("filename") or pairs.get("name") or b""

@@ -120,6 +120,8 @@ class JobInputs:
             return self.parts[each.part].source_id
         if each.upload_id is not None:
             upload = await find_upload(work, self.caller, each.upload_id)
+            if upload.length == 0:
+                raise Refused("empty_file", "The upload is empty.")
             if not upload.is_complete:
                 lacking = size_text(upload.length - upload.received)
                 raise Refused(
