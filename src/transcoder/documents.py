@@ -222,6 +222,56 @@ class Retried(Struct, rename="camel", omit_defaults=True):
     over_limit: Annotated[int, Meta(description="Past the key's or its account's limits.")] = 0
 
 
+class PlayerVideo(Struct, frozen=True, kw_only=True, rename="camel"):
+    name: str
+    kind: Literal["hls", "video", "audio"]
+    path: str
+    content_type: str
+    dash_path: str | None
+    width: int | None
+    height: int | None
+
+
+class PlayerSubtitles(Struct, frozen=True):
+    path: str
+    label: str
+    language: str | None
+
+
+class PlayerDocument(Struct, frozen=True, kw_only=True, rename="camel"):
+    """Each path is relative to this document's own URL."""
+
+    complete: bool
+    start: Annotated[float, Meta(description="Where a clip begins on the job's timeline.")]
+    duration_seconds: float | None
+    expires_at: datetime | None
+    videos: Annotated[list[PlayerVideo], Meta(description="The stream first, once it plays.")]
+    poster: str | None
+    storyboard: str | None
+    chapters: str | None
+    subtitles: Annotated[
+        list[PlayerSubtitles], Meta(description="For single files. A stream lists its own.")
+    ]
+
+
+class JobTypeDocument(Struct, frozen=True, rename="camel"):
+    name: Annotated[str, Meta(description="The `jobType` to submit.")]
+    description: str
+    takes_input: Annotated[bool, Meta(description="Whether a job needs a file.")]
+    schema: Annotated[dict[str, Any], Meta(description="The JSON Schema of its `payload`.")]
+
+
+HealthState = Literal["ok", "down"]
+
+
+class Health(Struct, omit_defaults=True):
+    status: Literal["ok", "degraded", "down"]
+    postgres: HealthState
+    redis: HealthState
+    storage: HealthState
+    worker: Literal["ok", "unhealthy"] | None = None
+
+
 class Space(Struct, rename="camel"):
     free_bytes: int | None
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from transcoder.client.transport import ClientError
+from transcoder.client.errors import ClientError
 from transcoder.documents import WebhookEvent
 
 

@@ -2,45 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
-
+from transcoder.documents import PlayerDocument, PlayerSubtitles, PlayerVideo
 from transcoder.playback import dash, hls
 from transcoder.playback.frames import has_frames, poster_time, thumbnail_path
 from transcoder.playback.selection import Selection
-
-
-class PlayerVideo(Struct, frozen=True, kw_only=True, rename="camel"):
-    name: str
-    kind: Literal["hls", "video", "audio"]
-    path: str
-    content_type: str
-    dash_path: str | None
-    width: int | None
-    height: int | None
-
-
-class PlayerSubtitles(Struct, frozen=True):
-    path: str
-    label: str
-    language: str | None
-
-
-class PlayerDocument(Struct, frozen=True, kw_only=True, rename="camel"):
-    """Each path is relative to this document's own URL."""
-
-    complete: bool
-    start: Annotated[float, Meta(description="Where a clip begins on the job's timeline.")]
-    duration_seconds: float | None
-    expires_at: datetime | None
-    videos: Annotated[list[PlayerVideo], Meta(description="The stream first, once it plays.")]
-    poster: str | None
-    storyboard: str | None
-    chapters: str | None
-    subtitles: Annotated[
-        list[PlayerSubtitles], Meta(description="For single files. A stream lists its own.")
-    ]
 
 
 def player_document(selection: Selection, expires_at: datetime | None) -> PlayerDocument:

@@ -1,17 +1,17 @@
 """Routes that list the workers, the presets and the job types."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from litestar import get
 from litestar.params import QueryParameter
-from msgspec import Meta, Struct
 
 from transcoder.api.access.guard import READ
 from transcoder.api.access.privacy import worker_for
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
 from transcoder.api.state import Request, services_of
+from transcoder.documents import JobTypeDocument
 from transcoder.domain.access import Scope
 from transcoder.domain.inputs import Input, map_inputs
 from transcoder.domain.workers import Worker
@@ -23,13 +23,6 @@ _DEFINITIONS = "#/$defs/"
 IncludeLost = Annotated[
     bool, QueryParameter(name="includeLost", description="Also those lost in the last 24 hours.")
 ]
-
-
-class JobTypeDocument(Struct, frozen=True, rename="camel"):
-    name: Annotated[str, Meta(description="The `jobType` to submit.")]
-    description: str
-    takes_input: Annotated[bool, Meta(description="Whether a job needs a file.")]
-    schema: Annotated[dict[str, Any], Meta(description="The JSON Schema of its `payload`.")]
 
 
 @get("/api/jobs/workers", opt=READ | {"or_scope": Scope.METRICS}, responses=errors())

@@ -3,33 +3,23 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Literal
 
 import anyio
 from litestar import Litestar, Response, route
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import ResponseSpec
-from msgspec import Struct
 
 from transcoder.api.access.guard import OPEN
 from transcoder.api.http.middleware import App
 from transcoder.api.lookups import Lookups
 from transcoder.app.services import Services
+from transcoder.documents import Health, HealthState
 from transcoder.domain.errors import Unavailable
 from transcoder.storage.marker import is_our_store
 
 _TIMEOUT_SECONDS = 3
 
-State = Literal["ok", "down"]
 Check = Callable[[], Awaitable[bool]]
-
-
-class Health(Struct, omit_defaults=True):
-    status: Literal["ok", "degraded", "down"]
-    postgres: State
-    redis: State
-    storage: State
-    worker: Literal["ok", "unhealthy"] | None = None
 
 
 def health_route(
@@ -78,8 +68,8 @@ def create_health_app(services: Services, is_worker_healthy: Callable[[], bool])
     )
 
 
-async def _states(*checks: Check) -> list[State]:
-    states: list[State] = ["down"] * len(checks)
+async def _states(*checks: Check) -> list[HealthState]:
+    states: list[HealthState] = ["down"] * len(checks)
 
     async def run(index: int) -> None:
         with suppress(Unavailable):

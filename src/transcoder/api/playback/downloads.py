@@ -23,10 +23,11 @@ from transcoder.app.jobs.actions import job_not_found
 from transcoder.app.jobs.files import completed_job, published_file
 from transcoder.app.links.files import current_selection, is_segment
 from transcoder.app.services import Services
+from transcoder.documents import PlayerDocument
 from transcoder.domain.access import Caller
 from transcoder.domain.jobs import Job
 from transcoder.domain.links import NO_LIMITS
-from transcoder.playback.player import PlayerDocument, player_document
+from transcoder.playback.player import player_document
 
 FilePath = Annotated[str, PathParameter(description="A `path` of the job's result.")]
 

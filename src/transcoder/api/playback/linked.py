@@ -21,9 +21,10 @@ from transcoder.api.playback.thumbnails import serve_thumbnail
 from transcoder.api.playback.tokens import FILES, ZIP, Grant, grant_of
 from transcoder.api.state import Request, api_of
 from transcoder.app.links.files import current_selection, is_segment
+from transcoder.documents import PlayerDocument
 from transcoder.domain.access import OPERATOR
 from transcoder.domain.errors import Refused, Unavailable
-from transcoder.playback.player import PlayerDocument, player_document
+from transcoder.playback.player import player_document
 
 
 @result_route("/api/links/{token:str}/{path:path}", OPEN, has_thumbnails=True)
