@@ -35,14 +35,11 @@ class Bar:
 
     def job(self, job: Job) -> None:
         note = job.phase
-        if job.waiting_for:
-            note = f"waiting for {_WAITS.get(job.waiting_for, job.waiting_for)}"
+        if job.waiting_reason:
+            note = job.waiting_reason
         elif job.eta_seconds:
             note += f", {job.eta_seconds:.0f} s left"
         self._show(job.progress, note)
 
     def _show(self, percent: float, note: str) -> None:
         self._progress.update(self._task, completed=percent, note=printable(note))
-
-
-_WAITS = {"turn": "its turn", "retry": "a retry", "worker": "a worker"}

@@ -126,6 +126,7 @@ async def failures(client, folder):
     assert (await client.attempts(job))[0].failure_code == "scripted"
     (folder / "fail").unlink()
     assert await client.retry_dead_letters("scripted") == 1
+    assert (await client.retry_dead_letters_report()).retried == 0
 
     job = await client.submit(job_type="scripted", payload={"needs": ["luck"]}, external_id="x")
     assert (await client.cancel(job)).status == "CANCELLED"
@@ -167,7 +168,7 @@ async def accounts(client):
 
 
 async def operations(client):
-    assert await client.workers()
+    assert [each.lost for each in await client.workers(include_lost=True)] == [False]
     assert "stream" in [preset["name"] for preset in await client.presets()]
     assert "ocr" in [each.name for each in await client.job_types()]
     assert (await client.stats(minutes=5)).counts

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -78,7 +79,7 @@ def test_a_job_can_be_left_cancelled_and_retried(run):
 
     assert "CANCELLED" in run("jobs", "cancel", job_id).stdout
     assert "QUEUED" in run("jobs", "retry", job_id).stdout
-    assert "waiting for capability luck" in run("jobs", "list").stdout
+    assert re.search("Waiting for .*luck", run("jobs", "list").stdout)
     assert "healthy" in run("workers").stdout
 
 

@@ -1,6 +1,6 @@
 """Routes that list the workers, the presets and the job types."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from litestar import get

@@ -84,6 +84,7 @@ def show(client: "Client", job_id: UUID, as_json: bool) -> None:
         "Type": job.job_type,
         "Account": job.account,
         "File": job.filename,
+        "Source": "removed" if job.source_removed else None,
         "Status": f"{job.status}, {job.progress:.0f}%",
         "Note": _note(job),
         "Reason": job.failure_reason,
@@ -193,8 +194,15 @@ def retry(
         raise click.UsageError("Give either ids, or --dead-letters or --failure-code.")
     if job_ids:
         return _for_each(job_ids, client.retry, partial(_show_changed, as_json))
-    count = client.retry_dead_letters(failure_code)
-    return print_json({"retried": count}) if as_json else click.echo(f"Retried {count}.")
+    report = client.retry_dead_letters_report(failure_code)
+    if as_json:
+        return print_json(report)
+    click.echo(f"Retried {report.retried}.")
+    if report.source_removed:
+        click.echo(f"Left {report.source_removed} whose sources have been removed.")
+    if report.over_limit:
+        click.echo(f"Left {report.over_limit} that would pass the key's or the account's limits.")
+    return None
 
 
 @jobs.command()
@@ -221,8 +229,8 @@ def delete(
 @flags.as_json
 @with_client
 def workers(client: "Client", as_json: bool) -> None:
-    """List the live workers."""
-    found = client.workers()
+    """List the live workers. The table also has those that were lost in the last day."""
+    found = client.workers(include_lost=not as_json)
     if as_json:
         return print_json(found)
     return print_table(
@@ -230,7 +238,7 @@ def workers(client: "Client", as_json: bool) -> None:
         [
             [
                 worker.id,
-                f"{len(worker.running)}/{worker.slots}",
+                "lost" if worker.lost else f"{len(worker.running)}/{worker.slots}",
                 hardware_text(worker.capabilities),
                 worker.last_heartbeat_at,
                 worker.problem or "healthy",
@@ -246,9 +254,7 @@ def _kind_and_name(output: dict[str, Any]) -> str:
 
 
 def _note(job: "Job") -> str | None:
-    if job.waiting_for:
-        return f"waiting for {job.waiting_for}"
-    return job.failure_code if job.status.is_final else job.phase
+    return job.failure_code if job.status.is_final else job.waiting_reason or job.phase
 
 
 def _for_each(

@@ -24,6 +24,7 @@ from transcoder.documents import (
     DeliveryDocument,
     JobDocument,
     Page,
+    Retried,
     TrackDocument,
     TrackList,
 )
@@ -196,11 +197,18 @@ class JobCalls(Calls):
     @call
     async def retry_dead_letters(self, failure_code: str | None = None) -> int:
         """Retry them all, or those with one code, and return their number."""
-        reply = await self._transport.call(
-            dict[str, Any], "POST", "/api/jobs/dlq/retry",
+        return (await self._retry_dead_letters(failure_code)).retried
+
+    @call
+    async def retry_dead_letters_report(self, failure_code: str | None = None) -> Retried:
+        """`retry_dead_letters`, which also says how many were left, and why."""
+        return await self._retry_dead_letters(failure_code)
+
+    async def _retry_dead_letters(self, failure_code: str | None) -> Retried:
+        return await self._transport.call(
+            Retried, "POST", "/api/jobs/dlq/retry",
             json=given(failureCode=failure_code), timeout=self._transport.long_timeout,
         )  # fmt: skip
-        return int(reply["retried"])
 
     @call
     async def delete(self, job: JobRef) -> None:

@@ -13,9 +13,10 @@ from transcoder.domain.workers import Worker
 
 class ServiceCalls(Calls):
     @call
-    async def workers(self) -> list[Worker]:
-        """The live workers."""
-        return await self._transport.call(list[Worker], "GET", "/api/jobs/workers")
+    async def workers(self, *, include_lost: bool = False) -> list[Worker]:
+        """The live workers, and if asked those that were lost in the last day."""
+        params = given(includeLost=include_lost or None)
+        return await self._transport.call(list[Worker], "GET", "/api/jobs/workers", params=params)
 
     @call
     async def presets(self) -> list[dict[str, Any]]:
