@@ -10,11 +10,18 @@ groups:
           summary: "The API cannot reach {{ $labels.part }}, or cannot be scraped."
 
       - alert: TranscoderNoHealthyWorker
-        expr: max(transcoder_workers{healthy="true"}) == 0
-        for: 2m
+        expr: max(transcoder_workers{healthy="true"}) == 0 and max(transcoder_slots_wanted) > 0
+        for: 5m
         labels: {severity: page}
         annotations:
-          summary: No worker takes jobs. `transcoder workers` says why.
+          summary: Jobs wait, and no worker takes them. `transcoder workers` says why.
+
+      - alert: TranscoderUnmatchedTasks
+        expr: max(transcoder_unmatched_tasks) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: No worker is able to run some jobs. Their `waitingFor` names what is missing.
 
       - alert: TranscoderUnhealthyWorker
         expr: max(transcoder_workers{healthy="false"}) > 0

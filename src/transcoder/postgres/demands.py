@@ -37,6 +37,7 @@ _CAN_START = f"""{_IS_MISSING} AND coalesce((
 AND (
     SELECT finished_at IS NULL AND {_HAS_EXTRA_SLOT} FROM jobs, {_SHARE} WHERE id = demand.job_id
 )"""
+CLAIMABLE = f"demands AS demand WHERE {_LIVE} AND {_CAN_START}"
 
 
 class DemandRepository:
@@ -87,7 +88,7 @@ class DemandRepository:
             Demand,
             f"""SELECT DISTINCT ON (kind) job_id, track_id, kind, number, stage, key,
                 extract(epoch FROM due_at - clock_timestamp())::float8 AS due_in
-            FROM demands AS demand WHERE {_LIVE} AND needs <@ $1 AND {_CAN_START}
+            FROM {CLAIMABLE} AND needs <@ $1
             ORDER BY kind, CASE WHEN due_at <= now() + make_interval(secs => $2) THEN (
                 SELECT used FROM jobs, {_SHARE} WHERE id = demand.job_id
             ) END NULLS LAST, due_at""",

@@ -11,9 +11,11 @@ from msgspec import Struct
 from transcoder.domain.additions import Parent
 from transcoder.domain.jobs import Job
 from transcoder.domain.policy import Policy
+from transcoder.domain.scaling import TaskCounts
 from transcoder.domain.sources import Source
 from transcoder.domain.tasks import (
     FETCH_STAGE,
+    ON_DEMAND_STAGE,
     START_STAGE,
     AttemptLog,
     Claim,
@@ -22,7 +24,15 @@ from transcoder.domain.tasks import (
     Task,
     fetch_params,
 )
-from transcoder.postgres.engine import fetch, fetch_column, fetch_value, storable, to_json
+from transcoder.postgres.demands import CLAIMABLE
+from transcoder.postgres.engine import (
+    fetch,
+    fetch_all,
+    fetch_column,
+    fetch_value,
+    storable,
+    to_json,
+)
 
 
 class _Claimed(Struct):
@@ -102,6 +112,26 @@ class QueueRepository:
                     ORDER BY needs LIMIT 1
                 ) AS next
             ) SELECT needs FROM due"""
+        )
+
+    async def task_counts(self) -> list[TaskCounts]:
+        """One statement, so that a task which is claimed meanwhile is counted once."""
+        return await fetch_all(
+            TaskCounts,
+            f"""SELECT counts.*, max_running_tasks AS max_running FROM (
+                SELECT account_id, needs, count(*) FILTER (WHERE state = 'running') AS running,
+                    count(*) FILTER (WHERE state = 'due') AS due, count(stage) AS demanded,
+                    count(*) FILTER (WHERE stage = {ON_DEMAND_STAGE}) AS on_demand
+                FROM (
+                    SELECT account_id, needs, 'running' AS state, NULL::int AS stage
+                    FROM tasks WHERE attempt_id IS NOT NULL
+                    UNION ALL SELECT account_id, needs, 'due', NULL
+                    FROM tasks WHERE state = 'ready' AND run_at <= statement_timestamp()
+                    UNION ALL SELECT account_key(owner_id), demanded.needs, 'demanded', stage
+                    FROM (SELECT DISTINCT job_id, stage, key, needs FROM {CLAIMABLE}) AS demanded
+                    JOIN jobs ON id = job_id
+                ) AS work GROUP BY account_id, needs
+            ) AS counts LEFT JOIN accounts ON id = account_id""",
         )
 
 

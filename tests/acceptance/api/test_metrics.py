@@ -1,17 +1,7 @@
 import re
 
-from prometheus_client.parser import text_string_to_metric_families
-
+from tests.support.metrics import scrape
 from tests.support.service import ROOT, free_port, until
-
-
-def scrape(service):
-    families = text_string_to_metric_families(service.http.get("/metrics").text)
-    return {
-        (sample.name.removeprefix("transcoder_"), *sorted(sample.labels.values())): sample.value
-        for family in families
-        for sample in family.samples
-    }
 
 
 def test_the_api_reports_the_whole_cluster(cluster, small_clip):
@@ -31,6 +21,7 @@ def test_the_api_reports_the_whole_cluster(cluster, small_clip):
         ("jobs", "QUEUED", "scripted"): 1,
         ("queue_depth", "low"): 1,
         ("queue_depth", "high"): 0,
+        ("unmatched_tasks",): 1,
         ("workers", "true"): 1,
         ("slots", "idle"): 3,
         ("webhook_backlog",): 1,

@@ -18,6 +18,7 @@ from transcoder.api.state import Request, api_of, services_of
 from transcoder.domain import metrics
 from transcoder.domain.errors import Unavailable
 from transcoder.domain.jobs import Priority
+from transcoder.domain.scaling import Load, load_of
 from transcoder.domain.workers import Worker
 from transcoder.storage.marker import has_marker
 
@@ -38,14 +39,17 @@ async def get_metrics(request: Request) -> Response[str]:
     services = services_of(request)
     families: list[Metric] = []
     up = {("postgres",): 0, ("redis",): 0, ("storage",): 0}
+    workers: list[Worker] = []
+    with suppress(Unavailable):
+        workers = await services.broker.heartbeats.alive()
+        families += _workers(workers)
+        families += _counted(await services.broker.counts())
+        up["redis",] = 1
     with suppress(Unavailable):
         async with services.db.autocommit() as work:
             families += _backlog(await work.stats.backlog(), list(services.types))
+            families += _load(load_of(await work.queue.task_counts(), workers))
         up["postgres",] = 1
-    with suppress(Unavailable):
-        families += _workers(await services.broker.heartbeats.alive())
-        families += _counted(await services.broker.counts())
-        up["redis",] = 1
     with suppress(Unavailable):
         if (free := await services.storage.free_bytes()) is not None:
             families.append(_gauge("storage_free_bytes", "Space left in storage.", [], {(): free}))
@@ -67,6 +71,16 @@ def _backlog(backlog: metrics.Backlog, types: Sequence[str]) -> Iterator[Metric]
     yield _gauge("webhook_backlog", "Events not yet delivered.", [], {(): backlog.webhooks})
     oldest = backlog.oldest_webhook_seconds
     yield _gauge("webhook_oldest_seconds", "The age of the oldest of them.", [], {(): oldest})
+
+
+def _load(load: Load) -> Iterator[Metric]:
+    for name, help, value in (
+        ("ready_tasks", "Tasks that one more worker could start now.", load.ready),
+        ("running_tasks", "Tasks that a worker holds.", load.running),
+        ("unmatched_tasks", "Due tasks that no live worker is able to run.", load.unmatched),
+        ("slots_wanted", "Slots that would have work. Scale workers on this.", load.slots_wanted),
+    ):
+        yield _gauge(name, help, [], {(): value})
 
 
 def _workers(workers: Sequence[Worker]) -> Iterator[Metric]:
