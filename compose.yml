@@ -12,11 +12,7 @@ x-transcoder: &transcoder
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   healthcheck:
-    test:
-      - CMD
-      - python
-      - -c
-      - import urllib.request as r; r.build_opener(r.ProxyHandler({})).open("http://127.0.0.1:8000/healthz")
+    test: [CMD, /opt/transcoder/healthcheck]
     interval: 5s
     timeout: 5s
     start_period: 30s
