@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.clips import make_clip
 from tests.support.programs import cached_programs
 from tests.support.service import Cluster
+from transcoder.concurrency.sandbox import policy
 
 settings.register_profile(
     "seeded",
@@ -43,6 +44,13 @@ def pytest_sessionfinish(session):
     if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
         reporter.write_line("\nTests were skipped, which CI does not allow.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def _default_sandbox():
+    """What one test adds to this process's sandbox is not granted in the next."""
+    yield
+    policy.configure(policy.Sandbox())
 
 
 @pytest.fixture(scope="session")

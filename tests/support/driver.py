@@ -3,7 +3,8 @@
 import shutil
 import tempfile
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from uuid import uuid4
@@ -11,6 +12,8 @@ from uuid import uuid4
 import msgspec
 
 from tests.support.clips import ffmpeg, ffprobe
+from tests.support.service import wrapper_folders
+from transcoder.concurrency.sandbox import policy
 from transcoder.domain.inputs import inputs_in
 from transcoder.domain.segments import IndexedTrack
 from transcoder.domain.work import Publication, TaskOutput
@@ -59,13 +62,19 @@ def _named(step, keys):
     return any(not key or f"{step.key}/".startswith(f"{key}/") for key in keys)
 
 
+async def _with_wrapper_folder(program, name):
+    path, sandbox = await program(name), policy.current()
+    policy.configure(replace(sandbox, write=tuple({*sandbox.write, *wrapper_folders(path)})))
+    return path
+
+
 class JobDriver:
     """Raises the first error of any task: nothing is retried."""
 
     def __init__(self, root, make_type, program, cache=None, storage=None):
         self.root = Path(tempfile.mkdtemp(dir=root))
         self.storage = (storage or LocalStorage)(self.root)
-        self.host = Host(program, cache or self.root / "cache", 2)
+        self.host = Host(partial(_with_wrapper_folder, program), cache or self.root / "cache", 2)
         self.type = make_type(self.host)
         self.requests = []  # Tracks' names and segments' numbers, asked for once it is playable.
 

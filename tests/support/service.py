@@ -50,6 +50,12 @@ def variables(settings):
     }
 
 
+def wrapper_folders(*programs):
+    """A test's wrapper script keeps its markers and gates beside it, so the sandbox opens that."""
+    paths = [Path(each) for each in programs if each and Path(each).is_file()]
+    return tuple(path.parent for path in paths if path.read_bytes().startswith(b"#!"))
+
+
 def register_plugins(folder, **targets):
     """Make `name="module:object"` entry points visible to processes with the returned path."""
     info = folder / "local_job_types-0.dist-info"
@@ -232,7 +238,11 @@ class Cluster:
                 print(f"--- {process.log_path.name}\n{process.log[-6000:]}")
 
     def environment(self, **settings):
-        return os.environ | variables(self.settings | settings)
+        settings = self.settings | settings
+        programs = (settings.get(name) for name in ("ffmpeg", "ffprobe", "tesseract"))
+        if folders := wrapper_folders(*programs):
+            settings = {"sandbox_write_paths": ":".join(map(str, folders))} | settings
+        return os.environ | variables(settings)
 
     def serve(self, workers=2, *, port=None, wait=True, wrapper=(), **settings):
         """After a stop, another comes up at the same address."""

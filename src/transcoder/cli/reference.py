@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from transcoder.api.settings import ApiSettings
 from transcoder.app.links.thumbnails import ThumbnailSettings
+from transcoder.cli.sandbox import SandboxSettings
 from transcoder.cli.settings import Settings
 from transcoder.domain.addresses import AddressPolicy
 from transcoder.domain.policy import Policy
@@ -14,6 +15,7 @@ from transcoder.worker.settings import WorkerSettings
 
 SETTINGS: dict[str, tuple[type[Struct], ...]] = {
     "Servers, programs and logs": (Settings,),
+    "The sandbox": (SandboxSettings,),
     "The API": (ApiSettings, ThumbnailSettings),
     "URLs and webhooks": (AddressPolicy, OutboundSettings),
     "The queue and its workers": (Policy, WorkerSettings),

@@ -10,6 +10,7 @@ from transcoder.broker.broker import Broker
 from transcoder.broker.broker import connect as connect_to_redis
 from transcoder.cli.cores import usable_cores
 from transcoder.cli.environment import load
+from transcoder.cli.sandbox import set_up_sandbox
 from transcoder.cli.settings import Settings
 from transcoder.domain.errors import SetupError, Unavailable
 from transcoder.domain.urls import without_password
@@ -21,6 +22,7 @@ from transcoder.embedded.redis import private_redis
 from transcoder.plugin import Host
 from transcoder.postgres.database import Database
 from transcoder.postgres.database import connect as connect_to_postgres
+from transcoder.storage.backends import storage_directory
 
 _SERVE_WAIT_SECONDS = 2  # For a `serve` that was started at the same moment.
 _PRIVATE_SERVER_SECONDS = 60
@@ -34,6 +36,9 @@ class Runtime:
         self.redis_url = settings.redis_url or self.data.redis_url
         self.storage_url = settings.storage_url or str(self.data.storage)
         cache = settings.cache_dir or default_cache_dir()
+        set_up_sandbox(
+            [self.data.path, storage_directory(self.storage_url) or self.data.path], cache
+        )
         named = {name: getattr(settings, name) for name in ("ffmpeg", "ffprobe", "tesseract")}
         self.programs = Programs(
             cache,

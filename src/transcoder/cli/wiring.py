@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
+from loguru import logger
 
 from transcoder.api.settings import ApiSettings
 from transcoder.app.services import Services
@@ -14,6 +15,7 @@ from transcoder.cli.environment import load
 from transcoder.cli.logs import set_up_logs
 from transcoder.cli.registry import load_job_types
 from transcoder.cli.runtime import Runtime
+from transcoder.cli.sandbox import sandbox_weakness
 from transcoder.domain.addresses import AddressPolicy
 from transcoder.domain.policy import Policy
 from transcoder.outbound.download import download
@@ -34,6 +36,8 @@ class Process:
         self.runtime = Runtime(data_dir)
         self._id = new_worker_id()
         set_up_logs(self.runtime.settings, self._id)
+        if weakness := sandbox_weakness():
+            logger.warning(weakness)
         self._policy, self._worker_settings = load(Policy), load(WorkerSettings)
         self.api_settings, self.outbound = load(ApiSettings), load(OutboundSettings)
         self._address_policy = load(AddressPolicy)

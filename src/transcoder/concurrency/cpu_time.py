@@ -15,6 +15,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Protocol
 
+from transcoder.concurrency.sandbox.process import Process
+
 _SAMPLE_SECONDS = 0.25
 
 
@@ -56,11 +58,11 @@ class _Child:
 
 class _Children:
     def __init__(self) -> None:
-        self._running: dict[asyncio.subprocess.Process, _Child] = {}
+        self._running: dict[Process, _Child] = {}
         self._settled = 0.0
 
     @contextmanager
-    def measuring(self, process: asyncio.subprocess.Process) -> Iterator[None]:
+    def measuring(self, process: Process) -> Iterator[None]:
         """The block must not end before the process has been waited for."""
         loop = asyncio.get_running_loop()
         child = self._running[process] = _Child(_meter.get())

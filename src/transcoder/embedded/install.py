@@ -56,7 +56,9 @@ async def _run_installer(
     command = [sys.executable, "-P", "-m", "transcoder.embedded.conda"]
     command += [channel, spec, str(prefix), str(_downloads(prefix))]
     last_error = ""
-    async with child_process(command, env=os.environ, stderr=asyncio.subprocess.STDOUT) as process:
+    async with child_process(
+        command, env=os.environ, access=None, stderr=asyncio.subprocess.STDOUT
+    ) as process:
         assert process.stdout is not None
         async for line in process.stdout:
             match line.split():

@@ -157,11 +157,12 @@ async def _banner(program: Program, path: Path) -> str:
         async with child_process(
             [*(account.launcher() if account else ()), path, program.version_argument],
             env={k: v for k, v in os.environ.items() if not k.startswith(("TRANSCODER_", "AWS_"))},
+            access=None,
             cwd=Path("/"),
             stderr=asyncio.subprocess.STDOUT,
         ) as process:
-            output, _ = await process.communicate()
-            return output.decode(errors="replace")
+            assert process.stdout is not None
+            return (await process.stdout.read()).decode(errors="replace")
     return ""
 
 

@@ -16,6 +16,7 @@ import anyio
 from anyio.to_thread import run_sync
 from loguru import logger
 
+from transcoder.concurrency.sandbox.process import Process
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.locks import lock_file, wait_for_lock
@@ -41,7 +42,7 @@ class Server:
     @asynccontextmanager
     async def spawn(
         self, command: Sequence[str | Path], *, stale: Sequence[Path] = ()
-    ) -> AsyncIterator[asyncio.subprocess.Process]:
+    ) -> AsyncIterator[Process]:
         """Run a command after earlier processes have exited and `stale` has been removed."""
         async with AsyncExitStack() as stack:
             with lock_file(self.home / "lock") as lock:
@@ -51,6 +52,7 @@ class Server:
                     running = child_process(
                         command,
                         env=_environment(),
+                        access=None,
                         cwd=self.home,
                         stdout=lock,
                         stderr=log.fileno(),
@@ -78,7 +80,7 @@ class Server:
             f"The private {self.title} did not start ({cause}): mend that, or see {self.log}."
         )
 
-    async def _stop(self, process: asyncio.subprocess.Process) -> None:
+    async def _stop(self, process: Process) -> None:
         if process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, self.stop_signal)

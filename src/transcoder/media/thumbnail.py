@@ -1,6 +1,7 @@
 """Decodes one frame of a video that we encoded, and encodes it as an image."""
 
 import io
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -9,11 +10,13 @@ from anyio.to_thread import run_sync
 
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.filters.tonemap import default_lut
+from transcoder.media.verify.checks import require
 
 Format = Literal["jpeg", "png", "webp"]
 
 _QUALITY = 85
 _PNG_LEVEL = 3  # Higher levels take three times as long, for a tenth less.
+_PPM_HEADER = re.compile(rb"P6\n(\d{1,5}) (\d{1,5})\n255\n")
 
 
 async def decode_frame(
@@ -41,8 +44,13 @@ def encode_image(frame: Path, size: tuple[int, int], adds_bars: bool, format: Fo
     """A frame of another shape than `size` is cropped, or gets black bars."""
     from PIL import Image, ImageOps  # Pillow is loaded on first use.
 
-    with Image.open(frame) as image:
-        resized = (ImageOps.pad if adds_bars else ImageOps.fit)(image, size)
+    # Not `Image.open`, which would decode whatever FFmpeg wrote here, outside its sandbox.
+    data = frame.read_bytes()
+    header = _PPM_HEADER.match(data)
+    require(header, "the frame is not a PPM image")
+    assert header is not None
+    image = Image.frombytes("RGB", (int(header[1]), int(header[2])), data[header.end() :])
+    resized = (ImageOps.pad if adds_bars else ImageOps.fit)(image, size)
     encoded = io.BytesIO()
     resized.save(encoded, format, quality=_QUALITY, compress_level=_PNG_LEVEL)
     return encoded.getvalue()

@@ -96,6 +96,7 @@ class Context(Generic[P]):
     output: TaskOutput = field(default_factory=TaskOutput, init=False)
     has_saved: bool = field(default=False, init=False)
     _downloads: dict[str, Path] = field(default_factory=dict, init=False)
+    _located: set[str] = field(default_factory=set, init=False)
 
     @property
     def scratch(self) -> Path:
@@ -130,7 +131,8 @@ class Context(Generic[P]):
 
     async def locate(self, file: StoredFile) -> str:
         """An absolute path, or a URL on loopback that honours ranges until the task ends."""
-        return await retry_outages(self.relay.locate, file)
+        self._located.add(location := await retry_outages(self.relay.locate, file))
+        return location
 
     async def read(self, file: StoredFile, start: int, end: int) -> bytes:
         async def read() -> bytes:
@@ -147,6 +149,7 @@ class Context(Generic[P]):
                 raise KeyError(file)
             file = found.content
         if path := await retry_outages(self.storage.local_path, file.key):
+            self._located.add(str(path))
             return path
         if file.key not in self._downloads:
             copy = self.scratch / uuid4().hex
@@ -235,6 +238,7 @@ class Context(Generic[P]):
         runner = replace(
             await self.host.runner(),
             directory=self.scratch,
+            readable=self._located,  # A filter or a concat list may name them too.
             record=self.record,
             niceness=self.niceness,
         )

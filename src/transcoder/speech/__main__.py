@@ -6,7 +6,16 @@ import msgspec
 
 from transcoder.domain.errors import CodedError, JobFailed
 from transcoder.speech import models, recognizer
-from transcoder.speech.messages import Downloading, Failed, Prepare, Reply, Request
+from transcoder.speech.cache import ready_folder
+from transcoder.speech.messages import (
+    DetectLanguage,
+    Downloading,
+    Failed,
+    Fetch,
+    Recognized,
+    Reply,
+    Request,
+)
 
 
 def _send(reply: Reply) -> None:
@@ -17,11 +26,13 @@ def _send(reply: Reply) -> None:
 def main() -> None:
     request: Request = msgspec.json.decode(sys.argv[1], type=Request)
     try:
-        folder = models.ensure(request.model, lambda done, total: _send(Downloading(done, total)))
-        if isinstance(request, Prepare):
-            _send(recognizer.detect_language(folder, request))
+        if isinstance(request, Fetch):
+            models.ensure(request.model, lambda done, total: _send(Downloading(done, total)))
+            _send(Recognized())
+        elif isinstance(request, DetectLanguage):
+            _send(recognizer.detect_language(ready_folder(request.model), request))
         else:
-            _send(recognizer.transcribe(folder, request))
+            _send(recognizer.transcribe(ready_folder(request.model), request))
     except CodedError as fault:
         _send(Failed(fault.code, fault.reason, isinstance(fault, JobFailed)))
 

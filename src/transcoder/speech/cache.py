@@ -21,6 +21,12 @@ def is_ready(model: Model) -> bool:
     return (ready_folder(model) / CONVERTED).exists()
 
 
+def model_files(model: Model) -> tuple[Path, ...]:
+    """With each file too, since those in the hub's own cache are links to another folder."""
+    folder = ready_folder(model)
+    return folder, *folder.glob("*")
+
+
 def ready_folder(model: Model) -> Path:
     """It holds `CONVERTED` if the model is ready."""
     name, source = model.name, Path(model.name)

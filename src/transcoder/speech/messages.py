@@ -16,12 +16,16 @@ class Model(Struct, frozen=True):
         return self.name.rpartition("/")[2] if self.name.startswith("/") else self.name
 
 
-class Prepare(Struct, frozen=True, tag=True):
-    """Fetches the model, and detects the language of `samples` if there are any."""
+class Fetch(Struct, frozen=True, tag=True):
+    """Downloads and converts the model. The other requests need that to have been done."""
 
     model: Model
+
+
+class DetectLanguage(Struct, frozen=True, tag=True):
+    model: Model
     threads: int
-    samples: tuple[str, ...] = ()
+    samples: tuple[str, ...]
 
 
 class Transcribe(Struct, frozen=True, tag=True):
@@ -55,5 +59,5 @@ class Recognized(Struct, frozen=True, tag=True):
     vocabulary_fits: bool = True
 
 
-Request = Prepare | Transcribe
+Request = Fetch | DetectLanguage | Transcribe
 Reply = Downloading | Failed | Recognized

@@ -11,7 +11,7 @@ from faster_whisper.vad import VadOptions, get_speech_timestamps
 from numpy.typing import NDArray
 
 from transcoder.domain.errors import AttemptFailed, JobFailed
-from transcoder.speech.messages import SAMPLE_RATE, Prepare, Recognized, Transcribe
+from transcoder.speech.messages import SAMPLE_RATE, DetectLanguage, Recognized, Transcribe
 
 Audio: TypeAlias = NDArray[np.float32]
 Span: TypeAlias = tuple[float, float]
@@ -42,7 +42,7 @@ class _Whisper(WhisperModel):  # type: ignore[misc]
         return str(token).strip("<|>")
 
 
-def detect_language(folder: Path, request: Prepare) -> Recognized:
+def detect_language(folder: Path, request: DetectLanguage) -> Recognized:
     """From equal shares of the samples' speech, so that an intro alone does not decide."""
     voiced = []
     for audio in map(_amplified, map(_load, request.samples)):

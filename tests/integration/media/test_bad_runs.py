@@ -2,12 +2,14 @@
 
 import os
 import shlex
+from pathlib import Path
 
 import anyio
 import pytest
 
 from tests.support.clips import count_frames, make_clip
 from tests.support.wrappers import wrapper
+from transcoder.concurrency.sandbox.policy import Access
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed
 
@@ -28,8 +30,8 @@ def clip(tmp_path_factory):
         (f"if '-i' in args: {STOP_EARLY}", "output_invalid"),
         ("if '-i' in args: sys.exit(0)", "output_invalid"),
         ("if '-i' in args: sys.exit('Out of luck')", "encoder_failed"),
-        ("if '-i' in args: os.kill(os.getpid(), signal.SIGSEGV)", "encoder_failed"),
-        ("if '-i' in args: os.kill(os.getpid(), signal.SIGKILL)", "encoder_failed"),
+        ("if '-i' in args: os.kill(0, signal.SIGSEGV)", "encoder_failed"),
+        ("if '-i' in args: os.kill(0, signal.SIGKILL)", "encoder_failed"),
     ],
 )
 async def test_a_bad_run_fails_the_attempt_not_the_job(driver, tmp_path, clip, body, code):
@@ -69,8 +71,11 @@ async def test_ffmpeg_sees_none_of_our_secrets(driver, tmp_path, clip, monkeypat
 
 async def test_a_child_gives_way_to_the_service_though_it_has_its_own_session():
     script = "while grep -sv 'nice 7' /proc/self/autogroup || [ $(nice) != 7 ]; do sleep 0.01; done"
+    access = Access(read=(Path("/proc"),))
     with anyio.fail_after(60):
-        async with child_process(["sh", "-c", script], env=os.environ, niceness=7) as process:
+        async with child_process(
+            ["sh", "-c", script], env=os.environ, access=access, niceness=7
+        ) as process:
             await process.stdout.read()
             assert await process.wait() == 0
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from transcoder.cli.diagnostics.finding import Finding, State
 from transcoder.cli.diagnostics.hardware import check_hardware
 from transcoder.cli.diagnostics.programs import check_program
+from transcoder.cli.diagnostics.sandbox import check_sandbox
 from transcoder.cli.diagnostics.servers import check_database, check_redis
 from transcoder.cli.diagnostics.settings import check_settings
 from transcoder.cli.diagnostics.speech import check_speech
@@ -24,6 +25,7 @@ CHECKS: dict[str, Callable[[Runtime], Awaitable[Finding | None]]] = {
     "settings": check_settings,
     "ffmpeg": partial(check_program, "ffmpeg"),
     "ffprobe": partial(check_program, "ffprobe"),
+    "sandbox": check_sandbox,
     "hardware": check_hardware,
     "speech": check_speech,
     "postgres": partial(check_program, "postgres"),

@@ -2,7 +2,8 @@
 
 The worker sends a `Command`. The reader may then make requests: `Recognise` is answered with an
 empty line, and `ListLanguages` with a list. It ends with a result or an `InputError`, and waits for
-the next command.
+the next command. The page's files, and those that Tesseract reads and writes, are in the reader's
+working directory.
 """
 
 from msgspec import Struct
@@ -27,7 +28,6 @@ class ProbeDocument(Struct, frozen=True, tag=True):
 class ReadPage(Struct, frozen=True, tag=True):
     source: str
     settings: Settings
-    folder: str  # For the page's files, and for those that Tesseract reads and writes.
     number: int
     filename: str
     force_ocr: bool

@@ -91,7 +91,6 @@ class Pipeline:
             command = ReadPage(
                 str(source),
                 self._settings,
-                str(context.scratch.absolute()),
                 number,
                 context.filename or _DEFAULT_FILENAME,
                 context.payload.force_ocr,

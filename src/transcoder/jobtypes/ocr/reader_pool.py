@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+import shutil
 import signal
 import socket
 import sys
@@ -11,12 +12,16 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
+from uuid import UUID, uuid4
 
 import anyio
 import msgspec
 from anyio.to_thread import run_sync
 
 from transcoder.concurrency.cpu_time import charge, metering, seconds_of
+from transcoder.concurrency.sandbox.paths import python_path
+from transcoder.concurrency.sandbox.policy import Access
+from transcoder.concurrency.sandbox.process import Process
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, CodedError, JobFailed
 from transcoder.jobtypes.ocr.messages import (
@@ -45,7 +50,8 @@ _MAX_COMMANDS = 10  # Then the process is replaced, which frees any memory that 
 class ReaderPool:
     """Keeps a reader briefly for its document's next page: starting one costs 10% of a page's time.
 
-    A reader is never reused for another document, so a malicious file cannot affect other jobs.
+    A reader is confined to its document and a folder of its own, and is never reused for another
+    job, so a malicious file cannot affect other jobs.
     """
 
     def __init__(self, settings: Settings, tesseract: Tesseract) -> None:
@@ -55,14 +61,17 @@ class ReaderPool:
         self._idle_timers: set[asyncio.Task[None]] = set()
 
     async def run(self, context: Context[Any], command: Command, result_type: type[T]) -> T:
+        """The files that the command writes are moved to the task's scratch folder."""
         settings, is_probe = self._settings, isinstance(command, ProbeDocument)
         seconds = settings.ocr_open_seconds if is_probe else settings.ocr_page_seconds
         with anyio.move_on_after(seconds) as scope:
-            async with self._reader(command.source, context.scratch) as reader:
+            async with self._reader(context, command.source) as reader:
                 reply = await reader.exchange(msgspec.json.encode(command))
                 while isinstance(reply, Recognise | ListLanguages):
-                    reply = await reader.exchange(await self._serve(context, reply, scope))
+                    answer = await self._serve(context, reply, reader.folder, scope)
+                    reply = await reader.exchange(answer)
                 if isinstance(reply, result_type):
+                    await run_sync(_move_files, reader.folder, context.scratch)
                     return reply
                 if isinstance(reply, InputError):
                     raise JobFailed(reply.code, reply.reason)
@@ -74,22 +83,24 @@ class ReaderPool:
         )
 
     async def _serve(
-        self, context: Context[Any], request: Request, scope: anyio.CancelScope
+        self, context: Context[Any], request: Request, folder: Path, scope: anyio.CancelScope
     ) -> bytes:
         if isinstance(request, ListLanguages):
             with _paused(scope):
                 return msgspec.json.encode(await self._tesseract.available(request.wanted))
         with _paused(scope):
             program = await self._tesseract.prepare(request.languages)
-        await self._tesseract.recognise(context, program, request.languages, request.segmentation)
+        await self._tesseract.recognise(context, program, request, folder)
         return b""
 
     @asynccontextmanager
-    async def _reader(self, source: str, scratch: Path) -> AsyncIterator["_Reader"]:
-        reader = next((each for each in self._idle if each.can_read(source)), None)
+    async def _reader(self, context: Context[Any], source: str) -> AsyncIterator["_Reader"]:
+        reader = next((each for each in self._idle if each.can_read(context.job_id, source)), None)
         if reader is None:
+            # In the worker's scratch directory, which outlives the task but not the worker.
+            reader = _Reader(context.job_id, source, context.scratch.with_name(uuid4().hex))
             with metering(None):  # It outlasts the task, so each task is charged for its own part.
-                reader = await _Reader.start(source, scratch, self._settings.ocr_memory_bytes)
+                await reader.start(self._settings.ocr_memory_bytes)
         else:
             self._idle.remove(reader)
         reader.commands += 1
@@ -118,30 +129,31 @@ class ReaderPool:
 class _Reader:
     """Its standard output is a socket, which it both reads and writes."""
 
-    _process: asyncio.subprocess.Process
+    _process: Process
     _incoming: asyncio.StreamReader
     _outgoing: asyncio.StreamWriter
     _log: IO[bytes]
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, job_id: UUID, source: str, folder: Path) -> None:
         self.commands = 0
-        self._source = source
+        self.folder = folder
+        self._job_id, self._source = job_id, source
         self._charged = 0.0
         self._resources = AsyncExitStack()
 
-    @classmethod
-    async def start(cls, source: str, scratch: Path, memory_limit: int) -> "_Reader":
-        self = cls(source)
-        path = os.pathsep.join(map(os.path.abspath, sys.path))
+    async def start(self, memory_limit: int) -> None:
         ours, theirs = socket.socketpair()
         async with AsyncExitStack() as stack:
             with ours, theirs:
-                self._log = stack.enter_context(await run_sync(_anonymous_file, scratch))
+                stack.push_async_callback(_remove, self.folder)
+                await anyio.Path(self.folder).mkdir()
+                self._log = stack.enter_context(await run_sync(_anonymous_file, self.folder))
                 self._process = await stack.enter_async_context(
                     child_process(
                         _ARGV,
-                        env=clean_environment() | {"PYTHONPATH": path},
-                        cwd=scratch,
+                        env=clean_environment() | {"PYTHONPATH": python_path()},
+                        access=Access(scratch=self.folder, read=(Path(self._source),)),
+                        cwd=self.folder,
                         stdout=theirs.fileno(),
                         stderr=self._log.fileno(),
                         memory_limit=memory_limit,
@@ -152,11 +164,11 @@ class _Reader:
                 )
             stack.callback(self._outgoing.transport.abort)
             self._resources = stack.pop_all()
-        return self
 
-    def can_read(self, source: str) -> bool:
+    def can_read(self, job_id: UUID, source: str) -> bool:
         is_alive = self._process.returncode is None
-        return is_alive and source == self._source and self.commands < _MAX_COMMANDS
+        is_same = (job_id, source) == (self._job_id, self._source)
+        return is_alive and is_same and self.commands < _MAX_COMMANDS
 
     def charge(self) -> None:
         before, self._charged = self._charged, seconds_of(self._process.pid)
@@ -191,6 +203,16 @@ def _paused(scope: anyio.CancelScope) -> Iterator[None]:
 
 def _anonymous_file(folder: Path) -> IO[bytes]:
     return tempfile.TemporaryFile(dir=folder)
+
+
+def _move_files(origin: Path, target: Path) -> None:
+    for file in origin.iterdir():
+        file.replace(target / file.name)
+
+
+async def _remove(folder: Path) -> None:
+    with anyio.CancelScope(shield=True):
+        await run_sync(shutil.rmtree, folder, True)
 
 
 def _exit_error(command: Command, status: int) -> CodedError:

@@ -11,10 +11,11 @@ from typing import Any
 import anyio
 from loguru import logger
 
+from transcoder.concurrency.sandbox.policy import Access
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, JobFailed, SetupError
 from transcoder.jobtypes.ocr.languages import DETECTABLE
-from transcoder.jobtypes.ocr.messages import HOCR, INPUT_IMAGE
+from transcoder.jobtypes.ocr.messages import HOCR, INPUT_IMAGE, Recognise
 from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.plugin import Context, Host
 
@@ -37,7 +38,7 @@ class Tesseract:
         self._installed: set[str] = set()
         # conda-forge's languages, for a Tesseract of the machine's that has only a few.
         self._fetched: set[str] = set()
-        self._tessdata: list[str] = []
+        self._tessdata: Path | None = None
         self._fetching = anyio.Lock()
         self._next_fetch = float("-inf")
 
@@ -60,17 +61,19 @@ class Tesseract:
         return self._installed | self._fetched if is_installed else self._fetched or self._installed
 
     async def recognise(
-        self, context: Context[Any], program: Path, languages: Sequence[str], segmentation: int
+        self, context: Context[Any], program: Path, request: Recognise, folder: Path
     ) -> None:
+        """`folder` has the image, and gets the text."""
+        languages = request.languages
         command = [str(program), INPUT_IMAGE, Path(HOCR).stem, "-l", "+".join(languages)]
-        command += ["--psm", str(segmentation), "-c", "tessedit_create_hocr=1"]
-        if not self._installed.issuperset(languages):
-            command += self._tessdata
+        command += ["--psm", str(request.segmentation), "-c", "tessedit_create_hocr=1"]
+        tessdata = None if self._installed.issuperset(languages) else self._tessdata
+        command += _data_options(tessdata)
         command += ["-c", "tessedit_create_txt=1", "-c", "preserve_interword_spaces=1"]
         # Skip retrying low-confidence lines inverted: the reader inverts light-on-dark text itself.
         command += ["-c", "tessedit_do_invert=0"]
         context.record(shlex.join(command), "")
-        status, log = await self._run(command, context.scratch)
+        status, log = await self._run(command, tessdata, folder)
         context.record(shlex.join(command), log)
         # If one of several languages fails to load, Tesseract logs that but still exits with 0.
         if status != 0 or "Failed loading language" in log:
@@ -91,28 +94,37 @@ class Tesseract:
             except SetupError as error:
                 logger.warning("Tesseract's other languages cannot be had: {}", error)
             else:
-                self._tessdata = ["--tessdata-dir", str(prefix / "share" / "tessdata")]
-                self._fetched = await self._list_languages(program, *self._tessdata)
+                self._tessdata = prefix / "share" / "tessdata"
+                self._fetched = await self._list_languages(program, self._tessdata)
             self._next_fetch = anyio.current_time() + _FETCH_BACKOFF_SECONDS
 
-    async def _list_languages(self, program: Path, *options: str) -> set[str]:
+    async def _list_languages(self, program: Path, tessdata: Path | None = None) -> set[str]:
+        command = [str(program), "--list-langs", *_data_options(tessdata)]
         with anyio.move_on_after(self._settings.ocr_open_seconds):
-            status, listing = await self._run([str(program), "--list-langs", *options], Path("/"))
+            status, listing = await self._run(command, tessdata)
             if status == 0:
                 names = {line for line in listing.splitlines() if line and " " not in line}
                 return names - _NOT_LANGUAGES
         raise AttemptFailed("ocr_unavailable", "Tesseract did not say which languages it has.")
 
-    async def _run(self, command: Sequence[str], folder: Path) -> tuple[int, str]:
+    async def _run(
+        self, command: Sequence[str], tessdata: Path | None, folder: Path | None = None
+    ) -> tuple[int, str]:
         async with child_process(
             command,
             env=clean_environment(),
-            cwd=folder,
+            access=Access(scratch=folder, read=(tessdata,) if tessdata else ()),
+            cwd=folder or Path("/"),
             stderr=asyncio.subprocess.STDOUT,
             memory_limit=self._settings.ocr_memory_bytes,
         ) as process:
-            output, _ = await process.communicate()
+            assert process.stdout is not None
+            output = await process.stdout.read()
             return await process.wait(), output.decode(errors="replace")
+
+
+def _data_options(tessdata: Path | None) -> list[str]:
+    return ["--tessdata-dir", str(tessdata)] if tessdata else []
 
 
 def _not_installed(language: str, available: set[str]) -> str:

@@ -73,15 +73,19 @@ class Toolchain:
             *([f"hardware:{found.family}-decoding"] if found and found.decodes else []),
         ]
 
-    async def open(self, context: Context[Any], file: StoredFile | None) -> MediaInput:
-        """With no `file`, as in an addition that needs no source, only its `runner` works."""
-        runner = dataclasses.replace(
+    async def runner(self, context: Context[Any]) -> Runner:
+        return dataclasses.replace(
             (await self.ffmpeg()).runner,
             directory=context.scratch,
             record=context.record,
             niceness=context.niceness,
             stall_seconds=self.settings.stall_seconds,
+            variables={"FONTCONFIG_PATH": str(context.scratch)},  # See `fonts.install`.
         )
+
+    async def open(self, context: Context[Any], file: StoredFile | None) -> MediaInput:
+        """With no `file`, as in an addition that needs no source, only its `runner` works."""
+        runner = await self.runner(context)
         location = await context.locate(file) if file else ""
         return MediaInput(runner, location, self.settings.max_pixels, self.settings.max_tracks)
 
@@ -95,7 +99,8 @@ class Toolchain:
 
         async def detect() -> Accelerator:
             with tempfile.TemporaryDirectory() as scratch:
-                if found := await hardware.find(runner, capabilities, families, Path(scratch)):
+                trial = dataclasses.replace(runner, directory=Path(scratch))
+                if found := await hardware.find(trial, capabilities, families, Path(scratch)):
                     return found
             raise LookupError  # Not cached: a driver may be installed before the next start.
 

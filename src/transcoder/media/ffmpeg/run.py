@@ -1,4 +1,4 @@
-"""Runs FFmpeg and ffprobe with resource limits and a stall watchdog."""
+"""Runs FFmpeg and ffprobe confined, with resource limits and a stall watchdog."""
 
 import asyncio
 import math
@@ -6,23 +6,29 @@ import os
 import re
 import shlex
 import signal
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
 import anyio
 
+from transcoder.concurrency.sandbox.policy import Access
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import AttemptFailed, StorageUnavailable
 from transcoder.media.ffmpeg.log import Log, LogFlag, Progress
 
 UNTAGGED = ("-map_metadata", "-1", "-map_chapters", "-1")  # For an output: copy no tags.
 
-# Variables for shared libraries, GPUs and TLS certificates. No secrets, no proxies.
+# Variables for shared libraries and GPUs. No secrets, no proxies.
 _INHERITED = (
-    *("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
     *("CUDA_VISIBLE_DEVICES", "CUDA_CACHE_PATH", "LIBVA_DRIVER_NAME", "LIBVA_DRIVERS_PATH"),
+)
+_LOOPBACK_URL = re.compile(r"http://127\.0\.0\.1:(\d+)/")
+_USES_GPU = re.compile(
+    r"-(hwaccel|init_hw_device|vaapi_device|qsv_device)(:\S+)?"
+    r"|\w+_(nvenc|cuvid|vaapi|qsv|amf|v4l2m2m)"
 )
 _EXTERNAL_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CAUGHT_SIGNAL = 255  # FFmpeg's status after it has handled SIGTERM or SIGINT.
@@ -32,6 +38,10 @@ _LEVEL = re.compile(r"\[(panic|fatal|error|warning|info)\] ")
 _MAX_LINE_BYTES = 1 << 20
 _TICK_SECONDS = 0.25
 _PROBE_STALL_SECONDS = 60  # ffprobe reports no progress, and buffers its output.
+
+
+def inherited_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
 
 
 def timeout_factor_for(size: int) -> float:
@@ -57,7 +67,9 @@ class Exit:
 class Runner:
     ffmpeg_path: Path
     ffprobe_path: Path
-    directory: Path | None = None
+    directory: Path | None = None  # The working directory, and the only one that can be written.
+    readable: Collection[str | Path] = ()  # Paths and URLs, besides those that follow `-i`.
+    is_confined: bool = True
     stall_seconds: float = 60
     memory_limit: int | None = None
     niceness: int = 0
@@ -104,7 +116,7 @@ class Runner:
             variables = (
                 {"FFREPORT": f"file={report.name}:level={_INFO}"} if report and not copy else {}
             )
-            runner = replace(self, variables=variables)
+            runner = replace(self, variables={**self.variables, **variables})
             failed = await runner.run(command, read, log, timeout_factor, copy) != 0
         except anyio.get_cancelled_exc_class():
             is_logged = failed = False  # The cause of the cancellation is recorded instead.
@@ -125,10 +137,14 @@ class Runner:
 
         log = Log()
         command = [str(self.ffprobe_path), "-hide_banner", "-v", "repeat+level+warning", *arguments]
-        # Probes and checks are brief, and whole tasks wait on them, so they are not niced.
+        return Exit(await self.run_briefly(command, read, log), log)
+
+    async def run_briefly(
+        self, command: Sequence[str], read: Callable[[str], bool], log: Log
+    ) -> int:
+        """For a probe or a check. Whole tasks wait on it, so it is not niced."""
         stall_seconds = max(self.stall_seconds, _PROBE_STALL_SECONDS)
-        runner = replace(self, niceness=0, stall_seconds=stall_seconds)
-        return Exit(await runner.run(command, read, log), log)
+        return await replace(self, niceness=0, stall_seconds=stall_seconds).run(command, read, log)
 
     async def run(
         self,
@@ -142,11 +158,11 @@ class Runner:
 
         `report` gets all of stderr, and `log` then only what is above the info level.
         """
-        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         stall_limit = self.stall_seconds * timeout_factor
         async with child_process(
             command,
-            env=environment | {"LC_ALL": "C", "SVT_LOG": "1", **self.variables},
+            env=inherited_variables() | {"LC_ALL": "C", "SVT_LOG": "1", **self.variables},
+            access=self._access(command) if self.is_confined else None,
             cwd=self.directory,
             memory_limit=self.memory_limit,
             niceness=self.niceness,
@@ -188,6 +204,20 @@ class Runner:
             raise AttemptFailed("encoder_failed", "The encoder could not be started.")
         return status
 
+    def _access(self, command: Sequence[str]) -> Access:
+        inputs = [*_inputs(command), *map(str, self.readable)]
+        ports = (int(url[1]) for url in map(_LOOPBACK_URL.match, inputs) if url)
+        return Access(
+            scratch=self.directory,
+            read=tuple(Path(each) for each in inputs if each.startswith("/")),
+            port=next(ports, None),  # A task reads all of its remote files through one.
+            gpu=any(map(_USES_GPU.fullmatch, command)),
+        )
+
+
+def _inputs(command: Sequence[str]) -> list[str]:
+    return [word for option, word in pairwise(command) if option == "-i"]
+
 
 async def _drain_to_report(pipe: asyncio.StreamReader, log: Log, report: Path) -> None:
     is_info = False
@@ -227,7 +257,7 @@ async def _drain(
 
 async def _raise_on_read_error(command: Sequence[str], log: Log, failed: bool) -> None:
     """FFmpeg exits 0 when a read is cut off, and a demuxer may call bad data an I/O error."""
-    inputs = [word for option, word in pairwise(command) if option == "-i"]
+    inputs = _inputs(command)
     if log.lost_connection and any(each.startswith("http") for each in inputs):
         raise StorageUnavailable("FFmpeg could not read the input from storage.")
     if LogFlag.IO_ERROR in log.flags or (failed and LogFlag.INACCESSIBLE in log.flags):

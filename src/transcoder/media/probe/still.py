@@ -4,7 +4,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from transcoder.media.images import read_rgba
 from transcoder.media.streams import (
     IMAGE_CONTAINER,
     FrameTiming,
@@ -20,12 +19,11 @@ from transcoder.media.streams import (
 _RATE = 25  # What FFmpeg assumes for an image.
 
 
-def write_still(path: Path, copy: Path, longest_side: int, max_pixels: int) -> ProbedSource:
-    """Writes an upright, opaque sRGB copy as PNG, and describes it. Raises `BadImage`.
+def write_still(image: Image.Image, copy: Path, longest_side: int) -> ProbedSource:
+    """Writes an opaque copy of an RGBA image as PNG, and describes it.
 
     Every frame of the clip is scaled from the copy, so it is no larger than a frame can show.
     """
-    image = read_rgba(path, max_pixels)
     image.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
     flat = Image.new("RGB", image.size)
     flat.paste(image, mask=image)

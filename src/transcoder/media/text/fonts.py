@@ -1,6 +1,7 @@
 """Chooses a font for each character of burnt-in text. None comes from the machine."""
 
 import io
+import shutil
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -52,11 +53,16 @@ def choose(text: str, extra: Path | None) -> dict[str, Font]:
 
 
 def install(fonts: Iterable[Font], folder: Path) -> None:
-    """Puts them, and every style of the main font, in a folder for libass to read."""
+    """Puts them, and every style of the main font, in a folder for libass to read.
+
+    Beside it goes an empty configuration for fontconfig. A confined FFmpeg cannot keep fontconfig's
+    cache, so each run would otherwise scan all of the machine's fonts.
+    """
     folder.mkdir()
+    folder.with_name("fonts.conf").write_text("<fontconfig/>")
     for at, source in enumerate({_MAIN, *_MAIN_STYLES, *(font.source for font in fonts)}):
         if isinstance(source, Path):
-            (folder / f"{at}{source.suffix}").symlink_to(source)
+            shutil.copyfile(source, folder / f"{at}{source.suffix}")  # FFmpeg is confined.
         else:
             (folder / f"{at}.ttf").write_bytes(pymupdf_fonts.myfont(source))
 

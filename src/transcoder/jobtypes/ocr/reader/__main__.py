@@ -54,7 +54,6 @@ def _execute(command: Command, ask: Callable[[Request], bytes]) -> Reply:
         if isinstance(command, ReadPage):
             from transcoder.jobtypes.ocr.reader.page import read_page  # Slow to import.
 
-            os.chdir(command.folder)
             return read_page(document, command, ask)
         count = document.page_count()
         selected_pages = select_pages(command.pages, count, command.settings.ocr_max_pages)

@@ -5,37 +5,52 @@ No text of a user's is in the filters, only the names of files that are written 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 from anyio.to_thread import run_sync
+from cachetools import TTLCache
 
 from transcoder.domain.additions import output_name
 from transcoder.domain.errors import JobFailed
 from transcoder.jobtypes.transcode.task import TranscodeTask
 from transcoder.media.colour import output_colour
 from transcoder.media.errors import BadImage
+from transcoder.media.ffmpeg.run import Runner
 from transcoder.media.filters import graphics
 from transcoder.media.filters.conversion import FilterOutput
 from transcoder.media.filters.watermark import overlay_filter
 from transcoder.media.streams import Colour, Size
 from transcoder.media.text import ass, fonts, webvtt
+from transcoder.plugin import Context
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 T = TypeVar("T")
 
+# By storage key. Starting the decoder for each segment would keep a viewer waiting.
+_watermarks: "TTLCache[str, Image]" = TTLCache(
+    32 << 20, ttl=600, getsizeof=lambda image: 4 * image.width * image.height
+)
 
-async def read_watermark(path: Path, max_pixels: int) -> "Image":
-    from transcoder.media.images import read_rgba  # Pillow is loaded on first use.
 
+async def read_watermark(context: Context[Any], runner: Runner, max_pixels: int) -> "Image":
+    from transcoder.media.images.read import read_rgba  # Pillow is loaded on first use.
+
+    file = context.inputs[context.payload.watermark.input].file
+    if (image := _watermarks.get(file.key)) is not None:
+        return image
     try:
-        return await run_sync(read_rgba, path, max_pixels)
+        image = await read_rgba(runner, await context.fetch(file), max_pixels)
     except BadImage as fault:
         raise JobFailed("invalid_watermark", f"`watermark.input` {fault}.") from None
+    with suppress(ValueError):  # It is larger than the cache.
+        _watermarks[file.key] = image
+    return image
 
 
 async def with_overlays(
@@ -43,9 +58,7 @@ async def with_overlays(
 ) -> list[tuple[FilterOutput, T]]:
     context, watermark, drawn = task.context, task.context.payload.watermark, []
     assert task.job.source.video is not None
-    image = watermark and await read_watermark(
-        await context.input(watermark.input), task.input.max_pixels
-    )
+    image = watermark and await read_watermark(context, task.runner, task.input.max_pixels)
     for out, arguments in outputs:
         colour, filters = output_colour(task.job.source.video.track, out.keep_hdr), []
         if watermark and image and out.watermarked:

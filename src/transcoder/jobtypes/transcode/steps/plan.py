@@ -18,8 +18,10 @@ from transcoder.plugin import Context, Plan, Step
 async def plan_steps(
     toolchain: Toolchain, context: Context[TranscodePayload], fallback: Fallback
 ) -> Plan:
-    if watermark := context.payload.watermark:  # A bad image fails the job before it is playable.
-        await read_watermark(await context.input(watermark.input), toolchain.settings.max_pixels)
+    if context.payload.watermark:  # A bad image fails the job before it is playable.
+        await read_watermark(
+            context, await toolchain.runner(context), toolchain.settings.max_pixels
+        )
     requests = context.payload.outputs or ()
     for request in requests:
         await request.check_inputs(context, toolchain.settings)

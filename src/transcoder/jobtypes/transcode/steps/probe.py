@@ -66,11 +66,14 @@ async def probe_inputs(
 async def _probe_image(
     toolchain: Toolchain, context: Context[TranscodePayload], image: Input, own: ProbedSource
 ) -> tuple[ProbedSource, Path]:
-    from transcoder.media.probe.still import write_still  # Pillow is loaded on first use.
+    # Pillow is loaded on first use.
+    from transcoder.media.images.read import read_rgba
+    from transcoder.media.probe.still import write_still
 
     copy, path = context.scratch / f"{uuid4().hex}.png", await context.input(image)
     longest = math.ceil(max(displayed(own.video.track))) if own.video else 1
-    return await run_sync(write_still, path, copy, longest, toolchain.settings.max_pixels), copy
+    decoded = await read_rgba(await toolchain.runner(context), path, toolchain.settings.max_pixels)
+    return await run_sync(write_still, decoded, copy, longest), copy
 
 
 async def _probe(

@@ -12,6 +12,7 @@ import msgspec
 from anyio.to_thread import run_sync
 from loguru import logger
 
+from transcoder.concurrency.sandbox.paths import python_path
 from transcoder.concurrency.task_group import gather
 from transcoder.domain.errors import AttemptFailed, JobFailed
 from transcoder.jobtypes.transcode.encode.audio_decoder import (
@@ -58,6 +59,7 @@ _HUB_VARIABLES = (
     "HTTPS_PROXY",
     "ALL_PROXY",
     "NO_PROXY",
+    "SSL_CERT_",
 )
 
 
@@ -73,10 +75,8 @@ async def prepare_speech(settings: Settings, task: TranscodeTask) -> Prepared:
         reads = (partial(_segment_audio, task, params, whole, number) for number in numbers)
         samples = [await _write(task, audio) for audio in await gather(*reads)]
     model = await _model(settings, task.context.host)
-    if not samples and await run_sync(cache.is_ready, model):
-        return Prepared(params.language, whole)
-    request = messages.Prepare(model, task.context.threads(), tuple(map(str, samples)))
-    heard, failure = await _recognize(task, params, request)
+    request = messages.DetectLanguage(model, task.context.threads(), tuple(map(str, samples)))
+    heard, failure = await _recognize(task, params, model, request if samples else None)
     return Prepared(params.language or heard.language, whole, failure)
 
 
@@ -103,7 +103,7 @@ async def transcribe(settings: Settings, task: TranscodeTask) -> Transcribed:
         language=prepared.language,
         vocabulary=params.vocabulary,
     )
-    heard, failure = await _recognize(task, params, request)
+    heard, failure = await _recognize(task, params, model, request)
     return await _add_segment(task, params, model, heard, origin, failure)
 
 
@@ -134,11 +134,13 @@ async def _add_segment(
 
 
 async def _recognize(
-    task: TranscodeTask, params: SpeechParams, request: messages.Request
+    task: TranscodeTask, params: SpeechParams, model: Model, request: messages.Request | None
 ) -> tuple[Recognized, str | None]:
     """Returns the reason for a failure that would end the job, if the job can go on."""
     try:
-        return await _run(task, request), None
+        if not await run_sync(cache.is_ready, model):
+            await _run(task, messages.Fetch(model))
+        return await _run(task, request) if request else Recognized(), None
     except (AttemptFailed, JobFailed) as fault:
         ends_job = isinstance(fault, JobFailed) or task.context.is_last_attempt
         if not (ends_job and _can_be_left_out(task, params)):
@@ -213,13 +215,18 @@ async def _run(task: TranscodeTask, request: messages.Request) -> Recognized:
                 logger.info("Downloading {}: {}% of {:.0f} MB", name, tenths * 10, size)
         return True
 
-    variables = _VARIABLES | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    variables |= {k: v for k, v in os.environ.items() if k.upper().startswith(_HUB_VARIABLES)}
+    variables = _VARIABLES | {"PYTHONPATH": python_path()}
+    if isinstance(request, messages.Fetch):  # It needs the network, and is given no audio.
+        hub = {k: v for k, v in os.environ.items() if k.upper().startswith(_HUB_VARIABLES)}
+        runner = replace(task.runner, variables=variables | hub, is_confined=False)
+    else:
+        files = await run_sync(cache.model_files, request.model)
+        runner = replace(task.runner, variables=variables, readable=files)
     argument = msgspec.json.encode(request).decode()
     command = [sys.executable, "-P", "-m", "transcoder.speech", argument]
     task.context.record(shlex.join(command), "")
     try:
-        await replace(task.runner, variables=variables).run(command, read, log, _TIMEOUT_FACTOR)
+        await runner.run(command, read, log, _TIMEOUT_FACTOR)
     finally:
         task.context.record(shlex.join(command), str(log))
     if not replies:

@@ -1,6 +1,11 @@
-"""Reads a user's still image as upright sRGB with alpha."""
+"""Decodes an image to raw, upright sRGB with alpha.
+
+Its arguments are the image, the file to write and the most pixels. It prints the width and the
+height, or why the image cannot be used.
+"""
 
 import io
+import sys
 from pathlib import Path
 
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -8,7 +13,18 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from transcoder.media.errors import BadImage
 
 
-def read_rgba(path: Path, max_pixels: int) -> Image.Image:
+def main() -> None:
+    source, target, max_pixels = sys.argv[1:]
+    try:
+        image = _read_rgba(Path(source), int(max_pixels))
+    except BadImage as fault:
+        print(fault)
+    else:
+        Path(target).write_bytes(image.tobytes())
+        print(*image.size)
+
+
+def _read_rgba(path: Path, max_pixels: int) -> Image.Image:
     """Of an animation, the first frame."""
     try:
         with Image.open(path, formats=("PNG", "JPEG", "WEBP")) as stored:
@@ -40,3 +56,7 @@ def _to_rgba(image: Image.Image) -> Image.Image:
         except (OSError, ImageCms.PyCMSError):
             pass  # As in a browser, a profile that does not fit the image is ignored.
     return image.convert("RGBA")
+
+
+if __name__ == "__main__":
+    main()
