@@ -1,9 +1,10 @@
 """Sends short jobs through three workers while killing workers, Redis and Postgres at random.
 
 One job in ten is a stream, in which a viewer seeks from the moment that it is playable. The jobs
-belong to three accounts, and in the end each one's usage must equal what its jobs did.
+belong to three accounts, and in the end each one's usage must equal what its jobs did. Backups
+are taken on the way, while other jobs are uploaded and deleted, and each is then restored.
 
-    python -m benchmarks.chaos [--jobs 500] [--seed 1]
+    python -m benchmarks.chaos [--jobs 500] [--seed 1] [--backups 3]
 
 The seed fixes the jobs, the victims and the pauses between kills. What each kill interrupts
 depends on the machine. Exits 1 if the promise was broken.
@@ -14,15 +15,17 @@ import hashlib
 import random
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout, suppress
+from contextlib import ExitStack, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from io import StringIO
 from pathlib import Path
 from urllib.parse import urljoin
 
+from benchmarks import chaos_backups
 from tests.support import hls, internals
 from tests.support.clips import count_frames, make_clip, run_ffmpeg
 from tests.support.service import Cluster, until
@@ -70,12 +73,34 @@ class Report:
     on_demand: int = 0
     kills: Counter = field(default_factory=Counter)
     attempts: dict = field(default_factory=dict)
+    deleted: int = 0
+    backups: list = field(default_factory=list)
     breaches: dict = field(default_factory=dict)  # Each kind, with its cases. All must be empty.
 
 
-def run(folder, jobs, seed, mean_pause):
-    report, started = Report(), time.monotonic()
-    with Cluster(folder, **SETTINGS) as cluster, ThreadPoolExecutor(1 + VIEWERS) as client:
+def run(folder, jobs, seed, mean_pause, backups):
+    report, accepted, verdicts = Report(), {}, {}
+
+    def is_whole(api, job_id):
+        seconds = accepted[job_id]
+        return _frames(api, job_id, seconds, folder, verdicts) == seconds * RATE
+
+    _run_with_kills(folder, jobs, seed, mean_pause, backups, accepted, is_whole, report)
+    for number, backup in enumerate(report.backups, 1):
+        with Cluster(folder / f"restored-{number}", **SETTINGS) as cluster:
+            for kind, cases in chaos_backups.restore(backup, cluster, is_whole, _wait_for_jobs):
+                report.breaches.setdefault(f"after a restore: {kind}", []).extend(cases)
+    return report
+
+
+def _run_with_kills(folder, jobs, seed, mean_pause, backups, accepted, is_whole, report):
+    started, stop = time.monotonic(), threading.Event()
+    with (
+        Cluster(folder, **SETTINGS) as cluster,
+        ThreadPoolExecutor(3 + VIEWERS) as client,
+        ExitStack() as stack,
+    ):
+        stack.callback(stop.set)
         api = cluster.serve(0)
         keys = [_add_account(cluster, name) for name in ACCOUNTS]
         workers = [cluster.worker(SLOTS, wait=False) for _ in range(WORKERS)]
@@ -85,7 +110,14 @@ def run(folder, jobs, seed, mean_pause):
         def watch(job_id):
             viewings.append(client.submit(_seek, api, job_id, random.Random(seed + len(viewings))))
 
-        submitting = client.submit(_submit, api, keys, folder, jobs, random.Random(seed), watch)
+        def share_done():
+            return _total(api, "COMPLETED") / jobs
+
+        submitting = client.submit(
+            _submit, api, keys, folder, jobs, random.Random(seed), watch, accepted
+        )
+        churning = client.submit(chaos_backups.churn, cluster, api, stop)
+        backing_up = client.submit(chaos_backups.take, cluster, accepted, backups, share_done, stop)
 
         chance, progress = random.Random(seed), _Progress(api)
         for victim in _victims(chance):
@@ -103,17 +135,23 @@ def run(folder, jobs, seed, mean_pause):
             else:
                 getattr(internals, f"kill_{victim}")(api, cluster)
 
-        accepted = submitting.result()
-        while progress.unfinished() and not progress.has_stalled():
-            time.sleep(0.5)
+        submitting.result()
+        _wait_for_jobs(api)
         report.seconds = time.monotonic() - started
-        _audit(cluster, api, accepted, report)
+        stop.set()
+        report.deleted, report.backups = churning.result(), backing_up.result()
+        _audit(cluster, api, accepted, is_whole, report)
         served = (each for viewing in viewings for each in viewing.result().items())
         changed = [url for url, content in served if api.http.get(url).content != content]
         report.breaches["segments that changed after they were served"] = changed
         ended = [process for process in (api, *workers) if process.popen.poll() is not None]
         report.breaches["processes that died unasked"] = [process.log for process in ended]
-    return report
+
+
+def _wait_for_jobs(api):
+    progress = _Progress(api)
+    while progress.unfinished() and not progress.has_stalled():
+        time.sleep(0.5)
 
 
 def _add_account(cluster, name):
@@ -148,13 +186,12 @@ def _seek(api, job_id, chance):
     return {url: hls.fetch(api.http, url) for url in urls}
 
 
-def _submit(api, keys, folder, count, chance, watch):
-    """The seconds of each accepted job, by id. As a client would, it repeats what got a 503."""
+def _submit(api, keys, folder, count, chance, watch, accepted):
+    """Adds each job's seconds to `accepted`, by id. As a client would, it repeats after a 503."""
     clips = {
         seconds: make_clip(folder / f"{seconds}.mp4", seconds, "64x36", RATE, options="-g 5")
         for seconds in (WHOLE_SECONDS, CHUNKED_SECONDS, STREAM_SECONDS)
     }
-    accepted = {}
     for number in range(count):
         seconds = CHUNKED_SECONDS if number % 5 == 0 else WHOLE_SECONDS
         fields = {
@@ -172,7 +209,6 @@ def _submit(api, keys, folder, count, chance, watch):
         accepted[job_id := reply.json()["data"]["id"]] = seconds
         if seconds == STREAM_SECONDS:
             watch(job_id)
-    return accepted
 
 
 class _Progress:
@@ -181,7 +217,7 @@ class _Progress:
         self._count, self._changed_at = None, time.monotonic()
 
     def unfinished(self):
-        count = sum(map(self._total, ("QUEUED", "PROCESSING", "QUEUED")))
+        count = sum(_total(self._api, status) for status in ("QUEUED", "PROCESSING", "QUEUED"))
         if count != self._count:
             self._count, self._changed_at = count, time.monotonic()
         return count
@@ -189,20 +225,22 @@ class _Progress:
     def has_stalled(self):
         return bool(self._count) and time.monotonic() - self._changed_at > STUCK_SECONDS
 
-    def _total(self, status):
-        def ask():
-            reply = self._api.http.get("/api/jobs", params={"status": status, "size": 1})
-            return reply.is_success and reply.json()["data"]
 
-        return until(ask, "Postgres")["total"]
+def _total(api, status):
+    def ask():
+        params = {"status": status, "jobType": "transcode", "size": 1}
+        reply = api.http.get("/api/jobs", params=params)
+        return reply.is_success and reply.json()["data"]
+
+    return until(ask, "Postgres")["total"]
 
 
-def _audit(cluster, api, accepted, report):
+def _audit(cluster, api, accepted, is_whole, report):
     def column(query):
         return [str(row[0]) for row in internals.sql(cluster, query)]
 
     def jobs_where(test):
-        return column(f"SELECT id FROM jobs WHERE {test}")
+        return column(f"SELECT id FROM jobs WHERE job_type = 'transcode' AND {test}")
 
     def orphans():
         return sorted(cluster.stored() - internals.needed_keys(cluster))
@@ -210,7 +248,7 @@ def _audit(cluster, api, accepted, report):
     internals.wait_until_healthy(api)
     with suppress(AssertionError):
         until(lambda: not orphans(), timeout=60)
-    completed, verdicts = set(jobs_where("status = 'COMPLETED'")), {}
+    completed = set(jobs_where("status = 'COMPLETED'"))
     report.jobs = len(accepted)
     report.chunked = len(column(_CHUNKED))
     report.on_demand = len(column("SELECT id FROM tasks WHERE kind = 'segment'"))
@@ -222,10 +260,7 @@ def _audit(cluster, api, accepted, report):
         "charged a retry": jobs_where("retry_count > 0"),
         "with two results": column(_TWO_RESULTS) + column(_STALE_FILES),
         "outputs that do not decode": [
-            job_id
-            for job_id, seconds in accepted.items()
-            if job_id in completed
-            and _frames(api, job_id, seconds, cluster.folder, verdicts) != seconds * RATE
+            job_id for job_id in accepted if job_id in completed and not is_whole(api, job_id)
         ],
         "files missing": sorted(internals.needed_keys(cluster) - cluster.stored()),
         "orphans": orphans(),
@@ -273,15 +308,24 @@ def main():
     parser.add_argument("--jobs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--pause", type=float, default=3, help="mean seconds between kills")
+    parser.add_argument("--backups", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a new directory for the logs and the data")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary, redirect_stdout(StringIO()):
         folder = (options.keep or Path(temporary)).absolute()
-        report = run(folder, options.jobs, options.seed, options.pause)
+        report = run(folder, options.jobs, options.seed, options.pause, options.backups)
     print(f"{report.jobs} jobs, {report.chunked} of them chunked, in {report.seconds:.0f} s")
     print("Segments encoded on demand:", report.on_demand)
     print("Kills:", dict(report.kills))
     print("Attempts:", report.attempts)
+    print("Other jobs deleted meanwhile:", report.deleted)
+    for backup in report.backups:
+        print(
+            f"Backup: {backup.finished} jobs finished and {backup.unfinished} not;",
+            "{copiedFiles} of {files} files copied, {removedFiles} removed".format(
+                **backup.summary
+            ),
+        )
     for kind, cases in report.breaches.items():
         print(f"{len(cases):5} {kind}", *cases[:3])
     return any(report.breaches.values())
