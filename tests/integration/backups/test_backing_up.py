@@ -9,12 +9,12 @@ from tests.support.backups import check, contents, faults
 from tests.support.service import stored_keys, until
 from transcoder.app.backups import copying, directory
 from transcoder.app.retention.sweep import sweep
-from transcoder.domain.errors import SetupError, WrongStore
-from transcoder.postgres import dump
+from transcoder.domain.errors import SetupError, StorageUnavailable, WrongStore
+from transcoder.postgres import dump, holds
 from transcoder.postgres.database import connect
 from transcoder.storage.local import LocalStorage
 
-_HOLDS = "SELECT name FROM metadata WHERE name ^@ 'sweep_hold/'"
+_HOLDS = "SELECT value FROM metadata WHERE name ^@ 'sweep_hold/'"
 
 
 class Interrupted(Exception):
@@ -98,6 +98,27 @@ def test_files_that_go_when_the_hold_has_run_out_lead_to_a_new_snapshot(
 
     assert (report.jobs, report.files, report.problems) == (1, 2, [])
     assert stored_keys(place / "files") == set(kept)
+
+
+def test_the_hold_is_renewed_and_ends_by_itself_when_the_backup_is_killed(
+    api, live, add_job, place, after_snapshot, monkeypatch
+):
+    job, *_ = add_job()
+
+    def wait_for_renewal():
+        first = live.sql(_HOLDS)
+        until(lambda: live.sql(_HOLDS) != first, "a renewal")
+
+    after_snapshot(wait_for_renewal)
+    monkeypatch.setattr(holds, "release", lambda _: asyncio.sleep(0))
+    live.back_up(place, lease=1)
+    api.call("DELETE", f"/api/jobs/{job['id']}")
+
+    until(lambda: not api.stored(), "the sweep to go on")
+    assert len(live.sql(_HOLDS)) == 1
+    monkeypatch.undo()
+    live.back_up(place)
+    assert live.sql(_HOLDS) == []
 
 
 def test_an_interrupted_backup_leaves_the_one_before_and_its_copies_are_used(
@@ -189,6 +210,28 @@ def test_what_storage_has_lost_is_named_each_time_and_a_copy_is_kept(live, add_j
         }
     assert (place / "files" / saved).read_bytes() == b"content"
     assert faults(check(place)) == dict.fromkeys([never, rotten], "never_backed_up")
+
+
+def test_one_unreadable_file_is_named_and_an_outage_fails_the_backup(
+    live, add_job, place, monkeypatch
+):
+    _, result, source = add_job()
+    read = LocalStorage.read
+
+    async def fail(*_):
+        raise StorageUnavailable("The storage directory failed.")
+        yield
+
+    monkeypatch.setattr(copying, "_READ_PAUSES_SECONDS", (0, 0))
+    monkeypatch.setattr(
+        LocalStorage, "read", lambda s, k, *r: (fail if k == result else read)(s, k, *r)
+    )
+    assert faults(live.back_up(place)) == {result: "unreadable_in_storage"}
+    monkeypatch.setattr(LocalStorage, "list", fail)
+    with pytest.raises(StorageUnavailable):
+        live.back_up(place)
+
+    assert stored_keys(place / "files") == {source}
 
 
 def test_damage_to_the_backup_is_named_and_repaired(live, add_job, place):

@@ -8,6 +8,7 @@ import os
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 import anyio
@@ -18,7 +19,7 @@ from msgspec.structs import replace
 from transcoder.app.backups.directory import BackupDirectory
 from transcoder.app.backups.format import INDEX, Entry, Snapshot
 from transcoder.app.backups.report import Fault, Meter, Problem, Progress, Report
-from transcoder.app.backups.streams import Checked, Mismatch, in_batches, side_by_side
+from transcoder.app.backups.streams import Checker, Mismatch, in_batches, side_by_side
 from transcoder.domain.errors import FileMissing, StorageUnavailable
 from transcoder.domain.storage_keys import folder_of, owner_of
 from transcoder.postgres import dump
@@ -72,13 +73,13 @@ class FileCopier:
         """Writes the snapshot's index too."""
         directory, encoder = self._directory, msgspec.json.Encoder()
         total = await run_sync(lambda: sum(entry.bytes for entry in self._needed(snapshot)))
-        self._meter = Meter(progress, total)
+        back_up = partial(self._back_up, Meter(progress, total))
         earlier = directory.entries(previous.id) if previous else iter(())
         batches = _batches(self._needed(snapshot), earlier)
         async with directory.writing(snapshot.id, INDEX) as write:
             async for (folders,) in in_batches(batches, 1):
                 files = [f for each in await side_by_side(self._files, folders) for f in each]
-                await write(encoder.encode_lines(await side_by_side(self._back_up, files)))
+                await write(encoder.encode_lines(await side_by_side(back_up, files)))
         with directory.errors():
             await anyio.Path(directory.part(snapshot.id, NEEDED)).unlink()
 
@@ -101,13 +102,13 @@ class FileCopier:
             files.append(_File(entry, stored.get(key), copies.get(key)))
         return files
 
-    async def _back_up(self, file: _File) -> Entry:
-        entry, fault = file.entry, None
-        if kept := await self._good_copy(file):
+    async def _back_up(self, meter: Meter, file: _File) -> Entry:
+        entry, fault, checker = file.entry, None, Checker(file.entry, meter)
+        if kept := await self._good_copy(file, checker):
             entry = kept
             if file.stored_bytes != entry.bytes:
                 fault = await self._fault_in_storage(entry)
-        elif isinstance(copied := await self._copy(entry), Entry):
+        elif isinstance(copied := await self._copy(entry, checker), Entry):
             entry = copied
         else:
             entry, fault = replace(entry, modified_ns=0, is_lost=True), copied
@@ -115,10 +116,10 @@ class FileCopier:
             await self._report_fault(entry, fault)
         if not entry.is_lost:
             self._report.count(entry.bytes, was_copied=not kept)
-        self._meter.advance(entry.bytes)
+        checker.finish()
         return entry
 
-    async def _good_copy(self, file: _File) -> Entry | None:
+    async def _good_copy(self, file: _File, checker: Checker) -> Entry | None:
         entry, copy = file.entry, file.copy
         if copy is None or copy.st_size != entry.bytes:
             return None
@@ -128,20 +129,18 @@ class FileCopier:
         if self._distrusts_copies and not entry.sha256 and file.stored_bytes == entry.bytes:
             return None
         with suppress(Mismatch, FileMissing, StorageUnavailable):
-            checked = Checked(entry, self._meter)
-            await checked.read(self._directory.files.read(entry.key))
-            return replace(entry, sha256=checked.sha256, modified_ns=copy.st_mtime_ns)
+            await checker.read(self._directory.files.read(entry.key))
+            return replace(entry, sha256=checker.sha256, modified_ns=copy.st_mtime_ns)
         return None
 
-    async def _copy(self, entry: Entry) -> Entry | Fault:
+    async def _copy(self, entry: Entry, checker: Checker) -> Entry | Fault:
         for pause in _READ_PAUSES_SECONDS:
-            checked = Checked(entry, self._meter)
             try:
                 with self._directory.errors():
-                    async with aclosing(checked.passing(self._read(entry.key))) as chunks:
+                    async with aclosing(checker.passing(self._read(entry.key))) as chunks:
                         await self._directory.files.write(entry.key, chunks)
                     modified_ns = await run_sync(self._directory.modified_ns, entry.key)
-                return replace(entry, sha256=checked.sha256, modified_ns=modified_ns)
+                return replace(entry, sha256=checker.sha256, modified_ns=modified_ns)
             except FileMissing:
                 return Fault.MISSING_FROM_STORAGE
             except Mismatch:

@@ -31,6 +31,7 @@ from transcoder.app.backups.format import (
     Snapshot,
     Versioned,
 )
+from transcoder.concurrency.durability import flush
 from transcoder.domain.errors import SetupError, StorageFull, StorageUnavailable, is_disk_full
 from transcoder.domain.storage_keys import OWNED_PREFIXES, folder_of
 from transcoder.postgres.dump import Sink
@@ -132,8 +133,11 @@ class BackupDirectory:
         with self.errors():
             await run_sync(lambda: path.parent.mkdir(exist_ok=True))
             file = await run_sync(gzip.GzipFile, path, "wb", 1)
-            with file:
-                yield write
+        try:
+            yield write
+        finally:
+            with self.errors():
+                file.close()  # Not awaited, so that a cancellation cannot skip it.
 
     def copies(self, folder: str) -> dict[str, os.stat_result]:
         """By key, what is under a job's or a source's folder, unfinished writes too."""
@@ -150,7 +154,7 @@ class BackupDirectory:
         checksums = {each.name: _sha256(each) for each in sorted(path.parent.iterdir())}
         path.write_bytes(_json(replace(snapshot, checksums=checksums)))
         for each in (*path.parent.iterdir(), path.parent, self._snapshots):
-            flush_path(each)
+            flush(each)
         self._write_manifest(replace(self.manifest, latest=Latest(snapshot.id, _sha256(path))))
 
     def remove_other_snapshots(self) -> None:
@@ -206,10 +210,10 @@ class BackupDirectory:
                 self.path.chmod(0o700)
             self._write_manifest(Manifest(FORMAT, store_id))
             with suppress(PermissionError):
-                flush_path(self.path.parent)
+                flush(self.path.parent)
         self._snapshots.mkdir(exist_ok=True)
         (self.path / "files").mkdir(exist_ok=True)
-        flush_path(self.path)
+        flush(self.path)
 
     def _require_ours(self, store_id: str) -> Manifest | None:
         is_empty = all(each.name in _IGNORED for each in self.path.iterdir())
@@ -247,9 +251,9 @@ class BackupDirectory:
     def _write_manifest(self, manifest: Manifest) -> None:
         draft = self.path / _DRAFT
         draft.write_bytes(_json(manifest))
-        flush_path(draft)
+        flush(draft)
         draft.replace(self.path / MANIFEST)
-        flush_path(self.path)
+        flush(self.path)
         self.manifest = manifest
 
     def _require(self, snapshot_id: UUID, name: str, sha256: str) -> None:
@@ -263,14 +267,6 @@ class BackupDirectory:
 
 def newer_release(path: Path) -> SetupError:
     return SetupError(f"The backup in {path} was made by a newer Transcoder: upgrade this one.")
-
-
-def flush_path(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _json(value: object) -> bytes:

@@ -62,6 +62,15 @@ class Meter:
         self._total = total
         self._done = 0
 
-    def advance(self, size: int) -> None:
-        self._done += size
-        self._progress(self._done, self._total)
+    def for_file(self) -> Callable[[int], None]:
+        """It takes the offset that has been reached. A file that is read again counts once."""
+        furthest = 0
+
+        def reach(offset: int) -> None:
+            nonlocal furthest
+            if offset > furthest:
+                self._done += offset - furthest
+                furthest = offset
+                self._progress(self._done, self._total)
+
+        return reach

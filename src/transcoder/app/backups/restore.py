@@ -16,7 +16,7 @@ from transcoder.app.backups.create import OLDEST_SCHEMA, record_backup
 from transcoder.app.backups.directory import BackupDirectory, newer_release
 from transcoder.app.backups.format import Entry, Snapshot, table_file
 from transcoder.app.backups.report import Fault, Meter, Problem, Progress, Report
-from transcoder.app.backups.streams import Checked, Mismatch, in_batches, side_by_side
+from transcoder.app.backups.streams import Checker, Mismatch, in_batches, side_by_side
 from transcoder.app.tasks.fail import requeue_running
 from transcoder.domain.errors import FileMissing, SetupError, StorageUnavailable
 from transcoder.domain.storage_keys import OWNED_PREFIXES, owner_of
@@ -56,8 +56,8 @@ async def open_backup(path: Path) -> AsyncIterator[Backup]:
 
 
 async def check_backup(backup: Backup, progress: Progress) -> Report:
-    async def check(entry: Entry, checked: Checked) -> bool:
-        await checked.read(_read(backup, entry.key))
+    async def check(entry: Entry, checker: Checker) -> bool:
+        await checker.read(_read(backup, entry.key))
         return False
 
     return await _for_each_file(backup, progress, check)
@@ -88,12 +88,12 @@ async def restore_backup(
         await _require_empty_storage(db, storage, marker)
         await write_marker(storage, unfinished)
 
-    async def restore(entry: Entry, checked: Checked) -> bool:
+    async def restore(entry: Entry, checker: Checker) -> bool:
         if is_own_store or marker == unfinished:
             with suppress(FileMissing):  # A write is seen whole and checked, or not at all.
                 if await storage.size(entry.key) == entry.bytes:
                     return False
-        async with aclosing(checked.passing(_read(backup, entry.key))) as chunks:
+        async with aclosing(checker.passing(_read(backup, entry.key))) as chunks:
             await storage.write(entry.key, chunks)
         return True
 
@@ -108,7 +108,7 @@ async def restore_backup(
 
 
 async def _for_each_file(
-    backup: Backup, progress: Progress, use: Callable[[Entry, Checked], Awaitable[bool]]
+    backup: Backup, progress: Progress, use: Callable[[Entry, Checker], Awaitable[bool]]
 ) -> Report:
     """`use` says whether it copied the file."""
     snapshot = backup.snapshot
@@ -117,14 +117,16 @@ async def _for_each_file(
 
     async def visit(entry: Entry) -> None:
         if entry.is_lost:
-            return report.add(Problem(entry.key, Fault.NEVER_BACKED_UP))
+            report.add(Problem(entry.key, Fault.NEVER_BACKED_UP))
+            return
+        checker = Checker(entry, meter)
         try:
-            report.count(entry.bytes, was_copied=await use(entry, Checked(entry, meter)))
+            report.count(entry.bytes, was_copied=await use(entry, checker))
         except FileMissing:
             report.add(Problem(entry.key, Fault.MISSING_FROM_BACKUP))
         except Mismatch:
             report.add(Problem(entry.key, Fault.DAMAGED_IN_BACKUP))
-        return meter.advance(entry.bytes)
+        checker.finish()
 
     async for entries in in_batches(backup.directory.entries(snapshot.id), _FILES_A_BATCH):
         await side_by_side(visit, entries)

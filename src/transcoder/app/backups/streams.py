@@ -23,35 +23,33 @@ class Mismatch(Exception):
     """A file has another size or checksum than the recorded one."""
 
 
-class Checked:
-    """A file's chunks. If they are not the entry's, they end in `Mismatch`, which drops a write."""
+class Checker:
+    """Checks one file as it is read. `sha256` is that of the last whole read."""
 
     def __init__(self, entry: Entry, meter: Meter) -> None:
+        self.sha256 = ""
         self._entry = entry
-        self._meter = meter
-        self._digest = hashlib.sha256()
-
-    @property
-    def sha256(self) -> str:
-        return self._digest.hexdigest()
+        self._reach = meter.for_file()
 
     async def passing(self, chunks: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
-        size = 0
-        try:
-            async with aclosing(chunks):
-                async for batch in batched(chunks):
-                    await run_sync(self._digest.update, batch)
-                    size += len(batch)
-                    self._meter.advance(len(batch))
-                    yield batch
-        finally:
-            self._meter.advance(-size)  # The caller counts each file once, when it is done with it.
+        """If they are not the entry's, they end in `Mismatch`, which abandons a write of them."""
+        size, digest = 0, hashlib.sha256()
+        async with aclosing(chunks):
+            async for batch in batched(chunks):
+                await run_sync(digest.update, batch)
+                self._reach(size := size + len(batch))
+                yield batch
+        self.sha256 = digest.hexdigest()
         if size != self._entry.bytes or self._entry.sha256 not in ("", self.sha256):
             raise Mismatch
 
     async def read(self, chunks: AsyncGenerator[bytes]) -> None:
         async for _ in self.passing(chunks):
             pass
+
+    def finish(self) -> None:
+        """Counts all of the file as done, read or not."""
+        self._reach(self._entry.bytes)
 
 
 async def side_by_side(call: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:

@@ -1,7 +1,7 @@
 """`backup` and `restore`."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -120,11 +120,12 @@ async def _restore(
         )
     if runtime.data.path.is_relative_to(path):
         raise SetupError(f"The data directory is inside the backup: give one outside {path}.")
-    async with (
-        open_backup(path) as found,
-        _storage(runtime, path) as storage,
-        runtime.database() as db,
-    ):
+    async with AsyncExitStack() as stack:
+        found = await stack.enter_async_context(open_backup(path))
+        storage = await stack.enter_async_context(_storage(runtime, path))
+        if runtime.settings.database_url and runtime.has_private_servers:
+            stack.enter_context(runtime.data.own())  # Which makes it private, as `serve` would.
+        db = await stack.enter_async_context(runtime.database())
         if root := storage_directory(runtime.storage_url):
             await anyio.Path(root).mkdir(0o770, parents=True, exist_ok=True)
         return await restore_backup(
