@@ -65,6 +65,15 @@ def test_the_exit_status_tells_a_lost_file_from_a_damaged_backup(origin, live, a
     assert any(source in n and "missing from backup" in n for n in damaged.stdout.splitlines())
 
 
+def test_the_time_of_the_last_backup_is_shown(origin, api, live, place):
+    taken_at = live.back_up(place).taken_at
+
+    lines = api.http.get("/metrics").text.splitlines()
+
+    (metric,) = [n for n in lines if n.startswith("transcoder_last_backup_timestamp_seconds")]
+    assert float(metric.split()[1]) == taken_at.timestamp()
+
+
 def test_a_wrong_data_directory_is_not_created(origin, place, tmp_path):
     done = origin[0].run("backup", place, "--data-dir", tmp_path / "typo")
 

@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from transcoder.api.access.guard import METRICS
 from transcoder.api.http.errors import errors
 from transcoder.api.state import Request, api_of, services_of
+from transcoder.app.backups.create import last_backup
 from transcoder.domain import metrics
 from transcoder.domain.errors import Unavailable
 from transcoder.domain.jobs import Priority
@@ -49,6 +50,9 @@ async def get_metrics(request: Request) -> Response[str]:
         async with services.db.autocommit() as work:
             families += _backlog(await work.stats.backlog(), list(services.types))
             families += _load(load_of(await work.queue.task_counts(), workers))
+            if taken_at := await last_backup(work):
+                help, seconds = "When the last backup was taken.", taken_at.timestamp()
+                families.append(_gauge("last_backup_timestamp_seconds", help, [], {(): seconds}))
         up["postgres",] = 1
     with suppress(Unavailable):
         if (free := await services.storage.free_bytes()) is not None:
