@@ -9,6 +9,8 @@ import httpx
 import pytest
 
 from tests.acceptance.console.browser_user import CONSOLE, BrowserUser, chromium, find_chromium
+from tests.acceptance.console.viewer import Viewer
+from tests.support import speech
 from tests.support.clips import count_frames, make_clip
 from tests.support.nginx import NGINX, start_nginx
 from tests.support.service import ROOT, Process, free_port, until
@@ -47,36 +49,56 @@ def start_proxy(cluster, service):
     not (NGINX and find_chromium() and all(path.exists() for path in LIBRARIES)),
     reason="needs nginx, Chromium, and scripts/console run",
 )
-def test_the_integration_guide_uploads_gets_a_webhook_and_plays_through_a_proxy(cluster):
-    service = cluster.serve(allow_private_urls=True)
+def test_the_example_application_uploads_captions_plays_and_revokes_through_a_proxy(cluster):
+    service = cluster.serve(allow_private_urls=True, speech_model=speech.model_folder())
     key = cluster.run("keys", "create", "my-app").stdout.strip()
-    secret = cluster.run("keys", "webhook-secret").stdout.strip()
+    secret = cluster.run("keys", "webhook-secret", "my-app").stdout.strip()
     nginx, port = start_proxy(cluster, service), free_port()
-    proxy = nginx.url
     app = f"http://localhost:{port}"
-    (cluster.folder / "app.py").write_text(code("integration.md", "python"))
-    command = [sys.executable, "-m", "uvicorn", "app:app", "--port", str(port)]
-    start(cluster, "app", command, url=proxy, api_key=key, webhook_secret=secret, APP_URL=app)
+    command = [sys.executable, "-B", "-m", "uvicorn", "--app-dir", ROOT / "examples/application"]
+    command += ["app:app", "--port", str(port)]
+    start(cluster, "app", command, url=nginx.url, api_key=key, webhook_secret=secret, APP_URL=app)
     until(lambda: answers(app), "the application")
-    clip = make_clip(cluster.folder / "talk.mov", size="160x90")
+    french = cluster.folder / "talk.fr.srt"
+    french.write_text("1\n00:00:00,000 --> 00:00:01,000\nBonjour\n")
 
     with chromium() as browser:
         user = BrowserUser(browser, app)
-        page = user.open("/videos/none")  # Any page of the application's origin.
+        page = user.open("/")
+        page.set_input_files("#video", speech.talk_video(cluster.folder / "leçon.mp4"))
+        user.can_see("Encoded.")
+        page.set_input_files("#subtitles", french)
+        user.can_see("Subtitles added.")
+        embed = page.get_attribute("#player", "src")
+        viewer = Viewer(until(lambda: page.wait_for_timeout(1) or page.frame(url=embed), "player"))
+        viewer.wait_for("video.readyState >= 2")
+        tracks = viewer.evaluate("player.getTextTracks().map(track => track.language)")
+        manifest = viewer.evaluate("player.getAssetUri()")
+        assert httpx.get(manifest).status_code == 200
+        assert sorted(tracks) == ["en", "fr"]
+
+        user.button("Revoke").click()
+        user.can_see("Revoked.")
+        user.button("Watch").click()
+        user.can_see("viewer-1 may no longer watch.")
+        assert httpx.get(manifest).json()["code"] == "link_revoked"
+
         page.set_content(PAGE)
         for library in LIBRARIES:
             page.add_script_tag(path=library)
         page.add_script_tag(content=code("integration.md", "js"))
-        page.set_input_files("input", clip)
-        page.evaluate(
-            "async () => play(await upload(document.querySelector('input').files[0]),"
-            " document.querySelector('video'))"
-        )
+        page.set_input_files("input", make_clip(cluster.folder / "short.mov", size="160x90"))
+        upload = httpx.post(f"{app}/uploads").json()
+        page.evaluate("url => send(document.querySelector('input').files[0], url)", upload["url"])
+        video = httpx.post(f"{app}/videos", params={"upload": upload["id"]}).json()["id"]
+        until(lambda: httpx.get(f"{app}/jobs/{video}").json().get("playable"), "the webhook")
+        link = httpx.post(f"{app}/videos/{video}/viewers/viewer-2").json()
+        page.evaluate("url => play(url, document.querySelector('video'))", link["playbackUrl"])
         page.wait_for_function("document.querySelector('video').ended")
 
         assert page.evaluate("document.querySelector('video').videoWidth") == 160
         assert page.evaluate("localStorage.length") == 0
-    assert any(request.url.startswith(f"{proxy}/api/links/") for request in user.requests)
+    assert link["playbackUrl"].startswith(f"{nginx.url}/api/links/")
     assert httpx.post(f"{app}/hooks/transcoder", json={}).status_code == 401
     assert "/api/jobs" in nginx.access_log.read_text()
     assert not re.search("/api/(links|upload-urls)/", nginx.access_log.read_text())
