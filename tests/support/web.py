@@ -16,7 +16,7 @@ class ReceivedRequest:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.received.append(
             ReceivedRequest(
                 self.path, {name.lower(): value for name, value in self.headers.items()}, body
@@ -25,7 +25,7 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.server.answer(self)
 
-    do_HEAD = do_POST = do_GET
+    do_HEAD = do_POST = do_PUT = do_DELETE = do_GET
 
     def reply(self, status=200, body=b"", headers=None, length=None):
         """A `length` past the body's makes a transfer that is cut."""

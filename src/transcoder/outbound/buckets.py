@@ -10,8 +10,9 @@ from obstore.exceptions import BaseError, PermissionDeniedError, Unauthenticated
 from obstore.store import S3Store
 
 from transcoder.domain.addresses import s3_location
-from transcoder.domain.errors import AttemptFailed, JobFailed
+from transcoder.domain.errors import AttemptFailed, JobFailed, SetupError
 from transcoder.outbound.settings import OutboundSettings
+from transcoder.storage.s3_client import open_bucket
 
 if TYPE_CHECKING:
     from obstore import GetOptions
@@ -38,17 +39,16 @@ async def read_object(
             raise JobFailed("input_unreachable", "The bucket has no such file.") from None
         except (PermissionDeniedError, UnauthenticatedError):
             raise JobFailed("input_unreachable", "The service may not read that file.") from None
-        except (BaseError, OSError):
+        except (BaseError, OSError, SetupError):
             if received == before or etag is None:
                 raise AttemptFailed("input_unreachable", "S3 did not deliver the input.") from None
             resume = {"range": (received, size), "if_match": etag}
 
 
 def _store(bucket: str, settings: OutboundSettings) -> S3Store:
-    return S3Store(
+    return open_bucket(
         bucket,
-        client_options={
-            "allow_http": True,  # Only where the endpoint itself says http://.
+        {
             "read_timeout": timedelta(seconds=settings.download_idle_seconds),
             "timeout": timedelta(seconds=settings.download_seconds),
         },

@@ -13,6 +13,7 @@ import anyio
 import httpx
 from anyio.to_thread import run_sync
 
+from transcoder.concurrency.tls import tls_context
 from transcoder.domain.addresses import AddressPolicy
 
 # httpx lets a TLS error through as it is, once the handshake is over.
@@ -28,7 +29,7 @@ async def guarded_client(
 ) -> httpx.AsyncClient:
     """It follows no redirects by itself and uses no proxy."""
     return httpx.AsyncClient(
-        transport=_Guarded(address_policy, await run_sync(_tls)),
+        transport=_Guarded(address_policy, await run_sync(tls_context)),
         timeout=timeouts,
         trust_env=False,
         headers={"User-Agent": _user_agent(), "Accept-Encoding": "identity"},
@@ -93,11 +94,6 @@ class _Guarded(httpx.AsyncBaseTransport):
             extensions={**request.extensions, "sni_hostname": name},
         )
         return await self._inner.handle_async_request(pinned)
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
 
 
 @cache

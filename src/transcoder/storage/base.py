@@ -34,7 +34,7 @@ class Storage(Protocol):
         """Where another program can open the file, if the store is a directory."""
 
     async def signed_url(self, key: str, seconds: int) -> str | None:
-        """A URL from which anyone can read the file for that long, if the store gives such."""
+        """A URL from which anyone can read the file for a few minutes at most, if the store can."""
 
     def list(self, prefix: str, after: str = "") -> AsyncGenerator[StoredFile]:
         """In key order, the files under a prefix that ends in a slash, or under "" for all."""

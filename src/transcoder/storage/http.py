@@ -9,6 +9,7 @@ import anyio
 import httpx
 import msgspec
 
+from transcoder.concurrency.tls import tls_context
 from transcoder.documents import Listing, Space
 from transcoder.domain.errors import (
     FileMissing,
@@ -47,14 +48,21 @@ class HttpStorage:
                 )
             headers["Authorization"] = f"Bearer {api_key.strip()}"
         self._address = _address(url)
-        self._client = httpx.AsyncClient(
-            base_url=f"{self._address}/api",
-            headers=headers,
-            # A reply to a write waits for the API's fsync of the whole file.
-            timeout=httpx.Timeout(120, connect=5),
-            # The API or a proxy closes a connection that stays idle: never race it.
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=3),
-        )
+        try:
+            self._client = httpx.AsyncClient(
+                base_url=f"{self._address}/api",
+                headers=headers,
+                verify=tls_context(),
+                # A reply to a write waits for the API's fsync of the whole file.
+                timeout=httpx.Timeout(120, connect=5),
+                # The API or a proxy closes a connection that stays idle: never race it.
+                limits=httpx.Limits(max_connections=None, keepalive_expiry=3),
+            )
+        except (OSError, ValueError, ImportError) as error:  # The last is for a SOCKS proxy.
+            raise SetupError(
+                "The API cannot be reached with these variables: SSL_CERT_FILE must be a PEM file,"
+                " and HTTPS_PROXY, HTTP_PROXY and ALL_PROXY must be http(s):// addresses."
+            ) from error
 
     async def write(self, key: str, chunks: AsyncIterable[bytes]) -> int:
         return await self._upload(key, chunks, {})

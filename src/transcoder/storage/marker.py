@@ -12,7 +12,7 @@ from uuid import uuid4
 from loguru import logger
 
 from transcoder.domain.errors import FileMissing, SetupError, StorageUnavailable, WrongStore
-from transcoder.domain.storage_keys import STORE_ID_KEY, probe_prefix
+from transcoder.domain.storage_keys import PROBES, STORE_ID_KEY, is_probe, probe_prefix
 from transcoder.postgres.database import Database, UnitOfWork
 from transcoder.storage.base import Storage
 
@@ -21,6 +21,8 @@ RESTORING = "restoring "  # Comes before the id in the marker, until `transcoder
 _STORE_ID = "store_id"
 _GENERATION = "store_generation"
 _ROW_VERSION = "store_id_row_version"
+_PROBE = "probe"
+_MAX_PROBES = 8  # Fewer may be those of tests that are running now.
 
 
 @dataclass(frozen=True)
@@ -143,10 +145,15 @@ async def require_marker(storage: Storage, store_id: str | None) -> None:
 
 
 async def try_writing(storage: Storage) -> None:
+    """Where files can be written and not removed, the tests stop writing once a few are left."""
+    left = [f.key async for f in storage.list(PROBES) if is_probe(f.key) and f.key.endswith(_PROBE)]
+    if len(left) >= _MAX_PROBES:
+        await storage.delete(left[:_MAX_PROBES])
     prefix = probe_prefix(uuid4())
     try:
-        await storage.write(prefix + "probe", _once(bytes(1 << 20)))
+        await storage.write(prefix + _PROBE, _once(bytes(1 << 20)))
     finally:
+        await storage.delete([prefix + _PROBE])  # By name, since a listing may lag.
         await storage.delete_prefix(prefix)
 
 

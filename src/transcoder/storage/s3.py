@@ -2,22 +2,24 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Sequence
-from contextlib import aclosing, contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Sequence
+from contextlib import aclosing, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
 import anyio
 import obstore
 from anyio.abc import ObjectReceiveStream
-from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
+from anyio.to_thread import run_sync
 from obstore.store import S3Store
 
 from transcoder.domain.errors import FileMissing, SetupError, StorageFull, StorageUnavailable
 from transcoder.domain.storage_keys import is_key
 from transcoder.domain.work import StoredFile
 from transcoder.storage.base import CHUNK, READ_CHUNK, checked_key, checked_prefix, file_chunks
+from transcoder.storage.s3_client import open_bucket, s3_errors
 
 _URL = re.compile(r"(?i:s3)://(?P<bucket>[\w.-]+)(?P<prefix>/[^?#]*)?(\?part_mib=(?P<part>\d+))?")
 
@@ -26,6 +28,11 @@ _PART_MIB = 8
 _MAX_PARTS = 10_000
 _ABORT_TIMEOUT = 10
 _KEYS_PER_REQUEST = 1000
+_DELETES_AT_ONCE = 16
+_REFUSAL = re.compile(r"status code: (40[0-5]|411|501) ")  # Unlike a failure, it would recur.
+# A signed URL dies with the credentials that signed it. obstore renews a role's when they have five
+# minutes left, and the last minute is a margin for clocks.
+_MAX_URL_SECONDS = 240
 
 _MAX_STREAMS = 16
 _MAX_RANGE_REQUESTS = 16
@@ -47,29 +54,11 @@ class S3Storage:
         self._bucket = match["bucket"]
         self._streams: dict[object, AsyncIterator[bytes]] = {}
         self._range_requests = asyncio.Semaphore(_MAX_RANGE_REQUESTS)
-        try:
-            self._store = S3Store(
-                self._bucket,
-                prefix=unquote(match["prefix"] or "").strip("/") or None,
-                client_options={
-                    "allow_http": True,  # Only where the endpoint itself says http://.
-                    "pool_max_idle_per_host": str(_MAX_RANGE_REQUESTS),  # Each keeps its buffer.
-                    "connect_timeout": timedelta(seconds=5),
-                    "read_timeout": timedelta(seconds=120),
-                    "timeout": timedelta(days=1),  # The default would cut off a long download.
-                },
-                # Only for transient errors. Callers retry through an outage, and report it.
-                retry_config={
-                    "max_retries": 3,
-                    "backoff": {"max_backoff": timedelta(seconds=1)},
-                    "retry_timeout": timedelta(seconds=10),
-                },
-            )
-        except (BaseError, ValueError) as error:
-            raise SetupError(
-                f"S3 storage is not set up properly ({_cause(error)}): "
-                "check TRANSCODER_STORAGE_URL and the AWS_* variables."
-            ) from error
+        self._prefix = unquote(match["prefix"] or "").strip("/") or None
+        self._store = self._open()
+        self._singly: S3Store | None = None  # For deleting without DeleteObjects.
+        self._has_bulk_delete = True
+        self._errors = partial(s3_errors, self._bucket)
 
     async def write(self, key: str, chunks: AsyncIterable[bytes]) -> int:
         return await self._write(checked_key(key), aiter(chunks), self._part_size)
@@ -85,9 +74,9 @@ class S3Storage:
 
         Any other gets one small range at a time, and holds no connection in between.
         """
-        if start or end is not None:  # S3 refuses a range that is empty.
-            size = await self.size(key)
-            end = size if end is None else min(end, size)
+        checked_key(key)
+        if end is not None and end <= start:
+            await self.size(key)
         loop, reader, pause = asyncio.get_running_loop(), object(), 0.0
         try:
             while end is None or start < end:
@@ -102,11 +91,16 @@ class S3Storage:
                     if end is None and (start or not may_stream):
                         end = await self.size(key)
                         continue
-                    if end is None or (may_stream and end - start > READ_CHUNK):
-                        self._streams[reader] = self._stream(key, start, end)
-                        chunk = await anext(self._streams[reader], b"")
-                    else:
-                        chunk = await self._range(key, start, min(end, start + READ_CHUNK))
+                    try:
+                        if end is None or (may_stream and end - start > READ_CHUNK):
+                            self._streams[reader] = self._stream(key, start, end)
+                            chunk = await anext(self._streams[reader], b"")
+                        else:
+                            chunk = await self._range(key, start, min(end, start + READ_CHUNK))
+                    except StorageUnavailable:
+                        if end is None or start < await self.size(key):
+                            raise
+                        return  # S3 refuses a range that begins past the end.
                 if not chunk:
                     return
                 start += len(chunk)
@@ -130,7 +124,7 @@ class S3Storage:
         return None
 
     async def signed_url(self, key: str, seconds: int) -> str:
-        lifetime = timedelta(seconds=seconds)
+        lifetime = timedelta(seconds=min(seconds, _MAX_URL_SECONDS))
         with self._errors():
             return await obstore.sign_async(self._store, "GET", checked_key(key), lifetime)
 
@@ -144,9 +138,17 @@ class S3Storage:
                         yield StoredFile(meta["path"], meta["size"])
 
     async def delete(self, keys: Sequence[str]) -> None:
-        if checked := [checked_key(key) for key in keys]:
+        """Google Cloud Storage has no DeleteObjects, and servers refuse it in many ways."""
+        if not (checked := [checked_key(key) for key in keys]):
+            return None
+        if not self._has_bulk_delete:
+            return await self._delete_singly(checked)
+        try:
             with self._errors():
                 await obstore.delete_async(self._store, checked)
+        except StorageUnavailable as error:
+            await self._delete_singly(checked)
+            self._has_bulk_delete = not _REFUSAL.search(str(error.__cause__))
 
     async def delete_prefix(self, prefix: str) -> None:
         """obstore cannot list a killed process's parts, so a bucket rule removes them."""
@@ -168,12 +170,45 @@ class S3Storage:
     async def aclose(self) -> None:
         pass
 
+    def _open(self, **options: bool) -> S3Store:
+        return open_bucket(
+            self._bucket,
+            {
+                "pool_max_idle_per_host": str(_MAX_RANGE_REQUESTS),  # Each keeps its buffer.
+                "connect_timeout": timedelta(seconds=5),
+                "read_timeout": timedelta(seconds=120),
+                "timeout": timedelta(days=1),  # The default would cut off a long download.
+            },
+            prefix=self._prefix,
+            # Only for transient errors. Callers retry through an outage, and report it.
+            retry_config={
+                "max_retries": 3,
+                "backoff": {"max_backoff": timedelta(seconds=1)},
+                "retry_timeout": timedelta(seconds=10),
+            },
+            **options,
+        )
+
+    async def _delete_singly(self, keys: Sequence[str]) -> None:
+        store = self._singly = self._singly or await run_sync(
+            partial(self._open, disable_bulk_delete=True)
+        )
+
+        async def delete(key: str) -> None:
+            # Amazon answers 204 for a missing key, and Google 404.
+            with suppress(FileMissing), self._errors(reading=key):
+                await obstore.delete_async(store, key)
+
+        for first in range(0, len(keys), _DELETES_AT_ONCE):
+            batch = map(delete, keys[first : first + _DELETES_AT_ONCE])
+            for failure in await asyncio.gather(*batch, return_exceptions=True):
+                if failure:
+                    raise failure
+
     async def _stream(self, key: str, start: int, end: int | None) -> AsyncGenerator[bytes]:
         with self._errors(reading=key):
             result = await obstore.get_async(
-                self._store,
-                checked_key(key),
-                options=None if end is None else {"range": (start, end)},
+                self._store, key, options=None if end is None else {"range": (start, end)}
             )
             async for received in result.stream(CHUNK):
                 view = memoryview(received)
@@ -232,29 +267,6 @@ class S3Storage:
                 "raise ?part_mib= in TRANSCODER_STORAGE_URL."
             )
 
-    @contextmanager
-    def _errors(self, reading: str | None = None) -> Iterator[None]:
-        try:
-            yield
-        except (BaseError, OSError) as error:
-            text = str(error)
-            if "NoSuchBucket" in text:
-                raise StorageUnavailable(
-                    f"The S3 bucket {self._bucket} does not exist: create it, "
-                    "or correct TRANSCODER_STORAGE_URL."
-                ) from error
-            if reading and isinstance(error, FileNotFoundError):
-                raise FileMissing(reading) from error
-            if re.search(r"507 Insufficient Storage|QuotaExceeded", text):
-                raise StorageFull(f"The S3 bucket {self._bucket} is full.") from error
-            denied = isinstance(error, PermissionDeniedError | UnauthenticatedError)
-            if denied or "403 Forbidden" in text:
-                raise StorageUnavailable(
-                    f"S3 refused access to the bucket {self._bucket}: "
-                    "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy."
-                ) from error
-            raise StorageUnavailable(f"S3 is away or failing ({_cause(error)}).") from error
-
 
 async def _source(receive: ObjectReceiveStream[bytes]) -> AsyncGenerator[bytes]:
     """Empty bytes end the file. A stream that closes without them abandons it."""
@@ -275,9 +287,3 @@ async def _gather(chunks: AsyncIterator[bytes], at_least: int) -> bytes:
         pieces.append(chunk)
         size += len(chunk)
     return b"".join(pieces)
-
-
-def _cause(error: Exception) -> str:
-    """The first line, less any URL's query. The rest is a dump for obstore's developers."""
-    line = str(error).partition("\n")[0]
-    return re.sub(r"\?\S+", "", line)[:300].rstrip(".")

@@ -2,25 +2,31 @@
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
+from random import randbytes
+from uuid import uuid4
 
 import anyio
 
+from transcoder.api.playback.segments import bucket_origin
 from transcoder.api.settings import ApiSettings
 from transcoder.app.retention.orphans import find_orphans
 from transcoder.cli.diagnostics.finding import Finding
 from transcoder.cli.environment import load
 from transcoder.cli.printing import size_text
 from transcoder.cli.runtime import Runtime
-from transcoder.domain.errors import DatabaseUnavailable
+from transcoder.domain.errors import DatabaseUnavailable, FileMissing, StorageUnavailable
+from transcoder.domain.storage_keys import probe_prefix
 from transcoder.domain.urls import without_password
+from transcoder.domain.work import StoredFile
 from transcoder.postgres.database import Database, connect
 from transcoder.postgres.migrate import schema_problem
-from transcoder.storage.backends import open_storage, storage_directory
+from transcoder.storage.backends import is_api_storage, open_storage, storage_directory
 from transcoder.storage.base import Storage
 from transcoder.storage.marker import store_id_of, try_writing
 from transcoder.storage.verified import VerifiedStorage
 
 _SEARCH_SECONDS = 10
+_LARGE_BYTES = 9 << 20  # More than one part of a multipart upload.
 
 
 async def check_storage(runtime: Runtime) -> Finding:
@@ -29,6 +35,10 @@ async def check_storage(runtime: Runtime) -> Finding:
         if db is None and directory and not directory.exists():
             return "note", f"{directory} does not exist yet. `transcoder serve` makes it."
         await try_writing(storage)
+        if directory is None:
+            await _try_reading(storage)
+        if not is_api_storage(runtime.storage_url):
+            await bucket_origin(storage, load(ApiSettings))
         free = await storage.free_bytes()
     where = without_password(runtime.storage_url)
     if free is not None and free < load(ApiSettings).min_free_bytes:
@@ -52,6 +62,27 @@ async def check_files(runtime: Runtime) -> Finding:
         f"Unknown files{extent}: {count:,} ({size_text(size)}). They are kept."
         " `transcoder orphans` lists them, and removes them with --remove."
     )
+
+
+async def _try_reading(storage: Storage) -> None:
+    """All else that a job asks of a server: a write in parts, a listing, and ranges."""
+    prefix, content = probe_prefix(uuid4()), randbytes(_LARGE_BYTES)
+    file, part = StoredFile(prefix + "probe", len(content)), slice(1000, 2000)
+
+    async def chunks() -> AsyncIterator[bytes]:
+        yield content
+
+    try:
+        await storage.write(file.key, chunks())
+        if [each async for each in storage.list(prefix)] != [file]:
+            raise StorageUnavailable("The storage does not list a file that it has just taken.")
+        read = [chunk async for chunk in storage.read(file.key, part.start, part.stop)]
+        if (b"".join(read), await storage.size(file.key)) != (content[part], file.bytes):
+            raise StorageUnavailable("The storage gives back other bytes than it took.")
+    except FileMissing:
+        raise StorageUnavailable("The storage has lost a file that it has just taken.") from None
+    finally:
+        await storage.delete([file.key])
 
 
 @asynccontextmanager
