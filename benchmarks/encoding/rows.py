@@ -14,7 +14,7 @@ from PIL import Image
 from benchmarks.encoding import measures
 from benchmarks.encoding.measures import looped, stock_arguments, timed, timed_ffmpeg
 from tests.support import hls
-from tests.support.clips import run_ffmpeg, stream
+from tests.support.clips import make_clip, run_ffmpeg, stream
 from tests.support.service import Cluster
 from transcoder.client import Client
 from transcoder.media.codecs import video as encoders
@@ -54,9 +54,9 @@ class Lab:
             yield cluster
 
     @contextmanager
-    def service(self):
+    def service(self, **settings):
         with self.cluster() as cluster:
-            yield cluster.serve(len(os.sched_getaffinity(0)))
+            yield cluster.serve(len(os.sched_getaffinity(0)), **settings)
 
     def vmaf(self, name, output, source=None):
         """Scored once: a repeat encodes the same picture."""
@@ -84,6 +84,22 @@ def default(lab):
         "VMAF change": lab.vmaf("ours", ours) - lab.vmaf("stock", theirs),
         "our VMAF": lab.vmaf("ours", ours),
         "our seconds": seconds,
+    }
+
+
+def sandbox(lab):
+    """The job of `default`, in an order that cancels a steady drift of the machine's speed.
+
+    The sandbox's cost is in starting each program, which a tiny job shows with far less noise.
+    """
+    tiny = make_clip(lab.folder / "tiny.mkv", seconds=1, size="160x90")
+    with lab.service() as on, lab.service(sandbox="off") as off:
+        added = [run_job(on, tiny)[0] - run_job(off, tiny)[0] for _ in range(15)]
+        first, second, third, fourth = (run_job(s, lab.source)[0] for s in (on, off, off, on))
+    return {
+        "% more time": 100 * ((first + fourth) / (second + third) - 1),
+        "ms more for a tiny job": 1000 * statistics.median(added),
+        "our seconds": (first + fourth) / 2,
     }
 
 
@@ -241,5 +257,8 @@ def length(lab):
 
 ROWS = {
     row.__name__: row
-    for row in (default, clips, fast, watermark, cuts, overhead, copy, ladder, workers, length)
+    for row in (
+        *(default, sandbox, clips, fast, watermark, cuts),
+        *(overhead, copy, ladder, workers, length),
+    )
 }

@@ -33,7 +33,7 @@ def report(name):
         with (folder / "report").open("a") as file:
             file.write(json.dumps([name, done]) + "\\n")
 """
-_IN_PYTHON_CHILDREN = "if '-P' in sys.orig_argv: report(sys.orig_argv[3])"
+_IN_PYTHON_CHILDREN = "if sys.orig_argv[1:3] == ['-P', '-m']: report(sys.orig_argv[3])"
 # Without it, the kernel says that it has no Landlock.
 _WITHOUT_LANDLOCK = """
 import errno, os, sys, seccompy

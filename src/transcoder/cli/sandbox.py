@@ -17,13 +17,13 @@ class SandboxSettings(Struct, frozen=True, kw_only=True):
         Meta(description="Whether FFmpeg and the other programs that parse uploads are confined."),
     ] = True
     sandbox_read_paths: Annotated[
-        str,
+        str | None,
         Meta(description="More files and folders that they may read and run, separated by `:`."),
-    ] = ""
+    ] = None
     sandbox_write_paths: Annotated[
-        str,
+        str | None,
         Meta(description="More files, folders and devices that they may also write, likewise."),
-    ] = ""
+    ] = None
     sandbox_max_abi: Annotated[
         int,
         Meta(ge=1, description="The newest Landlock ABI to use, to act as an older kernel would."),
@@ -71,6 +71,6 @@ def sandbox_weakness() -> str | None:
     return None
 
 
-def _paths(setting: str) -> tuple[Path, ...]:
-    entries = (entry.strip() for entry in setting.split(":"))
+def _paths(setting: str | None) -> tuple[Path, ...]:
+    entries = (entry.strip() for entry in (setting or "").split(":"))
     return tuple(Path(entry).expanduser().absolute() for entry in entries if entry)

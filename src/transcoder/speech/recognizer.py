@@ -166,6 +166,9 @@ def _voice(audio: Audio) -> list[Span]:
 
 
 def _open(folder: Path, threads: int) -> Any:
+    if not (folder / "tokenizer.json").exists():  # faster-whisper would try to download one.
+        reason = f"The speech model {folder.name} has no tokenizer.json. Copy the original model's."
+        raise AttemptFailed("model_unavailable", reason)
     try:
         return _Whisper(str(folder), device="cpu", compute_type="int8", cpu_threads=threads)
     except (RuntimeError, ValueError) as error:

@@ -15,6 +15,8 @@ import pytest
 
 from tests.support import probe
 from tests.support.clips import ffmpeg
+from transcoder.concurrency import python_child
+from transcoder.concurrency.python_child import python_command, python_variables
 from transcoder.concurrency.sandbox import paths, policy
 from transcoder.concurrency.sandbox.policy import Access, Sandbox
 from transcoder.concurrency.subprocess import child_process
@@ -189,4 +191,13 @@ async def test_output_far_beyond_a_pipes_buffer_arrives_whole():
 def test_the_working_directory_is_not_on_a_python_childs_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    assert str(tmp_path) not in paths.python_path().split(os.pathsep)
+    assert str(tmp_path) not in python_variables()["PYTHONPATH"].split(os.pathsep)
+
+
+async def test_a_python_child_finds_bytecode_that_it_could_not_have_saved(tmp_path, monkeypatch):
+    (package := tmp_path / "decoder").mkdir()
+    for name in ("__init__", "__main__", "formats"):
+        (package / f"{name}.py").touch()
+    monkeypatch.setattr(python_child, "_SOURCES", tmp_path)
+    assert await run(await python_command("decoder"), Access(), python_variables()) == (0, "")
+    assert len(list(package.glob("__pycache__/*.pyc"))) == 3

@@ -12,6 +12,7 @@ from transcoder.concurrency.sandbox import policy
 from transcoder.concurrency.sandbox.policy import Access
 from transcoder.concurrency.subprocess import child_process
 from transcoder.media.ffmpeg.run import inherited_variables
+from transcoder.storage.backends import storage_directory
 
 _PROGRAMS = {"ffmpeg": "-version", "ffprobe": "-version", "tesseract": "--version"}
 _SECONDS = 30
@@ -19,9 +20,11 @@ _SECONDS = 30
 
 async def check_sandbox(runtime: Runtime) -> Finding:
     sandbox = policy.current()
+    # A remote input needs more of the kernel. Nothing connects to this port.
+    access = Access(port=None if storage_directory(runtime.storage_url) else 1)
     for name, option in _PROGRAMS.items():
         found = await runtime.programs.find(name) if sandbox.abi else None
-        error = found and await _error_of(found.path, option, Access())
+        error = found and await _error_of(found.path, option, access)
         if found and error and not await _error_of(found.path, option, None):
             return "broken", (
                 f"{found.path} does not run when confined ({error}): add what it needs to"

@@ -2,14 +2,11 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from cachetools.func import ttl_cache
-
-import transcoder
 
 DEVICES = tuple(Path("/dev", name) for name in ("null", "zero", "random", "urandom"))
 
@@ -37,18 +34,6 @@ GPU_FILES = tuple(
 )
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.}/])/[\w.+@/-]+")
 _MAX_SCRIPT_BYTES = 1 << 16
-
-
-def python_path() -> str:
-    """PYTHONPATH for a child that is one of our modules, and which may read all that is on it.
-
-    `python -m` puts the working directory on `sys.path`, whatever that holds.
-    """
-    folders = {Path(entry).absolute(): None for entry in sys.path}
-    with suppress(FileNotFoundError):
-        folders.pop(Path.cwd(), None)
-    folders[Path(transcoder.__file__).parents[1]] = None
-    return os.pathsep.join(map(str, folders))
 
 
 def gpu_devices() -> list[Path]:

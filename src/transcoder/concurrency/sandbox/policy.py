@@ -63,6 +63,6 @@ def kernel_abi() -> int:
 @cache
 def has_seccomp() -> bool:
     try:
-        return seccompy.supported()
+        return seccompy.flag_supported(seccompy.FilterFlag.SPEC_ALLOW)
     except OSError:
         return False

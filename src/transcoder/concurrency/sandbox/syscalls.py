@@ -13,6 +13,7 @@ from seccompy import Action, ArgCmp, CmpOp, Filter, FilterFlag, bpf
 from seccompy.notify import Listener
 
 from transcoder.concurrency.sandbox.policy import SIGNAL_ABI, TCP_ABI
+from transcoder.domain.errors import SetupError
 
 _REFUSED = (
     # Other processes.
@@ -61,7 +62,15 @@ def restrict_thread(abi: int, *, tcp: bool, gpu: bool) -> Listener | None:
     flags = FilterFlag.SPEC_ALLOW  # Or Linux before 5.16 turns on mitigations that slow encoding.
     if tcp and abi < TCP_ABI:
         flags |= FilterFlag.NEW_LISTENER
-    return _Compiled(_program(abi, tcp, gpu), flags).load()
+    try:
+        return _Compiled(_program(abi, tcp, gpu), flags).load()
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        raise SetupError(
+            "The sandbox cannot let FFmpeg read remote storage here, since the container's runtime"
+            " holds the one seccomp listener: use Linux 6.7 or later, or local storage."
+        ) from error
 
 
 @cache

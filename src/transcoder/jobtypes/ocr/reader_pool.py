@@ -6,7 +6,6 @@ import shlex
 import shutil
 import signal
 import socket
-import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
@@ -19,7 +18,7 @@ import msgspec
 from anyio.to_thread import run_sync
 
 from transcoder.concurrency.cpu_time import charge, metering, seconds_of
-from transcoder.concurrency.sandbox.paths import python_path
+from transcoder.concurrency.python_child import python_command, python_variables
 from transcoder.concurrency.sandbox.policy import Access
 from transcoder.concurrency.sandbox.process import Process
 from transcoder.concurrency.subprocess import child_process
@@ -40,7 +39,7 @@ from transcoder.plugin import Context
 
 T = TypeVar("T")
 
-_ARGV = (sys.executable, "-P", "-m", "transcoder.jobtypes.ocr.reader")
+_READER = "transcoder.jobtypes.ocr.reader"
 _MAX_MESSAGE_BYTES = 16 << 20
 _LOG_BYTES = 8000
 _IDLE_SECONDS = 2
@@ -76,7 +75,7 @@ class ReaderPool:
                 if isinstance(reply, InputError):
                     raise JobFailed(reply.code, reply.reason)
                 status, log = await reader.wait()
-                context.record(shlex.join(_ARGV), log)
+                context.record(shlex.join(await python_command(_READER)), log)
                 raise _exit_error(command, status)
         raise AttemptFailed(
             "ocr_timed_out", f"{_subject(command)} took over {seconds:g} s to read."
@@ -150,8 +149,8 @@ class _Reader:
                 self._log = stack.enter_context(await run_sync(_anonymous_file, self.folder))
                 self._process = await stack.enter_async_context(
                     child_process(
-                        _ARGV,
-                        env=clean_environment() | {"PYTHONPATH": python_path()},
+                        await python_command(_READER),
+                        env=clean_environment() | python_variables(),
                         access=Access(scratch=self.folder, read=(Path(self._source),)),
                         cwd=self.folder,
                         stdout=theirs.fileno(),

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import sys
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
@@ -10,7 +9,7 @@ from uuid import uuid4
 from anyio.to_thread import run_sync
 from PIL import Image
 
-from transcoder.concurrency.sandbox.paths import python_path
+from transcoder.concurrency.python_child import python_command, python_variables
 from transcoder.domain.errors import AttemptFailed
 from transcoder.media.errors import BadImage
 from transcoder.media.ffmpeg.log import Log
@@ -29,8 +28,8 @@ async def read_rgba(runner: Runner, path: Path, max_pixels: int) -> Image.Image:
         answer = line
         return False
 
-    command = [sys.executable, "-P", "-m", __package__, str(path), str(raw), str(max_pixels)]
-    runner = replace(runner, variables={"PYTHONPATH": python_path()}, readable=(path,))
+    command = [*await python_command(__package__), str(path), str(raw), str(max_pixels)]
+    runner = replace(runner, variables=python_variables(), readable=(path,))
     if await runner.run_briefly(command, read, log) or not answer:
         runner.record(shlex.join(command), str(log))
         raise AttemptFailed("encoder_failed", "The image decoder stopped with an error.")

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import msgspec
 from anyio.to_thread import run_sync
 from loguru import logger
 
-from transcoder.concurrency.sandbox.paths import python_path
+from transcoder.concurrency.python_child import python_command, python_variables
 from transcoder.concurrency.task_group import gather
 from transcoder.domain.errors import AttemptFailed, JobFailed
 from transcoder.jobtypes.transcode.encode.audio_decoder import (
@@ -215,7 +214,7 @@ async def _run(task: TranscodeTask, request: messages.Request) -> Recognized:
                 logger.info("Downloading {}: {}% of {:.0f} MB", name, tenths * 10, size)
         return True
 
-    variables = _VARIABLES | {"PYTHONPATH": python_path()}
+    variables = _VARIABLES | python_variables()
     if isinstance(request, messages.Fetch):  # It needs the network, and is given no audio.
         hub = {k: v for k, v in os.environ.items() if k.upper().startswith(_HUB_VARIABLES)}
         runner = replace(task.runner, variables=variables | hub, is_confined=False)
@@ -223,7 +222,7 @@ async def _run(task: TranscodeTask, request: messages.Request) -> Recognized:
         files = await run_sync(cache.model_files, request.model)
         runner = replace(task.runner, variables=variables, readable=files)
     argument = msgspec.json.encode(request).decode()
-    command = [sys.executable, "-P", "-m", "transcoder.speech", argument]
+    command = [*await python_command("transcoder.speech"), argument]
     task.context.record(shlex.join(command), "")
     try:
         await runner.run(command, read, log, _TIMEOUT_FACTOR)
