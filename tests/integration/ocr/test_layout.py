@@ -1,5 +1,7 @@
 """Headings, columns, tables, lists and figures, from a text layer and from a scan alike."""
 
+from base64 import b64encode
+
 import pytest
 from PIL import Image, ImageChops, ImageStat
 
@@ -57,6 +59,23 @@ async def test_each_kind_of_block_is_labelled(read_both_ways, tmp_path):
     assert '<li value="3">Open the gate</li>' in run.files["result.html"].read_text()
 
 
+@pytest.mark.parametrize("is_ruled", [True, False])
+async def test_an_empty_cell_keeps_its_column(read_both_ways, tmp_path, is_ruled):
+    rows = [
+        ["Item", "Count", "Price", "Note"],
+        ["Blue lantern", "12", "4.50", ""],
+        ["Delivery", "", "19.00", ""],
+        ["Samples", "", "", ""],
+        ["Brass compass", "3", "", "Gift"],
+        ["", "", "73.00", ""],
+    ]
+    writer = Writer(tmp_path / "invoice.pdf").text(prose(1, 1))
+    run = await read_both_ways(writer.table(rows, [150, 80, 80, 100], is_ruled).text(prose(2, 1)))
+    assert [block.get("rows") for block in run.blocks] == [None, rows, None]
+    assert "\n| Delivery |  | 19.00 |  |\n" in run.files["result.md"].read_text()
+    assert "<td>Delivery</td><td></td><td>19.00</td>" in run.files["result.html"].read_text()
+
+
 async def test_figures_are_cut_out_and_linked_but_frames_are_not(read_both_ways, tmp_path):
     writer = Writer(tmp_path / "figures.pdf").text(prose(1, 1))
     writer.image(landscape_image(), 270, 150).text(prose(2, 1))
@@ -74,7 +93,8 @@ async def test_figures_are_cut_out_and_linked_but_frames_are_not(read_both_ways,
     difference = ImageChops.difference(cut, page.crop(photo["coordinate"]))
     assert max(ImageStat.Stat(difference).mean) < 2
     assert f"![]({photo['image_path']})" in run.files["result.md"].read_text()
-    assert f'<img src="{photo["image_path"]}"' in run.files["result.html"].read_text()
+    jpeg = b64encode(run.files[photo["image_path"]].read_bytes()).decode()
+    assert f'<img src="data:image/jpeg;base64,{jpeg}"' in run.files["result.html"].read_text()
     assert [run.pages[0][f"{kind}_blocks"] for kind in ("total", "text", "image")] == [5, 3, 2]
 
 

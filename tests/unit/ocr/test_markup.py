@@ -50,7 +50,7 @@ def rendered(label, content, **fields):
     )
     page = SimpleNamespace(page=1, blocks=[block])
     converter = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    return Parsed(converter.render(markup.markdown(page))), Parsed(markup.html(page))
+    return Parsed(converter.render(markup.markdown(page))), Parsed(markup.html(page, {}))
 
 
 @given(texts)

@@ -1,6 +1,8 @@
 """A page as Markdown and as HTML. The document's text is escaped in both."""
 
 import re
+from base64 import b64encode
+from collections.abc import Mapping
 from html import escape
 from itertools import groupby
 
@@ -55,10 +57,11 @@ def html_start(title: str) -> str:
     return _HEAD.format(title=escape(title))
 
 
-def html(page: Page) -> str:
+def html(page: Page, figures: Mapping[str, bytes]) -> str:
+    """`figures` has each JPEG by its path. They are inlined, so that the file stands alone."""
     lines = [f'<section id="page-{page.page}">']
     for list_tag, blocks in groupby(page.blocks, _list_tag):
-        inner = [_html_block(block) for block in blocks]
+        inner = [_html_block(block, figures) for block in blocks]
         lines += [f'<{list_tag} dir="auto">', *inner, f"</{list_tag}>"] if list_tag else inner
     return "\n".join([*lines, "</section>\n"])
 
@@ -86,10 +89,11 @@ def _markdown_block(block: Block) -> str:
     return markdown_text(block.content)
 
 
-def _html_block(block: Block) -> str:
+def _html_block(block: Block, figures: Mapping[str, bytes]) -> str:
     if block.image_path:
         alt = escape(", ".join(block.labels or ()) or "Figure")
-        return f'<figure><img src="{escape(block.image_path)}" alt="{alt}"></figure>'
+        jpeg = b64encode(figures[block.image_path]).decode()
+        return f'<figure><img src="data:image/jpeg;base64,{jpeg}" alt="{alt}"></figure>'
     if block.rows:
         rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in block.rows)
         return "\n".join(['<table dir="auto">', *(f"<tr>{row}</tr>" for row in rows), "</table>"])

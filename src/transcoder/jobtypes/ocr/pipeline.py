@@ -122,7 +122,7 @@ async def _assemble(context: Context[OcrPayload]) -> Result:
     ):
         await html.write(markup.html_start(context.filename or _DEFAULT_FILENAME).encode())
         for count, page in enumerate(done, 1):  # One at a time, so that memory stays flat.
-            as_markdown, as_html = await run_sync(_render_page, await context.fetch(page.metadata))
+            as_markdown, as_html = await _render_page(context, page)
             await markdown.write(as_markdown)
             await html.write(as_html)
             context.progress(count / len(done))
@@ -146,9 +146,15 @@ async def _assemble(context: Context[OcrPayload]) -> Result:
     return Result(outputs=outputs, details=details)
 
 
-def _render_page(metadata: Path) -> tuple[bytes, bytes]:
-    page = msgspec.json.decode(metadata.read_bytes(), type=Page)
-    return markup.markdown(page).encode(), markup.html(page).encode()
+async def _render_page(context: Context[OcrPayload], summary: PageSummary) -> tuple[bytes, bytes]:
+    async def read(file: StoredFile | str) -> bytes:
+        return await anyio.Path(await context.fetch(file)).read_bytes()
+
+    page = msgspec.json.decode(await read(summary.metadata), type=Page)
+    figures = {path: await read(path) for block in page.blocks if (path := block.image_path)}
+    return await run_sync(
+        lambda: (markup.markdown(page).encode(), markup.html(page, figures).encode())
+    )
 
 
 def _warnings(done: Sequence[PageSummary]) -> Iterator[str]:
