@@ -22,6 +22,9 @@ def test_a_worker_beats_and_answers_on_its_health_port(pool, api, gate):
     assert 0 < internals.redis_command(pool, "TTL", key) <= 35
     internals.redis_command(pool, "PEXPIRE", key, 1)
     until(lambda: pool.entry(worker) is None, "the worker to be forgotten")
+    assert pool.worker().stop() == 0  # One that shuts down is not lost.
+    (lost,) = api.call("GET", "/api/jobs/workers?includeLost=true")
+    assert (lost["id"], lost["lost"], lost["takingWork"]) == (entry["id"], True, False)
 
 
 def test_a_worker_with_other_storage_says_so_and_takes_no_work(pool, api, tmp_path):
@@ -59,7 +62,7 @@ def test_a_worker_on_which_every_job_fails_pauses_and_resumes(pool, api, tmp_pat
     jobs = [pool.script({"maxRetries": 20}, fail_while=broken) for _ in range(12)]
     worker = pool.worker(retry_delay=0.5)
 
-    pool.wait_for_problem(worker, "jobs in a row failed")
+    pool.wait_for_problem(worker, "jobs in a row failed on this worker. The last said: ")
     broken.unlink()
 
     for job in jobs:

@@ -52,12 +52,13 @@ class Capabilities:
     def record_success(self, claim: Claim) -> None:
         self._failed.pop((claim.job.job_type, claim.task.kind), None)
 
-    def record_failure(self, claim: Claim) -> None:
+    def record_failure(self, claim: Claim, reason: str) -> None:
         name = claim.job.job_type
         failed = self._failed[name, claim.task.kind]
         failed.add(claim.job.id)
         if len(failed) >= _FAILED_JOBS_IN_A_ROW:
-            self._withdraw(name, f"{len(failed)} {name} jobs in a row failed on this worker.")
+            problem = f"{len(failed)} {name} jobs in a row failed on this worker."
+            self._withdraw(name, f"{problem} The last said: {reason}")
             failed.clear()
 
     async def _probe(self, job_type: JobType[Any]) -> None:

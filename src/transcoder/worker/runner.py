@@ -199,7 +199,7 @@ class TaskRunner:
             await retry_outages(fail_task, services.db, services.policy, claim, ending, trace)
             logger.warning("Failed {} with {}: {}", task.label, ending.code, ending.reason)
             if not isinstance(ending, JobFailed) and task.stage != FETCH_STAGE:
-                self._capabilities.record_failure(claim)
+                self._capabilities.record_failure(claim, ending.reason)
         else:
             if (
                 isinstance(ending, TaskOutput)

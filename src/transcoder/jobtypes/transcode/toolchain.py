@@ -61,7 +61,7 @@ class Toolchain:
         try:
             ffmpeg = await self.ffmpeg()
         except AttemptFailed as error:
-            raise SetupError("FFmpeg does not run. Check TRANSCODER_FFMPEG.") from error
+            raise SetupError(f"{error.reason} Check TRANSCODER_FFMPEG.") from error
         found = ffmpeg.accelerator
         in_hardware = list(found.encoders.values()) if found else []
         encoders = {*in_hardware, *(_OPTIONAL_ENCODERS & ffmpeg.capabilities.encoders)}

@@ -33,6 +33,14 @@ _USES_GPU = re.compile(
 _EXTERNAL_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CAUGHT_SIGNAL = 255  # FFmpeg's status after it has handled SIGTERM or SIGINT.
 _CANNOT_START = (126, 127)
+_START_FAILURES = (  # What the dynamic loader or the shell says, and what that means.
+    ("error while loading shared libraries", "a library that FFmpeg needs is missing"),
+    ("symbol lookup error", "a library that FFmpeg needs has the wrong version"),
+    ("Permission denied", "the worker is not allowed to run FFmpeg"),
+    ("Exec format error", "FFmpeg was built for another kind of machine"),
+    ("not found", "FFmpeg is missing"),
+    ("No such file", "FFmpeg is missing"),
+)
 _INFO = 32  # FFmpeg's number for that log level.
 _LEVEL = re.compile(r"\[(panic|fatal|error|warning|info)\] ")
 _MAX_LINE_BYTES = 1 << 20
@@ -55,6 +63,14 @@ class RunFailed(AttemptFailed):
     def __init__(self, log: Log) -> None:
         super().__init__("encoder_failed", "The encoder stopped with an error.")
         self.log = log
+
+
+class NotStarted(AttemptFailed):
+    """The reason names the cause and no path, since it is shown to the uploader."""
+
+    def __init__(self, log: Log) -> None:
+        cause = next((f": {why}" for sign, why in _START_FAILURES if sign in str(log)), "")
+        super().__init__("encoder_failed", f"The encoder could not be started{cause}.")
 
 
 @dataclass(frozen=True)
@@ -201,7 +217,7 @@ class Runner:
         if status == _CAUGHT_SIGNAL or any(status in (-n, 128 + n) for n in _EXTERNAL_SIGNALS):
             raise AttemptFailed("encoder_failed", "The encoder was stopped from outside.")
         if status in _CANNOT_START:
-            raise AttemptFailed("encoder_failed", "The encoder could not be started.")
+            raise NotStarted(log)
         return status
 
     def _access(self, command: Sequence[str]) -> Access:
