@@ -66,7 +66,9 @@ def read(text, encoding="utf-8", **options):
 
 
 @pytest.mark.parametrize("text", [SRT, WEBVTT, ASS], ids=["srt", "webvtt", "ass"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252", "mac-roman", "cp850"]
+)
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\r\r\n", " \n"])
 def test_any_encoding_and_line_ending_is_read(text, encoding, newline):
     assert read(text.replace("\n", newline), encoding) == CUES

@@ -18,9 +18,9 @@ from transcoder.media.text.webvtt import Cue
 # from Central European, so a track's language narrows the choice. English is absent, since tools
 # tag a track with it by default.
 _ENCODINGS = {
-    "af ca da de es eu fi fr ga gl is it nb nl nn no pt sv": ("cp1252",),
-    "bs cs hr hu pl ro sk sl sq": ("cp1250", "iso8859-2"),
-    "be bg mk ru uk": ("cp1251", "koi8-r"),
+    "af ca da de es eu fi fr ga gl is it nb nl nn no pt sv": ("cp1252", "mac-roman", "cp850"),
+    "bs cs hr hu pl ro sk sl sq": ("cp1250", "iso8859-2", "cp852"),
+    "be bg mk ru uk": ("cp1251", "koi8-r", "cp866", "mac-cyrillic"),
     "sr": ("cp1250", "cp1251"),
     "el": ("cp1253", "iso8859-7"),
     "tr": ("cp1254",),
