@@ -8,6 +8,7 @@ from uuid import UUID, uuid4
 from weakref import WeakValueDictionary
 
 import anyio
+from cachetools import LRUCache
 from litestar import Request
 
 from transcoder.app.services import Services
@@ -39,7 +40,8 @@ class OnDemand:
     def __init__(self, services: Services, wait_seconds: float) -> None:
         self._services = services
         self._wait_seconds = wait_seconds
-        self._sessions: dict[int, dict[int, _Session]] = {}  # By client and user agent.
+        # By client and user agent.
+        self._sessions: LRUCache[int, dict[int, _Session]] = LRUCache(_MAX_CLIENTS)
         self._has_changed = anyio.Event()
         self._indexed: WeakValueDictionary[UUID, _Signal] = WeakValueDictionary()
 
@@ -133,9 +135,7 @@ class OnDemand:
         forwarded = headers.get("x-forwarded-for", "").rpartition(",")[2]  # What our proxy saw.
         address = (request.client and request.client.host, forwarded)
         client = hash((job_id, segment.kind, link, headers.get("authorization"), address))
-        sessions = self._sessions[client] = self._sessions.pop(client, {})
-        if len(self._sessions) > _MAX_CLIENTS:
-            del self._sessions[next(iter(self._sessions))]
+        sessions = self._sessions.setdefault(client, {})
         agent = hash(headers.get("user-agent"))
         is_one_too_many = agent not in sessions and len(sessions) >= _MAX_USER_AGENTS
         return sessions.setdefault(0 if is_one_too_many else agent, _Session())
