@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import anyio
+from loguru import logger
 
 from transcoder.broker.broker import Broker
 from transcoder.broker.broker import connect as connect_to_redis
@@ -22,6 +23,8 @@ from transcoder.embedded.redis import private_redis
 from transcoder.plugin import Host
 from transcoder.postgres.database import Database
 from transcoder.postgres.database import connect as connect_to_postgres
+from transcoder.postgres.suitability import why_unusable
+from transcoder.postgres.url import CHANNEL_BINDING
 from transcoder.storage.backends import storage_directory
 
 _SERVE_WAIT_SECONDS = 2  # For a `serve` that was started at the same moment.
@@ -71,12 +74,17 @@ class Runtime:
             " TRANSCODER_DATABASE_URL and TRANSCODER_REDIS_URL to its servers."
         )
 
-    async def wait_for_postgres(self, db: Database) -> None:
+    async def wait_for_postgres(self, db: Database, *, migrates: bool = True) -> None:
         async def ping() -> None:
             async with db.autocommit() as work:
                 await work.metadata.server_started_at()
 
         await self._wait_for(ping, "Postgres", self.database_url, "TRANSCODER_DATABASE_URL")
+        if why := await why_unusable(db, migrates=migrates):
+            where = without_password(self.database_url)
+            raise SetupError(f"Cannot use TRANSCODER_DATABASE_URL ({where}), since {why}.")
+        if db.connector.target.replaces_channel_binding:
+            logger.info("Connected to Postgres: {}", CHANNEL_BINDING)
 
     async def open_redis(self, stack: AsyncExitStack) -> Broker:
         try:

@@ -64,7 +64,7 @@ async def run_server(
         listener = stack.enter_context(listen(host, port, "--port"))
         await runtime.start_private_servers(stack)
         reserved = runtime.settings.database_connections // 4
-        services = await process.connect(stack, reserved=reserved)
+        services = await process.connect(stack, migrates=True, reserved=reserved)
         async with connect(runtime.database_url, size=1, query_seconds=None) as migration_db:
             if applied := await migrate(migration_db):
                 logger.info("Migrated the database: {}", ", ".join(applied))

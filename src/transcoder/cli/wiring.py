@@ -50,7 +50,9 @@ class Process:
             min(max(self.runtime.host.cores, 2), 32) if slot_count is None else slot_count
         )
 
-    async def connect(self, stack: AsyncExitStack, reserved: int = 0) -> Services:
+    async def connect(
+        self, stack: AsyncExitStack, *, migrates: bool, reserved: int = 0
+    ) -> Services:
         runtime = self.runtime
         storage = self.unverified_storage
         stack.push_async_callback(storage.aclose)
@@ -63,7 +65,7 @@ class Process:
                 idle_transaction_seconds=self._policy.lease_seconds,
             )
         )
-        await runtime.wait_for_postgres(db)
+        await runtime.wait_for_postgres(db, migrates=migrates)
         if not is_api_storage(runtime.storage_url):  # The API verifies its own.
             storage = VerifiedStorage(storage, db)
         return Services(

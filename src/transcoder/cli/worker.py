@@ -29,7 +29,7 @@ async def run_worker(
 
             listener = stack.enter_context(listen(*health, "--health-port"))
         await process.runtime.wait_for_serve()
-        services = await process.connect(stack)
+        services = await process.connect(stack, migrates=False)
         slots = await process.slots(stack, services)
         assert slots is not None
 

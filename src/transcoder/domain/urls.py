@@ -6,7 +6,9 @@ MASK = "***"
 
 _USERINFO = re.compile(r"(?<=://)[^/?#]*@")
 _PASSWORD = re.compile(r"(?<=://)([^:/]*):.*@")
-_PASSWORD_OPTION = re.compile(r"([?&][a-z]*password=)[^&]*", re.IGNORECASE)
+_PASSWORD_OPTION = re.compile(
+    r"(\b(?:[a-z]*password|\w+_secret|scram_\w+_key)\s*=)[^&]*", re.IGNORECASE
+)
 _URL_IN_TEXT = re.compile(r"\b[a-z][a-z0-9+]{0,15}://[^\s'\"<>]+", re.IGNORECASE)
 
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import anyio
 import asyncpg
-import msgspec
+from anyio.to_thread import run_sync
 
 from transcoder.domain.errors import DatabaseUnavailable
 from transcoder.domain.events import Events
 from transcoder.postgres import engine
 from transcoder.postgres.accounts import AccountRepository
 from transcoder.postgres.attempts import AttemptRepository
+from transcoder.postgres.connections import Connector
 from transcoder.postgres.deliveries import DeliveryRepository
 from transcoder.postgres.demands import DemandRepository
 from transcoder.postgres.files import FileRepository
@@ -29,11 +30,11 @@ from transcoder.postgres.stats import StatsRepository
 from transcoder.postgres.steps import StepRepository
 from transcoder.postgres.tasks import TaskRepository
 from transcoder.postgres.uploads import UploadRepository
+from transcoder.postgres.url import read_url
 from transcoder.postgres.usage import UsageRepository
 
 Announce = Callable[[Events], Awaitable[None]]
 
-_CONNECT_SECONDS = 5
 _ACQUIRE_SECONDS = 20
 _CLEANUP_SECONDS = 2
 
@@ -70,8 +71,11 @@ class UnitOfWork:
 class Database:
     """Every call may raise `DatabaseUnavailable`."""
 
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", announce: Announce | None) -> None:
+    def __init__(
+        self, pool: "asyncpg.Pool[asyncpg.Record]", connector: Connector, announce: Announce | None
+    ) -> None:
         self._pool = pool
+        self.connector = connector
         self._announce = announce
 
     @asynccontextmanager
@@ -129,37 +133,29 @@ async def connect(
     idle_transaction_seconds: float = 15,
 ) -> AsyncIterator[Database]:
     """Connections are made when they are first needed, and again after an outage."""
+    settings = {
+        # A process that freezes in a transaction must not keep a job's row locked.
+        "idle_in_transaction_session_timeout": str(round(idle_transaction_seconds * 1000)),
+        "jit": "off",
+        # These two scans ignore an index's order, so they would read all of a job's tasks to
+        # find the first. Postgres still uses them where no index fits.
+        "enable_bitmapscan": "off",
+        "enable_seqscan": "off",
+    }
+    connector = Connector(await run_sync(read_url, url), settings)
     pool = await asyncpg.create_pool(
-        url,
         min_size=0,
         max_size=size,
-        timeout=_CONNECT_SECONDS,
+        connect=connector,
         command_timeout=query_seconds,
-        init=_read_json,
         reset=_skip_reset,
-        server_settings={
-            "application_name": "transcoder",
-            # A process that freezes in a transaction must not keep a job's row locked.
-            "idle_in_transaction_session_timeout": str(round(idle_transaction_seconds * 1000)),
-            "jit": "off",
-            # These two scans ignore an index's order, so they would read all of a job's tasks to
-            # find the first. Postgres still uses them where no index fits.
-            "enable_bitmapscan": "off",
-            "enable_seqscan": "off",
-        },
     )
     try:
-        yield Database(pool, announce)
+        yield Database(pool, connector, announce)
     finally:
         with anyio.move_on_after(_CLEANUP_SECONDS, shield=True):
             await pool.close()
         pool.terminate()
-
-
-async def _read_json(connection: Any) -> None:
-    await connection.set_type_codec(
-        "json", schema="pg_catalog", encoder=str, decoder=msgspec.json.decode
-    )
 
 
 async def _skip_reset(connection: Any) -> None:

@@ -29,6 +29,7 @@ _OUTAGES = (
     asyncpg.InsufficientResourcesError,
     asyncpg.IdleInTransactionSessionTimeoutError,
     asyncpg.ReadOnlySQLTransactionError,  # A standby, during a failover.
+    asyncpg.InsufficientPrivilegeError,  # No job is at fault, and a grant ends it.
     asyncpg.PostgresSystemError,  # Its disk.
     asyncpg.TransactionRollbackError,  # A deadlock, as with a migration.
     asyncpg.InvalidCachedStatementError,  # A migration has changed a table under us.
@@ -67,6 +68,15 @@ async def fetch_column(sql: str, *arguments: Any) -> list[Any]:
 async def fetch_value(sql: str, *arguments: Any) -> Any:
     """The first column of the first row, or None if there is no row."""
     return next(iter(await fetch_column(sql, *arguments)), None)
+
+
+async def call_routine(sql: str, *arguments: Any) -> asyncpg.Record:
+    """The one row of a function that makes the planner's settings for itself.
+
+    Behind a pooler it needs no transaction around it, in which a frozen process would keep locks.
+    """
+    with outages():
+        return cast(asyncpg.Record, await current.get().fetchrow(sql, *arguments))
 
 
 async def run_script(sql: str) -> None:

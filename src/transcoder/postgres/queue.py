@@ -26,7 +26,7 @@ from transcoder.domain.tasks import (
 )
 from transcoder.postgres.demands import CLAIMABLE
 from transcoder.postgres.engine import (
-    fetch,
+    call_routine,
     fetch_all,
     fetch_column,
     fetch_value,
@@ -57,7 +57,7 @@ class QueueRepository:
 
         Call it outside a transaction, since all other claims wait until this one commits.
         """
-        ((claim, refusal, locked),) = await fetch(
+        claim, refusal, locked = await call_routine(
             "SELECT * FROM claim_next($1, $2, $3, $4, $5, $6)",
             *(*_claiming(attempt_id, claimant, policy), skipped),
         )
@@ -75,7 +75,7 @@ class QueueRepository:
         policy: Policy,
     ) -> tuple[datetime | None, Claim | None]:
         """When the job was completed, and the next task. Neither, if `done` has lost its task."""
-        ((finished_at, claim),) = await fetch(
+        finished_at, claim = await call_routine(
             """SELECT finished_at, CASE WHEN finished_at IS NOT NULL
                 THEN (claim_next($1, $2, $3, $4, $5, '{}')).claim END
             FROM complete_lone_task($6, $7, $8, $9, $10, $11, $12, $13, $14) AS finished_at""",
@@ -100,7 +100,7 @@ class QueueRepository:
 
     async def settle_shares(self) -> None:
         """Waits for any claim that is under way. Call it outside a transaction."""
-        await fetch("SELECT settle_running_shares()")
+        await call_routine("SELECT settle_running_shares()")
 
     async def due_needs(self) -> list[list[str]]:
         """Each list of needs that some due task may have."""

@@ -56,13 +56,7 @@ class Report(Struct, kw_only=True, rename="camel"):
 async def run_checks(data_dir: Path | None) -> Report:
     logger.remove()
     runtime = Runtime(data_dir)
-    checks = []
-    for name, check in CHECKS.items():
-        try:
-            if finding := await check(runtime):
-                checks.append(Check(name, *finding))
-        except (SetupError, Unavailable, OSError) as error:
-            checks.append(Check(name, "broken", str(error)))
+    checks = [check for name in CHECKS if (check := await run_check(name, runtime))]
     return Report(
         ok=all(check.state != "broken" for check in checks),
         version=version("transcoder"),
@@ -72,3 +66,11 @@ async def run_checks(data_dir: Path | None) -> Report:
         storage_url=without_password(runtime.storage_url),
         checks=checks,
     )
+
+
+async def run_check(name: str, runtime: Runtime) -> Check | None:
+    try:
+        finding = await CHECKS[name](runtime)
+    except (SetupError, Unavailable, OSError) as error:
+        finding = "broken", str(error)
+    return Check(name, *finding) if finding else None

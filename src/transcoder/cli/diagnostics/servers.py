@@ -7,8 +7,15 @@ from transcoder.cli.runtime import Runtime
 from transcoder.domain.urls import without_password
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import is_newer, schema_problem
+from transcoder.postgres.suitability import has_name_index
+from transcoder.postgres.url import CHANNEL_BINDING
 
 _NOT_RUNNING: Finding = ("note", "Private, and not running. `transcoder serve` starts it.")
+_NO_NAME_INDEX = (
+    "A search by name reads every name. To index them, run as a user who may: CREATE EXTENSION IF"
+    " NOT EXISTS pg_trgm; CREATE INDEX job_names_by_trigram ON job_names USING gin"
+    " (folded gin_trgm_ops)"
+)
 
 
 async def check_database(runtime: Runtime) -> Finding:
@@ -18,7 +25,14 @@ async def check_database(runtime: Runtime) -> Finding:
         await runtime.wait_for_postgres(db)
         if problem := await schema_problem(db):
             return "broken" if is_newer(problem) else "note", problem
-    return "ok", without_password(runtime.database_url)
+        detail = without_password(runtime.database_url)
+        if db.connector.is_pooled:
+            detail += ", through a pooler"
+        if db.connector.target.replaces_channel_binding:
+            detail += f"; {CHANNEL_BINDING}"
+        if not await has_name_index(db):
+            return "note", f"{detail}. {_NO_NAME_INDEX}"
+    return "ok", detail
 
 
 async def check_redis(runtime: Runtime) -> Finding:

@@ -2,7 +2,8 @@
 --
 -- It is one statement, so it costs one round trip and no frozen worker can hold its lock. It never
 -- waits for a job's row. Each query reads the first entries of an index, whatever the statistics
--- say: sorting is off, and so are plans made for one call's arguments.
+-- say: sorting is off, and so are plans made for one call's arguments. A function that Python calls
+-- with `call_routine` also repeats the connection's settings, which a pooler does not keep.
 
 -- Of the accounts that are under their limit and have a task for this worker, the one that has
 -- used the least. `has_other_work` says that a task is due which the worker cannot run.
@@ -170,7 +171,8 @@ END $$;
 CREATE OR REPLACE FUNCTION claim_next(
     attempt uuid, worker text, capabilities text[], lease float8, max_crashes int, skipped uuid[],
     OUT claim text, OUT refusal text, OUT locked uuid
-) LANGUAGE plpgsql SET enable_sort = off SET plan_cache_mode = force_generic_plan AS $$
+) LANGUAGE plpgsql SET enable_sort = off SET plan_cache_mode = force_generic_plan
+SET jit = off SET enable_bitmapscan = off SET enable_seqscan = off AS $$
 DECLARE
     max_skipped CONSTANT int := 16;
     moment timestamptz := settle_shares();

@@ -3,7 +3,8 @@
 CREATE OR REPLACE FUNCTION complete_lone_task(
     job uuid, attempt uuid, last_command text, last_log text, used_cpu_seconds float8,
     job_result json, job_counters json, input_length float8, output_length float8
-) RETURNS timestamptz LANGUAGE plpgsql AS $$
+) RETURNS timestamptz LANGUAGE plpgsql
+SET jit = off SET enable_bitmapscan = off SET enable_seqscan = off AS $$
 DECLARE
     moment timestamptz;
 BEGIN

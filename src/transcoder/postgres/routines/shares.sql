@@ -75,7 +75,8 @@ BEGIN
 END $$;
 
 -- Settles the accounts that have a task running, which may be long with no claim in between.
-CREATE OR REPLACE FUNCTION settle_running_shares() RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION settle_running_shares() RETURNS void LANGUAGE plpgsql
+SET jit = off SET enable_bitmapscan = off SET enable_seqscan = off AS $$
 BEGIN
     INSERT INTO slot_changes (account_id, change, at)
     SELECT account_id, 0, clock_timestamp() FROM tasks WHERE attempt_id IS NOT NULL GROUP BY 1;
