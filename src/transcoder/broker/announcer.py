@@ -8,25 +8,23 @@ import anyio
 import msgspec
 from redis.asyncio import Redis
 
-from transcoder.broker.client import CircuitBreaker
+from transcoder.broker.client import Channels, CircuitBreaker
 from transcoder.broker.queue import push
 from transcoder.domain.errors import BrokerUnavailable
 from transcoder.domain.events import Events
 from transcoder.domain.metrics import Series
 
-CHANGES = "transcode:changes"
 COUNTS = "transcode:counts"
-INDEXED = "transcode:indexed"
-STOPS = "transcode:stops"
 
 # A burst of this many is sent one by one. Beyond it, changes and counts are sent at intervals.
 _BURST, _INTERVAL_SECONDS = 20, 0.05
 
 
 class Announcer:
-    def __init__(self, client: Redis, breaker: CircuitBreaker) -> None:
+    def __init__(self, client: Redis, breaker: CircuitBreaker, channels: Channels) -> None:
         self._client = client
         self._breaker = breaker
+        self._channels = channels
         self._pending: list[Events] = []
         self._allowance, self._counted_at = float(_BURST), anyio.current_time()
         self._timer: asyncio.Task[None] | None = None
@@ -57,11 +55,11 @@ class Announcer:
         for series, amount in counts.items():
             pipeline.hincrbyfloat(COUNTS, msgspec.json.encode(series), amount)
         for job_id in dict.fromkeys(each for events in pending for each in events.changed):
-            pipeline.publish(CHANGES, str(job_id))
+            pipeline.publish(self._channels.changes, str(job_id))
         for job_id in {each for events in pending for each in events.indexed}:
-            pipeline.publish(INDEXED, str(job_id))
+            pipeline.publish(self._channels.indexed, str(job_id))
         if any(events.cancels_attempts for events in pending):
-            pipeline.publish(STOPS, "")
+            pipeline.publish(self._channels.stops, "")
         if len(pipeline):
             with suppress(BrokerUnavailable), self._breaker():
                 await pipeline.execute()

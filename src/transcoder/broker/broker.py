@@ -10,16 +10,17 @@ import msgspec
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from transcoder.broker.announcer import CHANGES, COUNTS, INDEXED, STOPS, Announcer
-from transcoder.broker.client import CircuitBreaker, open_client
+from transcoder.broker.announcer import COUNTS, Announcer
+from transcoder.broker.client import Channels, CircuitBreaker, open_client
 from transcoder.broker.heartbeats import RedisHeartbeats
+from transcoder.broker.installations import RedisInstallations
 from transcoder.broker.progress import RedisProgress
 from transcoder.broker.queue import POP_SECONDS, RedisQueue
+from transcoder.broker.suitability import why_unusable
 from transcoder.domain.errors import BrokerUnavailable
 from transcoder.domain.events import Events
 from transcoder.domain.metrics import Series
 
-_DEMANDS = "transcode:demands"
 _PING_SECONDS = 20
 
 
@@ -30,10 +31,12 @@ class Broker:
         self._client = client
         self._blocking = blocking
         self._breaker = CircuitBreaker()
-        self._announcer = Announcer(client, self._breaker)
+        self._channels = Channels(client)
+        self._announcer = Announcer(client, self._breaker, self._channels)
         self.queue = RedisQueue(client, blocking, self._breaker)
-        self.progress = RedisProgress(client, self._breaker, CHANGES)
+        self.progress = RedisProgress(client, self._breaker, self._channels.changes)
         self.heartbeats = RedisHeartbeats(client, self._breaker)
+        self.installations = RedisInstallations(client, self._breaker)
 
     async def announce(self, events: Events) -> None:
         """Does nothing if Redis is down: slots and event streams also ask Postgres now and then."""
@@ -46,20 +49,20 @@ class Broker:
 
     async def follow_changes(self, changed: Callable[[UUID], None]) -> None:
         """Runs until cancelled. Messages can be lost, so they only trigger an early re-read."""
-        await self._follow_jobs(CHANGES, changed)
+        await self._follow_jobs(self._channels.changes, changed)
 
     async def follow_index(self, changed: Callable[[UUID], None]) -> None:
         """Like `follow_changes`, for the jobs that have gained segments."""
-        await self._follow_jobs(INDEXED, changed)
+        await self._follow_jobs(self._channels.indexed, changed)
 
     async def follow_demands(self, changed: Callable[[], None]) -> None:
         """Like `follow_changes`, for notices that a viewer needs other segments."""
-        await self._follow(_DEMANDS, lambda message: changed())
+        await self._follow(self._channels.demands, lambda message: changed())
 
     async def announce_demand(self) -> None:
         """Does nothing if Redis is down: workers then ask Postgres more often."""
         with suppress(BrokerUnavailable), self._breaker():
-            await self._client.publish(_DEMANDS, "")
+            await self._client.publish(self._channels.demands, "")
 
     @property
     def is_down(self) -> bool:
@@ -67,7 +70,7 @@ class Broker:
 
     async def follow_stops(self, stopped: Callable[[], None]) -> None:
         """Like `follow_changes`, for notices that a running attempt has been cancelled."""
-        await self._follow(STOPS, lambda message: stopped())
+        await self._follow(self._channels.stops, lambda message: stopped())
 
     async def elect(self, name: str, seconds: float) -> bool:
         """True for one caller in each period, and for all of them while Redis is down."""
@@ -116,10 +119,10 @@ class Broker:
         with self._breaker():
             await self._client.ping()
 
-    async def probe(self) -> None:
-        """A ping for start-up, where the caller says what went wrong and the log need not."""
+    async def why_unusable(self) -> str | None:
+        """For start-up, where the caller says what went wrong and the log need not."""
         try:
-            await self._client.ping()
+            return await why_unusable(self._client)
         except (RedisError, OSError) as error:
             raise BrokerUnavailable(str(error)) from error
 

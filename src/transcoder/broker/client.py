@@ -31,6 +31,18 @@ def open_client(url: str, *, blocks_for: float = 0) -> Redis:
     return Redis.from_pool(pool)
 
 
+class Channels:
+    """Redis shares channels between its databases, so their names hold the database's number."""
+
+    def __init__(self, client: Redis) -> None:
+        number = int(client.connection_pool.connection_kwargs.get("db") or 0)
+        prefix = f"transcode:{number}:" if number else "transcode:"
+        self.changes = f"{prefix}changes"
+        self.demands = f"{prefix}demands"
+        self.indexed = f"{prefix}indexed"
+        self.stops = f"{prefix}stops"
+
+
 class CircuitBreaker:
     """After a failure, calls fail at once for a moment: a hung Redis must slow no request."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -75,25 +76,22 @@ class Runtime:
         )
 
     async def wait_for_postgres(self, db: Database, *, migrates: bool = True) -> None:
-        async def ping() -> None:
-            async with db.autocommit() as work:
-                await work.metadata.server_started_at()
-
-        await self._wait_for(ping, "Postgres", self.database_url, "TRANSCODER_DATABASE_URL")
-        if why := await why_unusable(db, migrates=migrates):
-            where = without_password(self.database_url)
-            raise SetupError(f"Cannot use TRANSCODER_DATABASE_URL ({where}), since {why}.")
+        check = partial(why_unusable, db, migrates=migrates)
+        await self._wait_for(check, "Postgres", self.database_url, "TRANSCODER_DATABASE_URL")
         if db.connector.target.replaces_channel_binding:
             logger.info("Connected to Postgres: {}", CHANNEL_BINDING)
 
     async def open_redis(self, stack: AsyncExitStack) -> Broker:
         try:
             broker = await stack.enter_async_context(connect_to_redis(self.redis_url))
-        except ValueError:
+            await self._wait_for(
+                broker.why_unusable, "Redis", self.redis_url, "TRANSCODER_REDIS_URL"
+            )
+        except (ValueError, TypeError):  # The second is redis-py's for an unknown parameter.
             raise SetupError(
-                "TRANSCODER_REDIS_URL is not a Redis URL: give one like redis://host:6379/0."
+                "TRANSCODER_REDIS_URL is not a Redis URL, or has an unknown parameter: give one"
+                " like redis://host:6379/0, or rediss://host:6379/0 for TLS."
             ) from None
-        await self._wait_for(broker.probe, "Redis", self.redis_url, "TRANSCODER_REDIS_URL")
         return broker
 
     @asynccontextmanager
@@ -110,13 +108,18 @@ class Runtime:
             yield db
 
     async def _wait_for(
-        self, ping: Callable[[], Awaitable[None]], name: str, url: str, setting: str
+        self, check: Callable[[], Awaitable[str | None]], name: str, url: str, setting: str
     ) -> None:
+        """`check` returns why a server that answers cannot be used."""
         is_private = url in (self.data.database_url, self.data.redis_url)
         deadline = anyio.current_time() + _PRIVATE_SERVER_SECONDS
         while True:
             try:
-                return await ping()
+                if why := await check():
+                    raise SetupError(
+                        f"Cannot use {setting} ({without_password(url)}), since {why}."
+                    )
+                return
             except Unavailable as error:
                 # A private server's owner is installing, starting or restarting it.
                 if not (is_private and self.data.is_owned()) or anyio.current_time() > deadline:

@@ -24,6 +24,7 @@ from transcoder.api.state import Api
 from transcoder.app.accounts.keys import create_first_key
 from transcoder.app.accounts.secrets import installation_secret
 from transcoder.app.accounts.usage import DeliveryMeter
+from transcoder.app.installation import require_own_redis, stay_listed
 from transcoder.app.links.thumbnails import Thumbnails, ThumbnailSettings
 from transcoder.app.services import Services
 from transcoder.app.uploads.preset_files import check_preset_files
@@ -65,6 +66,7 @@ async def run_server(
         await runtime.start_private_servers(stack)
         reserved = runtime.settings.database_connections // 4
         services = await process.connect(stack, migrates=True, reserved=reserved)
+        await require_own_redis(services.broker, services.db)
         async with connect(runtime.database_url, size=1, query_seconds=None) as migration_db:
             if applied := await migrate(migration_db):
                 logger.info("Migrated the database: {}", ", ".join(applied))
@@ -80,6 +82,7 @@ async def run_server(
         slots = await process.slots(stack, services)
 
         async with with_background() as (foreground, background):
+            await background.start(stay_listed, services.broker, services.db)
             lifecycle.has_started = True
             maintenance = queue_maintenance(services) + storage_maintenance(services, retention)
             background.start_soon(run_maintenance, services.broker, maintenance, lambda: True)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from loguru import logger
 
+from transcoder.app.installation import require_own_redis, stay_listed
 from transcoder.cli.open_files import raise_file_limit
 from transcoder.cli.signals import Lifecycle
 from transcoder.cli.wiring import Process, with_background
@@ -30,10 +31,12 @@ async def run_worker(
             listener = stack.enter_context(listen(*health, "--health-port"))
         await process.runtime.wait_for_serve()
         services = await process.connect(stack, migrates=False)
+        await require_own_redis(services.broker, services.db)
         slots = await process.slots(stack, services)
         assert slots is not None
 
         async with with_background() as (foreground, background):
+            await background.start(stay_listed, services.broker, services.db)
             lifecycle.has_started = True
             maintenance = queue_maintenance(services)
             background.start_soon(run_maintenance, services.broker, maintenance, slots.is_healthy)

@@ -24,6 +24,16 @@ class MetadataRepository:
         query = "SELECT concat(tableoid, ':', xmin) FROM metadata WHERE name = $1"
         return "".join(await fetch_column(query, name))
 
+    async def installation_id(self) -> str | None:
+        """None until `serve` has adopted a store. A copy made from a dump has another."""
+        if not await fetch_value("SELECT to_regclass('metadata') IS NOT NULL"):
+            return None
+        found: str | None = await fetch_value(
+            """SELECT concat_ws(':', value, current_database(), tableoid, xmin)
+            FROM metadata WHERE name = 'store_id'"""
+        )
+        return found
+
     async def server_started_at(self) -> datetime:
         started: datetime = await fetch_value("SELECT pg_postmaster_start_time()")
         return started

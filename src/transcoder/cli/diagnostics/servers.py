@@ -2,8 +2,10 @@
 
 from contextlib import AsyncExitStack
 
+from transcoder.app.installation import require_own_redis
 from transcoder.cli.diagnostics.finding import Finding
 from transcoder.cli.runtime import Runtime
+from transcoder.domain.errors import SetupError
 from transcoder.domain.urls import without_password
 from transcoder.postgres.database import connect
 from transcoder.postgres.migrate import is_newer, schema_problem
@@ -39,5 +41,12 @@ async def check_redis(runtime: Runtime) -> Finding:
     if not runtime.settings.redis_url and not runtime.data.is_owned():
         return _NOT_RUNNING
     async with AsyncExitStack() as stack:
-        await runtime.open_redis(stack)
+        broker, db = await runtime.open_redis(stack), None
+        if runtime.settings.database_url or runtime.data.is_owned():
+            try:
+                db = await stack.enter_async_context(connect(runtime.database_url, size=1))
+                await runtime.wait_for_postgres(db, migrates=False)
+            except SetupError:
+                return "note", "It works. Whether it is ours alone takes the database to tell."
+        await require_own_redis(broker, db)
     return "ok", without_password(runtime.redis_url)
