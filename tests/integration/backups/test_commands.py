@@ -1,3 +1,4 @@
+import asyncio
 import json
 import stat
 import subprocess
@@ -8,6 +9,8 @@ import pytest
 from tests.faults.pool import submit_script
 from tests.support import internals, namespaces, tus
 from tests.support.service import COMMAND, Cluster, until
+from transcoder.cli.diagnostics.backups import check_backup
+from transcoder.cli.runtime import Runtime
 
 
 def test_a_busy_service_is_restored_elsewhere_and_carries_on(origin, api, add_job, place, tmp_path):
@@ -72,6 +75,8 @@ def test_the_time_of_the_last_backup_is_shown(origin, api, live, place):
 
     (metric,) = [n for n in lines if n.startswith("transcoder_last_backup_timestamp_seconds")]
     assert float(metric.split()[1]) == taken_at.timestamp()
+    state, detail = asyncio.run(check_backup(Runtime(api.data.path)))
+    assert (state, f"{taken_at.astimezone():%Y-%m-%d %H:%M:%S}" in detail) == ("ok", True)
 
 
 def test_a_wrong_data_directory_is_not_created(origin, place, tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 from loguru import logger
 from msgspec import Struct
 
+from transcoder.cli.diagnostics.backups import check_backup
 from transcoder.cli.diagnostics.finding import Finding, State
 from transcoder.cli.diagnostics.hardware import check_hardware
 from transcoder.cli.diagnostics.programs import check_program
@@ -34,6 +35,7 @@ CHECKS: dict[str, Callable[[Runtime], Awaitable[Finding | None]]] = {
     "redis": check_redis,
     "storage": check_storage,
     "files": check_files,
+    "backup": check_backup,
 }
 
 
