@@ -18,6 +18,7 @@ from transcoder.app.tasks.fetch import fetch_input
 from transcoder.app.tasks.finish import finish_task
 from transcoder.app.tasks.indexing import IndexReader
 from transcoder.app.tasks.lone import complete_and_claim, is_lone_result
+from transcoder.app.tasks.lost_files import redo_lost_steps, require_published
 from transcoder.concurrency.backoff import retry_outages
 from transcoder.concurrency.cpu_time import metering
 from transcoder.domain.errors import (
@@ -161,6 +162,7 @@ class TaskRunner:
                 outcome = await job_type.run(kind, context)
         finally:
             reporter.trace.saved_files = context.has_saved
+        await require_published(self._services, claim, outcome)
         return outcome
 
     async def _classify(
@@ -196,6 +198,9 @@ class TaskRunner:
             await retry_outages(hand_back, services.db, claim, ending, trace)
             logger.info("Handed back {}. {}", task.label, ending.reason)
         elif isinstance(ending, CodedError):
+            if await retry_outages(redo_lost_steps, services, claim, ending, trace):
+                logger.warning("Handed back {}, to make its job's lost files again", task.label)
+                return None
             await retry_outages(fail_task, services.db, services.policy, claim, ending, trace)
             logger.warning("Failed {} with {}: {}", task.label, ending.code, ending.reason)
             if not isinstance(ending, JobFailed) and task.stage != FETCH_STAGE:
