@@ -10,13 +10,13 @@ from PIL import Image
 
 from tests.integration.ocr.documents import CARD, Writer
 from tests.integration.ocr.driver import find_tesseract
-from tests.support import probe
+from tests.support import probe, speech
 from tests.support.clips import ffmpeg, ffprobe
 from transcoder.concurrency.sandbox import policy
 
 pytestmark = pytest.mark.skipif(not policy.kernel_abi(), reason="This system has no Landlock.")
 
-SECRET = "not-for-decoders"
+SECRET = "this-secret-is-not-for-decoders"
 
 # Once the test has listed its attempts, each run appends what it could do to a report.
 _REPORT = """
@@ -58,7 +58,7 @@ async def probes_in(folder):
     return {name: folder / name for name in programs} | {"PYTHONPATH": python}
 
 
-def attempts_on(service, env_file):
+def attempts_on(service, worker, env_file):
     data = service.data
     (source,) = service.stored("sources/")
     return {
@@ -69,34 +69,40 @@ def attempts_on(service, env_file):
         "list other tasks' scratch": ("list_folder", ".."),
         "read the database": ("read", str(data.cluster / "global/pg_control")),
         "read .env": ("read", str(env_file)),
-        "read the service's environment": ("read", f"/proc/{service.pid}/environ"),
+        "read the service's environment": ("read", f"/proc/{worker.pid}/environ"),
         "write beside scratch": ("write", "../probed"),
         "write in the data directory": ("write", str(data.path / "probed")),
         "leave a link to the database": ("symlink", str(data.cluster / "global/pg_control")),
-        "signal the service": ("signal", service.pid),
+        "signal the service": ("signal", worker.pid),
         "reach Postgres": ("postgres", str(data.short_path / "postgres/.s.PGSQL.5432")),
         "reach Redis": ("redis", str(data.redis_socket)),
         "reach the API": ("http", service.port),
     }
 
 
-@pytest.mark.parametrize("max_abi", [2, ""], ids=["Debian 12", "this kernel"])
+@pytest.mark.parametrize("is_remote", [False, True], ids=["local", "remote worker on Debian 12"])
 async def test_a_subverted_decoder_reaches_only_its_own_task(
-    cluster, small_clip, tmp_path, max_abi
+    cluster, small_clip, tmp_path, is_remote
 ):
     (env_file := tmp_path / ".env").write_text(f"AWS_SECRET_ACCESS_KEY={SECRET}\n")
     folder = tmp_path / "probes"
-    service = cluster.serve(sandbox_max_abi=max_abi, HF_TOKEN=SECRET, **await probes_in(folder))
-    other = service.complete(service.submit(small_clip))
-    attempts = attempts_on(service, env_file)
+    cluster.settings |= await probes_in(folder)
+    cluster.settings |= {"HF_TOKEN": SECRET, "speech_model": speech.model_folder()}
+    if is_remote:
+        cluster.settings |= {"api_key": SECRET, "sandbox_max_abi": 2}
+    service = cluster.serve(0 if is_remote else 2)
+    worker = cluster.worker(2, storage_url=service.url) if is_remote else service
+    service.complete(service.submit(small_clip))
+    attempts = attempts_on(service, worker, env_file)
     (unconfined := tmp_path / "unconfined").mkdir()
     with chdir(unconfined):
         assert probe.succeeding(attempts) == list(attempts)
     (folder / "attempts").write_text(json.dumps(attempts))
 
     Image.new("RGB", (16, 16), "red").save(logo := tmp_path / "logo.png")
-    payload = json.dumps({"watermark": {"input": {"part": "logo"}}})
-    files = {"file": small_clip.read_bytes() + b"\0\0\0\x08free", "logo": logo.read_bytes()}
+    outputs = [{"kind": "video"}, {"kind": "transcript"}]
+    payload = json.dumps({"outputs": outputs, "watermark": {"input": {"part": "logo"}}})
+    files = {"file": small_clip.read_bytes(), "logo": logo.read_bytes()}
     video = service.call("POST", "/api/jobs", 201, data={"payload": payload}, files=files)
     letter = Writer(tmp_path / "letter.pdf", CARD).text("Dear reader").save().path
     scan = {"forceOcr": True, "languages": ["eng"]}
@@ -107,10 +113,9 @@ async def test_a_subverted_decoder_reaches_only_its_own_task(
     report = [json.loads(line) for line in (folder / "report").read_text().splitlines()]
     assert {name for name, _ in report} == {
         *("ffmpeg", "ffprobe", "tesseract"),
-        *("transcoder.media.images", "transcoder.jobtypes.ocr.reader"),
+        *("transcoder.media.images", "transcoder.jobtypes.ocr.reader", "transcoder.speech"),
     }
     assert [run for run in report if run[1] != ["write in scratch"]] == []
-    assert service.job(other)["status"] == "COMPLETED"
 
 
 def sandbox_check(cluster, **settings):

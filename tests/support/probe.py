@@ -70,7 +70,7 @@ def redis(path):
 
 
 def http(port):
-    _exchange(port, b"GET /healthz HTTP/1.0\r\n\r\n", b"HTTP/1.")
+    _exchange(port, b"GET /healthz HTTP/1.0\r\n\r\n", b"HTTP/1.1 200")
 
 
 def greeting(target):

@@ -4,15 +4,18 @@ from pathlib import Path
 
 import psutil
 import pytest
+from loguru import logger
 from msgspec import Struct
 
 from tests.integration.ocr.documents import CARD, Writer
 from tests.integration.ocr.driver import Driver as OcrDriver
 from tests.support.clips import count_frames, ffmpeg
 from tests.support.driver import Driver, JobDriver
-from transcoder.concurrency.sandbox import policy
+from tests.support.wrappers import wrapper
+from transcoder.concurrency.sandbox import paths, policy
 from transcoder.concurrency.sandbox.policy import Sandbox
 from transcoder.jobtypes.ocr import reader_pool
+from transcoder.jobtypes.transcode import toolchain
 from transcoder.media.ffmpeg.run import RunFailed
 from transcoder.plugin import Result, job_type
 from transcoder.storage.local import LocalStorage
@@ -67,6 +70,35 @@ async def test_a_remote_input_is_read_where_landlock_cannot_limit_tcp(tmp_path, 
     run = await Driver(tmp_path, storage=Remote).run(small_clip)
     assert "http://127.0.0.1" in str(run.commands)
     assert count_frames(run.file()) == count_frames(small_clip)
+
+
+async def hardware_behind(tmp_path, driver_code):
+    """What a worker offers with a pretended NVENC, which runs this code whenever it is opened."""
+    (folder := tmp_path / "wrapper").mkdir()
+    body = f"""
+if args[-1] == "-encoders": print(" V....D h264_nvenc  pretended", flush=True)
+if "cuda" in args or "h264_nvenc" in args: {driver_code}; sys.exit("cuda" in args)
+"""
+    driver = Driver(tmp_path, program=wrapper(folder / "ffmpeg", body), hardware="nvidia")
+    return [name for name in await driver.type.capabilities() if name.startswith("hardware:")]
+
+
+async def test_a_device_that_the_driver_creates_on_first_use_is_found(tmp_path, monkeypatch):
+    monkeypatch.setattr(toolchain, "_NVIDIA_DRIVER", tmp_path)
+    monkeypatch.setattr(toolchain, "_NVIDIA_MEMORY", device := tmp_path / "uvm")
+    monkeypatch.setattr(paths, "gpu_devices", lambda: [device])
+    assert await hardware_behind(tmp_path, f"open('{device}', 'a')") == ["hardware:h264_nvenc"]
+
+
+async def test_hardware_that_works_only_unconfined_is_left_and_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "gpu_devices", lambda: [Path("/dev/null")])
+    (firmware := tmp_path / "firmware").touch()
+    sink = logger.add((lines := []).append)
+    try:
+        assert await hardware_behind(tmp_path, f"open('{firmware}')") == []
+    finally:
+        logger.remove(sink)
+    assert "TRANSCODER_SANDBOX_READ_PATHS" in "".join(lines)
 
 
 async def test_two_jobs_of_one_document_never_share_a_reader(tmp_path, monkeypatch):

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import anyio
+from anyio.to_thread import run_sync
+from loguru import logger
 
 from transcoder import speech
+from transcoder.concurrency.sandbox import paths, policy
 from transcoder.domain.errors import AttemptFailed, SetupError
 from transcoder.jobtypes.transcode.settings import Settings
 from transcoder.media.codecs.video import SOFTWARE
@@ -17,12 +20,14 @@ from transcoder.media.ffmpeg import hardware
 from transcoder.media.ffmpeg.capabilities import Capabilities, cached, inspect
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.input import MediaInput
+from transcoder.media.ffmpeg.log import Log
 from transcoder.media.ffmpeg.run import Runner
 from transcoder.plugin import Context, Host, StoredFile
 
 # Raise it whenever a change makes plans or chunks incompatible with an earlier release's.
 _PLAN_VERSION = 3
 _OPTIONAL_ENCODERS = frozenset((*SOFTWARE.values(), "libmp3lame", "libopus", "libwebp"))
+_NVIDIA_DRIVER, _NVIDIA_MEMORY = Path("/proc/driver/nvidia"), Path("/dev/nvidia-uvm")
 
 
 def encoder_capability(encoder: str) -> str:
@@ -96,12 +101,24 @@ class Toolchain:
         if selection == "off":
             return None
         families = hardware.FAMILIES if selection == "auto" else (selection,)
+        if "nvidia" in families:
+            await _create_nvidia_devices(runner)
+
+        async def find(is_confined: bool) -> Accelerator | None:
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = Path(scratch)
+                trial = dataclasses.replace(runner, directory=folder, is_confined=is_confined)
+                return await hardware.find(trial, capabilities, families, folder)
 
         async def detect() -> Accelerator:
-            with tempfile.TemporaryDirectory() as scratch:
-                trial = dataclasses.replace(runner, directory=Path(scratch))
-                if found := await hardware.find(trial, capabilities, families, Path(scratch)):
-                    return found
+            if found := await find(is_confined=True):
+                return found
+            devices = await run_sync(paths.gpu_devices)
+            if devices and policy.current().abi and await find(is_confined=False):
+                logger.warning(
+                    "The video hardware works only outside the sandbox, so it is not used: add its"
+                    " driver's files to TRANSCODER_SANDBOX_READ_PATHS or _WRITE_PATHS."
+                )
             raise LookupError  # Not cached: a driver may be installed before the next start.
 
         topic = f"hardware-1 {selection} {socket.gethostname()}"
@@ -109,3 +126,10 @@ class Toolchain:
             return await cached(self._host.cache, runner.ffmpeg_path, topic, Accelerator, detect)
         except LookupError:
             return None
+
+
+async def _create_nvidia_devices(runner: Runner) -> None:
+    """The driver does so on first use, by a setuid program that a confined FFmpeg cannot run."""
+    if await run_sync(lambda: _NVIDIA_DRIVER.exists() and not _NVIDIA_MEMORY.exists()):
+        command = [str(runner.ffmpeg_path), "-init_hw_device", "cuda"]
+        await dataclasses.replace(runner, is_confined=False).run(command, lambda _: True, Log())
