@@ -32,7 +32,9 @@ class Message(Struct):
                 raise ValueError(f"`{name}` cannot have a line break")
 
 
-@job_type("email", Message, takes_input=False)
+@job_type(
+    "email", Message, takes_input=False, settings=("TRANSCODER_SMTP_URL", "TRANSCODER_SMTP_FROM")
+)
 async def send(context: Context[Message]) -> dict[str, str]:
     """Sends a plain-text message over SMTP."""
     sender = os.environ.get("TRANSCODER_SMTP_FROM") or "transcoder@localhost"

@@ -14,6 +14,7 @@ from transcoder.cli.environment import describe
 from transcoder.cli.flags import variable
 from transcoder.cli.main import transcoder
 from transcoder.cli.reference import SETTINGS
+from transcoder.cli.units import DURATION, quantity_of
 
 SETTINGS_PAGE = ROOT / "docs/settings.md"
 SCHEMA = ROOT / "docs/openapi.json"
@@ -25,7 +26,7 @@ def settings_tables():
     for heading, structs in SETTINGS.items():
         lines += ["", f"## {heading}", "", "| Variable | Default | Meaning |", "|---|---|---|"]
         lines += [
-            f"| `{variable(field.name)}` | {_shown(field.default)} | {describe(field.type)} |"
+            f"| `{variable(field.name)}` | {_shown(field)} | {describe(field.type)} |"
             for struct in structs
             for field in msgspec.structs.fields(struct)
         ]
@@ -40,7 +41,22 @@ def served_schema(cluster):
     return cluster.serve(0, PYTHONPATH="").http.get("/openapi.json").json()
 
 
-def _shown(default):
+def with_unit(number, quantity):
+    """In the largest unit that leaves a whole number."""
+    units = (
+        ["d", "h", "m", "s"]
+        if quantity is DURATION
+        else ["TB", "GiB", "GB", "MiB", "MB", "KiB", "kB", "B"]
+    )
+    factors = {unit: int(quantity.plain(f"1{unit}")) for unit in units}
+    whole = (f"{int(number // n)}{unit}" for unit, n in factors.items() if number % n == 0)
+    return next(whole, str(number))
+
+
+def _shown(field):
+    default = field.default
+    if default and (quantity := quantity_of(field.name)):
+        return f"`{with_unit(default, quantity)}`"
     if default is None or default == ():
         return "unset"
     if isinstance(default, bool):

@@ -2,8 +2,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from transcoder.domain.validation import described
+
 # As a browser sends it: with a path, even a lone slash, it would never match.
-_Origin = Annotated[str, Meta(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/*]+)$")]
+_ORIGIN = described(r"^(\*|[a-z][a-z0-9+.-]*://[^/*]+)$", "`*`, or an origin with no final slash")
+_Origin = Annotated[str, Meta(pattern=_ORIGIN)]
 _A_YEAR = 366 * 24 * 3600
 
 
@@ -57,7 +60,7 @@ class ApiSettings(Struct, frozen=True, kw_only=True):
         ),
     ] = ()
     public_url: Annotated[
-        Annotated[str, Meta(pattern="^https?://[!-~]+$")] | None,
+        Annotated[str, Meta(pattern=described("^https?://[!-~]+$", "an http or https URL"))] | None,
         Meta(description="The address that clients use, if a proxy hides it from the service."),
     ] = None
     segment_wait_seconds: Annotated[

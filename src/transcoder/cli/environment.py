@@ -9,11 +9,12 @@ import msgspec
 from msgspec import Struct, inspect
 
 from transcoder.cli.flags import variable
+from transcoder.cli.units import quantity_of
 from transcoder.domain.errors import SetupError
+from transcoder.domain.validation import explain
 
 S = TypeVar("S", bound=Struct)
 
-_SIZE = re.compile(r"([0-9][0-9_]*(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
@@ -23,16 +24,7 @@ def load(struct: type[S]) -> S:
     for field in msgspec.structs.fields(struct):
         name = variable(field.name)
         if text := os.environ.get(name, "").strip():
-            try:
-                value = _parse(field.name, _kind(field.type), text)
-                values[field.name] = msgspec.convert(
-                    value, field.type, strict=False, dec_hook=_decode_path
-                )
-            except msgspec.ValidationError as error:
-                shown = "" if name.endswith(("_URL", "_KEY", "_SECRET")) else f" ({text!r})"
-                raise SetupError(
-                    f"{name} is not valid{shown}. {error}: correct it. {describe(field.type)}"
-                ) from None
+            values[field.name] = _convert(field.name, field.type, text)
     return struct(**values)
 
 
@@ -41,20 +33,33 @@ def describe(annotation: Any) -> str:
     return " ".join(meta.description for meta in metas if getattr(meta, "description", None))
 
 
+def _convert(name: str, annotation: Any, text: str) -> Any:
+    quantity = quantity_of(name)
+    value = quantity.plain(text) if quantity else _parse(_kind(annotation), text)
+    try:
+        return msgspec.convert(value, annotation, strict=False, dec_hook=_decode_path)
+    except msgspec.ValidationError as error:
+        shown = "" if name.endswith(("_url", "_key", "_secret")) else f" ({text!r})"
+        # Without the value, which is shown once or not at all.
+        rule = explain(str(error), None, annotation, "value")
+        rule = re.sub(r"^`value(.*?)`", lambda found: "Each item" if found[1] else "It", rule)
+        advice = [rule, quantity.accepted if quantity else "", describe(annotation)]
+        raise SetupError(
+            f"{variable(name)} is not valid{shown}. {' '.join(filter(None, advice))}"
+        ) from None
+
+
 def _kind(annotation: Any) -> inspect.Type:
     kind = inspect.type_info(getattr(annotation, "__origin__", annotation))
     return kind.types[0] if isinstance(kind, inspect.UnionType) else kind
 
 
-def _parse(name: str, kind: inspect.Type, text: str) -> Any:
+def _parse(kind: inspect.Type, text: str) -> Any:
     if isinstance(kind, inspect.VarTupleType):
         return [item for item in re.split(r"[,\s]+", text) if item]
     if isinstance(kind, inspect.BoolType | inspect.LiteralType):
         is_flag = isinstance(kind, inspect.BoolType)
         return _BOOLEANS.get(text.lower(), text) if is_flag else text.lower()
-    if name.endswith("_bytes") and (size := _SIZE.fullmatch(text)):
-        power = " kmgt".index((size[2] or " ").lower())
-        return round(float(size[1].replace("_", "")) * (1024 if size[3] else 1000) ** power)
     return text
 
 

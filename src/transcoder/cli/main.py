@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -64,12 +65,20 @@ for command in (
 
 
 def main() -> None:
+    _drop_service_addresses()
     try:
         _read_env_file(Path(".env"))
         transcoder(prog_name="transcoder")
     except SetupError as error:
         click.ClickException(str(error)).show()
         sys.exit(1)
+
+
+def _drop_service_addresses() -> None:
+    """Kubernetes and Docker set NAME_PORT=tcp://... for each service, such as `transcoder`."""
+    for name, value in list(os.environ.items()):
+        if re.fullmatch(r"TRANSCODER_(\w+_)?PORT=(tcp|udp|sctp)://.*", f"{name}={value}"):
+            del os.environ[name]
 
 
 def _read_env_file(path: Path) -> None:

@@ -10,7 +10,7 @@ from loguru import logger
 
 from transcoder.broker.broker import Broker
 from transcoder.broker.broker import connect as connect_to_redis
-from transcoder.cli.cores import usable_cores
+from transcoder.cli.cores import capacity
 from transcoder.cli.environment import load
 from transcoder.cli.sandbox import set_up_sandbox
 from transcoder.cli.settings import Settings
@@ -50,7 +50,8 @@ class Runtime:
             allow_install=settings.auto_install,
             channel=settings.conda_channel,
         )
-        self.host = Host(self.programs.get, cache, usable_cores(), settings.auto_install)
+        self.capacity = capacity(settings.slot_memory_bytes)
+        self.host = Host(self.programs.get, cache, self.capacity.cores, settings.auto_install)
 
     @property
     def has_private_servers(self) -> bool:

@@ -29,6 +29,10 @@ class Settings(Struct, frozen=True, kw_only=True):
             " quarter, rounded down, for reading keys and statuses.",
         ),
     ] = 12
+    slot_memory_bytes: Annotated[
+        int,
+        Meta(gt=0, description="The memory to allow for each slot, if `--workers` is not given."),
+    ] = 750_000_000
     ffmpeg: Annotated[Path | None, Meta(description="The FFmpeg to use.")] = None
     ffprobe: Annotated[Path | None, Meta(description="The ffprobe to use.")] = None
     tesseract: Annotated[Path | None, Meta(description="The Tesseract to use.")] = None

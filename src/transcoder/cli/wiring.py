@@ -13,6 +13,7 @@ from transcoder.api.settings import ApiSettings
 from transcoder.app.services import Services
 from transcoder.cli.environment import load
 from transcoder.cli.logs import set_up_logs
+from transcoder.cli.misspellings import misspellings
 from transcoder.cli.registry import load_job_types
 from transcoder.cli.runtime import Runtime
 from transcoder.cli.sandbox import sandbox_weakness
@@ -45,10 +46,9 @@ class Process:
             self.runtime.storage_url, api_key=self.runtime.settings.api_key
         )
         self.types: JobTypes = load_job_types(self.runtime.host)
-        # Two at least, so that a short job need not wait behind one long task.
-        self.slot_count = (
-            min(max(self.runtime.host.cores, 2), 32) if slot_count is None else slot_count
-        )
+        for sentence in misspellings(self.types):
+            logger.warning("{}", sentence)
+        self.slot_count = self.runtime.capacity.slots if slot_count is None else slot_count
 
     async def connect(
         self, stack: AsyncExitStack, *, migrates: bool, reserved: int = 0

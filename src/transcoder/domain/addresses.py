@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Meta, Struct
 
 from transcoder.domain.errors import Refused
+from transcoder.domain.validation import described
 
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
@@ -20,7 +21,7 @@ class AddressPolicy(Struct, frozen=True, kw_only=True):
         bool, Meta(description="Lets inputs and webhooks name loopback and private addresses.")
     ] = False
     allowed_s3_prefixes: Annotated[
-        tuple[Annotated[str, Meta(pattern="^s3://[^/]+")], ...],
+        tuple[Annotated[str, Meta(pattern=described("^s3://[^/]+", "an s3:// URL"))], ...],
         Meta(description="The `s3://bucket/folder/` prefixes that inputs may name."),
     ] = ()
 

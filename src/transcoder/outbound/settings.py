@@ -2,8 +2,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from transcoder.domain.validation import described
+
 _DIGIT = "[A-Za-z0-9+/]"
-_Secret = Annotated[str, Meta(pattern=f"^whsec_({_DIGIT}{{4}})+({_DIGIT}{{2,3}}={{0,2}})?$")]
+_SECRET = f"^whsec_({_DIGIT}{{4}})+({_DIGIT}{{2,3}}={{0,2}})?$"
+_Secret = Annotated[str, Meta(pattern=described(_SECRET, "`whsec_` followed by base64"))]
 
 
 class OutboundSettings(Struct, frozen=True, kw_only=True):

@@ -56,6 +56,8 @@ class JobType(Generic[P]):
     # For `/openapi.json`: the struct of a result's `details`, and those of its `outputs`.
     details: type[Struct] | None = None
     outputs: Sequence[type[Output]] = ()
+    # The TRANSCODER_* variables that it reads, which would otherwise count as misspelt.
+    settings: tuple[str, ...] = ()
     additions: Additions[P] | None = None  # No part of the interface for plug-ins.
 
     async def run(self, kind: str | None, context: Context[P]) -> TaskOutput:

@@ -1,7 +1,5 @@
 """`accounts`. Like `keys`, it works on the database and not through the API."""
 
-import re
-from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +9,7 @@ from transcoder.cli import flags
 from transcoder.cli.database import with_database
 from transcoder.cli.flags import F
 from transcoder.cli.printing import print_json, print_table, printable, size_text
+from transcoder.cli.units import DURATION, quantity_of
 
 if TYPE_CHECKING:
     from transcoder.documents import WebhookSecret
@@ -24,7 +23,6 @@ _LIMITS = {
     "--max-event-streams": "Further event streams get 429.",
     "--max-stored-bytes": "Such as 500GB. An upload or a job that would pass it gets 413.",
 }
-_SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _NONE = "none"
 
 name_argument = click.argument("name", callback=lambda context, option, text: printable(text))
@@ -119,7 +117,7 @@ def remove(name: str, delete_jobs: bool, data_dir: Path | None) -> None:
 @click.option("--rotate", is_flag=True, help="Make a new secret first.")
 @click.option(
     "--overlap-seconds",
-    type=click.IntRange(0, 366 * 24 * 3600),
+    type=flags.WithUnits(DURATION, click.IntRange(0, 366 * 24 * 3600)),
     help="With --rotate: how long the old secret signs too.  [default: a day]",
 )
 @flags.as_json
@@ -178,16 +176,17 @@ def _changes(options: dict[str, str | None]) -> dict[str, Any]:
                 changes[field] = msgspec.convert(_number(field, text), types[field], strict=False)
         except msgspec.ValidationError as error:
             reason = explain(str(error), None, Name if field == "name" else types[field])
+            if quantity := quantity_of(field):
+                reason += f" {quantity.accepted}"
             raise click.UsageError(f"Bad {field.replace('_', '-')} {text!r}. {reason}") from None
     return changes
 
 
-def _number(field: str, text: str) -> int | str | None:
-    text = text.strip()
-    if field == "max_stored_bytes" and (size := _SIZE.fullmatch(text)):
-        power = " kmgt".index((size[2] or " ").lower())
-        return int(Decimal(size[1]) * (1024 if size[3] else 1000) ** power)
-    return None if text.lower() == _NONE else text
+def _number(field: str, text: str) -> str | None:
+    text, quantity = text.strip(), quantity_of(field)
+    if text.lower() == _NONE:
+        return None
+    return quantity.plain(text) if quantity else text
 
 
 def _show(account: "Account", as_json: bool) -> None:

@@ -10,6 +10,7 @@ from transcoder.cli.commands.jobs import jobs, one_job
 from transcoder.cli.flags import flag
 from transcoder.cli.printing import print_json, print_table
 from transcoder.cli.remote import with_client
+from transcoder.cli.units import DURATION
 
 if TYPE_CHECKING:
     from transcoder.client import Client, Link
@@ -23,8 +24,8 @@ _URLS = {"base": "base_url", "playback": "playback_url", "embed": "embed_url", "
 @flag("--lasting", is_flag=True, help="It works until it is revoked.")
 @flag("--outputs", metavar="NAMES", help="Open only these outputs, with commas between.")
 @flag("--viewer", help="Your id for whoever gets it, by which you can revoke it.")
-@flag("--link-start", "start", type=float, metavar="SECONDS", help="Play from here.")
-@flag("--link-end", "end", type=float, metavar="SECONDS", help="Play up to here.")
+@flag("--link-start", "start", type=flags.WithUnits(DURATION, float), help="Play from here.")
+@flag("--link-end", "end", type=flags.WithUnits(DURATION, float), help="Play up to here.")
 @flag("--max-resolution", type=int, help="Open no larger video or image, such as 720.")
 @flag("--print", "shown", type=click.Choice([*_URLS]), default="base", help="Which URL to print.")
 @flags.as_json

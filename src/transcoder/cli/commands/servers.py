@@ -13,7 +13,7 @@ from transcoder.cli.database import with_database
 from transcoder.cli.flags import flag
 
 _PORT = click.IntRange(0, 65535)
-_SLOTS = "How many tasks run at once.  [default: the usable cores]"
+_SLOTS = "How many tasks run at once.  [default: the usable cores, as far as memory allows]"
 
 
 @click.command()
