@@ -1,5 +1,7 @@
-"""A TCP relay between a process and one of the test's own servers, which the test can cut."""
+"""A TCP relay between a process and one of the test's own servers, which the test can cut or
+stall."""
 
+import math
 import socket
 import threading
 from contextlib import suppress
@@ -26,7 +28,9 @@ class Relay:
         self._listener.listen()
         self._ends = set()
         self._is_cut = False
-        self._lock = threading.Lock()
+        self._most_bytes = math.inf
+        self._lock = threading.Condition()
+        self.stalled = threading.Event()
         self.port = None if isinstance(at, Path) else self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -43,6 +47,13 @@ class Relay:
             self._is_cut = True
             for end in self._ends:
                 _shut(end)
+            self._ends = set()
+            self._lock.notify_all()
+
+    def stall_after(self, most_bytes=math.inf):
+        """A connection that has sent this much goes silent until it is cut, with no reset."""
+        self._most_bytes = most_bytes
+        self.stalled.clear()
 
     def reconnect(self):
         self._is_cut = False
@@ -63,10 +74,16 @@ class Relay:
                 self._ends |= {near, far}
             back = threading.Thread(target=_pump, args=[far, near], daemon=True)
             back.start()
-            _pump(near, far)
+            _pump(near, far, lambda sent: self._stall(near, sent))
             back.join()
             with self._lock:
                 self._ends -= {near, far}
+
+    def _stall(self, near, sent):
+        if sent > self._most_bytes:
+            self.stalled.set()
+            with self._lock:
+                self._lock.wait_for(lambda: near not in self._ends)
 
 
 def _socket_for(address):
@@ -77,10 +94,12 @@ def _socket_for(address):
     return stream, ("127.0.0.1", address)
 
 
-def _pump(source, sink):
+def _pump(source, sink, after_block=lambda sent: None):
+    sent = 0
     with suppress(OSError):
         while block := source.recv(1 << 16):
             sink.sendall(block)
+            after_block(sent := sent + len(block))
     _shut(source)
     _shut(sink)
 

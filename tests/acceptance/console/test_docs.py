@@ -5,6 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.acceptance.console.browser_user import PHONE
 from tests.support.reference import SCHEMA
 from tests.support.service import Cluster
 
@@ -50,6 +51,8 @@ def test_a_job_an_addition_and_a_link_are_made_at_the_first_try(server, visit, s
     assert not any(job[name] for name in ("externalId", "webhookUrl", "metadata", "ttlSeconds"))
     expect(form.locator("tr[data-code='401']")).to_contain_text("unauthorized")
     assert user.accessibility_faults() == []
+    page.set_viewport_size(PHONE)
+    assert not user.overflows()
 
     server.complete(job)
     made = {}

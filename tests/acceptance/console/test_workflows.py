@@ -1,7 +1,6 @@
 """What people come to the console to do."""
 
 import json
-import random
 import re
 import shutil
 import subprocess
@@ -81,47 +80,6 @@ def test_a_dropped_video_plays_while_it_encodes_and_is_then_downloaded(
     assert download.suggested_filename == "talk.zip"
     with zipfile.ZipFile(download.path()) as archive:
         assert {"hls/master.m3u8", "poster.jpg"} <= set(archive.namelist())
-
-
-def test_an_upload_resumes_after_a_cut_line_and_after_a_closed_page(server, visit, tmp_path):
-    content = random.Random(1).randbytes(6_000_000)
-    (file := tmp_path / "large.bin").write_bytes(content)
-    with Relay(server.port) as line:
-        user = visit(f"http://127.0.0.1:{line.port}")
-        page = user.open()
-        network = user.context.new_cdp_session(page)
-        network.send("Network.enable")
-
-        def limit(speed):
-            conditions = {"offline": False, "latency": 0, "downloadThroughput": -1}
-            network.send(
-                "Network.emulateNetworkConditions", conditions | {"uploadThroughput": speed}
-            )
-
-        def offsets():
-            patches = [request for request in user.requests if request.method == "PATCH"]
-            return [int(request.headers["upload-offset"]) for request in patches]
-
-        limit(40_000)  # The file would take longer than the test may.
-        page.get_by_label("echo").check()
-        user.pick(file)
-        user.can_see(re.compile(r"(\d{3} k|\d M)B of 6 MB · .*B/s · .* left"))
-        line.cut()
-        user.can_see("Connection lost")
-        line.reconnect()
-        until(lambda: page.title() and max(offsets()) > 0, "the upload to go on")
-
-        page.reload()
-        user.can_see("Interrupted")
-        limit(-1)
-        user.requests.clear()
-        page.get_by_label("echo").check()
-        user.pick(file)
-        job = user.shown_job()
-        assert min(offsets()) > 0
-        user.page.close()
-    assert uploaded(server, job, tmp_path) == content
-    user.ignore_error("Failed to load resource")
 
 
 def test_several_files_become_several_jobs_and_an_empty_one_is_refused(server, visit, tmp_path):

@@ -48,7 +48,7 @@ def complete_operation(
     shares_a_get = method == "head" and len(handler.http_methods) > 1
     name = camel(handler.handler_name)
     operation["operationId"] = f"{name}Headers" if shares_a_get else name
-    operation["summary"] = operation["description"].partition(". ")[0].rstrip(".")
+    operation["summary"] = operation["description"].partition(". ")[0].rstrip(".").replace("`", "")
     scope = handler.opt["scope"]
     operation["security"] = [{"key": []}] if scope else []
     if scope:

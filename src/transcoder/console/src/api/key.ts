@@ -7,7 +7,7 @@ const KEY = "transcoder.key";
 const KEY_SESSION = "transcoder.key-session"; // The session in which this tab's key was given.
 const OWNER = "transcoder.owner"; // A hash of the key that the stored uploads belong to.
 const REFUSAL = "transcoder.refusal"; // Tells the next page why it must ask for a key.
-const TUS_PREFIX = "tus::";
+export const UPLOADS_PREFIX = "tus::";
 
 if ((sessionStorage.getItem(KEY_SESSION) ?? "") !== currentSession())
   sessionStorage.removeItem(KEY);
@@ -55,7 +55,7 @@ export function askForKey() {
 
 /** Removes what the last key left in storage and in the HTTP cache, and signs other tabs out. */
 function clearBrowser() {
-  const uploads = Object.keys(localStorage).filter((name) => name.startsWith(TUS_PREFIX));
+  const uploads = Object.keys(localStorage).filter((name) => name.startsWith(UPLOADS_PREFIX));
   for (const name of [KEY, OWNER, ...uploads]) localStorage.removeItem(name);
   endSession();
   if (isSecureContext) fetch("/?clear-cache", { method: "HEAD", keepalive: true }).catch(() => {});

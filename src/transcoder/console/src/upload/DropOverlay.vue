@@ -40,7 +40,7 @@ async function take(given: DataTransfer | null) {
   const files = items.filter((item) => !item.webkitGetAsEntry()?.isDirectory);
   if (files.length < items.length) toast("A folder cannot be uploaded. Drop its files.", true);
   if (!files.length) return;
-  addFiles(files.flatMap((item) => item.getAsFile() ?? []));
+  await addFiles(files.flatMap((item) => item.getAsFile() ?? []));
   await router.push("/");
 }
 

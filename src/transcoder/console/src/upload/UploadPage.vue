@@ -1,54 +1,61 @@
 <script setup lang="ts">
-import { CloudUpload, X } from "@lucide/vue";
+import { CloudUpload } from "@lucide/vue";
 import { computed, ref, useTemplateRef, watch } from "vue";
 import { messageOf } from "../api/client";
-import { bytes } from "../format";
-import JobRow from "../jobs/JobRow.vue";
-import { useJobList } from "../jobs/list";
 import CodeBlock from "../parts/CodeBlock.vue";
 import NoticeBox from "../parts/NoticeBox.vue";
+import { act } from "../parts/toasts";
 import { useTitle } from "../title";
-import { choice, choiceFor, curlFor } from "./choice";
+import { choice, choiceFor, curlFor, submit } from "./choice";
 import ChoicePicker from "./ChoicePicker.vue";
-import { submit } from "./transfer";
+import LatestJobs from "./LatestJobs.vue";
+import { randomId } from "./tabs";
 import TransferRow from "./TransferRow.vue";
-import { addFiles, discard, interrupted, lastAccepted, unfinished } from "./uploads";
+import { addFiles, lastAccepted, transfers, unfinished } from "./uploads";
 
 const picker = useTemplateRef("picker");
 const url = ref("");
 const problem = ref("");
 const isSubmitting = ref(false);
+let urlKey = randomId(); // Pressing Fetch again after a lost reply makes no second job.
+let pickedFor: string | undefined;
 
-const { data: recent, reread } = useJobList(
-  () => ({}),
-  () => 0,
-  5,
-);
+// The command is that of the last upload, until another choice is made.
+const last = computed(() => unfinished.value.at(-1));
+const isChoiceNewer = ref(false);
 
 useTitle(() => "Upload");
-watch(lastAccepted, reread);
 watch(url, () => (problem.value = ""));
+watch([url, choice], () => (urlKey = randomId()));
+watch(choice, () => (isChoiceNewer.value = true));
+watch([() => last.value?.id, () => last.value?.tab], () => (isChoiceNewer.value = false));
 
 const choiceForUrl = () => choiceFor(url.value.replace(/[?#].*/, ""));
 
 const command = computed(() => {
   if (url.value) return curlFor(choiceForUrl(), { url: url.value });
-  const example = choice.jobType === "transcode" ? "video.mp4" : "scan.pdf";
-  const filename = unfinished.value.at(-1)?.file.name ?? example;
-  return curlFor(choiceFor(filename), { filename });
+  if (last.value && !isChoiceNewer.value)
+    return curlFor(last.value.choice, { filename: last.value.name });
+  return curlFor(choice, { filename: choice.jobType === "transcode" ? "video.mp4" : "scan.pdf" });
 });
+
+function pick(intent?: string) {
+  pickedFor = intent;
+  picker.value?.click();
+}
 
 function takePicked(event: Event) {
   const input = event.target as HTMLInputElement;
-  addFiles([...(input.files ?? [])]);
+  void act(() => addFiles([...(input.files ?? [])], pickedFor));
+  pickedFor = undefined;
   input.value = ""; // Or picking the same file again would do nothing.
 }
 
 async function submitUrl() {
   isSubmitting.value = true;
   try {
-    const job = await submit(choiceForUrl(), { url: url.value });
-    lastAccepted.value = { job, isAlone: !unfinished.value.length };
+    const job = await submit(choiceForUrl(), { url: url.value }, urlKey);
+    lastAccepted.value = { job, isAlone: !transfers.size };
     url.value = "";
   } catch (error) {
     problem.value = messageOf(error);
@@ -65,7 +72,7 @@ async function submitUrl() {
       <ChoicePicker class="card panel" />
 
       <section class="card panel source">
-        <div class="zone" @click="picker?.click()">
+        <div class="zone" @click="pick()">
           <CloudUpload />
           <h2>Drop {{ choice.jobType === "ocr" ? "documents" : "videos" }} here</h2>
           <p class="muted">One or several. An upload that is cut off resumes.</p>
@@ -91,39 +98,17 @@ async function submitUrl() {
         <CodeBlock :text="command" label="the curl command" />
       </section>
 
-      <ul
-        v-if="unfinished.length || interrupted.length"
-        class="card rows transfers"
-        aria-label="Uploads"
-      >
-        <TransferRow v-for="transfer in unfinished" :key="transfer.id" :transfer="transfer" />
-        <li v-for="earlier in interrupted" :key="earlier.urlStorageKey" class="line">
-          <div class="earlier">
-            <strong
-              ><bdi>{{ earlier.metadata.filename }}</bdi></strong
-            >
-            <p class="muted small">
-              Interrupted · {{ bytes(earlier.size ?? 0) }} · Give the same file again, and it goes
-              on from where it stopped.
-            </p>
-          </div>
-          <button class="button" @click="picker?.click()">Choose the file</button>
-          <button class="button quiet icon" aria-label="Discard" @click="discard(earlier)">
-            <X />
-          </button>
-        </li>
+      <ul v-if="unfinished.length" class="card rows transfers" aria-label="Uploads">
+        <TransferRow
+          v-for="intent in unfinished"
+          :key="intent.id"
+          :intent="intent"
+          @choose="pick(intent.id)"
+        />
       </ul>
     </div>
 
-    <section v-if="recent?.items.length" class="tight">
-      <div class="spread">
-        <h2>Latest jobs</h2>
-        <RouterLink to="/jobs">All jobs</RouterLink>
-      </div>
-      <ul class="card rows latest">
-        <JobRow v-for="job in recent.items" :key="job.id" :job="job" />
-      </ul>
-    </section>
+    <LatestJobs />
   </div>
 </template>
 
@@ -174,8 +159,7 @@ async function submitUrl() {
   }
 }
 
-.field,
-.earlier {
+.field {
   flex: 1 1 10rem;
 }
 
@@ -190,10 +174,6 @@ async function submitUrl() {
 :deep(pre) {
   white-space: pre;
   scrollbar-width: thin;
-}
-
-.latest {
-  overflow: hidden;
 }
 
 @media (width < 52rem) {

@@ -1,7 +1,9 @@
 /** What to make of the next upload, and the request that asks for it. */
 
 import { reactive } from "vue";
+import { api, unwrap } from "../api/client";
 import { access } from "../api/key";
+import type { Job } from "../api/types";
 
 export interface Choice {
   jobType: string;
@@ -18,10 +20,24 @@ export function choiceFor(name: string): Choice {
   return { ...choice, jobType: isDocument ? "ocr" : choice.jobType };
 }
 
-export function payloadOf({ jobType, preset, languages }: Choice): Record<string, unknown> {
+function payloadOf({ jobType, preset, languages }: Choice): Record<string, unknown> {
   if (jobType === "transcode") return { preset };
   const named = languages.split(/[\s,+]+/).filter(Boolean);
   return jobType === "ocr" && named.length ? { languages: named } : {};
+}
+
+export function labelOf({ jobType, preset, languages }: Choice): string {
+  if (jobType === "ocr") return languages.trim() ? `OCR (${languages.trim()})` : "OCR";
+  return jobType === "transcode" ? preset : jobType;
+}
+
+type Input = { uploadId?: string } | { url: string };
+
+export function submit(made: Choice, input: Input, idempotencyKey: string): Promise<Job> {
+  // The schema names the built-in job types, and a service may have more.
+  const jobType = made.jobType as "transcode";
+  const body = { jobType, payload: { input, ...payloadOf(made) } };
+  return unwrap(api.POST("/api/jobs", { body, headers: { "Idempotency-Key": idempotencyKey } }));
 }
 
 export function curlFor(made: Choice, input: { url: string } | { filename: string }): string {
