@@ -1,10 +1,10 @@
 """Files on the user's machine that a job takes besides its own input."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-_SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")  # The first is used, if a track has several.
+SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")  # The first is used, if a track has several.
 _MARKS = {"forced": "forced", "sdh": "sdh", "cc": "sdh", "default": None}
 
 
@@ -21,12 +21,29 @@ def with_local_paths(value: Any) -> Any:
     return changed
 
 
+def takes_subtitles(job_type: str | None, payload: Mapping[str, Any]) -> bool:
+    """Whether the files beside a video go with it: not if the payload names some itself."""
+    match payload.get("outputs", []), payload.get("extraOutputs"):
+        case [*outputs], None if job_type in (None, "transcode"):
+            return not any(isinstance(each, dict) and each.get("input") for each in outputs)
+    return False
+
+
 def subtitles_beside(video: Path) -> list[Path]:
+    return subtitles_among(video.parent.iterdir(), video)
+
+
+def subtitles_among(paths: Iterable[Path], video: Path) -> list[Path]:
     """Such as `talk.srt`, `talk.fr.vtt` and `talk.pt-BR.forced.srt`, for `talk.mov`."""
+    candidates = (
+        path
+        for path in paths
+        if path.name.lower().startswith(f"{video.stem.lower()}.")
+        and path.suffix.lower() in SUBTITLE_SUFFIXES
+        and path.name != video.name
+    )
     found: dict[str, Path] = {}
-    for path in sorted(
-        _candidates(video), key=lambda p: _SUBTITLE_SUFFIXES.index(p.suffix.lower())
-    ):
+    for path in sorted(candidates, key=lambda p: SUBTITLE_SUFFIXES.index(p.suffix.lower())):
         words = path.stem[len(video.stem) :].split(".")[1:]
         if len(_tags(words)) == len(words) and path.is_file() and path.stat().st_size:
             found.setdefault(path.stem.lower(), path)
@@ -58,13 +75,6 @@ def subtitle_outputs(
         name += f"-{len(outputs) + 1}" if name in outputs else ""
         outputs[name] = output | ({"name": name} if video or "sdh" in marks else {})
     return list(outputs.values())
-
-
-def _candidates(video: Path) -> Iterator[Path]:
-    for path in video.parent.iterdir():
-        is_named = path.name.lower().startswith(f"{video.stem.lower()}.")
-        if is_named and path.suffix.lower() in _SUBTITLE_SUFFIXES and path.name != video.name:
-            yield path
 
 
 def _tags(words: list[str]) -> list[str | None]:

@@ -16,13 +16,24 @@ if TYPE_CHECKING:
     from transcoder.client import Client, Job
 
 
+def service_url(url: str | None) -> str:
+    return url or f"http://127.0.0.1:{os.environ.get('TRANSCODER_PORT') or 8000}"
+
+
 @contextmanager
 def connected(url: str | None) -> Iterator["Client"]:
-    from transcoder.client import ApiError, Client, ClientError
+    from transcoder.client import Client
+
+    with explaining_errors(), Client(service_url(url)) as client:
+        yield client
+
+
+@contextmanager
+def explaining_errors() -> Iterator[None]:
+    from transcoder.client import ApiError, ClientError
 
     try:
-        with Client(url or f"http://127.0.0.1:{os.environ.get('TRANSCODER_PORT') or 8000}") as it:
-            yield it
+        yield
     except ClientError as error:
         is_unauthorized = isinstance(error, ApiError) and error.status == 401
         hint = " Set TRANSCODER_API_KEY to a key." if is_unauthorized else ""
@@ -30,7 +41,7 @@ def connected(url: str | None) -> Iterator["Client"]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise click.ClickException(printable(_describe(error))) from None
+        raise click.ClickException(printable(describe_os_error(error))) from None
 
 
 def with_client(command: Callable[..., None]) -> Callable[..., None]:
@@ -56,12 +67,22 @@ def catching_item_errors(note: Callable[[str], None]) -> Iterator[None]:
             raise
         note(str(error))
     except OSError as error:
-        note(_describe(error))
+        note(describe_os_error(error))
 
 
-def _describe(error: OSError) -> str:
+def describe_os_error(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
     return f"{where}{error.strerror or error}."
+
+
+def describe_failure(job: "Job") -> str:
+    code = f" ({job.failure_code})" if job.failure_code else ""
+    return f"Job {job.id} is {job.status}{code}. {job.failure_reason or ''}".strip()
+
+
+def warnings_of(job: "Job") -> list[str]:
+    warnings = (job.result or {}).get("warnings")  # A plug-in may use any type.
+    return [*map(str, warnings)] if isinstance(warnings, list) else []
 
 
 def is_directory_path(out: str) -> bool:

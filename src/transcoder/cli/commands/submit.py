@@ -11,14 +11,21 @@ import click
 from transcoder.cli import flags
 from transcoder.cli.edit_flags import Edits, edit_flags
 from transcoder.cli.flags import flag
-from transcoder.cli.local_inputs import subtitle_outputs, subtitles_beside, with_local_paths
+from transcoder.cli.local_inputs import (
+    subtitle_outputs,
+    subtitles_beside,
+    takes_subtitles,
+    with_local_paths,
+)
 from transcoder.cli.printing import print_json, printable
 from transcoder.cli.remote import (
     catching_item_errors,
     connected,
     default_target,
+    describe_failure,
     is_directory_path,
     save,
+    warnings_of,
 )
 from transcoder.domain.urls import masked_in
 
@@ -45,10 +52,25 @@ def json_payload(context: click.Context, option: click.Parameter, text: str | No
 
 
 @click.command()
-@click.argument("sources", metavar="FILE_OR_URL...", nargs=-1)
+@click.argument("sources", metavar="FILE_OR_URL... | FOLDER", nargs=-1)
 @flag("--preset", metavar="NAME", help="360p to 2160p, audio or stream.  [default: 720p]")
 @flag("--out", metavar="PATH", help="A file for the first output, or a directory for all.")
 @flag("--no-wait", is_flag=True, help="Print each job's id, and leave.")
+@flag("--watch", is_flag=True, help="With a folder: go on, and take each new file.")
+@flag(
+    "--settle-seconds",
+    type=click.FloatRange(0.1),
+    default=5,
+    show_default=True,
+    help="With --watch: how long a file must stay the same.",
+)
+@flag(
+    "--outage-seconds",
+    type=click.FloatRange(0),
+    default=120,
+    show_default=True,
+    help="With a folder: how long to wait for a service that has gone. --watch never gives up.",
+)
 @flag("--type", "job_type", metavar="NAME", help="The job type.  [default: transcode]")
 @flag("--payload", metavar="JSON", callback=json_payload, help="The payload, or @FILE with it.")
 @flag("--no-subtitles", is_flag=True, help="Ignore subtitle files beside the input.")
@@ -65,6 +87,9 @@ def submit(
     sources: tuple[str, ...],
     out: str | None,
     no_wait: bool,
+    watch: bool,
+    settle_seconds: float,
+    outage_seconds: float,
     no_subtitles: bool,
     as_json: bool,
     url: str | None,
@@ -77,14 +102,30 @@ def submit(
       transcoder submit talk.mov --preset stream --out talk/
       transcoder submit talk.mov --cut 0:10-1:02.5 --watermark logo.png
       transcoder submit *.mov --no-wait
+      transcoder submit course/ --out converted/
 
     Subtitle files beside a video, such as talk.fr.srt, are sent with it.
+    A folder becomes the same tree under --out. Run again, it goes on where it stopped.
     The exit status is 1 if a job does not complete.
     """
+    if not sources and request["payload"] is None:
+        raise click.UsageError("Give a file, a URL or a folder.")
+    if out and no_wait:
+        raise click.UsageError("--no-wait saves nothing, so it cannot go with --out.")
+    request["payload"] = Edits.take_from(request).applied(request["payload"])
+    if any(os.path.isdir(source) for source in sources):  # noqa: PTH112
+        from transcoder.cli.folders.run import FolderCommand, convert_folder
+
+        command = FolderCommand(
+            folder=sources[0], out=_checked_folder_out(sources, out, request["payload"]),
+            request=request, url=url, with_subtitles=not no_subtitles, as_json=as_json,
+            watch=watch, settle_seconds=settle_seconds, outage_seconds=outage_seconds,
+        )  # fmt: skip
+        raise click.exceptions.Exit(convert_folder(command))
+
     from transcoder.cli.progress_bars import Bar, bars
 
-    _check(sources, out, no_wait, has_payload=request["payload"] is not None)
-    request["payload"] = Edits.take_from(request).applied(request["payload"])
+    _check_files(sources, out, watch)
     submissions: list[_Submission] = []
     try:
         with connected(url) as client, bars() as progress:
@@ -107,18 +148,26 @@ def submit(
         raise click.exceptions.Exit(1)
 
 
-def _check(sources: tuple[str, ...], out: str | None, no_wait: bool, *, has_payload: bool) -> None:
-    if not sources and not has_payload:
-        raise click.UsageError("Give a file or a URL.")
-    if out and no_wait:
-        raise click.UsageError("--no-wait saves nothing, so it cannot go with --out.")
+def _checked_folder_out(sources: tuple[str, ...], out: str | None, payload: dict[str, Any]) -> str:
+    if len(sources) > 1:
+        raise click.UsageError("Give a folder by itself, with no other input.")
+    if not out or (Path(out).exists() and not Path(out).is_dir()):
+        raise click.UsageError("With a folder, --out must name a directory for the results.")
+    if "input" in payload:
+        raise click.UsageError("Each file of the folder is an `input`, so --payload can have none.")
+    return out
+
+
+def _check_files(sources: tuple[str, ...], out: str | None, watch: bool) -> None:
+    if watch:
+        raise click.UsageError("--watch needs a folder that exists.")
     if out and len(sources) > 1 and not is_directory_path(out):
         raise click.UsageError("With several inputs, --out must be a directory.")
     for source in sources:
         if "://" in source:
             continue
         if not Path(source).is_file():
-            raise click.UsageError(f"{printable(source)} is not a file.")
+            raise click.UsageError(f"{printable(source)} is not a file or a folder.")
         if out and Path(out).exists() and Path(out).samefile(source):
             raise click.UsageError("--out would overwrite the input.")
 
@@ -152,12 +201,9 @@ class _Submission:
                 self._save(self.job, out)
 
     def _with_subtitles(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Adds the files beside the input, unless the payload names subtitle files itself."""
         payload, is_local = request["payload"] or {}, self._source and "://" not in self._source
-        match payload.get("outputs", []), payload.get("extraOutputs"):
-            case [*outputs], None if is_local and request["job_type"] in (None, "transcode"):
-                if not any(isinstance(each, dict) and each.get("input") for each in outputs):
-                    self._subtitles = subtitles_beside(Path(self._source))
+        if is_local and takes_subtitles(request["job_type"], payload):
+            self._subtitles = subtitles_beside(Path(self._source))
         if not self._subtitles:
             return request
         extra = subtitle_outputs(self._subtitles, video=Path(self._source))
@@ -171,8 +217,7 @@ class _Submission:
 
     def _save(self, job: "Job", out: str | None) -> None:
         if job.result is None:
-            code = f" ({job.failure_code})" if job.failure_code else ""
-            self.problem = f"Job {job.id} is {job.status}{code}. {job.failure_reason or ''}".strip()
+            self.problem = describe_failure(job)
         elif job.result["outputs"]:
             target = default_target(job)
             if out:
@@ -185,10 +230,7 @@ class _Submission:
         name = masked_in(self._source) or "job"
         for path in self._subtitles:
             click.echo(printable(f"Subtitles: {path}"), err=True)
-        warnings = ((self.job.result if self.job else None) or {}).get("warnings")
-        for warning in (
-            warnings if isinstance(warnings, list) else ()
-        ):  # A plug-in may use any type.
+        for warning in warnings_of(self.job) if self.job else ():
             click.echo(printable(f"Warning: {name}: {warning}"), err=True)
         if self.problem:
             click.echo(printable(f"Error: {name}: {self.problem}"), err=True)

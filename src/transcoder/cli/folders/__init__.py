@@ -1,0 +1,1 @@
+"""`submit FOLDER`. `run.py` shows how the parts fit together."""
