@@ -379,6 +379,7 @@ def test_another_file_of_the_same_name_size_and_date_is_never_spliced(arrive, wa
         ann.user.drop(file)
         ann.user.can_see("Another file of that name")
         expect(ann.row()).to_contain_text(["Interrupted", "Another file"])
+        assert ann.user.accessibility_faults() == []
     else:
         ann.give(file)
         ann.user.can_see("The file has changed, so it starts over")
