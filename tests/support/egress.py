@@ -6,7 +6,10 @@ import ssl
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
+
+import certifi
 
 _NEW = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
 
@@ -20,6 +23,8 @@ def egress_proxy(folder, port):
         " -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE",
     ):
         subprocess.run(command.split(), cwd=folder, capture_output=True, check=True)
+    bundle = folder / "bundle.pem"  # As operators make it: the public CAs, and then their own.
+    bundle.write_bytes(Path(certifi.where()).read_bytes() + (folder / "ca.pem").read_bytes())
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(folder / "server.pem", folder / "server.key")
     stop = threading.Event()
@@ -31,7 +36,7 @@ def egress_proxy(folder, port):
         try:
             yield SimpleNamespace(
                 url=f"https://localhost:{closed.getsockname()[1]}",
-                ca=str(folder / "ca.pem"),
+                ca=str(bundle),
                 env={"HTTPS_PROXY": proxy},
             )
         finally:

@@ -35,6 +35,9 @@ _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 _FIRST_BLOCK = 256 << 10
 _MAX_BLOCK = 8 << 20
 _SEND_BUFFER = 256 << 10  # Linux's own would take 4 MB that the child may never read.
+_MAX_CONNECTIONS = (
+    256  # FFmpeg needs two for each input. A rogue child must not use up our sockets.
+)
 
 
 class InputRelay:
@@ -72,6 +75,9 @@ class InputRelay:
             writer.transport.abort()
             del self._connections[writer]
 
+        if len(self._connections) >= _MAX_CONNECTIONS:
+            writer.transport.abort()
+            return
         self._connections[writer] = asyncio.create_task(self._serve(reader, writer))
         self._connections[writer].add_done_callback(close)
 

@@ -146,3 +146,16 @@ async def test_little_is_read_for_a_child_that_takes_little(tmp_path):
         writer.close()
         await asyncio.wait(asyncio.all_tasks() - idle)
     assert storage.sent < 20_000_000
+
+
+async def test_a_child_cannot_use_up_the_workers_sockets(tmp_path, file, monkeypatch):
+    monkeypatch.setattr("transcoder.storage.relay._MAX_CONNECTIONS", 1)
+    async with input_relay(Remote(tmp_path)) as relay:
+        url = urlsplit(await relay.locate(file))
+        reader, first = await asyncio.open_connection(url.hostname, url.port)
+        first.write(f"GET {url.path} HTTP/1.1\r\n\r\n".encode())
+        await reader.readline()
+        reader, second = await asyncio.open_connection(url.hostname, url.port)
+        assert await reader.read() == b""
+        first.close()
+        second.close()
