@@ -1,8 +1,8 @@
 """Measures the queue itself, at default settings.
 
-    python -m benchmarks.queue_cost [throughput] [latency] [idle] [history] [recovery]
+    python -m benchmarks.queue_cost [throughput] [pooler] [latency] [idle] [history] [recovery]
 
-With no names it measures all five. Exits 1 if a figure misses its target.
+With no names it measures all six. Exits 1 if a figure misses its target.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import http.client
 import json
 import os
 import random
+import shutil
 import statistics
 import sys
 import tempfile
@@ -18,16 +19,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from io import StringIO
 from pathlib import Path
 
 import psutil
 
 from benchmarks import queue_history
-from tests.support import internals
+from tests.support import hosted, internals
 from tests.support.clips import make_clip
+from tests.support.relay import postgres_url
 from tests.support.service import Cluster, is_alive, register_plugins, until
 from tests.support.throttle import Throttle, slowed_encoder
+from transcoder.embedded.datadir import DATABASE_USER
 
 JOBS, CLIENTS = 3000, 4
 SLOTS = max(2, os.cpu_count() or 1)
@@ -87,7 +91,30 @@ def rate(cluster, since):
     return count / span.total_seconds()
 
 
-def throughput():
+@contextmanager
+def hosted_cluster(pool_mode):
+    """With Postgres on a TCP port, and PgBouncer before it if there is a mode."""
+    with hosted.open_folder() as folder, new_cluster() as cluster:
+        cluster.run("migrate")
+        shutil.move(cluster.data.cluster, folder / "data")
+        port = hosted.start_postgres(cluster, folder)
+        cluster.data.database_url = postgres_url(port)
+        if pool_mode:
+            server, users = f"host=127.0.0.1 port={port}", {DATABASE_USER: ""}
+            options = {"pool_mode": pool_mode, "auth_type": "trust"}
+            port = hosted.start_pgbouncer(cluster, folder, server, users, **options)
+        cluster.settings["database_url"] = postgres_url(port)
+        yield cluster
+
+
+def pooler():
+    direct, pooled = (list(throughput(partial(hosted_cluster, m))) for m in (None, "transaction"))
+    for without, through in zip(direct, pooled, strict=True):
+        name = f"PgBouncer: {without.name[:19]}, {through.value:.0f} jobs/s for {without.value:.0f}"
+        yield Figure(name, through.value / without.value, "times")
+
+
+def throughput(new_cluster=new_cluster):
     with new_cluster() as cluster, ThreadPoolExecutor(CLIENTS) as clients:
         list(clients.map(submit, [cluster.serve(SLOTS)] * CLIENTS, [JOBS // CLIENTS] * CLIENTS))
         jobs_a_second = rate(cluster, "created_at")
@@ -197,4 +224,4 @@ def main(description, *functions):
 
 
 if __name__ == "__main__":
-    sys.exit(main(__doc__, throughput, latency, idle, history, recovery))
+    sys.exit(main(__doc__, throughput, pooler, latency, idle, history, recovery))

@@ -16,6 +16,7 @@ from transcoder.cli.commands import (
     keys,
     links,
     orphans,
+    programs,
     servers,
     submit,
     uploads,
@@ -59,6 +60,7 @@ for command in (
     backups.backup,
     backups.restore,
     orphans.orphans,
+    programs.programs,
     servers.migrate_database,
 ):
     transcoder.add_command(command)

@@ -24,8 +24,13 @@ class Program:
     folders: tuple[str, ...] = ()
     """Where packagers put it, off the PATH. Patterns, from the root."""
     refuses_root: bool = False
+    keeps_major: bool = False
+    """Its data opens only in the major version that wrote it."""
     is_data: bool = False
     """Only conda-forge's build is accepted, since its data files are what is needed."""
+
+    def spec(self, major: int | None = None) -> str:
+        return f"{self.package} {self.wanted if major is None else f'{major}.*'}".strip()
 
     def version_in(self, banner: str) -> str | None:
         match = re.search(self.version_pattern, banner)
@@ -70,6 +75,7 @@ CATALOGUE: Mapping[str, Program] = {
             "usr/local/opt/postgresql@*/bin",
         ),
         refuses_root=True,
+        keeps_major=True,
     ),
     "redis-server": Program(
         title="Redis",

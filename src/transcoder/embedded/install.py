@@ -15,7 +15,7 @@ from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.locks import lock_file, try_lock, wait_for_lock
 
-_MARKER = ".complete"
+MARKER = ".complete"
 
 Progress = Callable[[int, int], None]
 
@@ -23,7 +23,7 @@ Progress = Callable[[int, int], None]
 def is_complete(prefix: Path) -> bool:
     """The mark names the prefix, because one that has been moved no longer works."""
     try:
-        return (prefix / _MARKER).read_bytes() == bytes(prefix)
+        return (prefix / MARKER).read_bytes() == bytes(prefix)
     except OSError:
         return False
 
@@ -123,6 +123,6 @@ def _remove(tree: Path) -> None:
 
 
 def _mark_complete(prefix: Path) -> None:
-    (prefix / _MARKER).write_bytes(bytes(prefix))
-    (prefix / _MARKER).chmod(0o644)
+    (prefix / MARKER).write_bytes(bytes(prefix))
+    (prefix / MARKER).chmod(0o644)
     _remove(_downloads(prefix))  # Kept until now, so that an interrupted install resumes.

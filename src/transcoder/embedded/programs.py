@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import weakref
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ from anyio.to_thread import run_sync
 from transcoder.concurrency.subprocess import child_process
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.account import unprivileged_account
+from transcoder.embedded.builds import builds_in, lock_build
 from transcoder.embedded.catalogue import CATALOGUE, Program, numbers
-from transcoder.embedded.install import install, is_complete
+from transcoder.embedded.install import install
 
 # Generous, because the first run after a boot loads a hundred libraries from a cold disk.
 _BANNER_TIMEOUT = 30
@@ -37,18 +39,19 @@ class Programs:
         catalogue: Mapping[str, Program] = CATALOGUE,
         channel: str = "conda-forge",
     ) -> None:
-        self._prefixes = cache.expanduser().resolve() / "programs"
-        self._overrides = overrides
-        self._allow_install = allow_install
-        self._catalogue = catalogue
-        self._channel = channel
+        self.prefixes = cache.expanduser().resolve() / "programs"
+        self.overrides = overrides
+        self.allow_install = allow_install
+        self.catalogue = catalogue
+        self.channel = channel
         self._chosen: dict[tuple[str, int | None], Found] = {}
         self._choosing: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._installing = anyio.Lock()
+        self._held: set[Path] = set()
 
     async def get(self, name: str, *, major: int | None = None) -> Path:
         """The program's path, after installing it if need be. `major` demands that version."""
-        if name in self._overrides:
+        if name in self.overrides:
             return await run_sync(self._override, name)
         if found := await self.find(name, major=major):
             return found.path
@@ -64,54 +67,63 @@ class Programs:
     async def find(self, name: str, *, major: int | None = None) -> Found | None:
         """Never installs. A setting that names no usable program is a `SetupError`."""
         provider = self._provider(name)
-        if name in self._overrides:
-            return await _describe(self._catalogue[provider], await run_sync(self._override, name))
+        if name in self.overrides:
+            return await _describe(self.catalogue[provider], await run_sync(self._override, name))
         if name == provider:
             return await self._choose(name, major)
-        if provider in self._overrides:
+        if provider in self.overrides:
             beside = (await run_sync(self._override, provider)).with_name(name)
             if await run_sync(_is_executable, beside):
-                return await _describe(self._catalogue[provider], beside)
+                return await _describe(self.catalogue[provider], beside)
         found = await self._choose(provider, major)
         return found and Found(found.path.with_name(name), found.version)
 
     def _provider(self, name: str) -> str:
         """The entry that brings this program: its own, or the one that it is a companion of."""
-        for key, program in self._catalogue.items():
+        for key, program in self.catalogue.items():
             if name == key or name in program.companions:
                 return key
         raise KeyError(name)
 
     def _override(self, name: str) -> Path:
-        given = self._overrides[name].expanduser()
+        given = self.overrides[name].expanduser()
         path = shutil.which(given) or (str(given) if _is_executable(given) else None)
         if path is None:
             raise SetupError(
                 f"{_setting(name)} names {given}, which is not a program that can be run: "
                 "correct it, or unset it."
             )
+        self._hold(Path(path))
         return Path(path).absolute()
 
+    def _hold(self, path: Path) -> None:
+        """Keeps `programs prune` from removing its build for as long as we may run it."""
+        if path in self._held:
+            return
+        self._held.add(path)
+        for prefix in path.resolve().parents:
+            if prefix.parent == self.prefixes and (lock := lock_build(prefix, shared=True)):
+                weakref.finalize(self, os.close, lock)
+
     async def _choose(self, name: str, major: int | None) -> Found | None:
-        program = self._catalogue[name]
+        program = self.catalogue[name]
         async with self._choosing[name]:
             if (name, major) in self._chosen:
                 return self._chosen[name, major]
             for path in await run_sync(self._candidates, name):
-                banner = await _banner(program, path)
-                version = program.version_in(banner)
-                if version and program.meets_requirements(banner) and _has_major(version, major):
+                version = await usable_version(program, path)
+                if version and _has_major(version, major):
+                    await run_sync(self._hold, path)
                     self._chosen[name, major] = Found(path, version)
                     return self._chosen[name, major]
         return None
 
     def _candidates(self, name: str) -> Sequence[Path]:
-        program = self._catalogue[name]
+        program = self.catalogue[name]
         machine = [Path(folder).absolute() for folder in os.get_exec_path() if folder]
         for pattern in program.folders:
             machine += sorted(Path("/").glob(pattern), key=_by_number, reverse=True)
-        prefixes = [self._prefixes / name, *sorted(self._prefixes.glob(f"{name}@*"))]
-        installed = [prefix / "bin" for prefix in prefixes if is_complete(prefix)]
+        installed = [each.prefix / "bin" for each in builds_in(self.prefixes) if each.name == name]
         return [
             folder / program.command
             for folder in dict.fromkeys(installed if program.is_data else [*machine, *installed])
@@ -119,30 +131,34 @@ class Programs:
         ]
 
     async def _install(self, name: str, major: int | None) -> None:
-        program = self._catalogue[name]
+        program = self.catalogue[name]
         title = program.title if major is None else f"{program.title} {major}"
-        if not self._allow_install:
+        if not self.allow_install:
             raise SetupError(
                 f"No usable {title} was found and TRANSCODER_AUTO_INSTALL is false: "
                 "install it on the PATH, or unset that to have it fetched from conda-forge."
             )
-        wanted = program.wanted if major is None else f"{major}.*"
-        prefix = self._prefixes / (name if major is None else f"{name}@{major}")
+        prefix = self.prefixes / (name if major is None else f"{name}@{major}")
         async with self._installing:
-            await install(title, self._channel, f"{program.package} {wanted}".strip(), prefix)
+            await install(title, self.channel, program.spec(major), prefix)
 
     def _failure_message(self, name: str) -> str:
-        program = self._catalogue[name]
+        program = self.catalogue[name]
         if program.refuses_root and (account := unprivileged_account()):
             return (
                 f"{program.title} cannot run as root, and the account {account.name} cannot run "
-                f"the one in {self._prefixes}: set TRANSCODER_CACHE_DIR to a directory that every "
+                f"the one in {self.prefixes}: set TRANSCODER_CACHE_DIR to a directory that every "
                 "user can reach, or start as an ordinary user."
             )
         return (
-            f"The {program.title} in {self._prefixes} does not run: remove that directory to have "
+            f"The {program.title} in {self.prefixes} does not run: remove that directory to have "
             "it installed again, or set TRANSCODER_CACHE_DIR to a disk that may hold programs."
         )
+
+
+async def usable_version(program: Program, path: Path) -> str | None:
+    banner = await _banner(program, path)
+    return program.version_in(banner) if program.meets_requirements(banner) else None
 
 
 async def _describe(program: Program, path: Path) -> Found:

@@ -59,7 +59,7 @@ def test_the_urls_that_doctor_prints_work_as_settings(cluster, tmp_path, small_c
     assert cold["ok"]
     assert not cluster.data.path.exists()
     owner = cluster.serve(0)
-    report = json.loads(cluster.run("doctor", "--json").stdout)
+    report = json.loads(cluster.run("doctor", "--json", auto_install=False).stdout)
     assert {check["state"] for check in report["checks"]} == {"ok"}
     urls = {f"{name}_url": report[f"{name}Url"] for name in ("database", "redis", "storage")}
 

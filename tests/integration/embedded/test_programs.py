@@ -1,18 +1,14 @@
 """Real installs through rattler, from a channel of tiny packages that the tests make."""
 
 import asyncio
-import hashlib
-import io
-import json
 import os
 import subprocess
-import tarfile
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import rattler
 
+from tests.support.channel import publish
 from transcoder.domain.errors import SetupError
 from transcoder.embedded.catalogue import Program
 from transcoder.embedded.programs import Found, Programs
@@ -44,25 +40,8 @@ def write_programs(folder, version, names=("tool", "mate")):
 @pytest.fixture(scope="module")
 def channel(tmp_path_factory):
     root = tmp_path_factory.mktemp("channel")
-    (root / "noarch").mkdir()
-    packages = {}
     for version in ("2.5", "3.0"):
-        index = {"name": "tool", "version": version, "build": "0", "build_number": 0}
-        index |= {"depends": [], "subdir": "noarch", "noarch": "generic"}
-        files = {"bin/tool": script(version), "bin/mate": script(version)}
-        files |= {"info/index.json": json.dumps(index), "info/files": "\n".join(files)}
-        archive = root / "noarch" / f"tool-{version}-0.tar.bz2"
-        with tarfile.open(archive, "w:bz2") as tar:
-            for name, text in files.items():
-                member = tarfile.TarInfo(name)
-                member.size, member.mode = len(text), 0o755
-                tar.addfile(member, io.BytesIO(text.encode()))
-        digest = hashlib.sha256(archive.read_bytes()).hexdigest()
-        packages[archive.name] = index | {"size": archive.stat().st_size, "sha256": digest}
-    for subdir, held in (("noarch", packages), (str(rattler.Subdir.current()), {})):
-        (root / subdir).mkdir(exist_ok=True)
-        index = {"info": {"subdir": subdir}, "packages": held}
-        (root / subdir / "repodata.json").write_text(json.dumps(index))
+        publish(root, "tool", version, dict.fromkeys(("tool", "mate"), script(version)))
     return root.as_uri()
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from transcoder.cli.diagnostics.backups import check_backup
 from transcoder.cli.diagnostics.finding import Finding, State
 from transcoder.cli.diagnostics.hardware import check_hardware
-from transcoder.cli.diagnostics.programs import check_program
+from transcoder.cli.diagnostics.programs import check_program, check_upgrades
 from transcoder.cli.diagnostics.sandbox import check_sandbox
 from transcoder.cli.diagnostics.servers import check_database, check_redis
 from transcoder.cli.diagnostics.settings import check_settings
@@ -31,6 +31,7 @@ CHECKS: dict[str, Callable[[Runtime], Awaitable[Finding | None]]] = {
     "speech": check_speech,
     "postgres": partial(check_program, "postgres"),
     "redis-server": partial(check_program, "redis-server"),
+    "upgrades": check_upgrades,
     "database": check_database,
     "redis": check_redis,
     "storage": check_storage,
