@@ -22,6 +22,10 @@ class Settings(Struct, frozen=True, kw_only=True):
             description="The video hardware to try: off, auto, nvidia, vaapi, qsv or videotoolbox."
         ),
     ] = "off"
+    nvenc_sessions: Annotated[
+        int,
+        Meta(gt=0, description="The most renditions that this worker encodes at once with NVENC."),
+    ] = 8
     stall_seconds: Annotated[
         float, Meta(gt=0, description="Seconds that FFmpeg may run without advancing.")
     ] = 60

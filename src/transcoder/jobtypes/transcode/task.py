@@ -21,6 +21,7 @@ from transcoder.media.ffmpeg.capabilities import Capabilities
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.ffmpeg.run import Runner
+from transcoder.media.ffmpeg.sessions import EncoderSessions
 from transcoder.media.verify.accounting import AudioDecodeStats, VideoDecodeStats
 from transcoder.media.verify.checks import require
 from transcoder.plugin import Context, StoredFile
@@ -53,7 +54,9 @@ class TranscodeTask:
     input: MediaInput
     capabilities: Capabilities
     accelerator: Accelerator | None
+    sessions: EncoderSessions
     settings: Settings
+    is_low_latency: bool = False
 
     @classmethod
     async def open(cls, toolchain: Toolchain, context: Context[Any], job: JobPlan) -> Self:
@@ -65,6 +68,7 @@ class TranscodeTask:
             input=opened.as_probed(job.source),
             capabilities=ffmpeg.capabilities,
             accelerator=ffmpeg.accelerator,
+            sessions=toolchain.sessions,
             settings=toolchain.settings,
         )
 
@@ -84,7 +88,7 @@ class TranscodeTask:
     def with_low_latency(self, niceness: int = 0) -> Self:
         """For a brief step that playback waits for."""
         runner = replace(self.runner, niceness=niceness, reports_through_stderr=True)
-        return replace(self, input=replace(self.input, runner=runner))
+        return replace(self, input=replace(self.input, runner=runner), is_low_latency=True)
 
     def path(self, suffix: str) -> Path:
         """A new name in the scratch directory."""

@@ -22,6 +22,7 @@ from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.input import MediaInput
 from transcoder.media.ffmpeg.log import Log
 from transcoder.media.ffmpeg.run import Runner
+from transcoder.media.ffmpeg.sessions import EncoderSessions
 from transcoder.plugin import Context, Host, StoredFile
 
 # Raise it whenever a change makes plans or chunks incompatible with an earlier release's.
@@ -49,6 +50,7 @@ class Ffmpeg:
 class Toolchain:
     def __init__(self, settings: Settings, host: Host) -> None:
         self.settings, self._host = settings, host
+        self.sessions = EncoderSessions(settings.nvenc_sessions, settings.stall_seconds)
         self._ffmpeg: Ffmpeg | None = None
         self._lock = anyio.Lock()
 
@@ -121,7 +123,7 @@ class Toolchain:
                 )
             raise LookupError  # Not cached: a driver may be installed before the next start.
 
-        topic = f"hardware-1 {selection} {socket.gethostname()}"
+        topic = f"hardware-2 {selection} {socket.gethostname()}"
         try:
             return await cached(self._host.cache, runner.ffmpeg_path, topic, Accelerator, detect)
         except LookupError:

@@ -170,6 +170,8 @@ def _hardware(encoding: VideoEncoding, size: Size, rate: Ratio) -> Iterator[str]
     if encoding.encoder.endswith("_nvenc"):
         preset = {"fast": "p2", "balanced": "p4", "small": "p6"}[encoding.speed]
         level = 25 + _CRF_OFFSETS[encoding.quality]
-        yield from ("-preset", preset, "-rc", "vbr", "-cq", str(level), "-b:v", "0")
+        # Not -cq, with which FFmpeg discards -bufsize, so that a segment can exceed the cap.
+        # With the cap as its target, the encoder stays at -qmin unless that would pass the cap.
+        yield from ("-preset", preset, "-rc", "vbr", "-qmin", str(level), "-b:v", str(cap))
     else:  # Their drivers do not all support constant quality.
         yield from ("-b:v", str(cap * 2 // 3))

@@ -8,9 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from transcoder.domain.errors import AttemptFailed
+from transcoder.media.codecs import video
+from transcoder.media.colour import BT709
 from transcoder.media.ffmpeg.capabilities import Capabilities
 from transcoder.media.ffmpeg.run import Runner
-from transcoder.media.streams import Size, VideoTrack
+from transcoder.media.ffmpeg.sessions import is_refusal
+from transcoder.media.streams import HdrMetadata, Ratio, Size, VideoTrack
 
 Family = Literal["nvidia", "vaapi", "qsv", "videotoolbox"]
 FAMILIES: tuple[Family, ...] = ("nvidia", "videotoolbox", "qsv", "vaapi")
@@ -24,6 +27,7 @@ _BACKENDS: dict[Family, tuple[str, str, str, str]] = {
 }
 _SW_FORMATS = {"yuv420p": "nv12", "yuvj420p": "nv12", "yuv420p10le": "p010le"}
 _DECODABLE = ("h264", "hevc", "vp9", "av1")
+_ENCODABLE: tuple[video.Codec, ...] = ("h264", "hevc")
 _TEST_INPUT = ("-f", "lavfi", "-i", "testsrc2=size=640x360:rate=25:duration=0.2,format=yuv420p")
 
 
@@ -68,8 +72,8 @@ async def find(
     async def works(*arguments: str) -> bool:
         try:
             await runner.ffmpeg(arguments, timeout_factor=2)  # A first use may compile kernels.
-        except AttemptFailed:
-            return False
+        except AttemptFailed as error:
+            return is_refusal(error)  # The encoder is there, and other processes are using it.
         return True
 
     clip = str(scratch / "trial.mp4")
@@ -77,12 +81,9 @@ async def find(
     for family in families:
         _, _, scaler, suffix = _BACKENDS[family]
         found = Accelerator(family=family, encoders={})
-        for codec in ("h264", "hevc"):
+        for codec in _ENCODABLE:
             encoder = f"{codec}_{suffix}"
-            trial = ("-vf", upload_filter(encoder), "-c:v", encoder, "-f", "null", "-")
-            if encoder in capabilities.encoders and await works(
-                *device_options([encoder]), *_TEST_INPUT, *trial
-            ):
+            if encoder in capabilities.encoders and await works(*_trial_encode(codec, encoder)):
                 found.encoders[codec] = encoder
         # The hardware scaler rejects software frames, so a fallback to software fails this test.
         scaling = ("-vf", found.download(Size(320, 180), "yuv420p"), "-f", "null", "-")
@@ -92,3 +93,14 @@ async def find(
         if found.decodes or found.encoders:
             return found
     return None
+
+
+def _trial_encode(codec: video.Codec, encoder: str) -> list[str]:
+    """With a job's own options. A driver that has only constant QP cannot keep to a rendition's
+    bit rate, and fails here."""
+    encoding = video.VideoEncoding(codec=codec, encoder=encoder, keyframe_interval=50)
+    return [
+        *(*device_options([encoder]), *_TEST_INPUT, "-vf", upload_filter(encoder)),
+        *video.arguments(encoding, Size(640, 360), Ratio(25), BT709, HdrMetadata(), threads=1),
+        *("-f", "null", "-"),
+    ]

@@ -42,6 +42,7 @@ from transcoder.media.colour import output_colour
 from transcoder.media.ffmpeg import hardware
 from transcoder.media.ffmpeg.hardware import Accelerator
 from transcoder.media.ffmpeg.log import Log
+from transcoder.media.ffmpeg.sessions import NoSession
 from transcoder.media.filters.conversion import FilterOutput
 from transcoder.media.filters.video import Chunk
 from transcoder.media.mp4 import boxes, fragments, spatial
@@ -141,10 +142,10 @@ async def _or_redo_in_software(
     """All of the group's chunks are replaced, since those of two encoders cannot be joined."""
     try:
         return await encoding
-    except AttemptFailed:
+    except AttemptFailed as error:
         if all(each.encoding.encoder in SOFTWARE.values() for each in params.video):
             raise
-    logger.warning("Encoding the video again in software, since the hardware encoder failed")
+        logger.warning("Encoding the video again in software, since the hardware failed: {}", error)
     video = tuple(
         replace(each, encoding=replace(each.encoding, encoder=SOFTWARE[each.encoding.codec]))
         for each in params.video
@@ -181,6 +182,8 @@ async def _encode_preferring_hardware(
     if accelerator and accelerator.can_decode(chunk.video.track):
         try:
             return await _encode(task, wanted, thumbnails, chunk, threads, accelerator)
+        except NoSession:
+            raise
         except AttemptFailed as error:
             logger.warning("Decoding in software, since {} failed: {}", accelerator.family, error)
     return await _encode(task, wanted, thumbnails, chunk, threads, None)
@@ -215,15 +218,18 @@ async def _encode(
     # FFmpeg counts the frames of its first output.
     first_ranges = wanted[next(iter(videos))] if videos else [frames]
     total = max(1, sum(map(len, first_ranges)) / outputs[0][0].every)
-    log, stats = await run_video_graph(
+    encoders = [rendition.encoding.encoder for rendition in videos]
+    run = partial(
+        run_video_graph,
         task,
         chunk,
         outputs,
         threads=threads,
         watch=lambda progress: task.context.progress(min(progress.frames / total, 1) * 0.98),
         accelerator=accelerator,
-        before=hardware.device_options([rendition.encoding.encoder for rendition in videos]),
+        before=hardware.device_options(encoders),
     )
+    log, stats = await task.sessions.run(encoders, run, is_urgent=task.is_low_latency)
     if task.context.segment is None:  # Its tolerances are shares of a whole chunk.
         await reconcile_video(task, chunk, stats)
     for each, path in rgb_files.items():
