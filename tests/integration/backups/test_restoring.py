@@ -6,13 +6,14 @@ from uuid import uuid4
 
 import pytest
 
-from tests.support.backups import Installation, contents, faults
+from tests.support.backups import Installation, contents, empty_database, faults
 from tests.support.service import stored_keys, until
 from transcoder.app.backups import restore
+from transcoder.app.backups.create import OLDEST_SCHEMA
 from transcoder.domain.errors import SetupError
 from transcoder.postgres import dump
 from transcoder.postgres.database import connect
-from transcoder.postgres.migrate import migrate
+from transcoder.postgres.migrate import migrate, migrate_within
 from transcoder.storage.local import LocalStorage
 from transcoder.storage.marker import adopt_store
 
@@ -156,6 +157,26 @@ def test_beside_its_own_storage_it_adds_what_is_missing_and_removes_nothing(
 
     assert (is_restored, report.copied_files) == (True, 1)
     assert contents(target.storage_url) == everything
+
+
+def test_the_oldest_schema_is_backed_up_without_being_migrated(
+    origin, live, target, place, tmp_path
+):
+    async def set_up(url):
+        async with connect(url) as db:
+            async with db.unit_of_work() as work:
+                await migrate_within(work, OLDEST_SCHEMA)
+            return await adopt_store(db, LocalStorage(tmp_path / "old"))
+
+    (tmp_path / "old").mkdir()
+    with empty_database(origin[0]) as url:
+        old, store_id = Installation(url, tmp_path / "old"), asyncio.run(set_up(url))
+        old.back_up(place)
+        assert old.sql("SELECT max(name) FROM migration") == [(OLDEST_SCHEMA,)]
+
+    assert target.restore(place)[1]
+    assert target.sql(_DEFINITIONS) == live.sql(_DEFINITIONS)
+    assert start(target) == store_id
 
 
 def write_format_1(place, store_id, job_id, key, content):
