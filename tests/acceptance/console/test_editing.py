@@ -119,3 +119,23 @@ def test_the_transcript_is_searched_and_a_click_seeks(service, visit, tmp_path):
     page.keyboard.press("Enter")
     viewer.wait_for("video.currentTime === 5")
     user.check_page()
+
+
+def test_a_job_from_a_preset_is_cut_and_keeps_the_presets_intro(cluster, visit, tmp_path):
+    make_clip(tmp_path / "intro.mp4", seconds=1, size="96x54", rate=10)
+    (presets := tmp_path / "presets.toml").write_text(
+        '[branded]\noutputs = [{kind = "video"}]\nclips = [{input = {path = "intro.mp4"}}, {}]\n'
+    )
+    service = cluster.serve(1, presets_file=presets)
+    clip = make_clip(tmp_path / "talk.mp4", seconds=3, size="96x54", rate=10)
+    job = service.complete(service.submit(clip, preset="branded"))
+    user = visit(service.url)
+    page = user.open(f"/jobs/{job['id']}?edit")
+    page.get_by_label("In point of range 1").fill("3")
+    user.button("Make the new job").click()
+    page.wait_for_url(lambda url: job["id"] not in url)
+
+    made = service.complete(user.shown_job())
+    assert made["payload"]["preset"] == "branded"
+    assert made["payload"]["clips"] == [{"start": 2, "end": 3}]
+    assert count_frames(service.download(made, tmp_path / "made.mp4")) == 20

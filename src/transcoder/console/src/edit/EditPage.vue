@@ -8,7 +8,7 @@ import { nameOf } from "../jobs/wording";
 import FormProblem from "../parts/FormProblem.vue";
 import { useSubmit } from "../parts/forms";
 import VideoPlayer from "../player/VideoPlayer.vue";
-import { payloadOf, type Look, type Marks, type OutputRequest } from "./edits";
+import { introClipsOf, payloadOf, type Look, type Marks, type OutputRequest } from "./edits";
 import FramePreview from "./FramePreview.vue";
 import LookFields from "./LookFields.vue";
 import RangeList from "./RangeList.vue";
@@ -30,17 +30,24 @@ const look = ref<Look>({
 const logo = shallowRef<{ file: File; image: ImageBitmap }>();
 const preset = ref("");
 
+const presetNamed = (wanted: unknown) => presets.value?.find(({ name }) => name === wanted);
+
 const isAlreadyStyled = computed(() => {
-  const { watermark, aspect, outputs } = props.job.payload;
+  const { payload } = props.job;
+  const {
+    watermark,
+    aspect,
+    outputs = [],
+  }: Job["payload"] = { ...presetNamed(payload.preset), ...payload };
   return Boolean(watermark || aspect) || (outputs as OutputRequest[]).some((each) => each.aspect);
 });
 
 const { submit, isBusy, problem } = useSubmit(async () => {
-  const { outputs } = presets.value?.find(({ name }) => name === preset.value) ?? props.job.payload;
   const payload = payloadOf(props.job, {
     ranges: ranges.value,
     look: look.value,
-    outputs: outputs as OutputRequest[],
+    outputs: presetNamed(preset.value)?.outputs as OutputRequest[] | undefined,
+    introClips: introClipsOf(presetNamed(props.job.payload.preset)),
     hasLogo: Boolean(logo.value),
     seconds: player.value?.video?.duration || Infinity,
   });
@@ -87,7 +94,9 @@ const { submit, isBusy, problem } = useSubmit(async () => {
           </label>
         </div>
         <FormProblem :problem="problem" />
-        <button class="button primary">{{ isBusy ? "Sending…" : "Make the new job" }}</button>
+        <button class="button primary" :disabled="!presets">
+          {{ isBusy ? "Sending…" : "Make the new job" }}
+        </button>
       </form>
     </div>
   </div>

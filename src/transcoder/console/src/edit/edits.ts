@@ -33,7 +33,10 @@ export type OutputRequest = Record<string, unknown>;
 export interface Edits {
   ranges: Marks[];
   look: Look;
-  outputs: OutputRequest[];
+  /** In place of the job's own outputs or preset. */
+  outputs?: OutputRequest[];
+  /** How many clips the job's preset put before its own. */
+  introClips: number;
   hasLogo: boolean;
   /** The length of the finished job's output. */
   seconds: number;
@@ -46,10 +49,17 @@ const SHORTEST = 0.002; // Marks are rounded to a millisecond.
 const FRAMED = ["video", "hls", "poster", "preview"];
 const rounded = (seconds: number) => Math.round(1e6 * seconds) / 1e6;
 
+/** A preset's empty clip stands for the job's own. */
+export function introClipsOf(preset?: { clips?: unknown }): number {
+  const clips = (preset?.clips ?? [{}]) as Clip[];
+  return clips.findIndex((clip) => !Object.values(clip).some(Boolean));
+}
+
 /** The job's own clips, each with its start in its input and its place on the output. */
-function timelineOf(job: Job) {
-  const requested = (job.payload.clips ?? []) as Clip[];
-  const placed = resultOf(job).clips?.map((clip, at) => ({ ...clip, clip: requested[at] ?? {} }));
+function timelineOf(job: Job, { introClips }: Edits) {
+  const requested = (job.payload.clips ?? [{}]) as Clip[];
+  const own = resultOf(job).clips?.slice(introClips, introClips + requested.length);
+  const placed = own?.map((clip, at) => ({ ...clip, clip: requested[at] ?? {} }));
   const trim = (job.payload.trim ?? {}) as Clip;
   return placed ?? [{ start: trim.start ?? 0, end: trim.end ?? Infinity, at: 0, clip: {} as Clip }];
 }
@@ -63,8 +73,8 @@ function rangeOf(marks: Marks, number: number, seconds: number): Range {
 }
 
 /** The new job encodes from the inputs, so a range of the output becomes the clips under it. */
-function clipsUnder(job: Job, { from, to }: Range): Clip[] {
-  return timelineOf(job).flatMap(({ start, end, at, clip }) => {
+function clipsUnder(job: Job, edits: Edits, { from, to }: Range): Clip[] {
+  return timelineOf(job, edits).flatMap(({ start, end, at, clip }) => {
     const first = rounded(start + Math.max(0, from - at));
     const last = rounded(Math.min(end, start + to - at));
     if (last - first < SHORTEST) return [];
@@ -100,19 +110,24 @@ export function payloadOf(job: Job, edits: Edits) {
   const { aspect, fit, position, width, opacity } = edits.look;
   const ranges = edits.ranges.map((marks, at) => rangeOf(marks, at + 1, edits.seconds));
   const isCut = ranges.length > 1 || ranges.some(({ from, to }) => from > 0 || to < Infinity);
-  const outputs = edits.outputs
-    .map((output) =>
-      aspect && FRAMED.includes(String(output.kind)) ? { ...output, aspect, fit } : output,
-    )
-    .flatMap((output) => (isCut ? afterCut(output, edits, ranges) : output));
+  const edited = (outputs: unknown) =>
+    (outputs as OutputRequest[] | undefined)
+      ?.map((output) =>
+        aspect && FRAMED.includes(String(output.kind)) ? { ...output, aspect, fit } : output,
+      )
+      .flatMap((output) => (isCut ? afterCut(output, edits, ranges) : output));
   const watermark = { input: { part: "logo" }, position, width, opacity, margin: MARGIN };
   return {
     ...job.payload,
     input: { jobId: job.id },
-    preset: undefined,
-    outputs,
+    ...(edits.outputs && { preset: undefined }),
+    outputs: edited(edits.outputs ?? job.payload.outputs),
+    extraOutputs: edited(job.payload.extraOutputs),
     ...(aspect && { aspect, fit }),
-    ...(isCut && { trim: undefined, clips: ranges.flatMap((range) => clipsUnder(job, range)) }),
+    ...(isCut && {
+      trim: undefined,
+      clips: ranges.flatMap((range) => clipsUnder(job, edits, range)),
+    }),
     ...(edits.hasLogo && { watermark }),
   };
 }
