@@ -2,6 +2,7 @@
 import { computed, ref } from "vue";
 import type { Stats } from "../api/types";
 import { duration, moment, number } from "../format";
+import ColumnChart from "../parts/ColumnChart.vue";
 import type { Tone } from "../parts/tone";
 
 type Step = Stats["history"]["steps"][number];
@@ -11,13 +12,11 @@ const props = defineProps<{
   unit: string;
   history: Stats["history"];
   series: { field: Exclude<keyof Step, "startsAt">; tone: Tone }[];
-  /** A level, such as a depth, and not a count of events: its columns touch. */
   isLevel?: boolean;
 }>();
 
 const pointed = ref<number>();
 const steps = computed(() => props.history.steps);
-const last = computed(() => steps.value.length - 1);
 const span = computed(() => steps.value.length * props.history.stepSeconds);
 const step = computed(() => steps.value[pointed.value ?? -1]);
 
@@ -28,6 +27,12 @@ const top = computed(() => {
   const unit = 10 ** Math.floor(Math.log10(highest));
   return unit * ([1, 2, 4, 6, 8].find((times) => times * unit >= highest) ?? 10);
 });
+
+const columns = computed(() =>
+  steps.value.map((step) =>
+    props.series.map(({ field, tone }) => ({ tone, share: step[field] / top.value })),
+  ),
+);
 
 const readings = computed(() =>
   props.series.map(({ field, tone }) => {
@@ -40,10 +45,6 @@ const when = computed(() => (step.value ? moment(step.value.startsAt) : props.un
 
 function sum(values: number[]) {
   return values.reduce((total, value) => total + value, 0);
-}
-
-function move(by: number) {
-  pointed.value = Math.min(last.value, Math.max(0, (pointed.value ?? last.value) + by));
 }
 </script>
 
@@ -58,98 +59,20 @@ function move(by: number) {
         <li v-for="{ tone, text } in readings" :key="tone" :data-tone="tone">{{ text }}</li>
       </ul>
     </div>
-    <div class="chart muted figures">
-      <div class="scale" aria-hidden="true">
-        <span v-for="share in [1, 0.5, 0]" :key="share">{{ number(top * share) }}</span>
-      </div>
-      <div
-        class="plot"
-        :class="{ level: isLevel }"
-        role="slider"
-        tabindex="0"
-        :aria-label="`${title} over time`"
-        :aria-valuemax="last"
-        :aria-valuenow="pointed ?? last"
-        :aria-valuetext="`${when}: ${readings.map(({ text }) => text).join(', ')}`"
-        @keydown.left.prevent="move(-1)"
-        @keydown.right.prevent="move(1)"
-        @pointerleave="pointed = undefined"
-        @blur="pointed = undefined"
-      >
-        <div
-          v-for="(column, index) in steps"
-          :key="index"
-          class="column"
-          :class="{ pointed: index === pointed }"
-          @pointerenter="pointed = index"
-        >
-          <template v-for="{ field, tone } in series" :key="field">
-            <i
-              v-if="column[field]"
-              :data-tone="tone"
-              :style="{ height: `${(100 * column[field]) / top}%` }"
-            />
-          </template>
-        </div>
-      </div>
-      <div class="spread times" aria-hidden="true">
-        <span>{{ duration(span) }} ago</span>
-        <span>now</span>
-      </div>
-    </div>
+    <ColumnChart
+      v-model="pointed"
+      :label="`${title} over time`"
+      :columns="columns"
+      :scale="[top, top / 2, 0].map((mark) => number(mark))"
+      :ends="[`${duration(span)} ago`, 'now']"
+      :reading="`${when}: ${readings.map(({ text }) => text).join(', ')}`"
+      :is-level="isLevel"
+    />
   </section>
 </template>
 
 <style scoped>
 h3 {
   font-size: 0.9375rem;
-}
-
-.chart {
-  display: grid;
-  grid-template: 8rem auto / auto 1fr;
-  gap: 0.35rem 0.5rem;
-  margin-top: 0.25rem;
-  font-size: 0.75rem;
-}
-
-.scale {
-  display: grid;
-  align-content: space-between;
-  justify-items: end;
-  line-height: 0;
-  white-space: nowrap;
-}
-
-.plot {
-  display: flex;
-  border-bottom: 1px solid var(--line-strong);
-  background: linear-gradient(var(--line) 1px, transparent 0) top / 100% 50%;
-}
-
-.column {
-  display: flex;
-  flex: 1;
-  flex-direction: column-reverse;
-
-  &.pointed {
-    background: #8883;
-  }
-}
-
-i {
-  min-height: 1px;
-  margin-inline: 12%;
-  background: var(--fill);
-
-  .level & {
-    margin: 0;
-    background: color-mix(in srgb, var(--fill) 35%, var(--surface));
-    box-shadow: inset 0 2px var(--fill);
-  }
-}
-
-.times {
-  grid-column: 2;
 }
 </style>
