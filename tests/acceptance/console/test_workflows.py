@@ -125,6 +125,7 @@ def test_a_job_is_cancelled_retried_and_deleted(server, visit, tmp_path):
 
     (tmp_path / "go").touch()
     expect(user.button("Retry")).to_be_focused()
+    expect(user.button("Retry")).to_be_enabled()
     user.button("Retry").press("Enter")
     user.sees_status("Completed")
     user.can_see("1 task, 1 retry")
@@ -163,7 +164,7 @@ def test_operations_says_what_is_stuck_and_why(server, visit):
     job = scripted(server, "in need", needs=["encoder:rare"])
     user = visit(server.url)
     user.open("/operations")
-    user.can_see("Waiting for a worker with encoder:rare")
+    user.can_see("Waiting for a worker with the encoder rare")
     user.can_see(server.workers()[0]["id"])
     user.can_see("0 of 1 slot busy")
     user.can_see("1 waiting")
@@ -184,7 +185,9 @@ def test_the_list_is_live_over_one_connection_and_keeps_its_place_in_the_address
     expect(rows).to_have_count(25)
     user.button("Older").click()
     expect(rows).to_have_count(1)
-    assert urlsplit(page.url).query == "status=QUEUED&externalId=paged&page=2"
+    assert re.fullmatch(
+        r"status=QUEUED&externalId=paged&page=2&cursor=\d+", urlsplit(page.url).query
+    )
     assert sum(request.url.endswith("/events") for request in user.requests) == 1
 
     page.reload()

@@ -85,6 +85,8 @@ header {
 
   nav a {
     flex: auto;
+    padding-inline: 0.25rem;
+    font-size: 0.8125rem;
     text-align: center;
   }
 }

@@ -22,7 +22,7 @@ async function check() {
   }
   isChecking.value = true;
   try {
-    await send(new Request("/api/presets"), key);
+    await send(new Request("/api/presets"), { key });
     signIn(key, remember.value);
   } catch (error) {
     problem.value = messageOf(error);

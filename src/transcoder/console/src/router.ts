@@ -4,6 +4,7 @@ import { createRouter, createWebHistory } from "vue-router";
 import JobsPage from "./jobs/JobsPage.vue";
 import JobPage from "./job/JobPage.vue";
 import OperationsPage from "./operations/OperationsPage.vue";
+import { keepPlaces, scrollBehavior } from "./scroll";
 import UploadPage from "./upload/UploadPage.vue";
 
 export const router = createRouter({
@@ -17,9 +18,7 @@ export const router = createRouter({
     { path: "/accounts", component: () => import("./accounts/AccountsPage.vue") },
     { path: "/accounts/:id", component: () => import("./accounts/AccountPage.vue"), props: true },
   ],
-  scrollBehavior: (to, from, saved) =>
-    saved ??
-    (to.path !== from.path || (to.path === "/jobs" && to.query.page !== from.query.page)
-      ? { top: 0 }
-      : false),
+  scrollBehavior,
 });
+
+keepPlaces(router);

@@ -13,7 +13,13 @@ export class ApiError extends Error {
   }
 }
 
+export class TimedOut extends ApiError {}
+
 const UNREACHABLE = "The service cannot be reached. Check that it is running.";
+const SILENT = "The service does not answer.";
+const READ_MS = 15_000;
+const CHANGE_MS = 60_000; // A bulk action works for 20 s before it answers.
+const SLOWEST_BYTES_PER_MS = 10;
 
 /** The service's errors have a message in `data`. A proxy's do not. */
 export function refusal(status: number, body: string): ApiError {
@@ -26,12 +32,47 @@ export function refusal(status: number, body: string): ApiError {
   return new ApiError(`The service, or a proxy in front of it, answered ${status}.`, status);
 }
 
-/** Like `fetch`, but with the key, and it throws `ApiError` for anything but success. */
-export async function send(request: Request, key?: string): Promise<Response> {
-  for (const header of Object.entries(authorization(key))) request.headers.set(...header);
-  const reply = await fetch(request).catch(() => {
-    throw new ApiError(UNREACHABLE);
-  });
+interface Options {
+  key?: string;
+  /** How long it may go without a byte of the reply. */
+  silenceMs?: number;
+  /** Gets a successful reply's body as it arrives, in place of the returned reply. */
+  onChunk?: (chunk: Uint8Array) => void;
+}
+
+/** Like `fetch`, but it reads the whole reply, and throws `ApiError` if that stops coming. */
+export async function fetchWhole(request: Request, options: Options = {}): Promise<Response> {
+  const isRead = request.method === "GET";
+  const silence = new AbortController();
+  const signal = AbortSignal.any([request.signal, silence.signal]);
+  const chunks: BlobPart[] = [];
+  let timer = 0;
+
+  function watched<T>(step: Promise<T>): Promise<T> {
+    clearTimeout(timer);
+    const ms = options.silenceMs ?? (isRead ? READ_MS : CHANGE_MS);
+    timer = window.setTimeout(() => silence.abort(), ms);
+    return step;
+  }
+
+  try {
+    const reply = await watched(fetch(request, { signal }));
+    const take = (reply.ok && options.onChunk) || chunks.push.bind(chunks);
+    const reader = reply.body?.getReader();
+    for (let chunk; reader && (chunk = (await watched(reader.read())).value);) take(chunk);
+    return new Response(chunks.length ? new Blob(chunks) : null, reply);
+  } catch {
+    if (!silence.signal.aborted) throw new ApiError(UNREACHABLE);
+    throw new TimedOut(isRead ? SILENT : `${SILENT} It may still do what you asked.`);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Like `fetchWhole`, but with the key, and it throws `ApiError` for anything but success. */
+export async function send(request: Request, options: Options = {}): Promise<Response> {
+  for (const header of Object.entries(authorization(options.key))) request.headers.set(...header);
+  const reply = await fetchWhole(request, options);
   if (reply.ok) return reply;
   if (reply.status === 401) askForKey();
   throw refusal(reply.status, await reply.text());
@@ -59,7 +100,11 @@ export async function postJob(
     headers: { "Content-Type": "application/json" },
   };
   const content = Object.values(files).some(Boolean) ? { body: form } : json;
-  return (await (await send(new Request(path, { method: "POST", ...content }))).json()).data;
+  // `fetch` reports no progress while it sends, so the files get time by their size.
+  const size = Object.values(files).reduce((sum, file) => sum + (file?.size ?? 0), 0);
+  const silenceMs = CHANGE_MS + size / SLOWEST_BYTES_PER_MS;
+  const reply = await send(new Request(path, { method: "POST", ...content }), { silenceMs });
+  return (await reply.json()).data;
 }
 
 export function ofJob(id: string) {

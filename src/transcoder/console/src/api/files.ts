@@ -1,6 +1,7 @@
 /** Addresses of a job's files that an img, a video or a link can use: those cannot send a key. */
 
-import { api, ApiError, ofJob, unwrap } from "./client";
+import { caller, readCaller } from "./caller";
+import { api, ofJob, unwrap } from "./client";
 import { access } from "./key";
 import type { Job } from "./types";
 
@@ -13,25 +14,18 @@ export interface Files {
 const TTL_SECONDS = 12 * 3600;
 
 const signed = new Map<string, { files: Files; renewAt: number }>();
-let ttl = TTL_SECONDS;
 
 export async function filesOf(id: string): Promise<Files> {
   if (!access.key) return { folder: `/api/jobs/${id}/files/`, zip: `/api/jobs/${id}/download/zip` };
   const known = signed.get(id);
   if (known && Date.now() < known.renewAt) return known.files;
-  const asked = ttl;
-  try {
-    const body = { ttlSeconds: asked, listed: false };
-    const link = await unwrap(api.POST("/api/jobs/{id}/links", { ...ofJob(id), body }));
-    // Only the paths: the service may call itself by another name than this page's.
-    const files = { folder: pathOf(link.baseUrl), zip: pathOf(link.zipUrl ?? "") };
-    signed.set(id, { files, renewAt: Date.now() + 1000 * asked * 0.75 });
-    return files;
-  } catch (error) {
-    if (!(error instanceof ApiError) || error.status !== 400 || asked < 60) throw error;
-    ttl = Math.floor(asked / 4); // The operator allows only shorter links.
-    return filesOf(id);
-  }
+  const ttlSeconds = Math.min(TTL_SECONDS, (caller.value ?? (await readCaller())).maxLinkSeconds);
+  const body = { ttlSeconds, listed: false };
+  const link = await unwrap(api.POST("/api/jobs/{id}/links", { ...ofJob(id), body }));
+  // Only the paths: the service may call itself by another name than this page's.
+  const files = { folder: pathOf(link.baseUrl), zip: pathOf(link.zipUrl ?? "") };
+  signed.set(id, { files, renewAt: Date.now() + 1000 * ttlSeconds * 0.75 });
+  return files;
 }
 
 export function pathOf(url: string): string {

@@ -3,7 +3,7 @@
 import { createParser } from "eventsource-parser";
 import { onScopeDispose, ref, watchEffect } from "vue";
 import { isVisible } from "../clock";
-import { ApiError, send } from "./client";
+import { ApiError, send, TimedOut } from "./client";
 import { access } from "./key";
 import type { Job } from "./types";
 
@@ -57,6 +57,7 @@ async function follow(leaving: AbortSignal) {
       await listen(leaving, () => (failures = 0));
     } catch (error) {
       if (error instanceof ApiError && error.status) cause = error.message;
+      if (error instanceof TimedOut) [cause, failures] = [error.message, failures || 1];
     }
     if (leaving.aborted) return;
     if (failures > 0) outage.value = cause;
@@ -67,25 +68,24 @@ async function follow(leaving: AbortSignal) {
   }
 }
 
-async function listen(leaving: AbortSignal, connected: () => void) {
-  const silence = new AbortController();
-  const signal = AbortSignal.any([leaving, silence.signal]);
-  const reply = await send(new Request("/api/jobs/events", { signal }));
-  const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
+async function listen(signal: AbortSignal, connected: () => void) {
+  const decoder = new TextDecoder();
   const parser = createParser({
     onEvent: ({ event, data }) => onJobEvent(event, JSON.parse(data)),
   });
-  for (let isFirst = true; reader; isFirst = false) {
-    const watchdog = setTimeout(() => silence.abort(), SILENCE_MS);
-    const { done, value } = await reader.read().finally(() => clearTimeout(watchdog));
-    if (done) return;
+  let isFirst = true;
+
+  function onChunk(chunk: Uint8Array) {
     if (isFirst) {
+      isFirst = false;
       connected();
       outage.value = undefined;
       connections.value++;
     }
-    parser.feed(value);
+    parser.feed(decoder.decode(chunk, { stream: true }));
   }
+
+  await send(new Request("/api/jobs/events", { signal }), { silenceMs: SILENCE_MS, onChunk });
 }
 
 /** However many jobs change, a page is drawn only a few times a second. */

@@ -14,6 +14,7 @@ interface Options<T> {
 }
 
 const SOON_MS = 1000;
+const AFTER_ERROR_SECONDS = 10;
 
 /** Reads from the API, and again now and then. What was read outlasts a failed reading. */
 export function useReading<T>(read: () => Promise<T>, options: Options<T> = {}) {
@@ -39,7 +40,8 @@ export function useReading<T>(read: () => Promise<T>, options: Options<T> = {}) 
       error.value = cause instanceof ApiError ? cause : new ApiError(messageOf(cause));
     }
     isReading = false;
-    if (error.value?.status !== 404) schedule(isWanted ? pause() : 1000 * (options.every ?? 30));
+    const seconds = Math.min(options.every ?? 30, error.value ? AFTER_ERROR_SECONDS : Infinity);
+    if (error.value?.status !== 404) schedule(isWanted ? pause() : 1000 * seconds);
   }
 
   const pause = () => Math.max(SOON_MS, (data.value && options.cost?.(data.value)) || 0);

@@ -21,6 +21,7 @@ const details = computed(() => {
     Waited: startedAt && duration(secondsBetween(createdAt, startedAt)),
     Took: startedAt && finishedAt && duration(secondsBetween(startedAt, finishedAt)),
     Retries: `${job.retryCount} of ${job.maxRetries}`,
+    Source: job.sourceRemoved && "Expired",
     "Kept for": job.ttlSeconds && duration(job.ttlSeconds),
   };
 });

@@ -3,6 +3,7 @@ import { computed } from "vue";
 import type { Attempt, Job } from "../api/types";
 import NoticeBox from "../parts/NoticeBox.vue";
 import AttemptTrace from "./AttemptTrace.vue";
+import { SOURCE_REMOVED } from "./job";
 
 const props = defineProps<{ job: Job; attempts: Attempt[] }>();
 const isDead = computed(() => props.job.status === "DEAD_LETTER");
@@ -16,8 +17,9 @@ const lastFailed = computed(() =>
     <div class="tight">
       <p>
         <code>{{ job.failureCode }}</code> ·
-        <template v-if="isDead">It has used up its retries. Mend the cause, then retry.</template>
+        <template v-if="isDead">It has used up its retries.</template>
         <template v-else>The input or the request is at fault, so it was not retried.</template>
+        {{ job.sourceRemoved ? SOURCE_REMOVED : isDead ? "Mend the cause, then retry." : "" }}
       </p>
       <AttemptTrace v-if="lastFailed" :attempt="lastFailed" />
     </div>

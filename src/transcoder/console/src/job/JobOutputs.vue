@@ -50,7 +50,7 @@ function download(output: Output) {
 <style scoped>
 li {
   display: flex;
-  align-items: start;
+  align-items: center;
   justify-content: space-between;
   gap: 1rem;
 }

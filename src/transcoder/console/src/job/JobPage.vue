@@ -14,7 +14,7 @@ import LoadingState from "../parts/LoadingState.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
 import EncodedParts from "./EncodedParts.vue";
-import { canEdit, useJob, videosOf } from "./job";
+import { canEdit, SOURCE_REMOVED, useJob, videosOf } from "./job";
 import JobActions from "./JobActions.vue";
 import JobDetails from "./JobDetails.vue";
 import JobFailure from "./JobFailure.vue";
@@ -93,14 +93,23 @@ useTitle(() => {
           >
         </p>
       </div>
-      <JobActions :job="job" :files="files" :shown="shown?.name" @changed="update" />
+      <JobActions
+        :job="job"
+        :files="files"
+        :shown="shown?.name"
+        @changed="update"
+        @refused="reread"
+      />
     </div>
 
     <StaleNotice :error="error ?? filesError" @retry="error ? reread() : relink()" />
     <JobFailure v-if="job.failureCode" :job="job" :attempts="attempts.data.value ?? []" />
     <JobProgress v-else-if="!isFinal(job) && !shown" :job="job" />
     <NoticeBox v-else-if="job.status === 'CANCELLED'" tone="plain">
-      This job was cancelled. Retry runs it again, with no need to upload again.
+      This job was cancelled.
+      {{
+        job.sourceRemoved ? SOURCE_REMOVED : "Retry runs it again, with no need to upload again."
+      }}
     </NoticeBox>
     <NoticeBox v-else-if="job.resultsRemovedAt" tone="plain">
       Its files reached the end of their retention on {{ moment(job.resultsRemovedAt) }}. Upload the

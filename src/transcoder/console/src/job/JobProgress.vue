@@ -2,19 +2,13 @@
 import { computed } from "vue";
 import type { Job } from "../api/types";
 import { now } from "../clock";
-import { activityOf, waitReason } from "../jobs/wording";
+import WaitAdvice from "../jobs/WaitAdvice.vue";
+import { activityOf } from "../jobs/wording";
 import ProgressBar from "../parts/ProgressBar.vue";
 
 const props = defineProps<{ job: Job }>();
 
-const advice = computed(() => {
-  const { waitingFor, playable, payload } = props.job;
-  const early = payload.preset === "stream" && !playable;
-  return (
-    (waitingFor && waitReason(waitingFor).advice) ||
-    (early && "It will play here as soon as its source has been read.")
-  );
-});
+const willPlay = computed(() => props.job.payload.preset === "stream" && !props.job.playable);
 </script>
 
 <template>
@@ -24,7 +18,8 @@ const advice = computed(() => {
       <span>{{ Math.floor(job.progress) }}%</span>
     </div>
     <ProgressBar :percent="job.progress" label="Progress" :is-resting="!!job.waitingFor" />
-    <p v-if="advice" class="muted">{{ advice }}</p>
+    <WaitAdvice v-if="job.waitingFor && job.waitingFor !== 'turn'" :waiting-for="job.waitingFor" />
+    <p v-else-if="willPlay" class="muted">It will play here as soon as its source has been read.</p>
     <slot />
   </section>
 </template>

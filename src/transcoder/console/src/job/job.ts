@@ -8,6 +8,8 @@ import { isFinal } from "../jobs/wording";
 
 const PAGE_SIZE = 200;
 
+export const SOURCE_REMOVED = "Its source has expired, so upload the file again for a new job.";
+
 /** An ended attempt never changes, so only those from the first running one on are read again. */
 async function readAttempts(id: string, known: Attempt[]): Promise<Attempt[]> {
   const running = known.findIndex(({ outcome }) => outcome === null);
@@ -63,5 +65,5 @@ export function videosOf(job: Job): Pick<Output, "kind" | "name">[] {
 /** Whether it is a finished video, from whose source another can be made. */
 export function canEdit(job: Job): boolean {
   const isVideo = job.jobType === "transcode" && Boolean(resultOf(job).source?.video);
-  return isVideo && videosOf(job).some(({ kind }) => kind !== "audio");
+  return isVideo && !job.sourceRemoved && videosOf(job).some(({ kind }) => kind !== "audio");
 }

@@ -7,7 +7,14 @@ export interface Block {
   coordinate: [left: number, top: number, right: number, bottom: number];
   content: string;
   is_image_block: boolean;
+  rows?: string[][];
   labels?: string[];
+}
+
+export interface Page {
+  width: number;
+  height: number;
+  blocks: Block[];
 }
 
 export function pagesOf(job: Job): number[] {

@@ -21,12 +21,17 @@ const note = computed(() => {
 </script>
 
 <template>
-  <li class="job">
+  <li class="job" :data-anchor="job.createdAt">
     <JobPoster class="picture" :job="job" />
     <div class="what">
-      <RouterLink class="clipped" :to="`/jobs/${job.id}`" :title="nameOf(job)">
-        <bdi>{{ nameOf(job) }}</bdi>
-      </RouterLink>
+      <p class="names">
+        <RouterLink class="clipped" :to="`/jobs/${job.id}`" :title="nameOf(job)">
+          <bdi>{{ nameOf(job) }}</bdi>
+        </RouterLink>
+        <code v-if="job.filename && job.externalId" class="muted clipped">
+          <span class="unseen">External id </span><bdi>{{ job.externalId }}</bdi>
+        </code>
+      </p>
       <p class="muted small clipped">
         {{ summaryOf(job) }} ·
         <time :datetime="job.createdAt" :title="moment(job.createdAt)">{{ age }}</time>
@@ -57,8 +62,14 @@ const note = computed(() => {
   }
 }
 
+.names {
+  display: flex;
+  flex-wrap: wrap;
+  align-items: baseline;
+  column-gap: 0.6rem;
+}
+
 a {
-  display: block;
   outline: none;
   color: inherit;
   font-weight: 550;

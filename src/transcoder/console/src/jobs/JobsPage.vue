@@ -1,19 +1,21 @@
 <script setup lang="ts">
 import { ChevronLeft, ChevronRight, Inbox, Plus, SearchX, X } from "@lucide/vue";
-import { computed } from "vue";
+import { computed, watch } from "vue";
 import { useRoute, useRouter } from "vue-router";
 import { isAdmin } from "../api/caller";
 import { api, unwrap } from "../api/client";
 import { useReading } from "../api/reading";
 import type { Status } from "../api/types";
-import { number } from "../format";
+import { count, number } from "../format";
 import EmptyState from "../parts/EmptyState.vue";
+import FilterField from "../parts/FilterField.vue";
 import LoadingState from "../parts/LoadingState.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
 import BulkActions from "./BulkActions.vue";
 import JobRow from "./JobRow.vue";
 import { useJobList, type Filter } from "./list";
+import { rememberList, usePaging } from "./paging";
 import { STATUSES } from "./wording";
 
 const SIZE = 25;
@@ -37,25 +39,32 @@ const filter = computed<Filter>(() => ({
   from: askedDay("from"),
   to: askedDay("to"),
 }));
-const page = computed(() => Math.max(1, Math.floor(Number(asked("page"))) || 1));
+const { page, cursor, turnTo } = usePaging();
 const isFiltered = computed(() => Object.values(filter.value).some(Boolean));
-const isNarrowed = computed(() => page.value > 1 || isFiltered.value);
+const pastedId = computed(() =>
+  [filter.value.externalId, filter.value.search].find((text) => JOB_ID.test(text ?? "")),
+);
 
 const { data, error, reread } = useJobList(
   () => filter.value,
   () => page.value - 1,
   SIZE,
+  () => cursor.value,
 );
 const { data: types } = useReading(() => unwrap(api.GET("/api/job-types")), { every: 600 });
 
 useTitle(() => "Jobs");
 
+watch(data, (found) => {
+  if (!found || route.path !== "/jobs") return;
+  rememberList(route.query);
+  // Its last job may have been deleted, or have left the filter.
+  const earlier = Math.min(page.value - 1, Math.ceil(found.total / SIZE));
+  if (!found.items.length && page.value > 1) turnTo(earlier, { replace: true });
+});
+
 const filtered = (change: Filter) => ({ query: { ...filter.value, ...change } });
 const typed = (event: Event) => (event.target as HTMLInputElement).value.trim() || undefined;
-
-function turnTo(wanted: number) {
-  void router.push({ query: { ...filter.value, page: wanted > 1 ? wanted : undefined } });
-}
 
 const field = (name: keyof Filter) =>
   computed({
@@ -106,32 +115,18 @@ const to = field("to");
           <option value="">All types</option>
           <option v-for="{ name } in types" :key="name" :value="name">{{ name }}</option>
         </select>
-        <input
-          v-model.lazy.trim="externalId"
-          class="field"
-          type="search"
-          aria-label="External id"
-          placeholder="External id"
-        />
+        <FilterField v-model="externalId" label="External id" />
       </div>
     </div>
 
     <div class="line">
-      <input
-        v-model.lazy.trim="search"
-        class="field"
-        type="search"
-        aria-label="Search"
-        placeholder="Search by part of a name or id"
+      <FilterField
+        v-model="search"
+        class="wide"
+        label="Search"
+        hint="Search file names and external ids"
       />
-      <input
-        v-if="isAdmin || account"
-        v-model.lazy.trim="account"
-        class="field narrow"
-        type="search"
-        aria-label="Account"
-        placeholder="Account"
-      />
+      <FilterField v-if="isAdmin || account" v-model="account" class="narrow" label="Account" />
       <label class="line muted">
         From <input v-model.lazy="from" class="field narrow" type="date" />
       </label>
@@ -153,10 +148,10 @@ const to = field("to");
       <ul v-else-if="data.items.length" class="rows" aria-label="Jobs">
         <JobRow v-for="job in data.items" :key="job.id" :job="job" />
       </ul>
-      <EmptyState v-else-if="isNarrowed" :icon="SearchX" title="No jobs here">
-        None matches these filters{{ page > 1 ? " on this page" : "" }}.
+      <EmptyState v-else-if="isFiltered || page > 1" :icon="SearchX" title="No jobs here">
+        None matches these filters.
         <template #action>
-          <RouterLink v-if="JOB_ID.test(externalId)" class="button" :to="`/jobs/${externalId}`">
+          <RouterLink v-if="pastedId" class="button" :to="`/jobs/${pastedId}`">
             Open the job with this id
           </RouterLink>
           <RouterLink v-else class="button" to="/jobs">Show all jobs</RouterLink>
@@ -169,14 +164,18 @@ const to = field("to");
 
     <nav v-if="data?.items.length" class="spread" aria-label="Paging">
       <p class="muted figures">
-        {{ number(data.page * SIZE + 1) }}–{{ number(data.page * SIZE + data.items.length) }} of
-        {{ data.totalIsEstimate ? "about" : "" }} {{ number(data.total) }}
+        {{ page > 1 ? `Page ${number(page)}:` : "" }} {{ data.items.length }} of
+        {{ data.totalIsEstimate ? "about" : "" }} {{ count(data.total, "job") }}
       </p>
       <div v-if="page > 1 || data.nextCursor" class="line">
         <button class="button" :disabled="page === 1" @click="turnTo(page - 1)">
           <ChevronLeft />Newer
         </button>
-        <button class="button" :disabled="!data.nextCursor" @click="turnTo(page + 1)">
+        <button
+          class="button"
+          :disabled="!data.nextCursor"
+          @click="turnTo(page + 1, { next: data.nextCursor! })"
+        >
           Older<ChevronRight />
         </button>
       </div>
@@ -200,8 +199,20 @@ input {
 }
 
 @media (width < 40rem) {
-  .narrowing {
-    width: 100%;
+  .narrowing,
+  .narrow,
+  .wide {
+    flex-basis: 100%;
+  }
+
+  label.line {
+    display: grid;
+    flex: 1 1 40%;
+    gap: 0.125rem;
+
+    input {
+      width: 100%;
+    }
   }
 }
 </style>

@@ -39,8 +39,13 @@ function isMatch(job: Job, filter: Filter): boolean {
 }
 
 /** One page of jobs, kept live. Events change rows in place; the service says which rows. */
-export function useJobList(filter: () => Filter, page: () => number, size: number) {
-  const query = () => ({ ...queryOf(filter()), page: page(), size });
+export function useJobList(
+  filter: () => Filter,
+  page: () => number,
+  size: number,
+  cursor?: () => string | undefined,
+) {
+  const query = () => ({ ...queryOf(filter()), page: page(), cursor: cursor?.(), size });
   const subject = () => JSON.stringify(query());
   // Events that came while the page was being read, perhaps about rows that we did not have yet.
   const eventsDuringRead = new Map<string, Job>();

@@ -1,5 +1,7 @@
 /** Small pictures for the list. A video without a poster gives one of its own frames. */
 
+import { fetchWhole } from "../api/client";
+
 const WIDTH = 160;
 const TIMEOUT_MS = 30_000;
 const MAX_CACHED = 300;
@@ -24,7 +26,7 @@ function shrunk(source: ImageBitmapSource) {
 }
 
 async function fromImage(url: string) {
-  return shrunk(await (await fetch(url)).blob());
+  return shrunk(await (await fetchWhole(new Request(url))).blob());
 }
 
 async function fromVideo(url: string, signal: AbortSignal) {

@@ -39,34 +39,10 @@ export function activityOf(job: Job, now: number): string {
     const wait = roughly(secondsBetween(new Date(now).toISOString(), job.nextRetryAt));
     return `Retry ${job.retryCount} of ${job.maxRetries} in ${wait}`;
   }
-  if (job.waitingFor) return waitReason(job.waitingFor).title;
+  if (job.waitingReason) return job.waitingReason;
   return dotted(
     capitalised(job.phase),
     job.totalPages && `page ${job.currentPage ?? 0} of ${job.totalPages}`,
     job.etaSeconds !== null && `${roughly(job.etaSeconds)} left`,
   );
-}
-
-/** Explains a `waitingFor`. */
-export function waitReason(waitingFor: string): { title: string; advice?: string } {
-  const [cause, ...lacking] = waitingFor.split(" ");
-  switch (cause) {
-    case "turn":
-      return { title: "Waiting for its turn" };
-    case "retry":
-      return { title: "Waiting to retry", advice: "An attempt failed. The next starts by itself." };
-    case "worker":
-      return {
-        title: "Waiting for a worker",
-        advice: "No healthy worker is running. Start one with “transcoder worker”.",
-      };
-    case "capability":
-      return {
-        title: `Waiting for a worker with ${lacking.join(", ")}`,
-        advice:
-          "No healthy worker has that. Start one that does; “transcoder doctor” lists what a machine has.",
-      };
-    default:
-      return { title: `Waiting for ${waitingFor}` };
-  }
 }

@@ -1,16 +1,19 @@
 <!-- Jobs that wait for something other than their turn. -->
 <script setup lang="ts">
-import { CircleCheck } from "@lucide/vue";
+import { CircleCheck, CircleHelp } from "@lucide/vue";
 import { api, unwrap } from "../api/client";
 import { useReading } from "../api/reading";
 import type { Job, Status } from "../api/types";
 import { count, number } from "../format";
-import { waitReason, nameOf } from "../jobs/wording";
+import WaitAdvice from "../jobs/WaitAdvice.vue";
+import { nameOf } from "../jobs/wording";
 import EmptyState from "../parts/EmptyState.vue";
 import LoadingState from "../parts/LoadingState.vue";
 
 const SAMPLE = 100;
 const NAMED = 3;
+
+defineProps<{ account?: string }>();
 
 const list = (status: Status, page = 0) =>
   unwrap(api.GET("/api/jobs", { params: { query: { status, page, size: SAMPLE } } }));
@@ -29,20 +32,23 @@ async function read() {
   return { groups, isSample: lastPage > 1 || running.nextCursor !== null, seen: seen.size };
 }
 
-const { data, error, reread } = useReading(read, { every: 5 });
+const { data, error } = useReading(read, { every: 5 });
 </script>
 
 <template>
   <section class="card panel">
     <h2>Held up</h2>
-    <LoadingState v-if="!data" what="the waiting jobs" :error="error" @retry="reread" />
+    <EmptyState v-if="error" :icon="CircleHelp" title="Cannot tell what is held up">
+      {{ error.message }}
+    </EmptyState>
+    <LoadingState v-else-if="!data" what="the waiting jobs" />
     <ul v-else-if="data.groups.size" class="rows">
       <li v-for="[cause, jobs] in data.groups" :key="cause">
         <p class="line">
-          <strong>{{ waitReason(cause).title }}</strong>
+          <strong>{{ jobs[0]?.waitingReason }}</strong>
           <span class="tag" data-tone="warn">{{ count(jobs.length, "job") }}</span>
         </p>
-        <p class="muted small">{{ waitReason(cause).advice }}</p>
+        <WaitAdvice class="small" :waiting-for="cause" />
         <p class="line small">
           <RouterLink
             v-for="job in jobs.slice(-NAMED)"
@@ -58,7 +64,11 @@ const { data, error, reread } = useReading(read, { every: 5 });
         </p>
       </li>
     </ul>
-    <EmptyState v-else :icon="CircleCheck" title="Nothing is stuck">
+    <EmptyState
+      v-else
+      :icon="CircleCheck"
+      :title="account ? `No job of ${account} is stuck` : 'Nothing is stuck'"
+    >
       A job that waits for a retry or for a worker shows here, with the reason.
     </EmptyState>
     <p v-if="data?.isSample" class="muted small">

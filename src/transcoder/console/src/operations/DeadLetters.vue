@@ -1,23 +1,35 @@
 <script setup lang="ts">
-import { CircleCheck, RotateCcw } from "@lucide/vue";
-import { ref } from "vue";
+import { CircleCheck, CircleHelp, RotateCcw } from "@lucide/vue";
+import { computed, ref } from "vue";
 import { api, unwrap } from "../api/client";
 import type { Stats } from "../api/types";
 import { now } from "../clock";
 import { ago, count } from "../format";
+import { ignoreSecondClick } from "../parts/clicks";
 import EmptyState from "../parts/EmptyState.vue";
 import { act, toast } from "../parts/toasts";
 
-defineProps<{ causes: Stats["deadLetters"] }>();
+type Cause = Stats["deadLetters"][number];
+
+const props = defineProps<{ causes: Cause[]; account?: string; error?: Error }>();
 const emit = defineEmits<{ retried: [] }>();
 const isBusy = ref(false);
+
+const retryable = ({ count, sourceRemoved }: Cause) => count - sourceRemoved;
+const hasSeveral = computed(() => props.causes.filter(retryable).length > 1);
 
 async function retry(failureCode?: string) {
   isBusy.value = true;
   await act(async () => {
-    const { retried } = await unwrap(api.POST("/api/jobs/dlq/retry", { body: { failureCode } }));
-    if (retried) toast(`Queued ${count(retried, "job")} again.`);
-    else toast("None could be retried: their sources are gone, or this key is at its limit.", true);
+    const reply = await unwrap(api.POST("/api/jobs/dlq/retry", { body: { failureCode } }));
+    const { retried, sourceRemoved, overLimit } = reply;
+    const said = [
+      retried && `Queued ${count(retried, "job")} again.`,
+      sourceRemoved && `Left ${count(sourceRemoved, "job")} whose source has expired.`,
+      overLimit && `Left ${count(overLimit, "job")}: this key or its account is at a limit.`,
+    ].filter(Boolean);
+    const nothing = "Someone has already retried or deleted these jobs.";
+    toast(said.join(" ") || nothing, Boolean(sourceRemoved || overLimit));
     emit("retried");
   });
   isBusy.value = false;
@@ -25,10 +37,10 @@ async function retry(failureCode?: string) {
 </script>
 
 <template>
-  <section class="card panel">
+  <section class="card panel" @click.capture="ignoreSecondClick">
     <div class="spread">
       <h2>Dead letters</h2>
-      <button v-if="causes.length > 1" class="button all" :disabled="isBusy" @click="retry()">
+      <button v-if="hasSeveral" class="button all" :disabled="isBusy" @click="retry()">
         <RotateCcw />Retry all
       </button>
     </div>
@@ -47,13 +59,28 @@ async function retry(failureCode?: string) {
             <span class="muted small">last failed {{ ago(cause.lastFailedAt, now) }}</span>
           </p>
           <p class="muted small">{{ cause.failureReason }}</p>
+          <p v-if="cause.sourceRemoved" class="muted small">
+            {{ count(cause.sourceRemoved, "job") }} cannot be retried: the source has expired.
+          </p>
         </div>
-        <button class="button" :disabled="isBusy" @click="retry(cause.failureCode)">
-          Retry {{ count(cause.count, "job") }}
+        <button
+          v-if="retryable(cause)"
+          class="button"
+          :disabled="isBusy"
+          @click="retry(cause.failureCode)"
+        >
+          Retry {{ count(retryable(cause), "job") }}
         </button>
       </li>
     </ul>
-    <EmptyState v-else :icon="CircleCheck" title="No dead letters">
+    <EmptyState v-else-if="error" :icon="CircleHelp" title="Cannot tell whether there are any">
+      {{ error.message }}
+    </EmptyState>
+    <EmptyState
+      v-else
+      :icon="CircleCheck"
+      :title="account ? `${account} has no dead letters` : 'No dead letters'"
+    >
       A job that uses up its retries waits here for you.
     </EmptyState>
   </section>

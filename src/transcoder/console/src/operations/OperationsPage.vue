@@ -1,6 +1,7 @@
 <script setup lang="ts">
 import { computed } from "vue";
 import { useRoute } from "vue-router";
+import { caller, isAdmin } from "../api/caller";
 import { api, unwrap } from "../api/client";
 import { useReading } from "../api/reading";
 import { duration, number } from "../format";
@@ -8,6 +9,7 @@ import JobRow from "../jobs/JobRow.vue";
 import { useJobList } from "../jobs/list";
 import { STATUSES } from "../jobs/wording";
 import LoadingState from "../parts/LoadingState.vue";
+import NoticeBox from "../parts/NoticeBox.vue";
 import StaleNotice from "../parts/StaleNotice.vue";
 import { useTitle } from "../title";
 import DeadLetters from "./DeadLetters.vue";
@@ -29,6 +31,7 @@ const { data: running } = useJobList(
   () => 0,
   5,
 );
+const account = computed(() => (isAdmin.value ? undefined : caller.value?.account?.name));
 
 useTitle(() => "Operations");
 </script>
@@ -39,7 +42,14 @@ useTitle(() => "Operations");
       <h1>Operations</h1>
       <PartsHealth />
     </div>
-    <div v-if="!stats" class="card">
+    <NoticeBox v-if="account" tone="plain">
+      These figures are of the account
+      <strong
+        ><bdi>{{ account }}</bdi></strong
+      >
+      alone. A key with the <code>admin</code> scope sees those of the whole service.
+    </NoticeBox>
+    <div v-if="!stats || !caller" class="card">
       <LoadingState what="the figures" :error="error" @retry="reread" />
     </div>
     <template v-else>
@@ -57,8 +67,13 @@ useTitle(() => "Operations");
       </nav>
 
       <div class="pair">
-        <BlockedJobs />
-        <DeadLetters :causes="stats.deadLetters" @retried="reread" />
+        <BlockedJobs :account="account" />
+        <DeadLetters
+          :causes="stats.deadLetters"
+          :account="account"
+          :error="error"
+          @retried="reread"
+        />
       </div>
 
       <section class="tight">

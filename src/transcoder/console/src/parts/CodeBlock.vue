@@ -1,37 +1,18 @@
 <script setup lang="ts">
-import { Check, Copy } from "@lucide/vue";
-import { ref, useTemplateRef } from "vue";
+import CopyButton from "./CopyButton.vue";
 
-const props = defineProps<{ text: string; label: string }>();
-const block = useTemplateRef("block");
-const isCopied = ref(false);
-
-async function copy() {
-  try {
-    await navigator.clipboard.writeText(props.text);
-  } catch {
-    // A page served over plain HTTP has no clipboard API.
-    if (block.value) getSelection()?.selectAllChildren(block.value);
-    if (!document.execCommand("copy")) return;
-  }
-  isCopied.value = true;
-  setTimeout(() => (isCopied.value = false), 2000);
-}
+defineProps<{ text: string; label: string }>();
 </script>
 
 <template>
   <div class="code">
-    <pre ref="block" tabindex="0" role="group" :aria-label="label">{{ text }}</pre>
-    <button class="button quiet icon" :aria-label="`Copy ${label}`" title="Copy" @click="copy">
-      <component :is="isCopied ? Check : Copy" />
-    </button>
-    <span class="unseen" role="status">{{ isCopied ? "Copied" : "" }}</span>
+    <pre tabindex="0" role="group" :aria-label="label">{{ text }}</pre>
+    <CopyButton :text="text" :label="label" />
   </div>
 </template>
 
 <style scoped>
 .code {
-  position: relative;
   display: flex;
   align-items: start;
   border: 1px solid var(--line);
@@ -47,7 +28,7 @@ pre {
   white-space: pre-wrap;
 }
 
-button {
+.copy {
   margin: 0.2rem;
 }
 </style>

@@ -12,7 +12,7 @@ defineEmits<{ retry: [] }>();
     {{ error.message }}
     <template #action><button class="button" @click="$emit('retry')">Try again</button></template>
   </EmptyState>
-  <p v-else class="loading muted" role="status">Loading {{ what }}…</p>
+  <p v-else class="loading muted" role="status" data-loading>Loading {{ what }}…</p>
 </template>
 
 <style scoped>

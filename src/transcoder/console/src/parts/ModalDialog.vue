@@ -7,6 +7,8 @@ defineEmits<{ close: [] }>();
 const dialog = useTemplateRef("dialog");
 const heading = useId();
 const close = () => dialog.value?.close();
+// The second click of the double click that opened it may land on the backdrop.
+const closeFromBackdrop = ({ detail }: MouseEvent) => detail < 2 && close();
 
 onMounted(() => dialog.value?.showModal());
 </script>
@@ -17,7 +19,7 @@ onMounted(() => dialog.value?.showModal());
     class="card"
     :aria-labelledby="heading"
     @close="$emit('close')"
-    @mousedown.self="close"
+    @mousedown.self="closeFromBackdrop"
   >
     <div class="panel">
       <div class="spread">

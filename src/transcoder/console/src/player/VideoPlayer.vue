@@ -100,7 +100,8 @@ video,
   }
 }
 
-.problem {
+.frame > .problem {
+  box-sizing: border-box; /* Shaka Player's style sheet resets it. */
   padding: 1rem;
   background: #0b0c10;
   text-align: center;

@@ -2,6 +2,8 @@
 
 import type { Listing } from "../api/types";
 
+export const JOB_STOPPED = "job_stopped";
+
 const REASONS: Record<string, string> = {
   link_revoked: "This link has been revoked.",
   link_expired: "This link has expired.",
@@ -11,6 +13,7 @@ const REASONS: Record<string, string> = {
   file_not_found: "This video has been removed.",
   results_removed: "This video was removed when its retention ended.",
   job_not_completed: "This video is not ready to play.",
+  [JOB_STOPPED]: "This video is not available: its encoding failed or was cancelled.",
 };
 
 export class Refusal extends Error {
@@ -36,7 +39,13 @@ async function request(address: string, options: RequestInit = {}): Promise<Resp
 }
 
 export async function readListing(folder: string): Promise<Listing> {
-  return (await (await request(`${folder}_player.json`)).json()).data;
+  try {
+    return (await (await request(`${folder}_player.json`)).json()).data;
+  } catch (error) {
+    // A job that is still running has a listing, so this one has ended.
+    const hasEnded = error instanceof Refusal && error.code === "job_not_completed";
+    throw hasEnded ? new Refusal(error.status, JOB_STOPPED) : error;
+  }
 }
 
 /** A video element reports a refused file and an unknown codec alike, so this asks for the file. */

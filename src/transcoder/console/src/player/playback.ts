@@ -11,7 +11,7 @@ import { reactive } from "vue";
 import type { Listing } from "../api/types";
 import { choicesOf, chooseFirstTracks, preferChosen, restore, type Choices } from "./choices";
 import { faultOf, type Fault } from "./faults";
-import { isTemporary, readListing, Refusal, requireFile } from "./listing";
+import { isTemporary, JOB_STOPPED, readListing, Refusal, requireFile } from "./listing";
 import { labelOf, shaka } from "./shaka";
 
 export interface Source {
@@ -101,7 +101,7 @@ export function startPlayback(
 
   function onRefusal({ status: answer, code, message }: Refusal) {
     status.isOffline = isTemporary(answer);
-    if (!status.isOffline) stop(message, !code);
+    if (!status.isOffline) stop(message, !code || code === JOB_STOPPED);
     if (status.isOffline || code === NOT_READY.code) schedule(RETRY_MS);
   }
 

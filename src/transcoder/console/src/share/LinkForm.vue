@@ -2,26 +2,18 @@
 import { computed, reactive } from "vue";
 import { api, ofJob, unwrap } from "../api/client";
 import { outputsOf } from "../api/results";
-import type { Job, Link } from "../api/types";
+import type { Caller, Job, Link } from "../api/types";
 import FormProblem from "../parts/FormProblem.vue";
 import { secondsIn, useSubmit } from "../parts/forms";
-import { namesToOpen, shareable } from "./links";
+import { DAY, lifetimesFor, namesToOpen, shareable } from "./links";
 
-const LIFETIMES = {
-  "1 hour": 3600,
-  "1 day": 86_400,
-  "7 days": 7 * 86_400,
-  "30 days": 30 * 86_400,
-  "Until it is revoked": null,
-};
-
-const props = defineProps<{ job: Job; shown?: string }>();
+const props = defineProps<{ job: Job; caller: Caller; shown?: string }>();
 const emit = defineEmits<{ made: [link: Link] }>();
 
 const outputs = computed(() => shareable(props.job));
 const form = reactive({
   name: props.shown ?? outputs.value[0]?.name,
-  ttlSeconds: LIFETIMES["1 day"] as number | null,
+  ttlSeconds: Math.min(DAY, props.caller.maxLinkSeconds) as number | null,
   viewer: "",
   start: "",
   end: "",
@@ -63,7 +55,7 @@ const { submit, problem } = useSubmit(async () => {
       <label>
         Lasts
         <select v-model="form.ttlSeconds" class="field">
-          <option v-for="(seconds, name) in LIFETIMES" :key="name" :value="seconds">
+          <option v-for="[seconds, name] in lifetimesFor(caller)" :key="name" :value="seconds">
             {{ name }}
           </option>
         </select>

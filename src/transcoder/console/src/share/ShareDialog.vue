@@ -1,9 +1,12 @@
 <script setup lang="ts">
 import { computed, ref } from "vue";
+import { caller } from "../api/caller";
 import { api, unwrap } from "../api/client";
 import { useReading } from "../api/reading";
 import type { Job, Link } from "../api/types";
+import { ignoreSecondClick } from "../parts/clicks";
 import CodeBlock from "../parts/CodeBlock.vue";
+import FilterField from "../parts/FilterField.vue";
 import FormProblem from "../parts/FormProblem.vue";
 import { useSubmit } from "../parts/forms";
 import LoadingState from "../parts/LoadingState.vue";
@@ -48,22 +51,19 @@ const { submit: revoke, problem } = useSubmit(async (link: Link) => {
 
 <template>
   <ModalDialog title="Share">
-    <LinkForm :job="job" :shown="shown" @made="show" />
+    <LinkForm v-if="caller" :job="job" :caller="caller" :shown="shown" @made="show" />
     <div class="spread heading">
       <h3>Links that work now</h3>
-      <input
+      <FilterField
         v-if="viewer || links.length > 5"
-        v-model.lazy="viewer"
-        class="field"
-        type="search"
-        aria-label="Find a viewer's links"
-        placeholder="Find a viewer's links"
+        v-model="viewer"
+        label="Find a viewer's links"
       />
     </div>
     <FormProblem :problem="problem" />
     <LoadingState v-if="error || !data" what="the links" :error="error" @retry="reread" />
     <p v-else-if="!links.length" class="muted">None.</p>
-    <ul v-else class="rows" aria-label="Links">
+    <ul v-else class="rows" aria-label="Links" @click.capture="ignoreSecondClick">
       <li v-for="link in links" :key="link.id" class="tight">
         <div class="line">
           <p class="words">
@@ -99,7 +99,7 @@ const { submit: revoke, problem } = useSubmit(async (link: Link) => {
 
 .words {
   display: grid;
-  flex: 1 1 10rem;
+  flex: 1 1 6rem;
 }
 
 .text {

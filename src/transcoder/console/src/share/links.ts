@@ -1,12 +1,27 @@
 /** What a shared link opens, and the ways to hand it out. */
 
 import { resultOf, type Output } from "../api/results";
-import type { Job, Link } from "../api/types";
-import { dotted, moment, timecode } from "../format";
+import type { Caller, Job, Link } from "../api/types";
+import { count, dotted, duration, moment, timecode } from "../format";
 import { videosOf } from "../job/job";
 import { nameOf } from "../jobs/wording";
 
 type Named = Pick<Output, "kind" | "name">;
+
+const HOUR = 3600;
+export const DAY = 24 * HOUR;
+
+/** The usual lifetimes, cut to the longest that the service allows. Null is no expiry. */
+export function lifetimesFor({ maxLinkSeconds, allowsLastingLinks }: Caller) {
+  const allowed = [HOUR, DAY, 7 * DAY, 30 * DAY].map((each) => Math.min(each, maxLinkSeconds));
+  const names = new Map<number | null, string>(allowed.map((each) => [each, spanOf(each)]));
+  return allowsLastingLinks ? names.set(null, "Until it is revoked") : names;
+}
+
+function spanOf(seconds: number): string {
+  if (seconds % HOUR) return duration(seconds);
+  return seconds % DAY ? count(seconds / HOUR, "hour") : count(seconds / DAY, "day");
+}
 
 /** Its videos, and then its other outputs. One output may have several entries in the result. */
 export function shareable(job: Job): Named[] {

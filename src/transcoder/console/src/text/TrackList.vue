@@ -11,6 +11,7 @@ import { now } from "../clock";
 import { capitalised, count, dotted } from "../format";
 import StatusBadge from "../jobs/StatusBadge.vue";
 import { activityOf, isFinal } from "../jobs/wording";
+import { ignoreSecondClick } from "../parts/clicks";
 import ModalDialog from "../parts/ModalDialog.vue";
 import { act } from "../parts/toasts";
 import AddTrackDialog from "./AddTrackDialog.vue";
@@ -55,11 +56,13 @@ const discard = ({ id }: Job) => act(() => api.DELETE("/api/jobs/{id}", ofJob(id
       <h2>Tracks</h2>
       <div class="line">
         <button class="button" @click="adding = 'subtitles'"><Captions />Add subtitles</button>
-        <button class="button" @click="adding = 'transcript'"><AudioLines />Transcribe</button>
+        <button v-if="!job.sourceRemoved" class="button" @click="adding = 'transcript'">
+          <AudioLines />Transcribe
+        </button>
         <button class="button" @click="adding = 'chapters'"><ListOrdered />Set chapters</button>
       </div>
     </div>
-    <ul v-if="tracks.length || additions.length" class="rows">
+    <ul v-if="tracks.length || additions.length" class="rows" @click.capture="ignoreSecondClick">
       <li v-for="track in tracks" :key="track.name">
         <p class="line">
           <strong
