@@ -21,7 +21,7 @@ from transcoder.app.backups.format import INDEX, Entry, Snapshot
 from transcoder.app.backups.report import Fault, Meter, Problem, Progress, Report
 from transcoder.app.backups.streams import Checker, Mismatch, in_batches, side_by_side
 from transcoder.domain.errors import FileMissing, StorageUnavailable
-from transcoder.domain.storage_keys import folder_of, owner_of
+from transcoder.domain.storage_keys import attempt_of, folder_of, owner_of
 from transcoder.postgres import dump
 from transcoder.postgres.database import Database
 from transcoder.storage.base import Storage
@@ -92,8 +92,8 @@ class FileCopier:
         stored = {file.key: file.bytes async for file in self._unverified.list(folder.prefix)}
         with self._directory.errors():
             copies = await run_sync(self._directory.copies, folder.prefix)
-        prefixes = tuple(entry.key for entry in folder.needed if entry.key.endswith("/"))
-        needed = {key: Entry(key, size) for key, size in stored.items() if key.startswith(prefixes)}
+        attempts = {attempt_of(entry.key) for entry in folder.needed if entry.key.endswith("/")}
+        needed = {key: Entry(key, n) for key, n in stored.items() if attempt_of(key) in attempts}
         needed |= {entry.key: entry for entry in folder.needed if not entry.key.endswith("/")}
         files = []
         for key, entry in sorted(needed.items()):
@@ -125,7 +125,8 @@ class FileCopier:
             return None
         if not self._distrusts_copies and copy.st_mtime_ns == entry.modified_ns:
             return entry
-        # With no checksum, it is from an interrupted backup, which wrote it whole or not at all.
+        # A copy with no checksum is an interrupted backup's, which wrote it whole or not at all.
+        # Only a repair prefers the original to it.
         if self._distrusts_copies and not entry.sha256 and file.stored_bytes == entry.bytes:
             return None
         with suppress(Mismatch, FileMissing, StorageUnavailable):

@@ -65,7 +65,7 @@ async def _lost(services: Services, job_id: UUID, with_unpublished: bool) -> set
 
 
 async def _steps_to_redo(job: Job, lost: Collection[str]) -> set[int]:
-    """Those that made the lost files, and all that wait for them. None, if only a new plan will do.
+    """Those that made the lost files, and all that wait for them. Empty if it takes a new plan.
 
     That is so if one of them may have planned steps or added to the job's counters, which must not
     happen twice, or was a viewer's, since the queue does not know which step covers its segment.
