@@ -26,7 +26,7 @@ _SYSTEM = (
     *("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm"),
 )
 _SEARCH_VARIABLES = ("LD_LIBRARY_PATH", "LIBVA_DRIVERS_PATH", "TESSDATA_PREFIX", "PYTHONPATH")
-_GPU_DEVICES = ("dri", "nvidia*", "kfd", "dxg", "video*")
+_GPU_DEVICES = ("dri", "nvidia*", "kfd", "dxg")
 # Drivers read /proc/self, which cannot be granted before the child exists. Landlock still refuses
 # another process's memory, environment and open files.
 GPU_FILES = tuple(
@@ -90,7 +90,8 @@ def _program_files(program: Path, commands: tuple[Path, ...], seen: set[Path]) -
         if path.parent.name in ("bin", "sbin"):
             yield from (path.parents[1] / name for name in _IN_PREFIX)
         else:
-            yield from (path.parent / "lib", *_matching(path.parent, "*.so*"))
+            for pattern in ("lib", "*.so", "*.so.*"):
+                yield from _matching(path.parent, pattern)
     if (script := _start_of(program)).startswith("#!"):
         words = set(re.findall(r"[\w.+-]+", script))
         named = [folder / word for folder in (program.parent, *commands) for word in words]

@@ -28,7 +28,7 @@ _INHERITED = (
 _LOOPBACK_URL = re.compile(r"http://127\.0\.0\.1:(\d+)/")
 _USES_GPU = re.compile(
     r"-(hwaccel|init_hw_device|vaapi_device|qsv_device)(:\S+)?"
-    r"|\w+_(nvenc|cuvid|vaapi|qsv|amf|v4l2m2m)"
+    r"|\w+_(nvenc|cuvid|vaapi|qsv|amf)"
 )
 _EXTERNAL_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CAUGHT_SIGNAL = 255  # FFmpeg's status after it has handled SIGTERM or SIGINT.
