@@ -19,7 +19,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from io import StringIO
 from pathlib import Path
 
@@ -82,12 +81,12 @@ def submit(api, count):
             assert reply.status == 201, text
 
 
-def rate(cluster, since):
+def rate(cluster, since, jobs=JOBS):
     while internals.sql(cluster, "SELECT FROM jobs WHERE finished_at IS NULL LIMIT 1"):
         time.sleep(0.5)
     query = f"SELECT count(*), max(finished_at) - min({since}) FROM jobs WHERE result IS NOT NULL"
     ((count, span),) = internals.sql(cluster, query)
-    assert count == JOBS
+    assert count == jobs
     return count / span.total_seconds()
 
 
@@ -107,17 +106,25 @@ def hosted_cluster(pool_mode):
         yield cluster
 
 
+def end_to_end(cluster, jobs):
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        list(clients.map(submit, [cluster.serve(SLOTS)] * CLIENTS, [jobs // CLIENTS] * CLIENTS))
+    return rate(cluster, "created_at", jobs)
+
+
 def pooler():
-    direct, pooled = (list(throughput(partial(hosted_cluster, m))) for m in (None, "transaction"))
-    for without, through in zip(direct, pooled, strict=True):
-        name = f"PgBouncer: {without.name[:19]}, {through.value:.0f} jobs/s for {without.value:.0f}"
-        yield Figure(name, through.value / without.value, "times")
+    rates = []
+    for pool_mode in (None, "transaction"):
+        with hosted_cluster(pool_mode) as cluster:
+            rates.append(end_to_end(cluster, JOBS // 3))
+    direct, pooled = rates
+    name = f"through PgBouncer: {pooled:.0f} jobs/s, and {direct:.0f} without it"
+    yield Figure(name, pooled / direct, "times")
 
 
-def throughput(new_cluster=new_cluster):
-    with new_cluster() as cluster, ThreadPoolExecutor(CLIENTS) as clients:
-        list(clients.map(submit, [cluster.serve(SLOTS)] * CLIENTS, [JOBS // CLIENTS] * CLIENTS))
-        jobs_a_second = rate(cluster, "created_at")
+def throughput():
+    with new_cluster() as cluster:
+        jobs_a_second = end_to_end(cluster, JOBS)
     yield Figure("submitted over HTTP and completed, by one `serve`", jobs_a_second, "jobs/s", 100)
     with new_cluster() as cluster:
         submit(cluster.serve(0), JOBS)

@@ -22,7 +22,7 @@ class Relay:
     """An address is a port on loopback, or the path of a Unix socket."""
 
     def __init__(self, target, at=0):
-        self._target = target
+        self.target = target
         self._listener, address = _socket_for(at)
         self._listener.bind(address)
         self._listener.listen()
@@ -65,7 +65,7 @@ class Relay:
                 threading.Thread(target=self._join, args=[near], daemon=True).start()
 
     def _join(self, near):
-        far, address = _socket_for(self._target)
+        far, address = _socket_for(self.target)
         with near, far, suppress(OSError):
             far.connect(address)
             with self._lock:

@@ -8,7 +8,7 @@ from loguru import logger
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import ConnectionError, RedisError
+from redis.exceptions import ConnectionError, ReadOnlyError, RedisError
 
 from transcoder.domain.errors import BrokerUnavailable
 
@@ -23,8 +23,9 @@ def open_client(url: str, *, blocks_for: float = 0) -> Redis:
         timeout=_REPLY_SECONDS,
         socket_connect_timeout=_REPLY_SECONDS,
         socket_timeout=_REPLY_SECONDS + blocks_for,
-        # Once, for a pooled connection that a restart has closed.
-        retry=Retry(NoBackoff(), 1, (ConnectionError,)),
+        # Once, for a pooled connection that a restart has closed, or whose server a failover has
+        # made a replica. The address may lead to the new primary.
+        retry=Retry(NoBackoff(), 1, (ConnectionError, ReadOnlyError)),
         decode_responses=True,
         encoding_errors="replace",
     )

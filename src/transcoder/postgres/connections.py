@@ -23,7 +23,7 @@ else:
 
 # asyncpg changes `jit` for the session when it first looks an array type up. A rollback undoes it.
 _ARRAY_TYPES = """SELECT NULL::bool[], NULL::int[], NULL::int8[], NULL::float8[], NULL::text[],
-    NULL::uuid[], NULL::timestamptz[], NULL::json[]"""
+    NULL::uuid[], NULL::timestamptz[], NULL::json[], NULL::name[]"""
 _NO_SESSION = (
     "it let us log in and ran no query, as a pooler does whose pool is full or whose server is down"
 )

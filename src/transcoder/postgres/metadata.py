@@ -26,7 +26,8 @@ class MetadataRepository:
 
     async def installation_id(self) -> str | None:
         """None until `serve` has adopted a store. A copy made from a dump has another."""
-        if not await fetch_value("SELECT to_regclass('metadata') IS NOT NULL"):
+        table = "SELECT FROM pg_tables WHERE tablename = $1 AND schemaname = current_schema()"
+        if not await fetch(table, "metadata"):
             return None
         found: str | None = await fetch_value(
             """SELECT concat_ws(':', value, current_database(), tableoid, xmin)

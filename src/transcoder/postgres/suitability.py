@@ -10,6 +10,10 @@ _OLDEST = 14
 
 # `jobs` stands for all of our tables, since they are made and granted together.
 _FACTS = """
+WITH ours AS (
+    SELECT pg_class.* FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE nspname = current_schema() AND relname IN ('jobs', 'migration', 'share_clock')
+)
 SELECT current_setting('server_version_num')::int / 10000 AS version,
     pg_is_in_recovery() AS is_replica,
     current_setting('transaction_read_only')::bool AS is_read_only,
@@ -18,12 +22,12 @@ SELECT current_setting('server_version_num')::int / 10000 AS version,
     coalesce(has_schema_privilege(current_schema(), 'CREATE'), false) AS may_create,
     has_database_privilege(current_database(), 'TEMPORARY') AS may_create_temporary,
     pg_get_userbyid(relowner)::text AS owner, pg_has_role(relowner, 'USAGE') AS is_owner,
-    to_regclass('migration') IS NOT NULL AS was_migrated,
+    EXISTS (SELECT FROM ours WHERE relname = 'migration') AS was_migrated,
     (SELECT bool_and(has_table_privilege(jobs.oid, action))
         FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS action) AS may_write,
-    (SELECT has_sequence_privilege(oid, 'UPDATE') FROM pg_class
-        WHERE oid = to_regclass('share_clock')) AS may_set_sequences
-FROM (SELECT to_regclass('jobs') AS id) AS found LEFT JOIN pg_class AS jobs ON jobs.oid = found.id
+    (SELECT has_sequence_privilege(oid, 'UPDATE') FROM ours
+        WHERE relname = 'share_clock') AS may_set_sequences
+FROM (SELECT) AS one_row LEFT JOIN ours AS jobs ON relname = 'jobs'
 """
 
 

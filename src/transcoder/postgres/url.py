@@ -18,7 +18,7 @@ _CONNECT_SECONDS = 5
 
 # As in libpq, the password may hold any character but a slash.
 _URL = re.compile(
-    r"postgres(?:ql)?://(?:(?P<user>[^:/]*?)(?::(?P<password>[^/]*))?@)?"
+    r"postgres(?:ql)?://(?:(?P<user>[^:/]*?)(?::(?P<password>[^/]*?))?@)?"
     r"(?P<hosts>[^/?@]*)(?:/(?P<dbname>[^?]*))?(?:\?(?P<query>.*))?"
 )
 _HOST = re.compile(r"(\[[^]]*\]|[^:]*)(?::([0-9]{0,5}))?")

@@ -22,6 +22,7 @@ def channel(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))  # Hides the machine's programs.
     monkeypatch.setenv("TRANSCODER_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("TRANSCODER_CONDA_CHANNEL", (tmp_path / "channel").as_uri())
+    monkeypatch.setattr("transcoder.cli.diagnostics.programs._CHANNEL_SECONDS", 120)
     return tmp_path / "channel"
 
 

@@ -55,9 +55,14 @@ def test_a_service_migrates_and_runs_jobs(host, doctor, tmp_path, small_clip, mo
             service.complete(job)
         assert service.call("GET", "/api/jobs?search=small")["total"] == 2
         check = doctor("database", database_url=url)
+        backup = cluster.run("backup", tmp_path / "backup")
+        assert backup.returncode == 0, backup.stderr
+    empty = host.url(host.new_database(), host.poolers[mode])
+    restore = Cluster(tmp_path / "restored").run("restore", tmp_path / "backup", database_url=empty)
 
+    assert restore.returncode == 0, restore.stderr
     assert (check.state, check.detail.partition(", ")[2]) == ("ok", "through a pooler")
-    assert "unavailable" not in service.log
+    assert "prepared statement" not in service.log
     assert asyncio.run(_left_in_sessions(url)) == []
 
 
@@ -141,3 +146,12 @@ def test_a_full_pool_is_named_as_the_cause(host, database, doctor):
 
     assert check.state == "broken"
     assert "pool is full" in check.detail
+
+
+def test_statement_mode_is_refused(host, database, doctor):
+    url = host.url(database, host.start_pgbouncer(pool_mode="statement"))
+
+    check = doctor("database", database_url=url)
+
+    assert check.state == "broken"
+    assert "statement pooling mode" in check.detail

@@ -135,6 +135,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(host, database, doctor, quer
         ("postgresql://u:p@/d?host=/cloudsql/a:b:c", {"host": "/cloudsql/a:b:c", "dbname": "d"}),
         ("postgresql://%2Frun%2Fpg:5433/d", {"host": "/run/pg", "port": "5433"}),
         ("postgresql://h/d?port=6432&user=a@b", {"host": "h", "port": "6432", "user": "a@b"}),
+        ("postgresql://u:p@h?user=a@b", {"host": "h", "password": "p", "user": "a@b"}),
         ("postgresql://[::1]:5433/d", {"host": "[::1]", "port": "5433"}),
         ("postgresql:///d?hostaddr=::1", {"host": "[::1]"}),
         ("postgresql://h/d?application_name=ours", {"application_name": "ours"}),
@@ -184,6 +185,14 @@ def test_a_database_that_cannot_be_migrated_says_why(host, doctor, script, cause
 
     assert check.state == "broken"
     assert cause in check.detail
+
+
+def test_a_schema_of_its_own_may_lie_beside_another_programs_tables(host, cluster, doctor):
+    name = host.new_database(owner=DATABASE_USER)
+    host.sql("CREATE TABLE jobs (); CREATE SCHEMA AUTHORIZATION ann", name)
+
+    assert doctor("database", database_url=host.url(name)).state == "note"
+    assert "Applied" in cluster.run("migrate").stdout
 
 
 def test_a_user_who_may_only_read_is_refused(host, doctor):

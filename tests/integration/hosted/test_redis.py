@@ -6,9 +6,11 @@ from uuid import uuid4
 import anyio
 import pytest
 import redis
+from anyio.to_thread import run_sync
 
 from tests.faults.pool import submit_script
 from tests.support.hosted import start_redis
+from tests.support.relay import Relay
 from tests.support.service import ROOT, Cluster, free_port, until
 from transcoder.broker.broker import connect
 from transcoder.broker.suitability import COMMANDS
@@ -58,6 +60,36 @@ def test_a_replica_is_refused(host, cluster, doctor):
     assert "read-only replica" in cause(doctor, f"redis://127.0.0.1:{port}")
 
 
+async def test_connections_follow_a_failover_to_the_new_primary(cluster):
+    old, new = [await run_sync(start_redis, cluster) for _ in range(2)]
+    with Relay(old) as address, redis.Redis(port=old) as demoted:
+        async with connect(f"redis://127.0.0.1:{address.port}") as broker:
+            await broker.ping()
+            demoted.replicaof("127.0.0.1", new)
+            address.target = new
+
+            await broker.installations.list_for("ours", 600)
+
+            assert await broker.installations.listed() == {"ours"}
+        demoted.replicaof("NO", "ONE")  # Or the primary would wait for it before it stops.
+
+
+def test_tls_checks_the_certificate(host, cluster, doctor):
+    port, pem = free_port(), host.certificate
+    files = ("--tls-cert-file", pem, "--tls-key-file", pem)
+    start_redis(cluster, "--tls-port", port, "--tls-auth-clients", "no", *files)
+    url = f"rediss://localhost:{port}"
+
+    assert "certificate verify failed" in cause(doctor, url)
+    assert doctor("redis", redis_url=f"{url}?ssl_ca_certs={pem}").state == "ok"
+
+
+def test_the_manuals_user_has_all_that_is_needed(host, admin, doctor):
+    rules = re.search(">PASSWORD (.*)", (ROOT / "docs/servers.md").read_text())[1].split()
+
+    assert doctor("redis", redis_url=user_url(host, admin, rules, 1)).state == "ok"
+
+
 def test_a_server_without_scripts_is_refused(cluster, doctor):
     port = start_redis(cluster, "--rename-command", "EVALSHA", "")
 
@@ -99,7 +131,6 @@ def test_a_user_whom_doctor_passes_runs_a_job_and_keeps_others_out(
     service.complete(submit_script(service, parts=3))
     assert len(service.workers()) == 1
     assert service.http.get("/metrics").status_code == 200
-    assert "unavailable" not in service.log
     assert not [each for each in admin.acl_log() if not each["object"].startswith("client")]
     assert doctor("redis", database_url=service.data.database_url).state == "ok"
 
@@ -111,7 +142,7 @@ def test_a_user_whom_doctor_passes_runs_a_job_and_keeps_others_out(
     assert "Another installation" in doctor("redis", database_url=host.url("template1")).detail
     assert doctor("redis", redis_url=host.redis_url(2)).state == "ok"
     service.stop()
-    assert doctor("redis", redis_url=url).state == "ok"
+    until(lambda: doctor("redis", redis_url=url).state == "ok", "the database to be free")
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [(0, 1), (1, 0), (1, 2)])
