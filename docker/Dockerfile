@@ -1,6 +1,6 @@
 # Build from the repository's root: docker build -f docker/Dockerfile -t transcoder .
 #
-# Each stage copies only the files that it reads, so a change to the source repeats no download.
+# Each stage copies only the files that it reads, so a change to the source keeps the large layers.
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS base

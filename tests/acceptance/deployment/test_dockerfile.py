@@ -14,7 +14,7 @@ DOCKER = ROOT / "docker"
 
 
 def test_the_modules_that_install_the_programs_need_no_others(tmp_path):
-    """Their stage has no other, so that a change to the source repeats no download."""
+    """Their stage has no other, so that a change to the source keeps that layer."""
     copied = re.findall(r"^COPY (src/\S+\.py) ", (DOCKER / "Dockerfile").read_text(), re.M)
     for path in copied:
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
