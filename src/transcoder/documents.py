@@ -281,10 +281,6 @@ class Listing(Struct):
     next: str | None
 
 
-class Located(Struct):
-    url: str
-
-
 def file_url(job_id: UUID, path: str) -> str:
     return f"/api/jobs/{job_id}/files/{path}"
 

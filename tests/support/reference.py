@@ -87,7 +87,9 @@ def main():
         broken := list(breaking_changes(json.loads(SCHEMA.read_text()), schema))
     ):
         sys.exit(
-            "These would break clients, so the schema was not rewritten:\n" + "\n".join(broken)
+            "These would break clients, so the schema was not rewritten. If one is deliberate,"
+            f" make it in {SCHEMA.name} by hand first, and give it an upgrade step:\n"
+            + "\n".join(broken)
         )
     SCHEMA.write_text(json.dumps(schema, indent=1) + "\n")
 

@@ -16,6 +16,7 @@ from tests.support.web import web_server
 from transcoder.client import AsyncClient, Client, DeletedJob
 
 ROUTES = json.loads((ROOT / "docs/openapi.json").read_text())["paths"]
+del ROUTES["/api/storage/signed"]  # Only nginx or a CDN is given its token.
 
 
 @pytest.fixture(scope="module")
@@ -181,10 +182,9 @@ async def storage(client, clip, folder):
     prefix = f"probes/{uuid4()}/"
     stored = await client.store(f"{prefix}clip.mp4", clip)
     assert await client.stored_files(prefix) == [stored]
-    for where in (stored.key, await client.stored_url(stored.key)):
-        assert (await client.stored_info(where)).bytes == stored.bytes
-        saved = await client.download_stored(where, folder / "stored")
-        assert saved.read_bytes() == clip.read_bytes()
+    assert (await client.stored_info(stored.key)).bytes == stored.bytes
+    saved = await client.download_stored(stored.key, folder / "stored")
+    assert saved.read_bytes() == clip.read_bytes()
     await client.delete_stored(prefix=prefix)
     assert await client.storage_free_bytes() > 0
 

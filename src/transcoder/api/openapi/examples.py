@@ -47,7 +47,6 @@ BODIES: dict[str, dict[str, Json]] = {
     "createKey": {"For a server": {"name": "backend", "scopes": ["read", "submit"]}},
     "rotateAccountSecret": {"With a day of overlap": {"overlapSeconds": 86400}},
     "deleteStored": {"Nothing": {"keys": []}},
-    "locateStored": {"The store's marker": {"key": "store-id"}},
 }
 
 _JOB_NOT_COMPLETED = ("job_not_completed", "The job is PROCESSING, so it has no results.")

@@ -1,4 +1,4 @@
-"""Storage over HTTP, for workers that share no disk with the API."""
+"""Storage over HTTP, for workers that share no disk with the API, and for a segment cache."""
 
 import time
 from contextlib import aclosing
@@ -16,23 +16,18 @@ from transcoder.api.http.errors import errors
 from transcoder.api.http.ranges import serve
 from transcoder.api.state import Api, Request, api_of, services_of
 from transcoder.app.uploads.receive import batched
-from transcoder.documents import Listing, Located, Space
+from transcoder.documents import Listing, Space
 from transcoder.domain.errors import Refused
 from transcoder.domain.storage_keys import PROBES, attempt_of, is_key
 from transcoder.domain.work import StoredFile
 
 _PAGE = 1000
-_LINK_SECONDS = 7 * 24 * 3600  # Longer than any one task reads.
 _PURPOSE = "storage"
 
 
 class Deletion(Struct, forbid_unknown_fields=True):
     keys: list[str] = []
     prefix: str | None = None
-
-
-class Locate(Struct, forbid_unknown_fields=True):
-    key: str
 
 
 @get("/api/storage", opt=WORKER, responses=errors())
@@ -101,19 +96,6 @@ async def delete_stored(request: Request) -> Envelope[None]:
     return ok(None)
 
 
-@post(
-    "/api/storage/links",
-    status_code=200,
-    opt=WORKER | {"body": Locate},
-    responses=errors(404, 408, 413),
-)
-async def locate_stored(request: Request) -> Envelope[Located]:
-    """Make a path at which FFmpeg can read one stored file with no key."""
-    api, key = api_of(request), _key((await json_body(request, Locate)).key)
-    await api.services.storage.size(key)
-    return ok(Located(f"/api/storage/signed?token={storage_token(api, key, _LINK_SECONDS)}"))
-
-
 def storage_token(api: Api, key: str, seconds: int) -> str:
     return api.signer.sign(_PURPOSE, key, int(time.time()) + seconds)
 
@@ -125,7 +107,7 @@ def storage_token(api: Api, key: str, seconds: int) -> str:
     responses=errors(404, 416),
 )
 async def read_signed(request: Request, token: Annotated[str, QueryParameter()] = "") -> Stream:
-    """Read the stored file that a signed link names."""
+    """Read the segment that an `X-Accel-Redirect` names. For nginx or a CDN."""
     return await _serve(request, api_of(request).signer.subject(_PURPOSE, token))
 
 

@@ -3,13 +3,13 @@
 from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
-from transcoder.client.arguments import OnBytes, StrPath, api_path, given, ignore, path_segment
+from transcoder.client.arguments import OnBytes, StrPath, given, ignore, path_segment
 from transcoder.client.blocking import call, iteration
 from transcoder.client.calls.results import FileInfo, file_info
 from transcoder.client.downloads import save_file
 from transcoder.client.transport import Calls
 from transcoder.client.uploads import blocks, opened
-from transcoder.documents import Listing, Located, Space
+from transcoder.documents import Listing, Space
 from transcoder.domain.work import StoredFile
 
 
@@ -33,19 +33,13 @@ class StorageCalls(Calls):
 
     @call
     async def stored_info(self, key: str) -> FileInfo:
-        """The size of a stored file. `key` may be a URL from `stored_url`."""
+        """The size of a stored file."""
         return await file_info(self._transport, _path(key))
 
     @call
     async def download_stored(self, key: str, to: StrPath, *, on_bytes: OnBytes = ignore) -> Path:
-        """Save a stored file. `key` may be a URL from `stored_url`."""
+        """Save a stored file."""
         return await save_file(self._transport, _path(key), Path(to), on_bytes)
-
-    @call
-    async def stored_url(self, key: str) -> str:
-        """A URL at which one stored file can be read with no API key."""
-        link = await self._transport.call(Located, "POST", "/api/storage/links", json={"key": key})
-        return self._transport.url + link.url
 
     @call
     async def store(self, key: str, file: StrPath, *, on_upload: OnBytes = ignore) -> StoredFile:
@@ -64,4 +58,4 @@ class StorageCalls(Calls):
 
 
 def _path(key: str) -> str:
-    return api_path(key) if "://" in key else f"/api/storage/files/{path_segment(key)}"
+    return f"/api/storage/files/{path_segment(key)}"
