@@ -17,7 +17,6 @@ _PLAIN_TYPES: Mapping[type[inspect.Type], str] = {
     inspect.UUIDType: "a UUID",
     inspect.DateTimeType: "a time such as 2026-03-01T12:00:00Z",
     inspect.DateType: "a day such as 2026-03-01",
-    inspect.StructType: "an object",
     inspect.DictType: "an object",
 }
 _rules: dict[str, str] = {}
@@ -39,7 +38,7 @@ def explain(message: str, value: Any, annotation: Any, name: str = "") -> str:
     if fault := _FIELD_FAULT.fullmatch(cause):
         field, known = fault[2], _fields(kinds, value)
         if fault[1] == "contains unknown":
-            return f"`{prefix}{_clipped(field)}` is an unknown field. {advice(field, known)}"
+            return unknown_field(field, known, prefix)
         expected = _expected(known.get(field, ()))
         return f"`{prefix}{field}` is missing{expected and f'. It must be {expected}'}."
     subject = f"`{place}`" if place else "The value"
@@ -47,8 +46,15 @@ def explain(message: str, value: Any, annotation: Any, name: str = "") -> str:
         # Free text is not repeated, since it may be a secret.
         if isinstance(value, str) and expected.startswith("one of"):
             expected += f", and is {_clipped(value)!r}"
+        elif ", got `" in cause and type(value) in (str, int, float):  # Or "720" would look right.
+            found = "text" if isinstance(value, str) else f"the number {_clipped(str(value))}"
+            expected += f", and is {found}"
         return f"{subject} must be {expected}."
     return f"{subject} is not valid: {cause.rstrip('.')}."
+
+
+def unknown_field(name: str, known: Iterable[str], prefix: str = "") -> str:
+    return f"`{prefix}{_clipped(name)}` is an unknown field. {advice(name, known)}"
 
 
 def advice(wrong: str, names: Iterable[str]) -> str:
@@ -114,7 +120,16 @@ def _phrase(kind: inspect.Type) -> str:
             return f"{rule}{_length(kind, 'characters')}"
         case inspect.CollectionType():
             return f"a list{_length(kind, 'entries')}"
+        case inspect.StructType():
+            return f"an object{_contents(kind)}"
     return _PLAIN_TYPES.get(type(kind), "")
+
+
+def _contents(kind: inspect.StructType) -> str:
+    required = [field.encode_name for field in kind.fields if field.required]
+    if needed := [kind.tag_field] if kind.tag_field else required:
+        return f" with {' and '.join(f'`{name}`' for name in needed)}"
+    return f" (its fields: {', '.join(field.encode_name for field in kind.fields)})"
 
 
 def _bounds(kind: inspect.IntType | inspect.FloatType) -> str:

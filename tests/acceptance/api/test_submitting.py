@@ -37,6 +37,8 @@ def leaves_nothing(strict):
         ({"files": {"file": (None, "a.mp4")}}, 400, "invalid_request", "@PATH"),
         ({"files": [*FILE.items(), *FILE.items()]}, 400, "invalid_request", "twice"),
         ({"files": FILE | {"colour": (None, "red")}}, 400, "invalid_request", "colour"),
+        ({"files": FILE | {"job_type": (None, "ocr")}}, 400, "invalid_request", "mean `jobType`"),
+        ({"files": FILE | {"speed": (None, "fast")}}, 400, "invalid_request", "inside `payload`"),
         ({"files": FILE | {"preset": (None, "721p")}}, 400, "unknown_preset", "721p"),
         ({"files": FILE | {"jobType": (None, "knit")}}, 400, "unknown_job_type", "knit"),
         ({"files": FILE | {"jobType": (None, "scripted")}}, 400, "invalid_request", "no `file`"),
@@ -54,6 +56,8 @@ def leaves_nothing(strict):
         ({"files": FILE, "params": {"preset": "stream"}}, 400, "invalid_request", "preset"),
         ({"json": {}}, 400, "missing_input", "payload.input"),
         ({"json": {"colour": 1}}, 400, "invalid_request", "colour"),
+        ({"json": {"preset": "720p"}}, 400, "invalid_request", "inside `payload`"),
+        ({"json": []}, 400, "invalid_request", "must be an object"),
         ({"json": {"externalId": "a\0"}}, 400, "invalid_request", "externalId"),
         ({"json": {"payload": {"input": {"jobId": "1"}}}}, 400, "invalid_payload", "input.jobId"),
         (

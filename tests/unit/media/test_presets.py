@@ -41,6 +41,7 @@ def test_a_preset_is_spelled_out_and_the_request_wins(tmp_path):
         ('["a b"]\noutputs = [{kind = "video"}]', "`a b.name`"),
         ("a = 1", "`a` must be a table"),
         ("[a", "end of document"),
+        ('{"a": {}}', "must be TOML"),
     ],
 )
 def test_a_bad_file_stops_the_start_and_names_the_key(tmp_path, text, named):

@@ -1,4 +1,4 @@
-"""The multipart form of a submit. Its files go to storage as they arrive, and are not spooled."""
+"""The body of a submit. A form's files go to storage as they arrive, and are not spooled."""
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -12,6 +12,7 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser
 from transcoder.api.http.bodies import (
     convert,
     input_too_large,
+    json_body,
     parse_json,
     text_too_large,
     upload_chunks,
@@ -26,15 +27,25 @@ from transcoder.domain.errors import Refused
 from transcoder.domain.filenames import display_name
 from transcoder.domain.inputs import FILE_PART
 from transcoder.domain.submissions import Submission
+from transcoder.domain.validation import unknown_field
 
 JSON_FIELDS = ("payload", "metadata")
-_TEXT_FIELDS = [field.encode_name for field in msgspec.structs.fields(Submission)] + ["preset"]
+_FIELDS = [field.encode_name for field in msgspec.structs.fields(Submission)]
+_TEXT_FIELDS = [*_FIELDS, "preset"]
 _PAYLOAD_FIELDS = {"payload", "preset"}
 _FRAMING_BYTES = 16_384  # Boundaries and part headers.
 _QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
 _ENCODED_FILENAME = re.compile(r";\s*filename\*=utf-8'[\w-]*'([^;\s]+)\s*(?:;|$)", re.IGNORECASE)
 
 Event: TypeAlias = MultipartSegment | bytes | None
+
+
+async def read_json(request: Request) -> Submission:
+    fields = await json_body(request, dict[str, Any])
+    for name in fields:
+        if name not in _FIELDS:
+            raise _unknown(name, _FIELDS)
+    return convert(fields, Submission)
 
 
 async def read_form(request: Request, receiver: UploadReceiver) -> tuple[Submission, Parts]:
@@ -130,10 +141,14 @@ def _check_file_field(name: str, filename: str | None, payload: bytes | None) ->
     if filename is None and is_used:
         raise Refused("invalid_request", f"`{name}` is text. With curl: -F {name}=@PATH.")
     if filename is None:
-        choices = ", ".join([FILE_PART, *_TEXT_FIELDS])
-        raise Refused("invalid_request", f"Unknown field {name!r}. Use any of: {choices}.")
+        raise _unknown(name, [FILE_PART, *_TEXT_FIELDS])
     if payload is not None and not is_used:
         raise unused_part(name)
+
+
+def _unknown(name: str, known: list[str]) -> Refused:
+    hint = "The input and the options of a job go inside `payload`."
+    return Refused("invalid_request", f"{unknown_field(name, known)} {hint}")
 
 
 def _names_part(value: Any, name: str) -> bool:

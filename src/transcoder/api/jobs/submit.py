@@ -10,10 +10,10 @@ from litestar.params import HeaderParameter
 from loguru import logger
 
 from transcoder.api.access.guard import SUBMIT
-from transcoder.api.http.bodies import json_body, refuse_unknown_parameters
+from transcoder.api.http.bodies import refuse_unknown_parameters
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
-from transcoder.api.jobs.forms import read_form
+from transcoder.api.jobs.forms import read_form, read_json
 from transcoder.api.state import Request, services_of
 from transcoder.app.accounts.limits import require_queue_capacity
 from transcoder.app.jobs.submit import Accepted, Parts, submit_job
@@ -55,8 +55,7 @@ async def receive_job(
         case "multipart/form-data":
             accepted = await _from_form(request, submit, idempotency_key)
         case "application/json":
-            submission = await json_body(request, Submission)
-            accepted = await submit(submission, {}, idempotency_key)
+            accepted = await submit(await read_json(request), {}, idempotency_key)
         case _:
             raise Refused(
                 "unsupported_content_type",

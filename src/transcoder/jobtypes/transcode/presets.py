@@ -56,6 +56,10 @@ def load(settings: Settings) -> dict[str, Preset]:
             ) from error
         except UnicodeDecodeError as error:
             raise SetupError(f"Save the presets file {settings.presets_file} as UTF-8.") from error
+        except tomllib.TOMLDecodeError as error:
+            raise SetupError(
+                f"Mend the presets file {settings.presets_file}, which must be TOML: {error}."
+            ) from error
         except ValueError as error:
             raise SetupError(f"Mend the presets file {settings.presets_file}: {error}") from error
     return presets
