@@ -73,8 +73,8 @@ async def receive_webhook(request: Request[Any, Any, Any]) -> None:
 async def show_job(id: FromPath[UUID]) -> dict[str, Any]:
     if (job := jobs.get(id)) is None:
         return {}
-    done = job.status == "COMPLETED"
-    return {"playable": job.playable, "done": done, "problem": job.failure_reason}
+    problem = "It was cancelled." if job.status == "CANCELLED" else job.failure_reason
+    return {"playable": job.playable, "done": job.status == "COMPLETED", "problem": problem}
 
 
 @post("/videos/{id:uuid}/viewers/{viewer:str}")

@@ -100,6 +100,12 @@ def test_the_example_application_uploads_captions_plays_and_revokes_through_a_pr
         assert page.evaluate("localStorage.length") == 0
     assert link["playbackUrl"].startswith(f"{nginx.url}/api/links/")
     assert httpx.post(f"{app}/hooks/transcoder", json={}).status_code == 401
+    service.http.headers["Authorization"] = f"Bearer {key}"
+    hook = f"{app}/hooks/transcoder"
+    stuck = service.submit(jobType="scripted", payload={"needs": ["absent"]}, webhookUrl=hook)
+    service.call("POST", f"/api/jobs/{stuck['id']}/cancel")
+    shown = until(lambda: httpx.get(f"{app}/jobs/{stuck['id']}").json(), "the webhook")
+    assert shown["problem"] == "It was cancelled."
     assert "/api/jobs" in nginx.access_log.read_text()
     assert not re.search("/api/(links|upload-urls)/", nginx.access_log.read_text())
 
