@@ -66,6 +66,48 @@ def test_other_options_upload_nothing_and_new_subtitles_encode_nothing(folders, 
     assert folders.statuses("--preset", "stream") == {"a.mov": "unchanged"}
 
 
+def test_a_broken_subtitle_file_fails_alone(folders, small_clip):
+    late = b"1\n01:00:00,000 --> 01:00:01,000\nToo late\n"
+    folders.write({
+        "w/a.mov": small_clip.read_bytes(), "w/a.en.srt": CUE % b"Hello",
+        "w/a.es.srt": b"<html>Not found</html>", "w/a.fr.srt": late, "w/a.de.srt": b"",
+    })  # fmt: skip
+    audio = ("--preset", "audio")
+
+    done = folders.run(*audio, expect=1)
+
+    assert folders.results().keys() == {"w/a.m4a", "w/a.en.vtt"}
+    assert "Failed: w/a.es.srt, w/a.fr.srt" in done.stderr
+    assert "Passed over (empty): w/a.de.srt" in done.stderr
+    assert folders.proxy.uploaded == sum(each.stat().st_size for each in folders.source.glob("w/*"))
+    again = folders.statuses(*audio, expect=1, url=f"127.0.0.1:{free_port()}")
+    assert again == {"w/a.mov": "unchanged", "w/a.es.srt": "failed", "w/a.fr.srt": "failed"}
+
+    watching = folders.start(*audio, "--watch", "--settle-seconds", "0.2")
+    watching.wait_for_log("Error: w/a.fr.srt")
+    (folders.source / "w/a.fr.srt").unlink()
+    folders.write({".part": CUE % b"Hola"})
+    (folders.source / ".part").rename(folders.source / "w/a.es.srt")
+    watching.wait_for_log("out/w/a.es.vtt")
+
+    assert watching.stop() == 0
+    first_jobs = [job["status"] for job in folders.jobs() if not job["parentId"]]
+    assert first_jobs == ["COMPLETED", "FAILED"]
+
+
+def test_burnt_subtitles_are_part_of_the_video(folders, small_clip):
+    clip, burning = small_clip.read_bytes(), ("--payload", '{"burnSubtitles": "subtitles-en"}')
+    folders.write({"a.mov": clip, "b.mov": clip, "b.en.srt": CUE % b"Helo"})
+    assert folders.statuses(*burning, expect=1) == {"a.mov": "failed", "b.mov": "converted"}
+    before = folders.results()["b.mp4"]
+    folders.write({"b.en.srt": CUE % b"Hello, all"})
+
+    folders.run(*burning, expect=1)
+
+    assert folders.results()["b.mp4"] != before
+    assert [job["parentId"] for job in folders.jobs()] == [None, None]
+
+
 def test_ocr_takes_documents_and_gives_a_folder_for_each(folders):
     page = Image.new("L", (400, 100), 255)
     ImageDraw.Draw(page).text((20, 20), "Invoice", font_size=48)

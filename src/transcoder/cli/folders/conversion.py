@@ -3,7 +3,8 @@
     upload -> record the request -> submit -> record the job -> wait -> download -> place
 
 A request is recorded with its idempotency key before it is sent, so sending it again gives the
-same job. A job whose subtitle files have changed gets an addition, which encodes nothing.
+same job. A job whose subtitle files have changed gets an addition, which encodes nothing. A job
+that fails for a subtitle file is made again with none, and gets them by additions, one at a time.
 """
 
 import shutil
@@ -21,10 +22,10 @@ from anyio.to_thread import run_sync
 from transcoder.cli.folders.limits import Limits
 from transcoder.cli.folders.outages import RunStopped
 from transcoder.cli.folders.placing import place
-from transcoder.cli.folders.plan import Options, Plan
+from transcoder.cli.folders.plan import Options, Plan, usable_subtitles
 from transcoder.cli.folders.results import download
 from transcoder.cli.folders.stamps import FileChanged
-from transcoder.cli.folders.state import Record, Request, State
+from transcoder.cli.folders.state import Record, Request, State, Subtitles
 from transcoder.cli.folders.uploads import Uploads
 from transcoder.cli.remote import describe_failure
 from transcoder.client import ApiError, AsyncClient, Job, Status
@@ -64,8 +65,10 @@ class Conversion:
     ) -> None:
         self._tools, self._client = tools, tools.client
         self._plan, self._record, self._on_progress = plan, record, on_progress
+        self._burns = bool(tools.options.burnt_subtitles)
         self._may_retry = True  # Only a job that had ended before this run came to it.
         self._restarts = 0
+        self._first_subtitles = usable_subtitles(plan, record)  # Those that a new job is given.
 
     async def run(self) -> Job:
         """After an error it can be called again."""
@@ -84,14 +87,17 @@ class Conversion:
         record = self._record
         job = await self._client.job(record.job_id) if record.job_id else await self._submit()
         if self._may_retry and job.status.is_final and job.status is not Status.COMPLETED:
-            if record.subtitles != self._plan.subtitles:  # They may have been the cause.
+            if record.subtitles not in ({}, self._first_subtitles):  # They may have been the cause.
                 record.job_id = None
                 job = await self._submit()
             elif job.status is not Status.FAILED or job.failure_code in _NOT_THE_FILES_FAULT:
                 job = await self._client.retry(job)
         self._may_retry = False
-        job = _completed(await self._wait(job, self._show_job))
-        if job.results_removed_at:
+        job = await self._wait(job, self._show_job)
+        if job.failure_code == "invalid_subtitles" and record.subtitles and not self._burns:
+            record.job_id, self._first_subtitles = None, {}
+            job = await self._wait(await self._submit(), self._show_job)
+        if _completed(job).results_removed_at:
             raise ApiError(410, "results_removed", "The job's results have been removed.")
         return job
 
@@ -100,20 +106,28 @@ class Conversion:
         if record.request is None:
             await self._cancel_superseded()
             payload = options.payload | {"input": self._plan.source.path}
-            if outputs := [*self._plan.subtitle_outputs.values()]:
-                payload["extraOutputs"] = outputs
-            await self._prepare(payload, job_type=options.job_type, **options.labels)
+            if subtitles := self._first_subtitles:
+                payload["extraOutputs"] = [self._plan.subtitle_outputs[name] for name in subtitles]
+            await self._prepare(payload, subtitles, job_type=options.job_type, **options.labels)
         job = await self._send(self._client.submit)
         await self._accept_request(job)
         return job
 
     async def _with_subtitles(self, job: Job) -> Job:
-        record, wanted = self._record, self._plan.subtitles
-        if record.subtitles == wanted and record.request is None:
+        plan, record = self._plan, self._record
+        if record.subtitles == usable_subtitles(plan, record) and record.request is None:
             return job
         if record.request:
             await self._add(job)
-        for name in record.subtitles.keys() - wanted.keys():
+        for name, digest in usable_subtitles(plan, record).items():
+            if record.subtitles.get(name) != digest:
+                await self._prepare(
+                    {"outputs": [plan.subtitle_outputs[name]]},
+                    record.subtitles | {name: digest},
+                    priority=self._tools.options.labels["priority"],
+                )
+                await self._add(job)
+        for name in record.subtitles.keys() - usable_subtitles(plan, record).keys():
             try:
                 await self._client.remove_output(job, name)
             except ApiError as error:
@@ -121,25 +135,27 @@ class Conversion:
                     raise
             record.subtitles = {each: v for each, v in record.subtitles.items() if each != name}
             await self._save_record()
-        if missing := [name for name in wanted if record.subtitles.get(name) != wanted[name]]:
-            outputs = [self._plan.subtitle_outputs[name] for name in missing]
-            await self._prepare(
-                {"outputs": outputs}, priority=self._tools.options.labels["priority"]
-            )
-            await self._add(job)
         return await self._client.job(job)
 
     async def _add(self, job: Job) -> None:
+        record = self._record
         addition = await self._wait(
             await self._send(partial(self._client.add_outputs, job)), ignore
         )
-        if addition.status is not Status.COMPLETED:
+        if addition.status is Status.COMPLETED:
+            await self._accept_request(job)
+        elif addition.failure_code == "invalid_subtitles":
+            assert record.request is not None
+            for _, digest in record.request.subtitles.items() - record.subtitles.items():
+                record.refused[digest] = addition.failure_reason or ""
             await self._drop_request()
-        _completed(addition)
-        await self._accept_request(job)
+        else:
+            await self._drop_request()
+            raise JobDidNotComplete(describe_failure(addition))
 
-    async def _prepare(self, payload: dict[str, Any], **fields: Any) -> None:
-        """Uploads the payload's files, and records the request."""
+    async def _prepare(self, payload: dict[str, Any], subtitles: Subtitles, **fields: Any) -> None:
+        """Uploads the payload's files, and records the request with the `subtitles` that the job
+        will then have."""
         inputs = {}
         async with self._tools.limits.uploads:
             for path in paths_in(payload):
@@ -147,7 +163,7 @@ class Conversion:
                 upload_id = await self._tools.uploads.send(path, self._plan.contents[path], show)
                 inputs[path] = {"uploadId": upload_id}
         arguments = fields | {"payload": with_inputs(payload, inputs)}
-        self._record.request = Request(str(uuid4()), arguments, self._plan.subtitles)
+        self._record.request = Request(str(uuid4()), arguments, subtitles)
         await self._save_record()
 
     async def _send(self, call: Callable[..., Any]) -> Job:
@@ -160,9 +176,9 @@ class Conversion:
             if is_temporary(error) or error.status in (401, 403, 500) or error.code in _GONE:
                 raise
             await self._drop_request()
-            # Subtitles are all that a payload has of this file's own.
+            # Subtitles are all that a payload has of this file's own. One to burn may be missing.
             if error.code in _BAD_OPTIONS or (
-                error.code == "invalid_payload" and not request.subtitles
+                error.code == "invalid_payload" and not (request.subtitles or self._burns)
             ):
                 raise RunStopped(str(error)) from error
             raise

@@ -4,7 +4,7 @@ import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 from uuid import UUID
 
 import click
@@ -26,6 +26,13 @@ class Outcome(msgspec.Struct, rename="camel"):
     error: str | None = None
 
 
+class Ending(NamedTuple):
+    """A source's outcome, and why any of its subtitle files were left out."""
+
+    outcome: Outcome
+    refused: Mapping[str, str]
+
+
 class Report:
     def __init__(self, progress: Progress, name: str, *, as_json: bool, is_watching: bool) -> None:
         self._progress = progress
@@ -33,6 +40,7 @@ class Report:
         self._as_json, self._is_watching = as_json, is_watching
         self._outcomes: dict[str, Outcome] = {}
         self._passed_over: dict[str, str] = {}
+        self._failures: dict[str, set[str]] = {}  # See `set_failures`.
         self._fractions: dict[str, float] = {}  # Of the files that are in progress.
         self._files = self._ended = self._bytes = 0
         self._done_bytes = 0.0
@@ -88,6 +96,19 @@ class Report:
         elif outcome.status == "converted" and not self._as_json:
             for path in outcome.outputs:
                 self._print(printable(path))
+
+    def add_ending(self, ending: Ending) -> None:
+        self.add(ending.outcome)
+        self.set_failures(ending.outcome.source, ending.refused)
+
+    def set_failures(self, owner: str, errors: Mapping[str, str]) -> None:
+        """For what has no job of its own: a source's subtitle files, or what the tree has that
+        cannot be read. Under `--watch`, those that are no longer among them have been mended."""
+        for name in self._failures.pop(owner, set()) - errors.keys():
+            self._outcomes.pop(name, None)
+        for name, error in errors.items():
+            self._failures.setdefault(owner, set()).add(name)
+            self.add(Outcome(name, "failed", error=error))
 
     def say(self, text: str) -> None:
         self._print(printable(text), err=True)

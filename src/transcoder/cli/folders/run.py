@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,8 +19,16 @@ from transcoder.cli.folders.conversion import Conversion, JobDidNotComplete, Too
 from transcoder.cli.folders.limits import Limits
 from transcoder.cli.folders.outages import Outages, RunStopped
 from transcoder.cli.folders.placing import altered_files
-from transcoder.cli.folders.plan import Options, is_done, make_plan, record_for, record_if_done
-from transcoder.cli.folders.report import Outcome, Report
+from transcoder.cli.folders.plan import (
+    Options,
+    Plan,
+    is_done,
+    make_plan,
+    plan_if_done,
+    record_for,
+    refused_subtitles,
+)
+from transcoder.cli.folders.report import Ending, Outcome, Report
 from transcoder.cli.folders.scan import Scanner, Source
 from transcoder.cli.folders.stamps import FileChanged, Stamp
 from transcoder.cli.folders.state import Record, opened_state
@@ -124,21 +133,20 @@ class _Run:
     async def _scan(self) -> list[Source]:
         tree = await run_sync(self._scanner.scan, check_cancelled)
         self._report.pass_over(tree.passed_over)
-        for name, problem in tree.unreadable.items():
-            self._report.add(Outcome(name, "failed", error=problem))
+        self._report.set_failures(".", tree.unreadable)
         return tree.sources
 
     async def _not_done(self, sources: list[Source]) -> list[Source]:
-        def look(source: Source) -> Outcome | None:
+        def look(source: Source) -> Ending | None:
             check_cancelled()
-            record = record_if_done(source, self._tools.options, self._tools.state)
-            return self._unchanged(source, record) if record else None
+            done = plan_if_done(source, self._tools.options, self._tools.state)
+            return self._unchanged(*done) if done else None
 
         left = []
-        outcomes = await run_sync(lambda: [look(source) for source in sources])
-        for source, outcome in zip(sources, outcomes, strict=True):
-            if outcome:
-                self._report.add(outcome)
+        endings = await run_sync(lambda: [look(source) for source in sources])
+        for source, ending in zip(sources, endings, strict=True):
+            if ending:
+                self._report.add_ending(ending)
                 self._settling.release(source)
             else:
                 left.append(source)
@@ -170,8 +178,9 @@ class _Run:
 
     async def _convert_and_report(self, source: Source) -> None:
         outcome, again_at = Outcome(source.relative, "failed"), math.inf
+        refused: Mapping[str, str] = {}
         try:
-            outcome = await self._convert(source, outcome)
+            outcome, refused = await self._convert(source, outcome)
         except JobDidNotComplete as error:
             outcome.error = str(error)
         except (ClientError, OSError, FileChanged) as error:
@@ -181,11 +190,11 @@ class _Run:
             again_at = anyio.current_time() + _RETRY_SECONDS
             if self._command.watch and isinstance(error, FileChanged | FileNotFoundError):
                 outcome = Outcome(source.relative, "unfinished")  # It is still being written.
-        self._report.add(outcome)
+        self._report.add_ending(Ending(outcome, refused))
         self._report.end(source)
         self._settling.release(source, again_at)
 
-    async def _convert(self, source: Source, failure: Outcome) -> Outcome:
+    async def _convert(self, source: Source, failure: Outcome) -> Ending:
         tools, state = self._tools, self._tools.state
         settled = dict(zip(source.files, source.stamps, strict=True)) if self._command.watch else {}
 
@@ -197,20 +206,25 @@ class _Run:
         plan = await run_sync(make_plan, source, tools.options, digest, limiter=tools.limits.reads)
         record = await run_sync(record_for, plan, state)
         if await run_sync(is_done, plan, record, state):
-            return await run_sync(self._unchanged, source, record)
+            return await run_sync(self._unchanged, plan, record)
         conversion = Conversion(tools, plan, record, partial(self._report.advance, source))
         try:
             job = await self._outages.outlasting(conversion.run)
         finally:
             failure.job_id = record.job_id
-        return Outcome(source.relative, "converted", job.id, self._paths(record), warnings_of(job))
+        outcome = Outcome(
+            source.relative, "converted", job.id, self._paths(record), warnings_of(job)
+        )
+        return Ending(outcome, refused_subtitles(plan, record))
 
-    def _unchanged(self, source: Source, record: Record) -> Outcome:
+    def _unchanged(self, plan: Plan, record: Record) -> Ending:
         warnings = [
             f"{path} is not as it was written, and is left alone. Delete it to get it again."
             for path in altered_files(record, self._tools.state)
         ]
-        return Outcome(source.relative, "unchanged", record.job_id, self._paths(record), warnings)
+        name, paths = plan.source.relative, self._paths(record)
+        outcome = Outcome(name, "unchanged", record.job_id, paths, warnings)
+        return Ending(outcome, refused_subtitles(plan, record))
 
     def _paths(self, record: Record) -> list[str]:
         paths = record.saved.paths if record.saved else []

@@ -76,7 +76,9 @@ class Scanner:
         if real in seen or self.root.is_relative_to(real):
             return "a link that loops or repeats a folder"
         is_in_out = real.is_relative_to(self.out) and not self.root.is_relative_to(self.out)
-        return "a folder of results" if is_in_out or (real / STATE_FOLDER).is_dir() else None
+        # Not `Path.is_dir`, whose error would name that path and not the folder that is unreadable.
+        has_state = os.path.isdir(real / STATE_FOLDER)  # noqa: PTH112
+        return "a folder of results" if is_in_out or has_state else None
 
     def _read(self, folder: Path, real: Path, tree: Tree) -> list[Path]:
         """Adds the folder's files to the tree, and returns its folders."""
@@ -136,7 +138,8 @@ class Scanner:
             stamps = tuple(files[each] for each in (path, *subtitles))
             tree.sources.append(Source(path, self._relative(path), name, (*subtitles,), stamps))
         for path in sorted(unused):
-            tree.passed_over[self._relative(path)] = "subtitles that no video uses"
+            reason = "subtitles that no video uses" if files[path].size else "empty"
+            tree.passed_over[self._relative(path)] = reason
 
     def _relative(self, path: Path) -> str:
         return str(path)[len(str(self.root)) :].lstrip(os.sep) or "."

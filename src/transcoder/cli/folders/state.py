@@ -63,6 +63,7 @@ class Record(msgspec.Struct):
     request: Request | None = None
     job_id: UUID | None = None
     subtitles: Subtitles = {}  # Those that the job has.
+    refused: dict[str, str] = {}  # Why the service cannot use a subtitle file, by its digest.
     name: bytes | None = None  # Of its result, without an extension.
     saved: Saved | None = None
 
