@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from tests.acceptance.console.browser_user import CONSOLE, BrowserUser, chromium, find_chromium
+from tests.acceptance.console.conftest import built_console  # noqa: F401 (A fixture.)
 from tests.acceptance.console.viewer import Viewer
 from tests.support import speech
 from tests.support.clips import count_frames, make_clip
@@ -49,6 +50,7 @@ def start_proxy(cluster, service):
     not (NGINX and find_chromium() and all(path.exists() for path in LIBRARIES)),
     reason="needs nginx, Chromium, and scripts/console run",
 )
+@pytest.mark.usefixtures("built_console")  # The embed page is part of it.
 def test_the_example_application_uploads_captions_plays_and_revokes_through_a_proxy(cluster):
     service = cluster.serve(allow_private_urls=True, speech_model=speech.model_folder())
     key = cluster.run("keys", "create", "my-app").stdout.strip()

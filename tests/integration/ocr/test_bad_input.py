@@ -50,7 +50,8 @@ async def test_a_file_that_is_cut_short_is_damaged(read, tmp_path, suffix):
     assert (await failure(read(path)))[0] == "input_damaged"
 
 
-async def test_a_language_that_is_not_installed_is_named(read, tmp_path):
+async def test_a_language_that_is_not_installed_is_named(tesseract, tmp_path):
+    read = Driver(tmp_path, tesseract, ocr_custom_languages=("de",)).run  # Or submit refuses it.
     code, reason = await failure(read(pdf(tmp_path / "a.pdf"), languages=["eng", "de"]))
     assert code == "language_not_installed"
     assert "'de'" in reason
