@@ -5,6 +5,10 @@ import os
 import subprocess
 import sys
 
+import jsonschema_rs
+
+from tests.integration.ocr.documents import CARD, Writer
+from tests.support import speech
 from tests.support.contract import breaking_changes
 from tests.support.internals import sql
 from tests.support.reference import SCHEMA, served_schema
@@ -21,6 +25,34 @@ def test_the_schema_is_compatible_with_the_committed_copy(cluster):
 
     assert list(breaking_changes(committed, served)) == []
     assert served == committed, "run: python -m tests.support.reference"
+
+
+def test_the_result_of_each_job_type_and_kind_of_output_fits_the_schema(cluster, tmp_path):
+    service = cluster.serve(speech_model=speech.model_folder())
+    components = service.http.get("/openapi.json").json()["components"]
+    validator = jsonschema_rs.validator_for(
+        {"$ref": "#/components/schemas/JobDocument", "components": components}
+    )
+    (cues := tmp_path / "cues.srt").write_text("1\n00:00:00,500 --> 00:00:01,500\nHello\n")
+    outputs = [
+        *({"kind": kind} for kind in ("video", "hls", "audio", "poster", "sprites", "preview")),
+        {"kind": "subtitles", "input": {"jobId": service.submit(cues, jobType="echo")["id"]}},
+        {"kind": "chapters", "chapters": [{"start": 0, "title": "Opening"}]},
+        {"kind": "transcript", "language": "en"},
+    ]
+    payload = {"clips": [{"end": 2}, {"start": 3, "end": 4}], "outputs": outputs}
+    letter = Writer(tmp_path / "letter.pdf", CARD).text("Dear reader").save().path
+    jobs = [
+        service.submit(speech.talk_video(tmp_path / "talk.mp4"), payload=payload),
+        service.submit(letter, jobType="ocr"),
+        service.submit(cues, jobType="echo"),
+    ]
+
+    video, document, _ = done = [service.complete(job) for job in jobs]
+
+    assert [error.message for job in done for error in validator.iter_errors(job)] == []
+    assert {each["kind"] for each in video["result"]["outputs"]} == {o["kind"] for o in outputs}
+    assert document["result"]["source"] == {"format": "pdf", "pages": 1}
 
 
 def test_schemathesis_finds_no_error_and_no_departure_from_the_schema(cluster, small_clip):
