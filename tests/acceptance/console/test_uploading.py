@@ -87,6 +87,12 @@ class Uploader:
         """Playwright handles the browser's events only during a call."""
         return until(lambda: self.page.evaluate("true") and condition(), what)
 
+    def stop_clock(self):
+        self.page.clock.install(time=0)
+        self.user.open()
+        self.choose("echo")
+        self.page.clock.pause_at(3600)
+
     def begin(self, *files):
         """The first file's upload gets part of the way."""
         self.line.stall_after(STALL_AT)
@@ -223,10 +229,7 @@ def test_a_loss_after_the_last_byte_gives_one_job_by_itself(arrive, lost, page):
 
 def test_a_stall_with_no_reset_is_noticed_and_the_upload_resumes(arrive):
     ann = arrive()
-    ann.page.clock.install(time=0)
-    ann.user.open()
-    ann.choose("echo")
-    ann.page.clock.pause_at(3600)
+    ann.stop_clock()
     ann.begin(file := ann.file())
     ann.line.stall_after()  # A new connection would work.
 
@@ -240,6 +243,29 @@ def test_a_stall_with_no_reset_is_noticed_and_the_upload_resumes(arrive):
 
     ann.ends_with(file)
     assert len(ann.sent("POST")) == 1
+
+
+def test_a_line_that_moves_only_every_30_seconds_gets_through(arrive):
+    ann, held = arrive(), []
+    ann.stop_clock()
+    ann.page.route(
+        "**/api/uploads/*",
+        lambda route: held.append(route) if route.request.method == "PATCH" else route.fallback(),
+    )
+    ann.user.pick(file := ann.file(size=1000))
+    ann.wait(lambda: held, "the first try")
+    ann.page.clock.run_for(20_000)
+    ann.sees("The connection has stalled")
+    ann.page.clock.run_for(1000)
+    ann.wait(lambda: held[1:], "the second try")
+
+    ann.page.clock.run_for(30_000)
+    held[1].fallback()
+    ann.page.clock.resume()
+
+    ann.wait(lambda: ann.jobs() or held[2:], "the job")
+    assert len(held) == 2
+    ann.ends_with(file)
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", PLAIN_HTTP])

@@ -20,6 +20,7 @@ const sameOrigin: HttpStack = {
   getName: () => "same origin",
 };
 
+/** A request with bytes of the file went silent. */
 export class Stalled extends ApiError {}
 
 interface Options {
@@ -36,12 +37,17 @@ export async function sendFile(file: File, intent: Intent, options: Options): Pr
   const signal = AbortSignal.any([options.signal, ended.signal]);
   const { promise: done, resolve, reject } = Promise.withResolvers<unknown>();
   let watchdog = 0;
-  let chunkEnd = Infinity;
   let digested = Promise.resolve(intent.digest);
 
-  function expectSignWithin(ms: number) {
+  /**
+   * A slow line takes the bytes in bursts, as its buffers empty, and a slow service answers late.
+   * Both look like a stall, so each stall doubles the wait of a request that has bytes.
+   */
+  function expectProgress(hasBytes: boolean) {
+    const ms = SILENCE_MS * (hasBytes ? 2 ** Math.min(options.stalls, 4) : 1);
+    const Cause = hasBytes ? Stalled : ApiError;
     clearTimeout(watchdog);
-    watchdog = window.setTimeout(() => reject(new Stalled("The connection has stalled.")), ms);
+    watchdog = window.setTimeout(() => reject(new Cause("The connection has stalled.")), ms);
   }
 
   function digestUpTo(end: number) {
@@ -58,7 +64,6 @@ export async function sendFile(file: File, intent: Intent, options: Options): Pr
     signal.throwIfAborted();
     update(intent.id, { digest });
     void digestUpTo(covered + CHUNK_BYTES);
-    chunkEnd = end;
     return { value: file.slice(start, end), done: end >= intent.size };
   }
 
@@ -74,13 +79,11 @@ export async function sendFile(file: File, intent: Intent, options: Options): Pr
     onBeforeRequest(request) {
       signal.throwIfAborted();
       for (const header of Object.entries(authorization())) request.setHeader(...header);
-      expectSignWithin(SILENCE_MS);
+      expectProgress(request.getMethod() === "PATCH");
     },
     onUploadUrlAvailable: () => update(intent.id, { url: pathOf(upload.url ?? "") }),
     onProgress(sent) {
-      // Bytes count as sent once they are in the system's buffer, which a slow line takes long to
-      // empty. So each stall doubles the wait for a chunk's reply.
-      expectSignWithin(SILENCE_MS * (sent < chunkEnd ? 1 : 2 ** Math.min(options.stalls, 4)));
+      expectProgress(true);
       options.onProgress(sent);
     },
     onChunkComplete: options.onChunkStored,
