@@ -3,6 +3,7 @@ stall."""
 
 import math
 import socket
+import struct
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -81,6 +82,8 @@ class Relay:
 
     def _stall(self, near, sent):
         if sent > self._most_bytes:
+            # Closing must send a reset. A sender that waits for a full buffer misses a plain close.
+            near.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self.stalled.set()
             with self._lock:
                 self._lock.wait_for(lambda: near not in self._ends)
