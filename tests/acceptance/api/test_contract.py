@@ -27,6 +27,13 @@ def test_the_schema_is_compatible_with_the_committed_copy(cluster):
     assert served == committed, "run: python -m tests.support.reference"
 
 
+def test_a_generated_client_can_send_a_form_s_other_fields_as_files():
+    body = json.loads(SCHEMA.read_text())["paths"]["/api/jobs"]["post"]["requestBody"]
+    form = body["content"]["multipart/form-data"]["schema"]
+
+    assert form["additionalProperties"]["format"] == "binary"
+
+
 def test_the_result_of_each_job_type_and_kind_of_output_fits_the_schema(cluster, tmp_path):
     service = cluster.serve(speech_model=speech.model_folder())
     components = service.http.get("/openapi.json").json()["components"]

@@ -14,6 +14,7 @@ from transcoder.plugin.definition import JobTypes
 _NAMED = "#/components/schemas/"
 # Litestar names these after Python modules, which must not end up in users' generated clients.
 _GENERICS = ("Envelope_", "Page_")
+_FILE = {"type": "string", "format": "binary"}
 
 
 class Schemas:
@@ -38,16 +39,18 @@ class Schemas:
         """A submission as multipart, where objects are JSON text and nothing can be null."""
         fields = self._named["Submission"]["properties"]
         properties = {
-            "file": {"type": "string", "format": "binary"},
+            "file": _FILE,
             "preset": {"type": "string", "description": "Such as `stream`. By default `720p`."},
             **{name: _not_null(schema) for name, schema in fields.items()},
             **{name: {"type": "string", "description": "As JSON text."} for name in JSON_FIELDS},
         }
+        numbers = [name for name, each in properties.items() if each.get("type") == "integer"]
         return {
             "type": "object",
-            "description": "Any other field is a file that an input's `part` names.",
             "properties": properties,
-            "additionalProperties": True,
+            # TypeScript applies the type of the other fields to the named ones too. This widens it.
+            "patternProperties": {f"^({'|'.join(numbers)})$": {"type": "integer"}},
+            "additionalProperties": _FILE | {"description": "A file that an input's `part` names."},
         }
 
     def require_sent_fields(self, reply: Any) -> None:

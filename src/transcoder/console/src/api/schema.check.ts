@@ -4,6 +4,7 @@ import createClient from "openapi-fetch";
 import type { components, paths } from "./schema";
 
 type Job = components["schemas"]["JobDocument"];
+type Form = paths["/api/jobs"]["post"]["requestBody"]["content"]["multipart/form-data"];
 
 const client = createClient<paths>();
 
@@ -23,6 +24,7 @@ export async function requests(id: string) {
       },
     },
   });
+  ({ file: "", logo: "", maxRetries: 0, ttlSeconds: 60 }) satisfies Form;
   await client.POST("/api/jobs/{id}/links", { params: { path: { id } }, body: { viewer: "ann" } });
   await client.POST("/api/upload-urls", { body: {} });
   await client.POST("/api/accounts", { body: { name: "acme" } });
