@@ -23,7 +23,7 @@ from transcoder.client import Client, verify_webhook
 
 RELEASE = "1939f66"
 KEY = "the-operator's-key"
-NEW_FIELDS = {"parentId": None, "account": None}
+NEW_FIELDS = {"parentId": None, "account": None, "waitingReason": None, "sourceRemoved": False}
 HLS = {"kind": "hls", "resolutions": [64, 90], "segmentSeconds": 1}
 # While the file `hold` exists, only the first encode runs. While `fail` exists, each one fails.
 _ENCODER = """
