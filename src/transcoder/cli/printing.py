@@ -29,12 +29,6 @@ def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]
         click.secho("  ".join(cells).rstrip(), bold=bool(headings) and number == 0)
 
 
-def size_text(size: float) -> str:
-    from rich.filesize import decimal
-
-    return decimal(round(size))
-
-
 def hardware_text(capabilities: Iterable[str]) -> str | None:
     used = [name.partition(":")[2] for name in capabilities if name.startswith("hardware:")]
     return ", ".join(sorted(used)) or None

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from transcoder.cli.printing import printable, size_text
+from transcoder.cli.printing import printable
 from transcoder.client import Job
+from transcoder.domain.sizes import size_text
 
 
 def bars() -> Progress:

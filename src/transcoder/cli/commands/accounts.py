@@ -8,8 +8,9 @@ import click
 from transcoder.cli import flags
 from transcoder.cli.database import with_database
 from transcoder.cli.flags import F
-from transcoder.cli.printing import print_json, print_table, printable, size_text
+from transcoder.cli.printing import print_json, print_table, printable
 from transcoder.cli.units import DURATION, quantity_of
+from transcoder.domain.sizes import size_text
 
 if TYPE_CHECKING:
     from transcoder.documents import WebhookSecret

@@ -11,8 +11,9 @@ from transcoder.cli import flags
 from transcoder.cli.commands import outputs
 from transcoder.cli.flags import flag
 from transcoder.cli.job_filters import bulk_filters, list_filters, selection
-from transcoder.cli.printing import hardware_text, print_json, print_table, printable, size_text
+from transcoder.cli.printing import hardware_text, print_json, print_table, printable
 from transcoder.cli.remote import catching_item_errors, default_target, save, with_client
+from transcoder.domain.sizes import size_text
 
 if TYPE_CHECKING:
     from transcoder.client import Client, Job

@@ -8,7 +8,8 @@ import click
 
 from transcoder.cli import flags
 from transcoder.cli.database import with_database
-from transcoder.cli.printing import print_json, print_table, size_text
+from transcoder.cli.printing import print_json, print_table
+from transcoder.domain.sizes import size_text
 
 if TYPE_CHECKING:
     from transcoder.postgres.database import Database

@@ -6,8 +6,9 @@ import click
 
 from transcoder.cli import flags
 from transcoder.cli.flags import flag
-from transcoder.cli.printing import print_json, print_table, size_text
+from transcoder.cli.printing import print_json, print_table
 from transcoder.cli.remote import with_client
+from transcoder.domain.sizes import size_text
 
 if TYPE_CHECKING:
     from transcoder.client import Client

@@ -12,9 +12,9 @@ from transcoder.api.settings import ApiSettings
 from transcoder.app.retention.orphans import find_orphans
 from transcoder.cli.diagnostics.finding import Finding
 from transcoder.cli.environment import load
-from transcoder.cli.printing import size_text
 from transcoder.cli.runtime import Runtime
 from transcoder.domain.errors import DatabaseUnavailable, FileMissing, StorageUnavailable
+from transcoder.domain.sizes import size_text
 from transcoder.domain.storage_keys import probe_prefix
 from transcoder.domain.urls import without_password
 from transcoder.domain.work import StoredFile
