@@ -3,16 +3,17 @@
 import asyncio
 import os
 import sys
-from contextlib import suppress
 from importlib.util import cache_from_source
 from pathlib import Path
 
+import msgspec
 from anyio.to_thread import run_sync
 
 import transcoder
 from transcoder.concurrency.subprocess import child_process
 
 _SOURCES = Path(transcoder.__file__).parents[1]
+_LIBRARIES = Path(msgspec.__file__).parents[1]  # Any folder, after `pip install --target`.
 _IMPORT_ALL = """
 import importlib, pkgutil, sys
 package = importlib.import_module(sys.argv[1])
@@ -23,12 +24,14 @@ _checked: set[str] = set()
 
 
 def python_variables() -> dict[str, str]:
-    """The child may read all of its PYTHONPATH. So that leaves out the working directory, which
-    `python -m` puts on `sys.path` whatever it holds."""
-    folders = {Path(entry).absolute(): None for entry in sys.path}
-    with suppress(FileNotFoundError):
-        folders.pop(Path.cwd(), None)
-    return {"PYTHONPATH": os.pathsep.join(map(str, folders | {_SOURCES: None}))}
+    """The child may read all of its PYTHONPATH. So of our own path it gets only the folders of
+    installed libraries, and not the working directory or an application's, with their secrets."""
+    folders = [
+        folder
+        for folder in (Path(entry).absolute() for entry in sys.path)
+        if folder.name in ("site-packages", "dist-packages") or folder == _LIBRARIES
+    ]
+    return {"PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys([*folders, _SOURCES])))}
 
 
 async def python_command(package: str) -> list[str]:

@@ -188,8 +188,9 @@ async def test_output_far_beyond_a_pipes_buffer_arrives_whole():
     assert lines == list(range(1, 300_001))
 
 
-def test_the_working_directory_is_not_on_a_python_childs_path(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.parametrize("working", [".", ".."])
+def test_an_applications_folder_is_not_on_a_python_childs_path(tmp_path, monkeypatch, working):
+    monkeypatch.chdir(tmp_path / working)
     monkeypatch.syspath_prepend(tmp_path)
     assert str(tmp_path) not in python_variables()["PYTHONPATH"].split(os.pathsep)
 

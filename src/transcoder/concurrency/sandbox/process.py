@@ -209,5 +209,7 @@ def _drop_capabilities() -> None:
     header, held = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
     libc.capget(header, held)
     kept = held[0] & _CAP_DAC_OVERRIDE
-    if libc.capset(header, (ctypes.c_uint32 * 6)(kept, kept)):
+    wanted = (ctypes.c_uint32 * 6)(kept, kept)
+    # An ordinary user has none to drop, and systemd's SystemCallFilter may forbid the call.
+    if held[:] != wanted[:] and libc.capset(header, wanted):
         raise OSError(ctypes.get_errno(), "capset")
