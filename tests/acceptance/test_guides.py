@@ -136,5 +136,6 @@ def test_every_link_and_file_that_the_manual_names_exists():
                     re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
                 ]
                 assert anchor in slugs, (page.name, path, anchor)
-    for path in re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text()):
-        assert (ROOT / "src/transcoder" / path).exists(), path
+    for page in ("architecture.md", "choices.md"):
+        for path in re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs" / page).read_text()):
+            assert (ROOT / "src/transcoder" / path).exists(), path
