@@ -7,7 +7,7 @@ MASK = "***"
 _USERINFO = re.compile(r"(?<=://)[^/?#]*@")
 _PASSWORD = re.compile(r"(?<=://)([^:/]*):.*@")
 _PASSWORD_OPTION = re.compile(
-    r"(\b(?:[a-z]*password|\w+_secret|scram_\w+_key)\s*=)[^&]*", re.IGNORECASE
+    r"((?:^|[?&,;\s])(?:\w*password|\w+_secret|scram_\w+_key)\s*=)[^&]*", re.IGNORECASE
 )
 _URL_IN_TEXT = re.compile(r"\b[a-z][a-z0-9+]{0,15}://[^\s'\"<>]+", re.IGNORECASE)
 
@@ -25,4 +25,5 @@ def masked_in(text: str) -> str:
 
 def without_password(url: str) -> str:
     """For a server's URL, which stays usable as a setting if it has no password."""
-    return _PASSWORD_OPTION.sub(rf"\1{MASK}", _PASSWORD.sub(rf"\1:{MASK}@", url))
+    # Options first, since an @ in one would be taken for the end of the password.
+    return _PASSWORD.sub(rf"\1:{MASK}@", _PASSWORD_OPTION.sub(rf"\1{MASK}", url))
