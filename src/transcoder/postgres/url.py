@@ -54,6 +54,8 @@ _INHERITED = {
     "channel_binding": "PGCHANNELBINDING",
     "connect_timeout": "PGCONNECT_TIMEOUT",
     "require_auth": "PGREQUIREAUTH",
+    "ssl_max_protocol_version": "PGSSLMAXPROTOCOLVERSION",
+    "ssl_min_protocol_version": "PGSSLMINPROTOCOLVERSION",
 }
 
 CHANNEL_BINDING = (
@@ -114,7 +116,10 @@ def _parameters(url: str) -> dict[str, str]:
         raise _malformed()
     found["host"] = ",".join(unquote(each[1]) for each in hosts if each)
     found["port"] = ",".join(each[2] or "" for each in hosts if each)
-    found |= parse_qsl(parts["query"] or "")
+    try:  # Strictly, or a mistyped `sslmode` would be dropped.
+        found |= parse_qsl((parts["query"] or "").rstrip("&"), strict_parsing=True)
+    except ValueError:
+        raise _refusal("has a parameter with no value: write each as name=value") from None
     for older_name in ("ssl", "requiressl"):
         if found.get(older_name) in ("true", "1"):
             del found[older_name]

@@ -1,6 +1,7 @@
 """URLs as hosts print them, TLS, and users and servers that cannot hold an installation."""
 
 import asyncio
+import ssl
 from urllib.parse import parse_qsl
 
 import pytest
@@ -138,7 +139,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(host, database, doctor, quer
         ("postgresql://u:p@h?user=a@b", {"host": "h", "password": "p", "user": "a@b"}),
         ("postgresql://[::1]:5433/d", {"host": "[::1]", "port": "5433"}),
         ("postgresql:///d?hostaddr=::1", {"host": "[::1]"}),
-        ("postgresql://h/d?application_name=ours", {"application_name": "ours"}),
+        ("postgresql://h/d?application_name=ours&", {"application_name": "ours"}),
     ],
 )
 def test_a_url_is_read_as_libpq_reads_it(url, wanted):
@@ -153,6 +154,20 @@ def test_what_is_no_url_is_refused_without_being_shown(url):
         read_url(url)
 
     assert url not in str(refusal.value)
+
+
+@pytest.mark.parametrize("query", ["sslmode:verify-full", "sslmode%3Drequire", "port=5432&ssl"])
+def test_a_parameter_with_no_value_is_not_dropped(query):
+    with pytest.raises(SetupError, match="name=value"):
+        read_url(f"postgresql://h/d?{query}")
+
+
+def test_libpqs_oldest_tls_version_holds_with_the_systems_authorities(monkeypatch):
+    monkeypatch.setenv("PGSSLMINPROTOCOLVERSION", "TLSv1.3")
+
+    tls = read_url("postgresql://h/d?sslrootcert=system").tls
+
+    assert tls.minimum_version == ssl.TLSVersion.TLSv1_3
 
 
 def test_a_replica_is_refused_and_passed_over_for_the_primary(host, cluster, doctor):
