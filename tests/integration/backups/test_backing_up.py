@@ -261,6 +261,35 @@ def test_damage_to_the_backup_is_named_and_repaired(live, add_job, place):
     assert check(place).problems == []
 
 
+def test_a_bad_copy_of_a_lost_file_is_kept_and_counts_again_once_it_reads(live, add_job, place):
+    _, result, _ = add_job()
+    live.back_up(place)
+    (live.storage_url / result).unlink()
+    copy = place / "files" / result
+    rot(copy)
+
+    assert faults(live.back_up(place, repair=True)) == {result: "missing_from_storage"}
+    live.back_up(place)
+
+    assert copy.exists()
+    assert faults(check(place)) == {result: "never_backed_up"}
+    copy.write_bytes(b"content")
+    live.back_up(place)
+    assert check(place).problems == []
+
+
+def test_a_damaged_table_does_not_let_a_damaged_original_replace_its_copy(live, add_job, place):
+    _, result, _ = add_job()
+    live.back_up(place)
+    rot(live.storage_url / result)
+    rot(*place.glob("snapshots/*/jobs.copy.gz"))
+
+    live.back_up(place)
+
+    assert (place / "files" / result).read_bytes() == b"content"
+    assert check(place).problems == []
+
+
 def test_a_backup_that_was_copied_elsewhere_stays_incremental(live, add_job, place, tmp_path):
     add_job()
     live.back_up(place)

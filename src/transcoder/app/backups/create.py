@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from transcoder.app.backups.copying import NEEDED, FileCopier
 from transcoder.app.backups.directory import BackupDirectory, DamagedSnapshot
-from transcoder.app.backups.format import Snapshot, table_file
+from transcoder.app.backups.format import INDEX, Snapshot, table_file
 from transcoder.app.backups.report import Progress, Report
 from transcoder.app.retention.hold import holding_removals
 from transcoder.concurrency.backoff import retry_outages
@@ -48,7 +48,7 @@ async def create_backup(
     async with BackupDirectory.for_writing(path, store_id) as directory:
         try:
             with directory.errors():
-                previous = await run_sync(directory.latest)
+                previous = await run_sync(directory.latest, INDEX)
         except DamagedSnapshot:
             logger.warning("The previous backup is damaged, so its files are copied again")
             previous, repair = None, True

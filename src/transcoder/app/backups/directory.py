@@ -97,15 +97,16 @@ class BackupDirectory:
             cause = getattr(error.__cause__ or error, "strerror", error)
             raise SetupError(f"{self.path} cannot be used for a backup ({cause}).") from error
 
-    def latest(self) -> Snapshot | None:
-        """With every file beside it checked."""
+    def latest(self, only: str | None = None) -> Snapshot | None:
+        """With every file beside it checked, or `only` that one."""
         if (latest := self.manifest.latest) is None:
             return None
         self._require(latest.id, SNAPSHOT, latest.sha256)
         text = self.part(latest.id, SNAPSHOT).read_bytes()
         snapshot = msgspec.json.decode(text, type=Snapshot)
         for name, sha256 in snapshot.checksums.items():
-            self._require(snapshot.id, name, sha256)
+            if only in (None, name):
+                self._require(snapshot.id, name, sha256)
         return snapshot
 
     def part(self, snapshot_id: UUID, name: str) -> Path:
@@ -165,13 +166,16 @@ class BackupDirectory:
                 shutil.rmtree(each)
 
     def remove_other_files(self, snapshot_id: UUID) -> int:
-        """Those that the snapshot does not name. Returns their number."""
+        """Those that the snapshot does not name. Returns their number.
+
+        A lost file's copy stays: it is all that is left, and its fault may be slight or pass.
+        """
         removed = 0
 
         def kept_folders() -> Iterator[str]:
             nonlocal removed
             for folder, entries in groupby(self.entries(snapshot_id), lambda e: folder_of(e.key)):
-                for key in self.copies(folder).keys() - {e.key for e in entries if not e.is_lost}:
+                for key in self.copies(folder).keys() - {e.key for e in entries}:
                     self._remove_copy(key)
                     removed += 1
                 yield folder

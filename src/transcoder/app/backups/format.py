@@ -57,4 +57,4 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename="camel"):
     bytes: int
     sha256: str = ""
     modified_ns: int = 0  # Of the copy. If that changes, the next backup reads it again.
-    is_lost: bool = False  # Storage had lost or damaged it, so the backup has no copy.
+    is_lost: bool = False  # Storage had lost or damaged it, and the backup has no good copy.
