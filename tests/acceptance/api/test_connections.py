@@ -48,9 +48,10 @@ def drip_until_closed(client, data):
     ids=["one header", "many headers", "the URL"],
 )
 def test_large_headers_get_431(clients, head):
+    request = head()  # Before the connection's deadline starts: 32 MB take a while to build.
     client = clients.connect()
     with suppress(ConnectionError):  # On a busy machine, the deadline can pass first.
-        client.sendall(head())
+        client.sendall(request)
 
     assert clients.refusal(client) == (431, "headers_too_large")
 
