@@ -33,9 +33,9 @@ _ENCODINGS = {
     "ko": ("cp949",),
     "zh": ("gb18030", "big5"),
 }
-# One or two letters read as well in these as in Windows's, which is far more likely to be right.
-_RARE = {"mac-roman", "mac-cyrillic", "cp850", "cp852", "cp866"}
-_MIN_BYTES_FOR_RARE = 3
+# The bytes outside ASCII that a rare code page needs. Fewer read as well in Windows's, which is far
+# more likely to be right. Mac Cyrillic differs from it in little but the capitals.
+_MIN_BYTES = {"mac-roman": 3, "cp850": 3, "cp852": 3, "cp866": 3, "mac-cyrillic": 200}
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _SRT_STYLE = re.compile(r"(</?[biu]>)", re.IGNORECASE)
 _SRT_UNSUPPORTED = re.compile(r"</?(?:font(?: [^<>]*)?|s)>|\{\\[^{}]*\}", re.IGNORECASE)
@@ -72,8 +72,8 @@ def detect_encoding(data: bytes, language: str | None) -> str:
     code = (language or "und").partition("-")[0]
     own = [names for codes, names in _ENCODINGS.items() if code in codes.split()]
     legacy = [name for names in own or _ENCODINGS.values() for name in names]
-    if len(data) - len(data.decode("ascii", "ignore")) < _MIN_BYTES_FOR_RARE:
-        legacy = [name for name in legacy if name not in _RARE]
+    evidence = len(data) - len(data.decode("ascii", "ignore"))
+    legacy = [name for name in legacy if evidence >= _MIN_BYTES.get(name, 0)]
     # Timings, styles and English lines say nothing of the encoding, and would outweigh the rest.
     # UTF-16 is told by its zero bytes, and cannot be split into lines before it is decoded.
     non_ascii = (line for line in data.splitlines() if not line.isascii())
