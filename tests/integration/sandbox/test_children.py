@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import venv
 from contextlib import AsyncExitStack, chdir
 from pathlib import Path
 from uuid import uuid4
@@ -202,3 +203,9 @@ async def test_a_python_child_finds_bytecode_that_it_could_not_have_saved(tmp_pa
     monkeypatch.setattr(python_child, "_SOURCES", tmp_path)
     assert await run(await python_command("decoder"), Access(), python_variables()) == (0, "")
     assert len(list(package.glob("__pycache__/*.pyc"))) == 3
+
+
+async def test_a_copy_of_python_in_a_virtual_environment_finds_its_library(tmp_path, monkeypatch):
+    venv.create(tmp_path, symlinks=False)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "bin/python"))
+    assert await run([sys.executable, "-c", "import json"], Access(), {}) == (0, "")

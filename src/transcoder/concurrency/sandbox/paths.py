@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -86,6 +87,8 @@ def _program_files(program: Path, commands: tuple[Path, ...], seen: set[Path]) -
         return
     seen.add(program)
     yield program
+    if program == Path(sys.executable):  # After `venv --copies`, no link leads to its library.
+        yield from (Path(sys.base_prefix, name) for name in _IN_PREFIX)
     for path in {program, Path(os.path.realpath(program))}:
         if path.parent.name in ("bin", "sbin"):
             yield from (path.parents[1] / name for name in _IN_PREFIX)

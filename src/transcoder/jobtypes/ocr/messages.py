@@ -46,7 +46,6 @@ class ListLanguages(Struct, frozen=True, tag=True):
 class DocumentInfo(Struct, frozen=True, tag=True):
     format: str
     page_count: int
-    selected_pages: list[int]
 
 
 class PageResult(Struct, frozen=True, tag=True):

@@ -12,7 +12,7 @@ from msgspec import Struct
 from transcoder.jobtypes.ocr import markup
 from transcoder.jobtypes.ocr.messages import DocumentInfo, PageResult, ProbeDocument, ReadPage
 from transcoder.jobtypes.ocr.pages import Method, Page, figure_path, metadata_path, page_image_path
-from transcoder.jobtypes.ocr.payload import OcrPayload
+from transcoder.jobtypes.ocr.payload import OcrPayload, select_pages
 from transcoder.jobtypes.ocr.reader_pool import ReaderPool
 from transcoder.jobtypes.ocr.settings import Settings
 from transcoder.jobtypes.ocr.source_cache import SourceCache
@@ -75,14 +75,14 @@ class Pipeline:
         async with self._sources.local_path(context) as source:
             command = ProbeDocument(str(source), self._settings, payload.pages)
             info = await self._readers.run(context, command, DocumentInfo)
+        # Chosen here, so that the limit holds whatever the reader replies.
+        pages = select_pages(payload.pages, info.page_count, self._settings.ocr_max_pages)
         # A PDF may turn out to need no Tesseract, and then none is installed.
         if info.format != "pdf" or payload.force_ocr or payload.languages:
             await self._tesseract.prepare(languages)
-        steps = [
-            Step(kind="page", params=number, phase="reading") for number in info.selected_pages
-        ]
+        steps = [Step(kind="page", params=number, phase="reading") for number in pages]
         steps.append(Step(kind="assemble", stage=2, weight=len(steps) / 100, phase="assembling"))
-        context.count(currentPage=0, totalPages=len(info.selected_pages), totalBlocks=0)
+        context.count(currentPage=0, totalPages=len(pages), totalBlocks=0)
         return Plan(steps, DocumentPlan(info.format, info.page_count, languages))
 
     async def _read_page(self, context: Context[OcrPayload]) -> PageSummary:

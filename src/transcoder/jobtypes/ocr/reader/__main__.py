@@ -56,10 +56,9 @@ def _execute(command: Command, ask: Callable[[Request], bytes]) -> Reply:
 
             return read_page(document, command, ask)
         count = document.page_count()
-        selected_pages = select_pages(command.pages, count, command.settings.ocr_max_pages)
-        for number in selected_pages:
+        for number in select_pages(command.pages, count, command.settings.ocr_max_pages):
             document.check(number)
-        return DocumentInfo(document.format, count, selected_pages)
+        return DocumentInfo(document.format, count)
 
 
 if __name__ == "__main__":

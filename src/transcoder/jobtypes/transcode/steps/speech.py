@@ -217,7 +217,8 @@ async def _run(task: TranscodeTask, request: messages.Request) -> Recognized:
     variables = _VARIABLES | python_variables()
     if isinstance(request, messages.Fetch):  # It needs the network, and is given no audio.
         hub = {k: v for k, v in os.environ.items() if k.upper().startswith(_HUB_VARIABLES)}
-        runner = replace(task.runner, variables=variables | hub, is_confined=False)
+        # Not in the scratch folder, where a decoder could have left a library for it to load.
+        runner = replace(task.runner, variables=variables | hub, is_confined=False, directory=None)
     else:
         files = await run_sync(cache.model_files, request.model)
         runner = replace(task.runner, variables=variables, readable=files)
