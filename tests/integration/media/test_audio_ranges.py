@@ -34,9 +34,11 @@ def encoder_inputs(monkeypatch, tmp_path):
 
     async def run(task, outputs, *arguments, **options):
         ((encoding, wanted, _),) = outputs
-        found[wanted] = tmp_path / f"{wanted.start}.wav"
-        both = [*outputs, (encoding, wanted, [str(found[wanted])])]
-        return await real(task, both, *arguments, **options)
+        samples = task.path(".wav")  # FFmpeg can write only in the task's scratch folder.
+        both = [*outputs, (encoding, wanted, [str(samples)])]
+        result = await real(task, both, *arguments, **options)
+        found[wanted] = samples.rename(tmp_path / f"{wanted.start}.wav")
+        return result
 
     found, real = {}, audio_step.run_audio_graph
     monkeypatch.setattr(audio_step, "run_audio_graph", run)
