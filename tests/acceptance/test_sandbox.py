@@ -46,7 +46,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 async def probes_in(folder):
     """The settings that put a probe before each program."""
-    (python := folder / "python").mkdir(parents=True)
+    (python := folder / "site-packages").mkdir(parents=True)  # Children get no other folder.
     shutil.copy(probe.__file__, folder)
     report = _REPORT.format(folder=str(folder), secret=SECRET)
     (python / "sitecustomize.py").write_text(report + _IN_PYTHON_CHILDREN)

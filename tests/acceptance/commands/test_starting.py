@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from tests.support import speech
 from tests.support.service import Cluster, free_port
 
 
@@ -59,8 +60,10 @@ def test_the_urls_that_doctor_prints_work_as_settings(cluster, tmp_path, small_c
     assert cold["ok"]
     assert not cluster.data.path.exists()
     owner = cluster.serve(0)
-    report = json.loads(cluster.run("doctor", "--json", auto_install=False).stdout)
-    assert {check["state"] for check in report["checks"]} == {"ok"}
+    model = speech.model_folder()  # A new machine's cache lacks the default one.
+    done = cluster.run("doctor", "--json", auto_install=False, speech_model=model)
+    report = json.loads(done.stdout)
+    assert {check["state"] for check in report["checks"]} == {"ok"}, report
     urls = {f"{name}_url": report[f"{name}Url"] for name in ("database", "redis", "storage")}
 
     with Cluster(tmp_path / "other", **urls) as other:

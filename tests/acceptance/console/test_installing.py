@@ -49,8 +49,8 @@ def path_with(folder, **scripts):
 def test_a_wheel_made_from_the_sdist_without_node_serves_the_console(checkout, cluster, tmp_path):
     out = tmp_path / "out"
     assert hatch(checkout, "build_sdist", out).returncode == 0
-    with tarfile.open(next(out.glob("*.tar.gz"))) as sdist:
-        sdist.extractall(tmp_path / "sdist", filter="data")
+    (tmp_path / "sdist").mkdir()  # Debian 12's Python has no `filter` for `tarfile.extractall`.
+    subprocess.run(["tar", "-xzf", *out.glob("*.tar.gz"), "-C", tmp_path / "sdist"], check=True)
     no_node = path_with(tmp_path / "bin", node="exit 127", npm="exit 127")
     built = hatch(next((tmp_path / "sdist").iterdir()), "build_wheel", out, no_node)
     assert built.returncode == 0, built.stderr
