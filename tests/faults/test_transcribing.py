@@ -28,14 +28,15 @@ def heard(api, job):
 def test_a_worker_killed_in_mid_transcript_repeats_one_segment(pool, api, talk, tmp_path):
     model, held = speech.model_folder(), tmp_path / "held"
     # Python runs this as it starts. It holds the first recognizer that starts in mid-audio.
-    (pool.folder / "plugins" / "sitecustomize.py").write_text(
+    (site := tmp_path / "site-packages").mkdir()  # Confined children get no other folder.
+    (site / "sitecustomize.py").write_text(
         "import os, sys, time\n"
         f"if '\"first_cut\":[18' in sys.orig_argv[-1] and not os.path.exists('{held}'):\n"
         f"    print(os.getpid(), file=open('{held}', 'w'), flush=True)\n"
         "    time.sleep(999)\n"
     )
     # Not a short lease: on a busy machine it could lose the first segment too.
-    doomed = pool.worker(speech_model=model, sandbox_write_paths=tmp_path)
+    doomed = pool.worker(speech_model=model, sandbox_write_paths=tmp_path, PYTHONPATH=site)
     job = api.submit(talk, payload=PAYLOAD)
     pid = until(lambda: held.exists() and held.read_text(), "the second segment")
     recognizer = psutil.Process(int(pid))
