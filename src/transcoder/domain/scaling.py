@@ -25,7 +25,7 @@ class TaskCounts(Struct, frozen=True, kw_only=True):
 class Load(Struct, frozen=True):
     running: int
     ready: int  # One more worker could start each now.
-    unmatched: int  # Due, but every live worker lacks a capability for them.
+    unmatched: int  # Due, but every worker that takes work lacks a capability for them.
 
     @property
     def slots_wanted(self) -> int:
@@ -35,8 +35,11 @@ class Load(Struct, frozen=True):
 
 
 def load_of(counts: Sequence[TaskCounts], workers: Sequence[Worker]) -> Load:
-    """A new worker is taken to be like a live one, or able to run anything if none is known."""
-    offers = {frozenset(worker.capabilities) for worker in workers if worker.capabilities}
+    """A new worker is taken to be like one that takes work, or able to run anything if none does.
+
+    One that is still starting has found only some of its capabilities.
+    """
+    offers = {frozenset(worker.capabilities) for worker in workers if worker.taking_work}
     by_account: defaultdict[UUID, list[TaskCounts]] = defaultdict(list)
     for each in counts:
         by_account[each.account_id].append(each)

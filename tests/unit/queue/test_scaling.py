@@ -30,10 +30,17 @@ def test_a_limit_holds_over_all_of_an_accounts_needs_and_no_other_account():
     assert load_of([*limited, counts(account=1, due=5)], []) == Load(2, 6, 0)
 
 
-def test_one_worker_must_meet_all_of_a_tasks_needs_and_a_starting_one_tells_nothing():
-    def workers(*offers):
-        return [SimpleNamespace(capabilities=list(offer)) for offer in offers]
+def workers(*offers, taking_work=True):
+    return [SimpleNamespace(capabilities=list(offer), taking_work=taking_work) for offer in offers]
 
+
+def test_one_worker_must_meet_all_of_a_tasks_needs():
     tasks = [counts(needs=["a", "b"], due=2)]
     assert load_of(tasks, workers("a", "b")) == Load(0, 0, 2)
-    assert load_of(tasks, workers("a", "ab")) == load_of(tasks, workers("")) == Load(0, 2, 0)
+    assert load_of(tasks, workers("a", "ab")) == Load(0, 2, 0)
+
+
+@pytest.mark.parametrize("found_so_far", ["", "a"])
+def test_a_worker_that_is_starting_does_not_lower_the_slots_wanted(found_so_far):
+    starting = workers(found_so_far, taking_work=False)
+    assert load_of([counts(needs=["a", "b"], due=50)], starting).slots_wanted == 50
