@@ -18,6 +18,19 @@ _ATTEMPT = columns_of(Attempt)
 _JOB = columns_of(Job)
 
 
+def release_attempts(tasks: str) -> str:
+    """SQL that cancels the attempts of these tasks of job $1, and has their files swept.
+
+    `tasks` names a table expression that has their `stage`, `seq` and `lease_until`.
+    """
+    return f"""UPDATE attempts SET outcome = coalesce(outcome, 'cancelled'),
+            finished_at = coalesce(finished_at, clock_timestamp()),
+            writes_until = CASE WHEN outcome IS NULL THEN lease_until ELSE writes_until END,
+            sweep_at = clock_timestamp()
+        FROM {tasks} WHERE job_id = $1 AND has_files
+            AND (attempts.stage, attempts.seq) = ({tasks}.stage, {tasks}.seq)"""
+
+
 class AttemptRepository:
     async def save_trace(self, attempt_id: UUID, trace: AttemptLog) -> None:
         await fetch(

@@ -6,6 +6,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from transcoder.domain.storage_keys import job_prefix
+from transcoder.postgres.attempts import release_attempts
 from transcoder.postgres.engine import fetch, fetch_all, fetch_column, fetch_value
 
 
@@ -72,18 +73,13 @@ async def reset(job_id: UUID, task_ids: Collection[int], lost: Collection[str]) 
     Their segments stay unless they are lost, since a viewer may have had them.
     """
     running: int = await fetch_value(
-        """WITH before AS (
+        f"""WITH before AS (
             SELECT stage, seq, lease_until FROM tasks WHERE id = ANY($2)
         ), withdrawn AS (
             DELETE FROM files WHERE job_id = $1 AND (key = ANY($3) OR task_id = ANY($2)
                 AND NOT EXISTS (SELECT FROM segments WHERE file_id = files.id))
         ), released AS (
-            UPDATE attempts SET outcome = coalesce(outcome, 'cancelled'),
-                finished_at = coalesce(finished_at, clock_timestamp()),
-                writes_until = CASE WHEN outcome IS NULL THEN lease_until ELSE writes_until END,
-                sweep_at = clock_timestamp()
-            FROM before WHERE job_id = $1 AND has_files
-                AND (attempts.stage, attempts.seq) = (before.stage, before.seq)
+            {release_attempts("before")}
         ), blocked AS (
             UPDATE tasks SET state = 'blocked', result = NULL, run_at = NULL, attempt_id = NULL,
                 lease_until = NULL

@@ -10,6 +10,7 @@ import msgspec
 
 from transcoder.domain.tasks import ON_DEMAND_STAGE, START_STAGE
 from transcoder.domain.work import Step
+from transcoder.postgres.attempts import release_attempts
 from transcoder.postgres.engine import fetch, fetch_column, fetch_value, to_json
 
 # Only done tasks have a result. An index on `state <> 'done'` would also qualify for every query
@@ -74,17 +75,12 @@ class StepRepository:
         Their published files go with them, and the sweeper then removes all that they saved.
         """
         (row,) = await fetch(
-            """WITH removed AS (
+            f"""WITH removed AS (
                 DELETE FROM tasks
                 WHERE job_id = $1 AND stage > $2 AND (key ^@ ANY($3) OR key = ANY($4))
                 RETURNING stage, seq, lease_until
             ), released AS (
-                UPDATE attempts SET outcome = coalesce(outcome, 'cancelled'),
-                    finished_at = coalesce(finished_at, clock_timestamp()),
-                    writes_until = CASE WHEN outcome IS NULL THEN lease_until ELSE writes_until END,
-                    sweep_at = clock_timestamp()
-                FROM removed WHERE job_id = $1 AND has_files
-                    AND (attempts.stage, attempts.seq) = (removed.stage, removed.seq)
+                {release_attempts("removed")}
             ) SELECT count(*), count(lease_until) FROM removed""",
             *(job_id, START_STAGE, _as_prefixes(prefixes), _as_prefixes(keys)),
         )
