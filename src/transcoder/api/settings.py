@@ -71,8 +71,8 @@ class ApiSettings(Struct, frozen=True, kw_only=True):
         int,
         Meta(
             gt=0,
-            description="The longest life of a signed link or an upload URL. Lowering it also"
-            " forbids links that last until they are revoked.",
+            description="The longest life of a signed link or an upload URL, and their default if"
+            " it is under an hour. Lowering it also forbids links that last until revoked.",
         ),
     ] = _A_YEAR
     segment_delivery: Annotated[

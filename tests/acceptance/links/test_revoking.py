@@ -1,5 +1,6 @@
 import json
 import time
+from datetime import datetime
 
 import httpx
 import pytest
@@ -134,3 +135,14 @@ def test_a_lower_limit_on_a_links_life_forbids_lasting_links(cluster):
     cause = service.call("POST", f"/api/jobs/{job['id']}/links", 400, json={"ttlSeconds": None})
 
     assert "7200 at most" in cause
+
+
+@pytest.mark.parametrize(("limit", "life"), [(600, 600), (7200, 3600)])
+def test_a_link_and_an_upload_url_last_an_hour_or_as_long_as_they_may(cluster, limit, life):
+    service = cluster.serve(0, max_link_seconds=limit)
+    job = service.submit(jobType="scripted")
+
+    for path in (f"/api/jobs/{job['id']}/links", "/api/upload-urls"):
+        before = time.time()
+        expires_at = datetime.fromisoformat(service.call("POST", path, 201)["expiresAt"])
+        assert before <= expires_at.timestamp() - life <= time.time() + 1

@@ -3,12 +3,20 @@
 import math
 import time
 
+from msgspec import UNSET, Meta, UnsetType
+
 from transcoder.api.state import Api, Request, api_of
 from transcoder.domain.errors import Refused
 
+_DEFAULT_SECONDS = 3600
+DEFAULT_TTL = Meta(extra_json_schema={"default": _DEFAULT_SECONDS})
 
-def expiry(api: Api, seconds: int) -> int:
-    if seconds > (longest := api.settings.max_link_seconds):
+
+def expiry(api: Api, seconds: int | UnsetType) -> int:
+    longest = api.settings.max_link_seconds
+    if seconds is UNSET:
+        seconds = min(_DEFAULT_SECONDS, longest)
+    if seconds > longest:
         raise Refused("invalid_request", f"`ttlSeconds` may be {longest} at most.")
     return math.ceil(time.time()) + seconds
 

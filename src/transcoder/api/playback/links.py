@@ -6,13 +6,13 @@ from uuid import UUID
 
 from litestar import delete, get, post
 from litestar.params import PathParameter, QueryParameter
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from transcoder.api.access.guard import READ
 from transcoder.api.http.bodies import json_body, refuse_unknown_parameters
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
-from transcoder.api.http.urls import expiry, public_url
+from transcoder.api.http.urls import DEFAULT_TTL, expiry, public_url
 from transcoder.api.jobs.routes import Cursor, JobId, PageSize
 from transcoder.api.playback.tokens import FILES, ZIP, token_for
 from transcoder.api.state import Api, Request, api_of, services_of
@@ -30,8 +30,10 @@ _Time = Annotated[float, Meta(ge=0, le=1e7)]
 
 class LinkRequest(Struct, rename="camel", forbid_unknown_fields=True):
     ttl_seconds: Annotated[
-        Seconds | None, Meta(description="With null, it lasts until it is revoked.")
-    ] = 3600
+        Seconds | UnsetType | None,
+        Meta(description="With null, it lasts until it is revoked."),
+        DEFAULT_TTL,
+    ] = UNSET
     outputs: Annotated[
         Annotated[list[Name], Meta(min_length=1, max_length=1000)] | None,
         Meta(description="What it opens: names, or `kind:poster` and the like. By default, all."),
@@ -103,12 +105,14 @@ async def revoke_viewer(
     return ok(Revoked(await manage.revoke_viewer(services_of(request).db, request.user, viewer)))
 
 
-def _expires_at(api: Api, seconds: int | None) -> datetime | None:
+def _expires_at(api: Api, seconds: int | UnsetType | None) -> datetime | None:
     if seconds is not None:
         return datetime.fromtimestamp(expiry(api, seconds), UTC)
     if not api.settings.allows_lasting_links:
         longest = api.settings.max_link_seconds
-        raise Refused("invalid_request", f"`ttlSeconds` must be given, and {longest} at most.")
+        raise Refused(
+            "invalid_request", f"`ttlSeconds` cannot be null, and may be {longest} at most."
+        )
     return None
 
 

@@ -8,13 +8,13 @@ from uuid import UUID, uuid4
 import msgspec
 from litestar import Response, delete, get, head, patch, post, route
 from litestar.params import FromPath, PathParameter, QueryParameter
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from transcoder.api.access.guard import OPEN, READ, SUBMIT
 from transcoder.api.http.bodies import input_too_large, json_body, refuse_unknown_parameters
 from transcoder.api.http.envelope import Envelope, ok
 from transcoder.api.http.errors import errors
-from transcoder.api.http.urls import expiry, public_url
+from transcoder.api.http.urls import DEFAULT_TTL, expiry, public_url
 from transcoder.api.jobs.routes import AccountFilter, PageSize
 from transcoder.api.state import Request, api_of
 from transcoder.api.uploads import tus
@@ -32,7 +32,9 @@ _RESUME_ERRORS = errors(404, 408, 409, 412, 413, 415, 460, 507)
 
 
 class UploadUrlRequest(Struct, rename="camel", forbid_unknown_fields=True):
-    ttl_seconds: Annotated[Seconds, Meta(description="How long the upload may be begun.")] = 3600
+    ttl_seconds: Annotated[
+        Seconds | UnsetType, Meta(description="How long the upload may be begun."), DEFAULT_TTL
+    ] = UNSET
     max_bytes: Annotated[int, Meta(ge=1)] | None = None
 
 
