@@ -17,7 +17,7 @@ from transcoder.domain.errors import SetupError
 # At shutdown, requests get the first time to end. Then their connections are closed, and they get
 # the second to do what they do when a client leaves: an upload keeps its bytes, or removes them.
 _GRACE_SECONDS = 3
-_CLEAN_UP_SECONDS = 2
+_CLEAN_UP_SECONDS = 6
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:
