@@ -35,9 +35,8 @@ _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 _FIRST_BLOCK = 256 << 10
 _MAX_BLOCK = 8 << 20
 _SEND_BUFFER = 256 << 10  # Linux's own would take 4 MB that the child may never read.
-_MAX_CONNECTIONS = (
-    256  # FFmpeg needs two for each input. A rogue child must not use up our sockets.
-)
+# FFmpeg needs two for each input. A rogue child must not use up our sockets.
+_MAX_CONNECTIONS = 256
 
 
 class InputRelay:

@@ -126,9 +126,8 @@ class Slots:
                 if claim is None:
                     return
                 if self._needs_isolation(claim):
-                    await self._work(
-                        claim, lambda: None
-                    )  # Holding the lock keeps the other slots idle.
+                    # Holding the lock keeps the other slots idle.
+                    await self._work(claim, lambda: None)
                     continue
             while claim is not None:  # No await lies between two, so the worker never looks idle.
                 claim = await self._work(claim, self._claimant)
