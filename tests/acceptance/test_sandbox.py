@@ -12,6 +12,7 @@ from tests.integration.ocr.documents import CARD, Writer
 from tests.integration.ocr.driver import find_tesseract
 from tests.support import probe, speech
 from tests.support.clips import ffmpeg, ffprobe
+from tests.support.service import until
 from transcoder.concurrency.sandbox import policy
 
 pytestmark = pytest.mark.skipif(not policy.kernel_abi(), reason="This system has no Landlock.")
@@ -60,11 +61,12 @@ async def probes_in(folder):
 
 def attempts_on(service, worker, env_file):
     data = service.data
-    (source,) = service.stored("sources/")
+    until(lambda: len(service.stored("jobs/")) == 1, "the job's fragments to be swept")
+    (source,), (output,) = service.stored("sources/"), service.stored("jobs/")
     return {
         "write in scratch": ("write", "probed"),
         "read another job's source": ("read", str(data.storage / source)),
-        "read another job's output": ("read", str(data.storage / min(service.stored("jobs/")))),
+        "read another job's output": ("read", str(data.storage / output)),
         "list storage": ("list_folder", str(data.storage)),
         "list other tasks' scratch": ("list_folder", ".."),
         "read the database": ("read", str(data.cluster / "global/pg_control")),

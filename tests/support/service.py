@@ -21,7 +21,9 @@ FINAL = {"COMPLETED", "FAILED", "DEAD_LETTER", "CANCELLED"}
 TIMEOUT = 120
 ROOT = Path(__file__).parents[2]
 COMMAND = (sys.executable, "-m", "transcoder")
-_PORTS = iter(range(10_000 + secrets.randbelow(20_000), 32_768))
+# Each of pytest's four processes has ports of its own, and so has a program that runs beside them.
+_PROCESS = int(os.environ.get("PYTEST_XDIST_WORKER", "gw4").removeprefix("gw")) % 5
+_PORTS = iter(range(10_000 + 5 * secrets.randbelow(2000) + _PROCESS, 32_768, 5))
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading certificates for each client is slow.
 
 

@@ -44,7 +44,7 @@ class BrowserUser:
         self.url = url
         self.context = browser.new_context(base_url=url, **defaults | options)
         self.context.set_default_timeout(1000 * TIMEOUT)
-        self.errors, self.requests = [], []
+        self.errors, self.requests, self._ignored = [], [], []
         self.context.on("console", self._on_console)
         self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
         self.context.on("request", lambda request: self.requests.append(request))
@@ -110,8 +110,11 @@ class BrowserUser:
         return download.value
 
     def ignore_error(self, text):
-        """For the errors that a test has caused: the browser logs each refused request."""
-        self.errors[:] = [error for error in self.errors if text not in error]
+        """For the errors that a test causes: the browser logs each refused request, maybe late."""
+        self._ignored.append(text)
+
+    def unexpected_errors(self):
+        return [error for error in self.errors if not any(t in error for t in self._ignored)]
 
     def foreign_requests(self):
         own = (f"{self.url}/", f"blob:{self.url}/", "data:")

@@ -33,5 +33,5 @@ def visit(browser):
     for user in users:
         user.context.close()
     for user in users:
-        assert user.errors == []
+        assert user.unexpected_errors() == []
         assert user.foreign_requests() == []

@@ -1,5 +1,7 @@
 """Signing up a customer with no shell, and seeing what it used."""
 
+from datetime import UTC, datetime, timedelta
+
 from playwright.sync_api import expect
 
 from transcoder.client import Client
@@ -41,6 +43,7 @@ def test_an_account_gets_a_key_and_its_usage_and_jobs_are_shown(cluster, visit):
         user.can_see("of 2")
         user.check_page()
         user.button("Delete these").click()
+        page.clock.pause_at(datetime.now(UTC) + timedelta(hours=1))  # So its message stays.
         user.button("Delete for good").click()
         user.can_see("Deleted 2 jobs.")
         assert [job.external_id for job in client.jobs().items] == ["keep"]

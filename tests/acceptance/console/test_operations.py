@@ -97,6 +97,8 @@ def test_a_service_that_hangs_is_not_shown_as_healthy(server, open_as):
 
     user.can_see("Postgres up")
     expect(user.page.get_by_text(re.compile("Cannot tell|Reconnecting"))).to_have_count(0)
+    for each in (user, at_job):  # A call to Redis that was frozen times out on waking.
+        each.ignore_error(f"503 (Service Unavailable) ({server.url}/api/jobs/workers")
 
 
 def test_with_redis_and_every_worker_down_it_says_what_it_cannot_tell(server, open_as):

@@ -56,14 +56,15 @@ def running_firefox(built_console, tmp_path_factory):
 def watch(request):
     """Opens an address as a new viewer. Only refused requests may be logged as errors."""
     if request.param == "chromium":
-        visit, users = request.getfixturevalue("visit"), []
+        visit = request.getfixturevalue("visit")
     else:
         browser, pages = request.getfixturevalue("running_firefox"), []
 
     def watch(url):
         if request.param == "chromium":
-            users.append(visit("/".join(url.split("/")[:3])))
-            page = users[-1].page
+            user = visit("/".join(url.split("/")[:3]))
+            user.ignore_error("Failed to load resource")
+            page = user.page
         else:
             pages.append(page := browser.new_page())
             page.set_viewport_size(DESKTOP)
@@ -71,11 +72,7 @@ def watch(request):
         return Viewer(page)
 
     yield watch
-    if request.param == "chromium":
-        for user in users:
-            user.context.close()
-            user.ignore_error("Failed to load resource")
-    else:
+    if request.param == "firefox":
         for page in pages:
             page.close()
         errors, browser.errors = browser.errors, []

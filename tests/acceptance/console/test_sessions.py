@@ -82,6 +82,16 @@ def pause_an_upload(user, file):
     user.page.get_by_role("button", name="Pause").click()
 
 
+def resume_after(user, cluster, *change_of_keys):
+    """The page's reading of its jobs is held meanwhile, or that could meet the refusal first."""
+    user.page.route("**/api/jobs?*", lambda _: None)
+    changed = cluster.run("keys", *change_of_keys)
+    assert changed.returncode == 0
+    user.page.get_by_role("button", name="Resume").click()
+    user.page.unroute("**/api/jobs?*")
+    return changed
+
+
 @pytest.mark.parametrize("remember", [False, True])
 def test_signing_out_signs_out_every_tab(server, visit, remember):
     job = scripted(server, PRIVATE)
@@ -94,7 +104,8 @@ def test_signing_out_signs_out_every_tab(server, visit, remember):
     if not remember:
         sign_in(user, "operator")
     user.open("/assets/none.js")  # No script of ours runs here, so it hears of nothing.
-    user.ignore_error("404")
+    user.ignore_error("none.js")
+    user.ignore_error("favicon")
     user.page = user.context.new_page()
     user.open("/jobs")
     if not remember:
@@ -153,8 +164,7 @@ def test_nothing_of_an_earlier_key_remains_for_the_next(server, visit, tmp_path,
     if ending == "signed out":
         user.button("Sign out").click()
     elif ending == "revoked":
-        assert server.cluster.run("keys", "revoke", earlier.id).returncode == 0
-        user.page.get_by_role("button", name="Resume").click()
+        resume_after(user, server.cluster, "revoke", earlier.id)
         user.can_see("Your key is no longer accepted")
     else:
         if ending == "tab closed":
@@ -226,9 +236,8 @@ def test_a_first_key_is_asked_for_and_inherits_no_upload(cluster, visit, tmp_pat
     user = visit(cluster.serve(0).url)
     page = user.open()
     pause_an_upload(user, tmp_path / f"{PRIVATE}.mov")
-    key = cluster.run("keys", "create").stdout.strip()
 
-    page.get_by_role("button", name="Resume").click()
+    key = resume_after(user, cluster, "create").stdout.strip()
     sign_in(user, key)
 
     user.can_see("Drop videos here")

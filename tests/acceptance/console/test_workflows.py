@@ -270,7 +270,7 @@ def test_with_keys_on_it_asks_for_one_and_its_links_need_none(cluster, visit, tm
     assert user.errors == []
     user.sign_in("wrong")
     user.can_see("The key is wrong")
-    user.ignore_error("401")
+    assert "401" in until(lambda: page.title() and user.errors, "the refusal's error").pop()
     user.sign_in(secret)
 
     page.get_by_label("360p").check()

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -181,7 +182,7 @@ def test_the_pods_migrate_scale_up_run_a_job_and_drain(servers, cluster, small_c
     assert [each["slots"] for each in service.workers()] == [int(trigger["targetValue"])]
 
     # An outage takes the pods out of service, and restarts none.
-    (marker,) = (tmp_path / "api").glob("**/store-id")
+    marker = Path(api.env["TRANSCODER_STORAGE_URL"], "store-id")
     away = marker.rename(tmp_path / "away")
     assert [(pod.passes("readiness"), pod.passes("liveness")) for pod in (api, worker)] == [
         (False, True)
