@@ -19,8 +19,9 @@ class RunStopped(Exception):
 
 
 class Outages:
-    def __init__(self, client: AsyncClient, patience: float, say: Callable[[str], None]) -> None:
-        self._client, self._patience, self._say = client, patience, say
+    def __init__(self, client: AsyncClient, seconds: float, say: Callable[[str], None]) -> None:
+        """`seconds` is the longest outage that is waited out."""
+        self._client, self._seconds, self._say = client, seconds, say
         self._checking = anyio.Lock()  # One file asks, and the others wait for it.
         self._outages = 0
 
@@ -48,7 +49,7 @@ class Outages:
             if await self._is_up():
                 return
             self._say(f"Waiting for the service. {error}")
-            with anyio.move_on_after(self._patience) as waiting:
+            with anyio.move_on_after(self._seconds) as waiting:
                 while not await self._is_up():  # noqa: ASYNC110
                     await anyio.sleep(1)
             if waiting.cancelled_caught:

@@ -147,9 +147,8 @@ class _Placement:
             ending, path = next(iter(self._staged.items()))
             path.parents[ending.count("/") - 1].rename(base)
         else:
-            for ending in sorted(targets, key=lambda each: _entry_points_first(targets[each]))[
-                ::-1
-            ]:
+            endings = sorted(targets, key=lambda each: _entry_points_first(targets[each]))
+            for ending in reversed(endings):
                 targets[ending].parent.mkdir(parents=True, exist_ok=True)
                 self._staged[ending].replace(targets[ending])
         flush(self._parent)

@@ -42,7 +42,7 @@ from transcoder.client import ApiError, AsyncClient, ClientError
 from transcoder.client.submitting import paths_in
 from transcoder.domain.errors import first_of
 
-_CLIENT_PATIENCE_SECONDS = 10  # A download resumes for this long. Then `Outages` takes over.
+_RESUME_SECONDS = 10  # A download resumes for this long. Then `Outages` takes over.
 _RETRY_SECONDS = 60
 
 
@@ -65,7 +65,7 @@ def convert_folder(command: FolderCommand) -> int:
     with explaining_errors():
         for path in paths_in(options.payload):
             path.open("rb").close()  # Or every file would fail for it.
-        client = AsyncClient(service_url(command.url), patience=_CLIENT_PATIENCE_SECONDS)
+        client = AsyncClient(service_url(command.url), patience=_RESUME_SECONDS)
         with opened_state(Path(command.out).resolve()) as state:
             progress = bars()
             report = Report(
@@ -94,8 +94,8 @@ class _Run:
         root = Path(command.folder).resolve()
         shared = {path.resolve() for path in paths_in(options.payload)}
         self._scanner = Scanner(root, state.out, options.job_type, pairs, state.is_result, shared)
-        patience = math.inf if command.watch else command.outage_seconds
-        self._outages = Outages(tools.client, patience, report.say)
+        seconds = math.inf if command.watch else command.outage_seconds
+        self._outages = Outages(tools.client, seconds, report.say)
         self._settling = Settling(command.settle_seconds)
 
     async def until_done_or_signalled(self) -> int | None:
