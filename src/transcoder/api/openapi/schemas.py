@@ -139,9 +139,8 @@ def _structs_in(annotation: Any) -> Iterator[type[msgspec.Struct]]:
 def _not_null(field: Json) -> Json:
     if "anyOf" not in field:
         return field
-    return {k: v for k, v in field.items() if k not in ("anyOf", "default")} | dict(
-        field["anyOf"][0]
-    )
+    others = {k: v for k, v in field.items() if k not in ("anyOf", "default")}
+    return {**others, **field["anyOf"][0]}
 
 
 def _with_default_in_words(field: Json) -> Json:
