@@ -42,8 +42,8 @@ class ThumbnailSettings(Struct, frozen=True, kw_only=True):
         int,
         Meta(
             gt=0,
-            description="New thumbnails for one link or key, and the most that may wait for it."
-            " More get 429.",
+            description="New thumbnails for one link or account, and the most that may wait for"
+            " it. More get 429.",
         ),
     ] = 300
 
@@ -97,7 +97,8 @@ class Thumbnails:
         if requester.minute != _minute():
             requester.minute, requester.made = _minute(), 0
         if max(requester.made, requester.waiting) >= (most := self._settings.thumbnails_per_minute):
-            raise Refused("rate_limited", f"A link or a key gets {most} new thumbnails a minute.")
+            reason = f"A link or an account gets {most} new thumbnails a minute."
+            raise Refused("rate_limited", reason)
         requester.made += 1
         return requester
 

@@ -74,7 +74,7 @@ def list_links(client: "Client", job_id: UUID, viewer: str | None, as_json: bool
 
 @links.command()
 @click.argument("ids", metavar="[JOB_ID LINK_ID...]", type=click.UUID, nargs=-1)
-@flag("--viewer", help="Revoke every link that this key made for the viewer, of any job.")
+@flag("--viewer", help="Revoke every link that this account made for the viewer, of any job.")
 @flags.as_json
 @with_client
 def revoke(client: "Client", ids: tuple[UUID, ...], viewer: str | None, as_json: bool) -> None:
