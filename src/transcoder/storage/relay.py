@@ -20,6 +20,7 @@ from io import BytesIO
 import anyio
 
 from transcoder.concurrency.backoff import retry_outages
+from transcoder.domain.byte_ranges import requested_range
 from transcoder.domain.errors import StorageUnavailable
 from transcoder.domain.work import StoredFile
 from transcoder.storage.base import Storage
@@ -28,7 +29,6 @@ OUTAGE_SECONDS = 30.0  # With no byte from storage. Half of the time after which
 
 _HOST = "127.0.0.1"
 _REQUEST = re.compile(rb"(GET|HEAD) /(\w+) HTTP/1\.[01]\r\n(.*)", re.DOTALL)
-_RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 
 # FFmpeg asks for the rest of the file, and hangs up when it seeks. So storage is read in blocks
 # that double while the child keeps reading, and a connection holds one block at most.
@@ -102,7 +102,7 @@ class InputRelay:
         if match is None or (file := self._files.get(match[2])) is None:
             writer.write(_head(HTTPStatus.NOT_FOUND, 0))
             return None, range(0)
-        span = _span(parse_headers(BytesIO(match[3])).get("Range", ""), file.bytes)
+        span = requested_range(parse_headers(BytesIO(match[3])).get("Range", ""), file.bytes)
         if span is None:
             writer.write(_head(HTTPStatus.OK, len(span := range(file.bytes))))
         elif span:
@@ -161,15 +161,6 @@ async def input_relay(storage: Storage) -> AsyncIterator[InputRelay]:
             yield relay
     if relay.failure:
         raise relay.failure
-
-
-def _span(header: str, size: int) -> range | None:
-    """The bytes that a Range header names, or None if it is to be ignored."""
-    match = _RANGE.fullmatch(header)
-    first, last = match.groups() if match else ("", "")
-    if first:
-        return range(int(first), min(int(last) + 1, size) if last else size)
-    return range(max(size - int(last), 0), size) if last else None
 
 
 def _head(status: HTTPStatus, length: int, extent: str | None = None) -> bytes:

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from tests.support.contract import breaking_changes
 from tests.support.reference import SCHEMA
 from transcoder.api.access.signing import Signer
-from transcoder.api.http.ranges import attachment, byte_range
+from transcoder.api.http.ranges import attachment
 from transcoder.app.jobs.webhooks import retry_delay
+from transcoder.domain.byte_ranges import requested_range
 from transcoder.domain.errors import Refused
 from transcoder.domain.filenames import display_name
 from transcoder.domain.policy import Policy
@@ -68,18 +69,14 @@ def test_a_range_selects_what_slicing_would(first, last, size):
     header = f"bytes={'' if first is None else first}-{'' if last is None else last}"
     positions = range(size)
     if (first is None and last is None) or (None not in (first, last) and last < first):
-        assert byte_range(header, size) is None
+        assert requested_range(header, size) is None
         return
     if first is None:
         wanted = positions[max(0, size - last) :]
     else:
         wanted = positions[first : None if last is None else last + 1]
 
-    if wanted:
-        assert range(*byte_range(header, size)) == wanted
-    else:
-        with pytest.raises(Refused):
-            byte_range(header, size)
+    assert requested_range(header, size) == wanted
 
 
 @given(st.text(), st.data())

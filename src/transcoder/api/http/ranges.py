@@ -12,11 +12,11 @@ from litestar.response import Stream
 
 from transcoder.api.http.errors import RefusedWith
 from transcoder.api.state import Request, services_of
+from transcoder.domain.byte_ranges import requested_range
 from transcoder.domain.work import StoredFile
 from transcoder.storage.base import Storage
 
 _TEXT_CHUNK = 64 << 10
-_RANGE = re.compile(r"bytes=([0-9]{0,30})-([0-9]{0,30})", re.IGNORECASE)
 
 # A result may be HTML made from a user's text: it runs nothing, and loads only its own images.
 _POLICY = "default-src 'none'; img-src 'self' data:; media-src 'self'; style-src 'unsafe-inline'"
@@ -54,32 +54,16 @@ async def serve_body(
         return Stream(_empty(), status_code=304, media_type=content_type, headers=headers)
 
     status, start, end = 200, 0, size
-    if request.headers.get("if-range", etag) == etag and (
-        wanted := byte_range(request.headers.get("range", ""), size)
-    ):
-        status, (start, end) = 206, wanted
+    wanted = requested_range(request.headers.get("range", ""), size)
+    if wanted is not None and request.headers.get("if-range", etag) == etag:
+        if not wanted:
+            extent = {"Content-Range": f"bytes */{size}"}
+            raise RefusedWith("range_not_satisfiable", f"The file has {size} bytes.", extent)
+        status, start, end = 206, wanted.start, wanted.stop
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
     headers["Content-Length"] = str(end - start)
     chunks = _empty() if request.method == "HEAD" else await _prefetched(body, start, end)
     return Stream(chunks, status_code=status, media_type=content_type, headers=headers)
-
-
-def byte_range(header: str, size: int) -> tuple[int, int] | None:
-    """Start and end, or None for the whole: a malformed or multiple range is ignored."""
-    match = _RANGE.fullmatch(header.strip())
-    if match is None or not any(match.groups()):
-        return None
-    first, last = match.groups()
-    if first and last and int(last) < int(first):
-        return None
-    start = int(first) if first else max(0, size - int(last))
-    if start >= size:
-        raise RefusedWith(
-            "range_not_satisfiable",
-            f"The file has {size} bytes.",
-            {"Content-Range": f"bytes */{size}"},
-        )
-    return start, min(size, int(last) + 1) if first and last else size
 
 
 def size_of(content: StoredFile | str) -> int:
