@@ -1,4 +1,6 @@
 import signal
+from functools import partial
+from glob import glob
 
 from tests.faults.pool import SHORT_LEASE, is_id_of, submit_script
 from tests.support.service import FINAL, is_alive, until
@@ -20,7 +22,9 @@ def test_an_encode_outlives_its_worker_and_ffmpeg_does_not(pool, api, clip, thro
     pool.completes_once(job)
     pool.assert_plays(job)
     assert pool.outcomes(job, "chunk") == ["lost", "succeeded"]
-    until(lambda: not list(pool.data.scratch.glob("worker-*/*")), "its scratch files to go")
+    # Unlike `Path.glob`, this passes over a folder that is deleted meanwhile.
+    left = partial(glob, "worker-*/*", root_dir=pool.data.scratch)
+    until(lambda: not left(), "its scratch files to go")
 
 
 def test_a_kill_during_a_long_job_repeats_only_the_running_chunk(pool, api, clip, tmp_path):

@@ -195,7 +195,8 @@ async def test_a_copy_that_lost_its_empty_folders_and_names_a_live_server_opens(
             if file.is_file():
                 target = copy.path / file.relative_to(data.path)
                 target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, target)
+                with suppress(FileNotFoundError):  # Postgres is running.
+                    shutil.copyfile(file, target)
         assert postgres_pid(copy) == postgres_pid(data)
         async with servers(copy):
             assert await ask(copy, "DELETE FROM notes RETURNING note") == "kept"
