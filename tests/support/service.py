@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import signal
 import socket
 import ssl
@@ -238,6 +239,8 @@ class Cluster:
                 process.http.close()
             if not self._quiet:  # pytest shows this only for a test that failed.
                 print(f"--- {process.log_path.name}\n{process.log[-6000:]}")
+        if self._template:  # pytest keeps a shared fixture's folder until the run ends.
+            shutil.rmtree(self.data.postgres, ignore_errors=True)
 
     def environment(self, **settings):
         settings = self.settings | settings
