@@ -17,7 +17,7 @@ NAMES = ("ready_tasks", "running_tasks", "unmatched_tasks", "slots_wanted")
 
 def load(*services):
     """Ready, running, unmatched and wanted, if every API says the same."""
-    found = {tuple(scrape(service).get((name,)) for name in NAMES) for service in services}
+    found = {tuple(metrics.get((name,)) for name in NAMES) for metrics in map(scrape, services)}
     return found.pop() if len(found) == 1 else None
 
 
