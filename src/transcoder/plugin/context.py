@@ -32,8 +32,8 @@ from transcoder.domain.work import (
 from transcoder.media.ffmpeg.log import Progress
 from transcoder.media.ffmpeg.run import Runner
 from transcoder.storage.base import Storage
-from transcoder.storage.marker import try_writing
 from transcoder.storage.relay import InputRelay
+from transcoder.storage.self_test import try_writing
 
 P = TypeVar("P", bound=Struct)
 T = TypeVar("T")

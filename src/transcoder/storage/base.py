@@ -67,6 +67,10 @@ def checked_prefix(prefix: str) -> str:
     return prefix
 
 
+async def one_chunk(content: bytes) -> AsyncGenerator[bytes]:
+    yield content
+
+
 async def file_chunks(path: Path) -> AsyncGenerator[bytes]:
     file = await anyio.open_file(path, "rb")
     try:

@@ -12,17 +12,15 @@ from uuid import uuid4
 from loguru import logger
 
 from transcoder.domain.errors import FileMissing, SetupError, StorageUnavailable, WrongStore
-from transcoder.domain.storage_keys import PROBES, STORE_ID_KEY, is_probe, probe_prefix
+from transcoder.domain.storage_keys import STORE_ID_KEY
 from transcoder.postgres.database import Database, UnitOfWork
-from transcoder.storage.base import Storage
+from transcoder.storage.base import Storage, one_chunk
 
 RESTORING = "restoring "  # Comes before the id in the marker, until `transcoder restore` is done.
 
 _STORE_ID = "store_id"
 _GENERATION = "store_generation"
 _ROW_VERSION = "store_id_row_version"
-_PROBE = "probe"
-_MAX_PROBES = 8  # Fewer may be those of tests that are running now.
 
 
 @dataclass(frozen=True)
@@ -117,7 +115,7 @@ async def marked_id(storage: Storage) -> str | None:
 
 
 async def write_marker(storage: Storage, store_id: str) -> None:
-    await storage.write(STORE_ID_KEY, _once(store_id.encode()))
+    await storage.write(STORE_ID_KEY, one_chunk(store_id.encode()))
 
 
 async def store_id_of(db: Database) -> str | None:
@@ -144,19 +142,6 @@ async def require_marker(storage: Storage, store_id: str | None) -> None:
         raise WrongStore
 
 
-async def try_writing(storage: Storage) -> None:
-    """Where files can be written and not removed, the tests stop writing once a few are left."""
-    left = [f.key async for f in storage.list(PROBES) if is_probe(f.key) and f.key.endswith(_PROBE)]
-    if len(left) >= _MAX_PROBES:
-        await storage.delete(left[:_MAX_PROBES])
-    prefix = probe_prefix(uuid4())
-    try:
-        await storage.write(prefix + _PROBE, _once(bytes(1 << 20)))
-    finally:
-        await storage.delete([prefix + _PROBE])  # By name, since a listing may lag.
-        await storage.delete_prefix(prefix)
-
-
 async def _marker(storage: Storage) -> _Marker | None:
     try:
         content = b"".join([chunk async for chunk in storage.read(STORE_ID_KEY)])
@@ -164,7 +149,3 @@ async def _marker(storage: Storage) -> _Marker | None:
         return None
     store_id, _, generation = content.decode(errors="replace").strip().partition("\n")
     return _Marker(store_id.strip(), int(generation) if generation.isdecimal() else 0)
-
-
-async def _once(chunk: bytes) -> AsyncIterator[bytes]:
-    yield chunk

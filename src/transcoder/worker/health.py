@@ -13,7 +13,8 @@ from transcoder.domain.errors import (
     is_disk_full,
 )
 from transcoder.domain.workers import HEARTBEAT_SECONDS
-from transcoder.storage.marker import is_our_store, try_writing
+from transcoder.storage.marker import is_our_store
+from transcoder.storage.self_test import try_writing
 from transcoder.worker.scratch import Scratch
 
 DISK_FULL = "The worker's disk is full."

@@ -11,8 +11,10 @@ import pytest
 
 from tests.integration.storage.streams import chunks, joined, listed
 from transcoder.domain.errors import FileMissing
+from transcoder.domain.storage_keys import PROBES
 from transcoder.domain.work import StoredFile
 from transcoder.storage.relay import input_relay
+from transcoder.storage.self_test import try_writing
 
 MIB = 1 << 20
 # Longer than two of S3's parts, and a multiple of no buffer.
@@ -104,6 +106,26 @@ async def test_a_write_is_unseen_until_it_is_whole_and_for_ever_if_cancelled(sto
         group.cancel_scope.cancel()
     with pytest.raises(FileMissing):
         await storage.size(f"{prefix}f")
+
+
+@pytest.mark.parametrize("operation", ["write", "delete"])
+async def test_a_self_test_that_is_cancelled_leaves_no_file(storage, monkeypatch, operation):
+    real = getattr(storage, operation)
+
+    async def cancelling(*arguments):
+        if operation == "write":
+            await real(*arguments)
+        task.cancel()
+        await anyio.lowlevel.checkpoint()
+        return await real(*arguments)
+
+    before = await listed(storage, PROBES)
+    monkeypatch.setattr(storage, operation, cancelling)
+    with anyio.CancelScope() as task:
+        await try_writing(storage)
+
+    assert task.cancelled_caught
+    assert await listed(storage, PROBES) == before
 
 
 async def test_a_located_file_can_be_read_by_range_without_a_key(storage, prefix):

@@ -16,7 +16,7 @@ from transcoder.cli.diagnostics.storage import check_storage
 from transcoder.cli.runtime import Runtime
 from transcoder.domain.errors import SetupError, StorageFull, StorageUnavailable
 from transcoder.storage.backends import open_storage
-from transcoder.storage.marker import try_writing
+from transcoder.storage.self_test import try_writing
 
 DENIED = error(403, "AccessDenied")
 MIB = 1 << 20

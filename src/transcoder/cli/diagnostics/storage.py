@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from random import randbytes
-from uuid import uuid4
 
 import anyio
 
@@ -15,14 +14,15 @@ from transcoder.cli.environment import load
 from transcoder.cli.runtime import Runtime
 from transcoder.domain.errors import DatabaseUnavailable, FileMissing, StorageUnavailable
 from transcoder.domain.sizes import size_text
-from transcoder.domain.storage_keys import probe_prefix
+from transcoder.domain.storage_keys import PROBES
 from transcoder.domain.urls import without_password
 from transcoder.domain.work import StoredFile
 from transcoder.postgres.database import Database, connect
 from transcoder.postgres.migrate import schema_problem
 from transcoder.storage.backends import is_api_storage, open_storage, storage_directory
-from transcoder.storage.base import Storage
-from transcoder.storage.marker import store_id_of, try_writing
+from transcoder.storage.base import Storage, one_chunk
+from transcoder.storage.marker import store_id_of
+from transcoder.storage.self_test import probe_key, try_writing
 from transcoder.storage.verified import VerifiedStorage
 
 _SEARCH_SECONDS = 10
@@ -66,23 +66,17 @@ async def check_files(runtime: Runtime) -> Finding:
 
 async def _try_reading(storage: Storage) -> None:
     """All else that a job asks of a server: a write in parts, a listing, and ranges."""
-    prefix, content = probe_prefix(uuid4()), randbytes(_LARGE_BYTES)
-    file, part = StoredFile(prefix + "probe", len(content)), slice(1000, 2000)
-
-    async def chunks() -> AsyncIterator[bytes]:
-        yield content
-
+    content, part = randbytes(_LARGE_BYTES), slice(1000, 2000)
     try:
-        await storage.write(file.key, chunks())
-        if [each async for each in storage.list(prefix)] != [file]:
-            raise StorageUnavailable("The storage does not list a file that it has just taken.")
-        read = [chunk async for chunk in storage.read(file.key, part.start, part.stop)]
-        if (b"".join(read), await storage.size(file.key)) != (content[part], file.bytes):
-            raise StorageUnavailable("The storage gives back other bytes than it took.")
+        async with probe_key(storage) as key:
+            await storage.write(key, one_chunk(content))
+            if StoredFile(key, len(content)) not in [each async for each in storage.list(PROBES)]:
+                raise StorageUnavailable("The storage does not list a file that it has just taken.")
+            read = [chunk async for chunk in storage.read(key, part.start, part.stop)]
+            if (b"".join(read), await storage.size(key)) != (content[part], len(content)):
+                raise StorageUnavailable("The storage gives back other bytes than it took.")
     except FileMissing:
         raise StorageUnavailable("The storage has lost a file that it has just taken.") from None
-    finally:
-        await storage.delete([file.key])
 
 
 @asynccontextmanager
