@@ -21,6 +21,10 @@ PLAYER = """async url => {
   await player.load(url).catch(error => Promise.reject(JSON.stringify(error)))
   player.selectTextTrack(player.getTextTracks()[0])
 
+  window.seek = time => new Promise(done => {
+    video.onseeked = done
+    video.currentTime = time
+  })
   window.frame = () => {
     const canvas = new OffscreenCanvas(16, 1).getContext("2d")
     canvas.drawImage(video, 0, 0, 16, 1)
@@ -63,8 +67,8 @@ def play():
 def assert_shows(page, time, second):
     """At `time` on the player's clock, half way through that second of the lecture."""
     page.wait_for_function("video.readyState >= 2")
-    page.evaluate(f"video.currentTime = {time}")
-    page.wait_for_function(f"frame() == {25 * second + 12}")
+    # Chromium may keep the first frame through a seek that comes just after it, so we seek again.
+    until(lambda: page.evaluate(f"seek({time}).then(frame)") == 25 * second + 12, "the frame")
     page.wait_for_function(f"cues() == 'Second {second}'")
 
 
